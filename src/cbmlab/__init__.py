@@ -1,0 +1,57 @@
+"""Build Concept Bottleneck Models and audit their concepts."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cbmlab.errors import InputError
+from cbmlab.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from cbmlab import metrics
+    from cbmlab.annotators.annotating import annotate
+    from cbmlab.data.loading import load_dataset
+    from cbmlab.encoders.encoder import embed
+    from cbmlab.models.concept_model import load_model
+    from cbmlab.models.sparse_head import SparseHead
+    from cbmlab.models.training import train
+    from cbmlab.pipeline.running import run
+    from cbmlab.quality.auditing import audit, compare
+
+__all__ = [
+    "InputError",
+    "SparseHead",
+    "annotate",
+    "audit",
+    "compare",
+    "embed",
+    "load_dataset",
+    "load_model",
+    "metrics",
+    "run",
+    "train",
+]
+
+# Imported on first use, so that `cbmlab --help` answers at once.
+_HOMES = {
+    "SparseHead": "models.sparse_head",
+    "annotate": "annotators.annotating",
+    "audit": "quality.auditing",
+    "compare": "quality.auditing",
+    "embed": "encoders.encoder",
+    "load_dataset": "data.loading",
+    "load_model": "models.concept_model",
+    "run": "pipeline.running",
+    "train": "models.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return importlib.import_module("cbmlab.metrics")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"cbmlab.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'cbmlab' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Concept labels from vision-language models."""

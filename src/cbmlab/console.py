@@ -1,0 +1,51 @@
+"""Messages and progress, on stderr so that stdout holds results alone."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+_SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished items: a bar on a screen, plain lines in a log."""
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield _log_lines(task, total)
+        return
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with bars.Progress(*columns, console=console, redirect_stdout=False) as bar:
+        identifier = bar.add_task(task, total=total)
+        yield lambda count: bar.advance(identifier, count)
+
+
+def _log_lines(task: str, total: int) -> Callable[[int], None]:
+    started = last_line = time.monotonic()
+    done = 0
+    say(f"{task}: 0/{total}")
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        now = time.monotonic()
+        if done == total or now - last_line > _SECONDS_BETWEEN_LOG_LINES:
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            say(f"{task}: {done}/{total}" + (f", {left} left" if done < total else ""))
+            last_line = now
+
+    return advance

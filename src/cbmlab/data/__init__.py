@@ -1,0 +1,1 @@
+"""Value types, and the readers that make them from files."""

@@ -1,0 +1,97 @@
+"""Concept lists: one name a line, or a table that adds prompts, groups and where truth lies."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbmlab.data import sheets
+from cbmlab.data.names import check_unique, name_key
+from cbmlab.data.tables import Table, read_table
+from cbmlab.data.text_files import read_file, read_text
+from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.storage import PathLike
+
+_COLUMNS = ("name", "prompt", "group", "column", "values")
+
+ConceptSource = PathLike | Vocabulary | Sequence[str]
+
+
+@dataclass(frozen=True)
+class ListedConcept:
+    concept: Concept
+    column: str | None = None  # the concept is true where this column of DATA ...
+    values: tuple[str, ...] = ()  # ... holds one of these
+
+
+def read_concept_list(source: ConceptSource) -> list[ListedConcept]:
+    if isinstance(source, Vocabulary):
+        return [ListedConcept(concept) for concept in source]
+    if not isinstance(source, str | os.PathLike):
+        return _checked([ListedConcept(Concept(str(name))) for name in source], "concepts=")
+    path = Path(source)
+    if (names := _plain_names(path)) is not None:
+        return _checked([ListedConcept(Concept(name)) for name in names], path)
+    return _checked(_from_table(read_table(path, _COLUMNS)), path)
+
+
+def _plain_names(path: Path) -> list[str] | None:
+    """The names, if the file is a bare list and not a table with a header."""
+    signature = read_file(path, 4)
+    if signature == b"PAR1":
+        return None
+    if signature == b"PK\x03\x04":
+        rows = [[cell for cell in row if cell] for row in sheets.workbook_rows(path, lambda _: 0)]
+        lines = [row[0].strip() for row in rows if row]
+        if any(len(row) > 1 for row in rows):
+            return None
+    else:
+        lines = [line.strip() for line in read_text(path).splitlines()]
+    lines = [line for line in lines if line.strip(",;\t") and not line.startswith("#")]
+    for line in lines[: sheets.HEADER_SEARCH_ROWS]:
+        cells = {name_key(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)}
+        if "name" in cells or (len(cells) > 1 and cells & {"prompt", "values"}):
+            return None
+    # A spreadsheet quotes a name that holds a comma, and may pad the line with separators.
+    names = [line.rstrip(",;\t") for line in lines]
+    return [next(csv.reader([n]))[0].strip() if re.fullmatch('".*"', n) else n for n in names]
+
+
+def _from_table(table: Table) -> list[ListedConcept]:
+    names = table.filled(table.require("name", advice="Head the concepts' column 'name'."))
+    found = {column: table.find(column) for column in _COLUMNS}
+    used = [*found.values(), *table.prefixed("meta").values()]
+    if unused := [header for header in table.headers if header not in used]:
+        warn(
+            f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
+        )
+
+    def cells(column: str) -> list[str]:
+        header = found[column]
+        return [""] * len(table) if header is None else list(table.cells[header])
+
+    listed = []
+    rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
+    for row, name, prompt, group, column, values in rows:
+        if values and not column:
+            raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
+        concept = Concept(name, _split_items(prompt, r"\|"), group or None)
+        listed.append(ListedConcept(concept, column or None, _split_items(values, "[|;,]")))
+    return listed
+
+
+def _split_items(cell: str, separators: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in re.split(separators, cell) if item.strip())
+
+
+def _checked(listed: list[ListedConcept], source: object) -> list[ListedConcept]:
+    if not listed:
+        raise InputError(f"{source} names no concepts. Write one name a line.")
+    try:
+        check_unique((entry.concept.name for entry in listed), "concept")
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    return listed

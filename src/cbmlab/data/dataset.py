@@ -1,0 +1,87 @@
+"""Labelled images, with whatever is known of their concepts."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cbmlab.data.images import ImageRef, as_image_refs
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.errors import InputError, counted
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """One row per image. Made by `load_dataset`."""
+
+    source: str
+    ids: tuple[str, ...]  # each image as DATA spells it
+    images: tuple[ImageRef, ...]
+    labels: np.ndarray  # (n,) class names
+    split: np.ndarray  # (n,) "train", "val" or "test"
+    vocabulary: Vocabulary
+    truth: np.ndarray | None = None  # (n, k): 0, 1, or NaN for unknown
+    subjects: np.ndarray | None = None  # (n,)
+    meta: Mapping[str, np.ndarray] = field(default_factory=dict)  # never trained on
+    readings: tuple[str, ...] = ()  # how each column was understood, in words
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{np.sum(self.split == s):,} {s}" for s in ("train", "val", "test"))
+        return (
+            f"{self.source}: {counted(len(self), 'image')} ({sizes}), "
+            f"{counted(len(self.classes), 'class')}, {counted(len(self.vocabulary), 'concept')}"
+        )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(sorted(set(self.labels.tolist())))
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows that a mask or an array of indices picks."""
+        rows = np.arange(len(self))[rows]
+        return replace(
+            self,
+            ids=tuple(self.ids[row] for row in rows),
+            images=tuple(self.images[row] for row in rows),
+            labels=self.labels[rows],
+            split=self.split[rows],
+            truth=None if self.truth is None else self.truth[rows],
+            subjects=None if self.subjects is None else self.subjects[rows],
+            meta={name: values[rows] for name, values in self.meta.items()},
+        )
+
+    def digest(self) -> str:
+        """A hash of the images' content, the labels and the truth."""
+        images = [image.digest() for image in self.images]
+        return content_hash(images, self.labels, self.vocabulary.names, self.truth)
+
+
+def images_of(source: object) -> tuple[ImageRef, ...]:
+    """The images of a data set, or one or more paths or PIL images."""
+    images = source.images if isinstance(source, Dataset) else as_image_refs(source)
+    if not images:
+        raise InputError("No images were given.")
+    return images
+
+
+def check_is_dataset(data: object) -> None:
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"data must come from cbmlab.load_dataset, not be a {type(data).__name__}."
+        )
+
+
+def content_hash(*parts: object) -> str:
+    """A hash of arrays and plain values that is the same in every process."""
+    total = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+            total.update(f"{part.dtype}{part.shape}".encode())
+            total.update(np.ascontiguousarray(part).data)
+        else:
+            total.update(repr(part.tolist() if isinstance(part, np.ndarray) else part).encode())
+    return total.hexdigest()[:32]

@@ -1,0 +1,138 @@
+"""References to images, and the one way that they become RGB pixels."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from cbmlab.errors import InputError, counted
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
+    | {".webp"}
+)
+# Part of every cache key: raise it when `to_rgb` gives other pixels for the same file.
+DECODING_VERSION = 1
+_MOST_FAULTS_SHOWN = 20
+
+
+@runtime_checkable
+class ImageRef(Protocol):
+    """An image that is loaded only when it is needed."""
+
+    def load(self) -> Image.Image:
+        """The upright RGB image."""
+
+    def digest(self) -> str:
+        """A hash of the content, whatever the image is called."""
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    path: Path
+
+    def load(self) -> Image.Image:
+        try:
+            with Image.open(self.path) as image:
+                return to_rgb(image)
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise self._unreadable(error) from error
+
+    def digest(self) -> str:
+        return self._digest
+
+    @property
+    def exists(self) -> bool:
+        try:
+            return self.path.is_file()
+        except OSError:  # too long to be a file name
+            return False
+
+    @cached_property
+    def fault(self) -> str | None:
+        """Why the file cannot be used. Only a full decode notices a truncated JPEG."""
+        try:
+            self.load()
+        except InputError as error:
+            return str(error)
+        return None
+
+    @cached_property
+    def _digest(self) -> str:
+        try:
+            return hashlib.sha256(self.path.read_bytes()).hexdigest()
+        except OSError as error:
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: Exception) -> InputError:
+        if isinstance(error, UnidentifiedImageError):
+            return InputError(f"{self.path}: not an image in a known format")
+        return InputError(f"{self.path}: {getattr(error, 'strerror', None) or error}")
+
+
+@dataclass(frozen=True)
+class ImageInMemory:
+    image: Image.Image
+
+    def load(self) -> Image.Image:
+        return to_rgb(self.image)
+
+    def digest(self) -> str:
+        pixels = self.load()
+        return hashlib.sha256(f"{pixels.size}".encode() + pixels.tobytes()).hexdigest()
+
+
+def as_image_refs(images: object) -> tuple[ImageRef, ...]:
+    """One path or PIL image, or any number of them."""
+    if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
+        images = [images]
+    return tuple(_as_image_ref(image) for image in images)
+
+
+def check_images(images: Sequence[ImageRef]) -> None:
+    """Name every unreadable file at once, so that long work does not stop at each in turn."""
+    files = [image for image in images if isinstance(image, ImageFile)]
+    with ThreadPoolExecutor() as pool:
+        faults = [fault for fault in pool.map(lambda file: file.fault, files) if fault]
+    if faults:
+        lines = faults[:_MOST_FAULTS_SHOWN]
+        if len(faults) > len(lines):
+            lines.append(f"and {len(faults) - len(lines):,} more")
+        heading = f"Cannot read {counted(len(faults), 'image')}. Replace or leave out:"
+        raise InputError("\n  ".join([heading, *lines]))
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """What a viewer would show: upright, on white where transparent, deep values rescaled."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I") or image.mode == "F":
+        image = _to_eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Take as white the top of the smallest usual range that holds the values."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float64)).clip(min=0)
+    usual = ([1] if image.mode == "F" else []) + [2**bits - 1 for bits in (8, 12, 16)]
+    white = next((top for top in usual if values.max() <= top), values.max())
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def _as_image_ref(image: object) -> ImageRef:
+    if isinstance(image, str | os.PathLike):
+        return ImageFile(Path(image))
+    if isinstance(image, Image.Image):
+        return ImageInMemory(image)
+    if isinstance(image, ImageRef):
+        return image
+    raise InputError(f"An image must be a path or a PIL image, not {type(image).__name__}.")

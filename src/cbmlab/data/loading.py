@@ -1,0 +1,64 @@
+"""`load_dataset`: any kind of DATA, checked and sampled."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cbmlab.data import shapes
+from cbmlab.data.class_folders import read_class_folders
+from cbmlab.data.concept_lists import ConceptSource, read_concept_list
+from cbmlab.data.data_tables import read_data_table
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.names import name_key
+from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.storage import PathLike
+
+
+def load_dataset(
+    path: PathLike,
+    *,
+    concepts: ConceptSource | None = None,
+    limit: int | None = None,
+    split_seed: int = 0,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    image_root: PathLike | None = None,
+) -> Dataset:
+    """Read labelled images.
+
+    Parameters
+    ----------
+    path : "shapes" (built in), a table, or a folder of class folders
+    concepts : a concept list's path, or names; only these concepts are used
+    limit : keep a sample of this many images, stratified by class and split
+    split_seed : decides that sample, and the split where DATA has none
+    image_column, label_column, image_root : for tables that are laid out differently
+    """
+    check_seed(split_seed, "split seed")
+    if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
+        raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
+    listed = None if concepts is None else read_concept_list(concepts)
+    if path == "shapes":
+        data = shapes.make_shapes(max(limit or 0, shapes.DEFAULT_SIZE), listed, split_seed)
+    elif Path(path).is_dir():
+        data = read_class_folders(Path(path), listed, split_seed)
+    elif Path(path).exists():
+        root = None if image_root is None else Path(image_root)
+        data = read_data_table(Path(path), listed, split_seed, image_column, label_column, root)
+    else:
+        raise InputError(
+            f"{path} does not exist. DATA is a table, a folder of class folders, or 'shapes'."
+        )
+    _warn_of_lookalike_classes(data)
+    if crossing := crossing_subjects(data.split, data.subjects):
+        warn(crossing)
+    if limit is not None and limit < len(data):
+        data = data.take(stratified_sample(data.labels, data.split, limit, split_seed))
+    return data
+
+
+def _warn_of_lookalike_classes(data: Dataset) -> None:
+    keys = [name_key(name) for name in data.classes]
+    if alike := [name for name in data.classes if keys.count(name_key(name)) > 1]:
+        warn(f"{data.source}: {listing(alike)} are read as different classes. Is that meant?")

@@ -1,0 +1,90 @@
+"""Seeded, stratified partitions and samples that keep a subject's rows together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.errors import InputError, counted, listing
+
+SPLIT_SPELLINGS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_SHARES = {"train": 0.6, "val": 0.1, "test": 0.3}
+
+
+def codes_of(values: np.ndarray) -> np.ndarray:
+    """Number values by first appearance, so that renaming them changes nothing."""
+    return pd.factorize(values)[0]
+
+
+def check_seed(seed: object, name: str = "seed") -> int:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
+        raise InputError(f"The {name} must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    return int(seed)
+
+
+def make_split(labels: np.ndarray, subjects: np.ndarray | None, seed: int) -> np.ndarray:
+    parts = partition(labels, tuple(_SHARES.values()), subjects, seed)
+    return np.array(list(_SHARES), dtype=object)[parts]
+
+
+def partition(
+    labels: np.ndarray, shares: Sequence[float], subjects: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """Each row's part, from 0. A class too small to divide goes to the first part."""
+    units = _shuffled_units(labels, subjects, seed)
+    by_class = units.groupby("label")["size"]
+    middle = (by_class.cumsum() - units["size"] / 2) / by_class.transform("sum")
+    units["part"] = np.searchsorted(np.cumsum(shares)[:-1], middle)
+    return units["part"].sort_index().to_numpy()[_unit_of_row(labels, subjects)]
+
+
+def deal_folds(
+    labels: np.ndarray, count: int, subjects: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """Each row's fold, dealt in turn through the classes."""
+    units = _shuffled_units(labels, subjects, seed).sort_values("label", kind="stable")
+    units["fold"] = np.arange(len(units)) % count
+    return units["fold"].sort_index().to_numpy()[_unit_of_row(labels, subjects)]
+
+
+def stratified_sample(labels: np.ndarray, split: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Sorted row indices, in proportion from each class of each split.
+
+    With one seed, a smaller sample lies inside a larger one, so its images are already cached.
+    """
+    urgency = pd.Series(split).map({"train": 0, "test": 1, "val": 2})
+    rows = pd.DataFrame({"label": codes_of(labels), "urgency": urgency})
+    rows = rows.iloc[np.random.default_rng(seed).permutation(len(rows))]
+    strata = rows.groupby(["label", "urgency"])["label"]
+    rows["turn"] = strata.cumcount() / strata.transform("size")
+    return np.sort(rows.sort_values(["turn", "urgency"], kind="stable").index[:size])
+
+
+def crossing_subjects(split: np.ndarray, subjects: np.ndarray | None) -> str | None:
+    """The warning to give if the split puts one subject on two sides."""
+    if subjects is None:
+        return None
+    sides = pd.Series(split).groupby(subjects).nunique()
+    if not len(crossing := sides.index[sides > 1]):
+        return None
+    return (
+        f"The split divides the rows of {counted(len(crossing), 'subject')} ({listing(crossing)}), "
+        "so test figures may be too good. Put each subject on one side."
+    )
+
+
+def _unit_of_row(labels: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
+    return np.arange(len(labels)) if subjects is None else codes_of(subjects)
+
+
+def _shuffled_units(labels: np.ndarray, subjects: np.ndarray | None, seed: int) -> pd.DataFrame:
+    """One row per subject (or per row), with its size and its commonest class."""
+    rows = pd.DataFrame({"unit": _unit_of_row(labels, subjects), "label": codes_of(labels)})
+    commonest = rows.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+    units = commonest.reset_index().drop_duplicates("unit").set_index("unit").sort_index()
+    units["size"] = np.bincount(rows["unit"])
+    return units.iloc[np.random.default_rng(seed).permutation(len(units))]

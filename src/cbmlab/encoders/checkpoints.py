@@ -1,0 +1,97 @@
+"""Finding a pretrained model's files, by hub name or folder, and loading them quietly."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbmlab.errors import InputError, require_vision
+
+# No pickled weights and no Python files: loading a model must not run its author's code.
+_SAFE_FILES = ("*.json", "*.safetensors", "*.model", "*.txt", "*.jinja")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str  # a hub name, or the absolute path of the user's folder
+    folder: Path
+    revision: str  # the hub's commit, or a hash of the folder's files
+    model_type: str
+
+
+def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
+    """Use the folder or an earlier download if there is one, else download."""
+    require_vision()
+    name = os.fspath(name)
+    if Path(name).is_dir():
+        folder = Path(name).resolve()
+        name, revision = str(folder), _hash_files(folder)
+    else:
+        folder = _download(name, revision)
+        revision = folder.name
+    if not any(folder.glob("*.safetensors")):
+        raise InputError(
+            f"Model '{name}' has no safetensors weights, and cbmlab loads no pickled ones. "
+            "Load it with transformers, call save_pretrained, and give that folder."
+        )
+    try:
+        model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(
+            f"'{name}' is not a transformers model: it needs a config.json with a model_type."
+        ) from error
+    return Checkpoint(name, folder, revision, model_type)
+
+
+@contextmanager
+def loading(checkpoint: Checkpoint) -> Iterator[None]:
+    """Hold back transformers' own bars and notices, and name the model if it fails to load."""
+    from safetensors import SafetensorError
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"Model '{checkpoint.name}' cannot be loaded: {cause}") from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    def snapshot(offline: bool) -> Path:
+        return Path(
+            snapshot_download(
+                name, revision=revision, allow_patterns=list(_SAFE_FILES), local_files_only=offline
+            )
+        )
+
+    with suppress(OSError, ValueError):
+        folder = snapshot(offline=True)
+        if any(folder.glob("*.safetensors")):
+            return folder
+    try:
+        return snapshot(offline=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Model '{name}' is not a folder, and could not be downloaded from Hugging Face "
+            f"({type(error).__name__}). Check the name and the connection, or give a folder."
+        ) from error
+
+
+def _hash_files(folder: Path) -> str:
+    total = hashlib.sha256()
+    for path in sorted(path for pattern in _SAFE_FILES for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            total.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()[:40]

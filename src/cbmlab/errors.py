@@ -1,0 +1,52 @@
+"""What cbmlab raises and warns with, and the wording that its messages share."""
+
+import difflib
+import importlib.util
+import warnings
+from collections.abc import Collection, Iterable
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave. The message names the cause and the fix."""
+
+
+class MissingExtraError(ImportError):
+    """A feature needs packages from an optional extra."""
+
+
+class CbmlabWarning(UserWarning):
+    """The work went on, but its result may not mean what the user expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CbmlabWarning, stacklevel=3)
+
+
+def require_vision() -> None:
+    """Stop with installation advice unless the `vision` extra is present."""
+    needed = ("torch", "transformers", "safetensors")
+    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        raise MissingExtraError(
+            f"Working with images needs the 'vision' extra ({', '.join(missing)} not found). "
+            'In a clone of cbmlab, run: pip install ".[vision]"'
+        )
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """Quote the first few items and count the rest."""
+    quoted = [f"'{item}'" for item in items]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 image`, `1,200 images`."""
+    plural = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{plural}"
+
+
+def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    nearest = difflib.get_close_matches(str(name), list(known), n=1)
+    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    return InputError(f"Unknown {kind} '{name}'.{hint} Choose from {listing(known, 20)}.")

@@ -1,0 +1,97 @@
+"""CTL and ICL: leakage as mutual information that the true concepts don't have.
+
+After Parisini et al. Continuous scores use scikit-learn's estimators with three neighbours.
+"""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import digamma
+from scipy.stats import entropy
+
+from cbmlab.data.splits import codes_of
+from cbmlab.metrics import base
+from cbmlab.metrics.base import Metric, Result
+
+_NEIGHBOURS = 3
+_MOST_ICL_ROWS = 2000  # it takes a neighbour search for every pair of concepts
+_TOO_FEW = f"needs {base.LEAST_FIT_ROWS} test rows with true concepts, and two classes or concepts"
+
+
+def ctl(scores: np.ndarray, truth: np.ndarray, labels: np.ndarray, seed: int = 0) -> Result:
+    """Concept-task leakage: the mean of max(0, I(score; y) - I(truth; y)) / H(y)."""
+    from sklearn.feature_selection import mutual_info_classif
+
+    known, discrete, excess = ~np.isnan(scores + truth), _is_discrete(scores), []
+    for column in np.flatnonzero(base.varies(truth)):
+        rows = known[:, column]
+        score, classes = scores[rows, column], codes_of(labels[rows])
+        if rows.sum() < base.LEAST_FIT_ROWS or not 0 < classes.max() < len(classes) - 1:
+            continue
+        if discrete:
+            learned = _counted(score, classes)
+        else:
+            (learned,) = mutual_info_classif(score[:, None], classes, random_state=seed)
+        true = _counted(truth[rows, column], classes)
+        excess.append(max(0, learned - true) / entropy(np.bincount(classes)))
+    if not excess:
+        return base.undefined(_TOO_FEW)
+    return Result(float(np.mean(excess)), int(known.any(axis=1).sum()))
+
+
+def icl(scores: np.ndarray, truth: np.ndarray, seed: int = 0) -> Result:
+    """Interconcept leakage: the mean excess of normalised information between two scores."""
+    from sklearn.feature_selection import mutual_info_regression
+
+    rows = np.flatnonzero(~np.isnan(scores + truth).all(axis=1))
+    rows = np.sort(np.random.default_rng(seed).permutation(rows)[:_MOST_ICL_ROWS])
+    scores, truth = scores[rows], truth[rows]
+    known, discrete, excess = ~np.isnan(scores + truth), _is_discrete(scores), []
+    for i, j in combinations(np.flatnonzero(base.varies(truth)), 2):
+        both = known[:, i] & known[:, j]
+        if both.sum() < base.LEAST_FIT_ROWS:
+            continue
+        first, second = scores[both, i], scores[both, j]
+        if discrete:
+            learned = _normalised(first, second)
+        else:
+            (shared,) = mutual_info_regression(first[:, None], second, random_state=seed)
+            learned = shared / (digamma(both.sum()) - digamma(_NEIGHBOURS))  # that is I(a; a)
+        excess.append(max(0, learned - _normalised(truth[both, i], truth[both, j])))
+    return Result(float(np.mean(excess)), len(rows)) if excess else base.undefined(_TOO_FEW)
+
+
+def _is_discrete(scores: np.ndarray) -> bool:
+    """Whole numbers, or so few values that neighbours would only be found by the jitter."""
+    columns = [column[~np.isnan(column)] for column in scores.T]
+    return all((c == c.round()).all() for c in columns) or all(
+        len(np.unique(c)) ** 2 <= len(c) for c in columns
+    )
+
+
+def _counted(first: np.ndarray, second: np.ndarray) -> float:
+    rows, columns = codes_of(first), codes_of(second)
+    joint = codes_of(rows * (columns.max() + 1) + columns)
+    return sum(entropy(np.bincount(c)) for c in (rows, columns)) - entropy(np.bincount(joint))
+
+
+def _normalised(first: np.ndarray, second: np.ndarray) -> float:
+    own = max(_counted(first, first) * _counted(second, second), 0)
+    return _counted(first, second) / (np.sqrt(own) + 1e-10)
+
+
+CTL = Metric(
+    "ctl",
+    "CTL",
+    ctl,
+    "lower",
+    "The share of the label's entropy that a score carries beyond its true concept, on average.",
+)
+ICL = Metric(
+    "icl",
+    "ICL",
+    icl,
+    "lower",
+    "The information that two scores share beyond their true concepts, on average. Compare it "
+    "only at equal numbers of rows.",
+)

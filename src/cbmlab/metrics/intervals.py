@@ -1,0 +1,55 @@
+"""95% intervals for F1 and AUC, by a bootstrap over rows or subjects."""
+
+import numpy as np
+from scipy.optimize import brentq
+
+from cbmlab.data.splits import codes_of
+from cbmlab.metrics.ranking import Ranking
+
+Interval = tuple[float, float]
+_TAILS, _Z = (0.025, 0.975), 1.959964
+_FEW_ERRORS = 10
+
+
+def bootstrap_draws(n_rows: int, subjects: np.ndarray | None, seed: int) -> np.ndarray:
+    """How often each resample draws each row: (n_rows, resamples). A subject is drawn whole."""
+    units = np.arange(n_rows) if subjects is None else codes_of(subjects)
+    count, rng = units.max(initial=0) + 1, np.random.default_rng(seed)
+    # With many rows the intervals are so narrow that their own noise doesn't show.
+    draws = np.empty((1000 if n_rows <= 4000 else 256, count), dtype=np.uint8)
+    for resample in draws:
+        resample[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+    return np.ascontiguousarray(draws.T)[units]
+
+
+def bootstrap_interval(estimate: float, resampled: np.ndarray) -> Interval:
+    """Percentiles, moved by the bootstrap's own bias, which macro F1 over many classes has."""
+    resampled = resampled[~np.isnan(resampled)]
+    low, high = np.quantile(resampled, _TAILS) - (resampled.mean() - estimate)
+    return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
+
+
+def auc_interval(ranking: Ranking) -> Interval:
+    """One concept's interval.
+
+    A bootstrap cannot imagine mistakes that it has not seen, so where there are few, the interval
+    also spans Newcombe's score interval.
+    """
+    if ranking.resampled is None:
+        return np.nan, np.nan
+    auc, rarer = ranking.auc, min(ranking.positives, ranking.negatives)
+    low, high = bootstrap_interval(auc, ranking.resampled)
+    if rarer * min(auc, 1 - auc) >= _FEW_ERRORS:
+        return low, high
+
+    def outside(true: float) -> float:
+        others = (ranking.positives + ranking.negatives) / 2 - 1
+        spread = 1 + others * ((1 - true) / (2 - true) + true / (1 + true))
+        variance = true * (1 - true) * spread / (ranking.positives * ranking.negatives)
+        return abs(auc - true) - _Z * np.sqrt(variance)
+
+    inner = float(np.clip(auc, 1e-12, 1 - 1e-12))
+    return (
+        min(low, brentq(outside, 0, inner) if auc > 0 else 0),
+        max(high, brentq(outside, inner, 1) if auc < 1 else 1),
+    )

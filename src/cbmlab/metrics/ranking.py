@@ -1,0 +1,69 @@
+"""How well one score ranks one concept: AUC, average precision, and AUC within classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbmlab.solvers.resampling import resampled_auc
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """The figures are NaN unless there are positives and negatives."""
+
+    positives: int
+    negatives: int
+    auc: float = np.nan
+    average_precision: float = np.nan
+    class_wins: float = 0.0  # pairs of one class that are in the right order; a tie is a half
+    class_pairs: float = 0.0
+    resampled: np.ndarray | None = None  # the AUC in each bootstrap resample
+
+
+def rank_concept(
+    score: np.ndarray,
+    truth: np.ndarray,
+    classes: np.ndarray | None = None,
+    draws: np.ndarray | None = None,
+) -> Ranking:
+    """Rows where the score or the truth is NaN are left out.
+
+    `classes` are numbers from 0; `draws` counts each row in each resample, (n, resamples).
+    """
+    rows = np.flatnonzero(~(np.isnan(score) | np.isnan(truth)))
+    rows = rows[np.argsort(score[rows])]
+    rising, positive = score[rows], truth[rows] == 1
+    n_yes, n_no = int(positive.sum()), int((~positive).sum())
+    if not (n_yes and n_no):
+        return Ranking(n_yes, n_no)
+    level = np.append(0, np.cumsum(rising[1:] != rising[:-1]))
+    size, yes = np.bincount(level), np.bincount(level, positive)
+    no = size - yes
+    wins, pairs = (0, 0) if classes is None else _pairs_within(classes[rows], level, positive)
+    return Ranking(
+        n_yes,
+        n_no,
+        auc=float(yes @ (np.cumsum(no) - no / 2)) / (n_yes * n_no),
+        average_precision=float(yes[::-1] @ (np.cumsum(yes[::-1]) / np.cumsum(size[::-1]))) / n_yes,
+        class_wins=wins,
+        class_pairs=pairs,
+        resampled=None if draws is None else resampled_auc(rows, rising, positive, draws),
+    )
+
+
+def relative_ranks(values: np.ndarray) -> np.ndarray:
+    """Mid-ranks, scaled into (0, 1)."""
+    _, level, size = np.unique(values, return_inverse=True, return_counts=True)
+    return ((np.cumsum(size) - size / 2) / len(values))[level]
+
+
+def _pairs_within(
+    classes: np.ndarray, level: np.ndarray, positive: np.ndarray
+) -> tuple[float, float]:
+    span = len(level)
+    keys = classes * span + level
+    yes, no = np.sort(keys[positive]), np.sort(keys[~positive])
+    bounds = np.searchsorted(no, np.arange(classes.max() + 2) * span)
+    first, last = bounds[yes // span], bounds[yes // span + 1]
+    beaten = (np.searchsorted(no, yes) + np.searchsorted(no, yes, side="right")) / 2 - first
+    return float(beaten.sum()), float((last - first).sum())

@@ -1,0 +1,82 @@
+"""The metrics that an audit can be asked for. A new one is a module and a line here."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from cbmlab.errors import InputError, unknown_name
+from cbmlab.metrics import (
+    alignment,
+    calibration,
+    disentanglement,
+    importance_gap,
+    impurity,
+    information,
+    leakage,
+    matching,
+    niching,
+)
+from cbmlab.metrics.base import Metric
+
+REGISTERED = (
+    leakage.METRIC,
+    disentanglement.METRIC,
+    impurity.METRIC,
+    importance_gap.METRIC,
+    niching.METRIC,
+    information.CTL,
+    information.ICL,
+    alignment.METRIC,
+    calibration.METRIC,
+    matching.METRIC,
+)
+DEFAULT = ("leak", "dis", "ois")
+ALWAYS = ("f1_y", "auc_c", "ap_c", "within_class_auc")  # cheap, so never left out
+_OTHER_NAMES = {"dci": "dis", "calibration": "ece", "calibration_error": "ece"}
+
+
+def choose_metrics(requested: Any) -> list[Metric]:
+    """From names, callables, or a mapping of column names to either."""
+    if requested is None:
+        requested = DEFAULT
+    if isinstance(requested, str) or not isinstance(requested, Iterable):
+        requested = [requested]
+    if isinstance(requested, Mapping):
+        chosen = [
+            _renamed(metric, str(key))
+            for key, item in requested.items()
+            for metric in _resolved(item)
+        ]
+    else:
+        chosen = [metric for item in requested for metric in _resolved(item)]
+    by_key: dict[str, Metric] = {}
+    for metric in chosen:
+        if by_key.setdefault(metric.key, metric) != metric or metric.key in ALWAYS:
+            raise InputError(
+                f"Two metrics would share the column '{metric.key}'. Pass a mapping that gives "
+                "each a name of its own."
+            )
+    return list(by_key.values())
+
+
+def _resolved(item: Any) -> list[Metric]:
+    known = {metric.key: metric for metric in REGISTERED}
+    if isinstance(item, str):
+        name = _OTHER_NAMES.get(item.lower(), item.lower())
+        if name not in (*known, "default", *ALWAYS):
+            raise unknown_name("metric", item, ["default", *known])
+        return [known[key] for key in (DEFAULT if name == "default" else [name]) if key in known]
+    if not callable(item):
+        raise InputError(f"A metric is a name or a callable, not {item!r}.")
+    function = item.func if isinstance(item, functools.partial) else item
+    for metric in REGISTERED:
+        if metric.compute is function:
+            return [replace(metric, compute=item)]
+    name = getattr(function, "__name__", type(function).__name__).strip("<>")
+    reading = (function.__doc__ or "A metric of your own.").strip().splitlines()[0]
+    return [Metric(name, name, item, None, reading, rows="split", takes_vectors=True)]
+
+
+def _renamed(metric: Metric, key: str) -> Metric:
+    return metric if key == metric.key else replace(metric, key=key, label=key)

@@ -1,0 +1,1 @@
+"""Concept bottleneck models: shared parts, and each method as a short recipe over them."""

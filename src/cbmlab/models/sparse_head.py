@@ -1,0 +1,91 @@
+"""The sparse linear head of LF-CBM and its relatives, as a scikit-learn classifier."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cbmlab.errors import InputError
+from cbmlab.solvers.elastic_net import fit_elastic_net
+
+
+class SparseHead(ClassifierMixin, BaseEstimator):
+    """Softmax regression that minimises GLM-SAGA's objective (Wong et al., 2021):
+
+        mean cross-entropy + (lam / alpha) * (alpha * sum|W| + (1 - alpha) / 2 * sum W^2)
+
+    The bias is free, classes are not reweighted, and the inputs are used as they come.
+
+    Parameters
+    ----------
+    lam : the coefficient of sum|W|; more gives fewer concepts for each class
+    alpha : the l1 share of the penalty, in (0, 1]
+    tol : stop when no optimality condition is violated by more, on standardised inputs
+    max_iter : give up, with a warning, after this many steps
+
+    Attributes
+    ----------
+    coef_ : (n_classes, n_concepts), with two rows for two classes
+    intercept_ : (n_classes,)
+    optimality_ : the largest violation that is left
+    """
+
+    def __init__(
+        self, lam: float = 7e-4, alpha: float = 0.99, *, tol: float = 1e-5, max_iter: int = 20_000
+    ) -> None:
+        self.lam = lam
+        self.alpha = alpha
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self._check_settings()
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("SparseHead needs at least two classes, and y has one class.")
+        ridge = self.lam * (1 - self.alpha) / self.alpha
+        fit = fit_elastic_net(X, codes, self.lam, ridge, self.tol, self.max_iter)
+        self.coef_, self.intercept_ = fit.weights, fit.bias
+        self.optimality_, self.n_iter_ = fit.violation, fit.iterations
+        if fit.violation > self.tol:
+            warnings.warn(
+                f"SparseHead stopped {fit.violation:.1e} from optimal after {fit.iterations} "
+                "steps. Raise max_iter or lam.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The logits; for two classes their difference, as scikit-learn expects."""
+        logits = self._logits(X)
+        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._logits(X), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._logits(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _logits(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return (
+            validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
+        )
+
+    def _check_settings(self) -> None:
+        if not (isinstance(self.lam, Real) and 0 <= self.lam < np.inf):
+            raise InputError(f"lam must be 0 or more, not {self.lam!r}.")
+        if not (isinstance(self.alpha, Real) and 0 < self.alpha <= 1):
+            raise InputError(f"alpha must be above 0 and at most 1, not {self.alpha!r}.")
+        if not (isinstance(self.max_iter, Integral) and self.max_iter >= 1):
+            raise InputError(f"max_iter must be a positive whole number, not {self.max_iter!r}.")

@@ -1,0 +1,1 @@
+"""One run: annotate, train, audit, save."""

@@ -1,0 +1,1 @@
+"""The audit: metrics beside reference rows, a verdict on each concept, and the findings."""

@@ -1,0 +1,121 @@
+"""`Audit`: the result that users hold, read and save."""
+
+import html
+import platform
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cbmlab.data.tables import write_table
+from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.quality.presentation import report_content
+from cbmlab.quality.records import Row
+from cbmlab.quality.summary import Models, row_as_json, summary_columns, summary_rows
+from cbmlab.report.content import Report
+from cbmlab.report.page import render_page, write_report
+from cbmlab.storage import PathLike, check_output_folder, write_json
+from cbmlab.version import __version__
+
+SUMMARY_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The audit of one model, or a comparison of several. In a notebook it shows its report."""
+
+    _models: Models
+    _title: str = "Concept audit"
+    _origin: Mapping[str, Any] = field(default_factory=dict)  # how the scores were made
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each model and reference, and a column for each metric."""
+        keys = [column.key for column in summary_columns(self._models)]
+        values = [[row.value(key) for key in keys] for row in self._rows]
+        return pd.DataFrame(values, pd.Index([row.name for row in self._rows], name="name"), keys)
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """95% intervals, `low` and `high`, by row name and metric."""
+        found = [
+            (row.name, key, *ends) for row in self._rows for key, ends in row.intervals.items()
+        ]
+        return pd.DataFrame(found, columns=["name", "metric", "low", "high"]).set_index(
+            ["name", "metric"]
+        )
+
+    @property
+    def concepts(self) -> pd.DataFrame:
+        """A row for each concept (of each model and seed), with its figures and its verdict."""
+        return self._stacked("concepts")
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        """Precision, recall and, given probabilities, AUC for each class."""
+        return self._stacked("classes")
+
+    def save(self, folder: PathLike) -> Path:
+        """Write `report.html`, `summary.json`, the tables and `figures/`. Returns the report's path."""
+        folder = check_output_folder(folder)
+        report = write_report(self._report, folder)
+        write_table(folder / "concepts.csv", self.concepts.reset_index())
+        if len(self.classes):
+            write_table(folder / "classes.csv", self.classes.reset_index())
+        columns = summary_columns(self._models)
+        summary = {
+            "format": SUMMARY_FORMAT,
+            "rows": [row_as_json(row, columns) for row in self._rows],
+            "cautions": self._report.cautions,
+            "provenance": self._report.provenance,
+        }
+        write_json(folder / "summary.json", summary)
+        return report
+
+    def __repr__(self) -> str:
+        table = self.summary.rename_axis(index=None).to_string(float_format="%.3f", na_rep="-")
+        paragraphs = [
+            f"{found.model}: " + " ".join([found.headline, *found.evidence, *found.actions])
+            for found in self._report.findings
+        ]
+        paragraphs += [" ".join(self._report.notes), *self._report.cautions]
+        return "\n\n".join([table, *(textwrap.fill(text, 100) for text in paragraphs)])
+
+    def _repr_html_(self) -> str:
+        page = html.escape(render_page(self._report))
+        style = "width:100%;height:48rem;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        return summary_rows(self._models)
+
+    @cached_property
+    def _report(self) -> Report:
+        versions = {"cbmlab": __version__, "metric_definitions": DEFINITIONS_VERSION}
+        versions |= {"python": platform.python_version()}
+        versions |= {name: metadata.version(name) for name in ("numpy", "numba", "scikit-learn")}
+        audits = {
+            name: [
+                {**audit.provenance, "metrics": [m.key for m in audit.metrics]} for audit in seeds
+            ]
+            for name, seeds in self._models.items()
+        }
+        provenance = {"versions": versions, **self._origin, "audits": audits}
+        columns = summary_columns(self._models)
+        return report_content(self._title, self._models, self._rows, columns, provenance)
+
+    def _stacked(self, attribute: str) -> pd.DataFrame:
+        has_seeds = any(len(audits) > 1 for audits in self._models.values())
+        tables = []
+        for name, audits in self._models.items():
+            for seed, audit in enumerate(audits):
+                if (table := getattr(audit, attribute)) is not None:
+                    labels = {"model": name} | ({"seed": seed} if has_seeds else {})
+                    tables.append(table.assign(**labels)[[*labels, *table.columns]])
+        return pd.concat(tables) if tables else pd.DataFrame()

@@ -1,0 +1,176 @@
+"""The audit of one score table: the model's row, its reference rows and its concepts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data import arrays
+from cbmlab.data.dataset import content_hash
+from cbmlab.data.names import name_key
+from cbmlab.data.score_tables import ScoreTable
+from cbmlab.errors import InputError
+from cbmlab.metrics.base import Metric, Result, undefined
+from cbmlab.metrics.matching import Matching, match
+from cbmlab.metrics.ranking import Ranking
+from cbmlab.metrics.registry import DEFAULT
+from cbmlab.metrics.reuse import shared_work
+from cbmlab.quality import measuring
+from cbmlab.quality.cautions import data_cautions
+from cbmlab.quality.records import ModelAudit, Row
+from cbmlab.quality.references import Candidate, reference_candidates
+from cbmlab.quality.sampling import Sample, choose_sample
+from cbmlab.quality.verdicts import concept_table, worst_mistakes
+
+
+def examine(
+    given: ScoreTable, metrics: Sequence[Metric], references: bool, seed: int
+) -> ModelAudit:
+    table = _sorted_by_name(given)
+    sample = choose_sample(table, seed)
+    model = Candidate(table.scores, table.truth, table.truth_names, table.scale, sample)
+    matching, spare = None, None
+    if needs_matching(given, metrics):
+        matching = match(table.scores, table.truth, sample.fit)
+        model, spare = _matched(model, matching), np.delete(table.scores, matching.scores, axis=1)
+
+    (label_results, label_intervals), classes = measuring.label_figures(sample)
+    with shared_work():
+        rankings = measuring.rank_concepts(model)
+        row = _row("model", model, rankings, metrics)
+        others = {
+            name: _reference_row(name, candidate, metrics, label_results)
+            for name, candidate in (
+                reference_candidates(model, spare)
+                if references and not measuring.obstacle(sample)
+                else ()
+            )
+        }
+    concepts = _described(concept_table(model, rankings), table, matching)
+    return ModelAudit(
+        row=replace(
+            row,
+            results={**label_results, **row.results},
+            intervals={**label_intervals, **row.intervals},
+            backbone=table.backbone,
+        ),
+        references=others,
+        metrics=tuple(metrics),
+        concepts=concepts.loc[[name for name in given.truth_names if name in concepts.index]],
+        classes=classes,
+        mistakes=worst_mistakes(model, concepts),
+        cautions=tuple(data_cautions(sample, concepts)),
+        score_names=given.names,
+        truth_names=given.truth_names,
+        sorted_scores=table.names,
+        sorted_truths=table.truth_names,
+        sorted_pairs=model.names,
+        provenance=_provenance(sample),
+    )
+
+
+def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
+    """Whether concepts must be matched to scores by the data. If names should do it, they must."""
+    asked = any(metric.compute is match for metric in metrics)
+    if table.is_paired and not asked:
+        return False
+    k, k_true = len(table.names), len(table.truth_names)
+    if asked or (k != k_true and metrics and not any(metric.needs_pairs for metric in metrics)):
+        if table.scores.ndim == 3:
+            raise InputError("Matching scores to concepts needs one number for each, not a vector.")
+        return True
+    try:
+        arrays.order_by_name(table.names, table.truth_names, "truth")
+    except InputError as error:
+        sizes = f"There are {k} scores and {k_true} true concepts. " * (k != k_true)
+        raise InputError(
+            f"{sizes}{error} If the scores aren't meant to pair up by name, ask for the metrics "
+            "'dis' and 'matching'."
+        ) from None
+    return False
+
+
+def _sorted_by_name(table: ScoreTable) -> ScoreTable:
+    """Ties and random draws go by position, so the order of named columns must not be the user's."""
+    scores, truths = (
+        sorted(range(len(names)), key=[name_key(name) for name in names].__getitem__)
+        for names in (table.names, table.truth_names)
+    )
+    return replace(
+        table,
+        scores=table.scores.take(scores, axis=1),
+        names=tuple(table.names[column] for column in scores),
+        weights=None if table.weights is None else table.weights[:, scores],
+        truth=table.truth.take(truths, axis=1),
+        truth_names=tuple(table.truth_names[column] for column in truths),
+        groups=table.groups and tuple(table.groups[column] for column in truths),
+    )
+
+
+def _matched(model: Candidate, matching: Matching) -> Candidate:
+    chosen = model.paired[:, matching.scores]
+    top = 1 if model.scale in ("hard", "probabilities") else 0
+    return Candidate(
+        paired=np.where(matching.signs < 0, top - chosen, chosen),
+        truth=model.truth[:, matching.concepts],
+        names=tuple(model.names[column] for column in matching.concepts),
+        scale=model.scale,
+        sample=model.sample.scored_only(),
+        unpaired=model.paired,
+        whole_sample=model.sample,
+    )
+
+
+def _row(
+    name: str, candidate: Candidate, rankings: Sequence[Ranking], metrics: Sequence[Metric]
+) -> Row:
+    results, intervals = measuring.ranking_figures(candidate, rankings)
+    results |= dict.fromkeys(DEFAULT, undefined("was not asked for"))
+    results |= {metric.key: measuring.run_metric(metric, candidate) for metric in metrics}
+    return Row(name, "model", results, intervals, candidate.scale)
+
+
+def _reference_row(
+    name: str, candidate: Candidate, metrics: Sequence[Metric], of_model: Mapping[str, Result]
+) -> Row:
+    """A reference has no head, so its F1 is that of LEAK's probe on all of its concepts."""
+    row = _row(name, candidate, measuring.rank_concepts(candidate), metrics)
+    leak, labels = row.results["leak"], dict.fromkeys(of_model, undefined("needs a model's head"))
+    if "probe_f1" in leak.details and of_model["f1_y"].note is None:
+        labels["f1_y"] = Result(leak.details["probe_f1"], leak.n)
+    return replace(row, kind="reference", results={**labels, **row.results})
+
+
+def _described(
+    concepts: pd.DataFrame, table: ScoreTable, matching: Matching | None
+) -> pd.DataFrame:
+    """Add each concept's group, its largest weight in the head, and the score that it was given."""
+    every = np.arange(len(table.names))
+    scores, truths = (every, every) if matching is None else (matching.scores, matching.concepts)
+    concepts.insert(0, "group", [table.groups[j] if table.groups else None for j in truths])
+    weights = np.nan if table.weights is None else np.abs(table.weights).max(axis=0)[scores]
+    concepts.insert(len(concepts.columns) - 2, "weight", weights)
+    if matching is not None:
+        concepts.insert(1, "matched_score", [table.names[column] for column in scores])
+        concepts.insert(2, "matched_sign", matching.signs)
+    return concepts
+
+
+def _provenance(sample: Sample) -> dict[str, object]:
+    table = sample.table
+    return {
+        "audit_seed": sample.seed,
+        "scores": len(table.names),
+        "concepts": len(table.truth_names),
+        "dropped": table.dropped,
+        "rows": len(table.labels),
+        "test_rows": int(sample.test.sum()),
+        "leak_fitted_on": "70% of the test rows"
+        if sample.fits_on_test_rows
+        else "train and val rows",
+        "labels_hash": content_hash(sample.classes),
+        "split_hash": content_hash(table.split),
+        "truth_hash": content_hash(table.truth),
+        "scores_hash": content_hash(table.scores),
+    }

@@ -1,0 +1,141 @@
+"""The figures of one summary row."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.score_tables import sorted_classes
+from cbmlab.errors import InputError
+from cbmlab.metrics.base import Metric, Result, undefined
+from cbmlab.metrics.classification import class_counts
+from cbmlab.metrics.intervals import Interval, bootstrap_interval
+from cbmlab.metrics.ranking import Ranking, rank_concept
+from cbmlab.quality.references import Candidate
+from cbmlab.quality.sampling import Sample
+from cbmlab.solvers.runtime import in_threads
+
+NO_TEST_ROWS = "needs test rows, and the split has none"
+NO_TRUTH = "needs true concept labels on test rows"
+NOT_FOR_VECTORS = "needs one score for each concept, not a vector"
+
+Figures = tuple[dict[str, Result], dict[str, Interval]]
+
+
+def obstacle(sample: Sample) -> str | None:
+    """Why no concept figure can be given."""
+    if not sample.test.any():
+        return NO_TEST_ROWS
+    return None if sample.labelled_test.any() else NO_TRUTH
+
+
+def rank_concepts(candidate: Candidate) -> list[Ranking]:
+    sample = candidate.sample
+    truth, classes = candidate.truth[sample.test].T.copy(), sample.classes[sample.test]
+    if candidate.paired.ndim == 3 or obstacle(sample):
+        return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
+    scores, draws = candidate.paired[sample.test].T.copy(), sample.draws
+    return list(
+        in_threads(lambda j: rank_concept(scores[j], truth[j], classes, draws), range(len(truth)))
+    )
+
+
+def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figures:
+    defined = [ranking for ranking in rankings if not np.isnan(ranking.auc)]
+    if not defined:
+        reason = "needs a concept with both true values among the test rows"
+        reason = obstacle(candidate.sample) or (
+            NOT_FOR_VECTORS if candidate.paired.ndim == 3 else reason
+        )
+        return dict.fromkeys(("auc_c", "ap_c", "within_class_auc"), undefined(reason)), {}
+    n, auc = int(candidate.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
+    pairs = sum(ranking.class_pairs for ranking in defined)
+    results = {
+        "auc_c": Result(auc, n),
+        "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
+        "within_class_auc": Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
+        if pairs
+        else undefined("needs a concept that varies within a class"),
+    }
+    # A resample that misses a rare concept's positives keeps that concept's own AUC.
+    resampled = np.mean(
+        [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in defined], axis=0
+    )
+    return results, {"auc_c": bootstrap_interval(auc, resampled)}
+
+
+def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
+    """F1(Y), the label's AUC where there are probabilities, and a table of the classes."""
+    table, test = sample.table, sample.test
+    if table.predictions is None or not test.any():
+        reason = "needs the model's predictions" if test.any() else NO_TEST_ROWS
+        return ({"f1_y": undefined(reason)}, {}), None
+    n, both = int(test.sum()), np.concatenate([table.labels[test], table.predictions[test]])
+    names = pd.Index(sorted_classes(both))
+    actual, predicted = np.split(names.get_indexer(both), 2)
+    counts = class_counts(actual, predicted)
+    majority = class_counts(actual, np.full(n, counts.actual.argmax())).macro_f1
+    resampled = [class_counts(actual, predicted, drawn).macro_f1 for drawn in sample.draws.T.copy()]
+    results = {"f1_y": Result(counts.macro_f1, n, details={"f1_majority": majority})}
+    classes = pd.DataFrame(
+        {"n": counts.actual, "precision": counts.precision, "recall": counts.recall},
+        index=names.rename("class"),
+    )
+    if table.probabilities is not None:
+        chances = table.probabilities.reindex(columns=names).to_numpy()[test]
+        classes["auc"] = [rank_concept(chances[:, c], actual == c).auc for c in range(len(names))]
+        defined = classes["auc"].notna().any()
+        results["auc_y"] = (
+            Result(classes["auc"].mean(), n)
+            if defined
+            else undefined("needs two classes among the test rows")
+        )
+    return (results, {"f1_y": bootstrap_interval(counts.macro_f1, np.array(resampled))}), classes
+
+
+def run_metric(metric: Metric, candidate: Candidate) -> Result:
+    """Call a metric on the rows that it asks for, with the arguments that it names."""
+    scores, truth, sample = candidate.paired, candidate.truth, candidate.sample
+    if not metric.needs_pairs and candidate.unpaired is not None:
+        sample = candidate.whole_sample or sample
+        scores, truth = candidate.unpaired, sample.table.truth
+    if reason := obstacle(sample):
+        return undefined(reason)
+    if scores.ndim == 3 and not metric.takes_vectors:
+        return undefined(NOT_FOR_VECTORS)
+
+    rows = sample.fit | sample.scored if metric.rows == "split" else sample.labelled_test
+    offered: dict[str, Any] = {
+        "labels": sample.table.labels[rows],
+        "names": candidate.names,
+        "subjects": sample.subjects(rows),
+        "scale": candidate.scale,
+        "seed": sample.seed,
+    }
+    if metric.rows == "split":
+        offered["train"] = sample.fit[rows]
+    elif metric.rows != "test":
+        offered["train"] = sample.first_part(rows, metric.rows)[rows]
+    result = metric.compute(scores[rows], truth[rows], **_wanted(metric, offered))
+    if isinstance(result, Result):
+        return result
+    value = float(getattr(result, "value", result))
+    return (
+        Result(value, int(rows.sum())) if np.isfinite(value) else undefined(f"came out as {value}")
+    )
+
+
+def _wanted(metric: Metric, offered: dict[str, Any]) -> dict[str, Any]:
+    signature = inspect.signature(metric.compute)
+    configured = getattr(metric.compute, "keywords", {})
+    wanted = {k: v for k, v in offered.items() if k in signature.parameters and k not in configured}
+    try:
+        signature.bind("scores", "truth", **wanted)
+    except TypeError as error:
+        raise InputError(
+            f"The metric '{metric.key}' must take scores and truth, then any of "
+            f"{', '.join(offered)} under those names: {error}."
+        ) from error
+    return wanted

@@ -1,0 +1,131 @@
+"""Turning audits into the plain tables and arrays that the report draws."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.metrics.disentanglement import DCI
+from cbmlab.metrics.leakage import Leak
+from cbmlab.quality import findings
+from cbmlab.quality.records import ModelAudit, Row
+from cbmlab.quality.references import MEANINGS
+from cbmlab.quality.summary import Column, Models
+from cbmlab.quality.verdicts import VERDICTS
+from cbmlab.report import content
+
+
+def report_content(
+    title: str,
+    models: Models,
+    rows: Sequence[Row],
+    columns: Sequence[Column],
+    provenance: Mapping[str, Any],
+) -> content.Report:
+    first = {name: audits[0] for name, audits in models.items()}
+    own = rows[: len(models)]
+    shown = [c for c in columns if any(_was_asked_for(row, c.key) for row in own)]
+    return content.Report(
+        title=title,
+        findings=[findings.finding(row, models[row.name]) for row in own],
+        cautions=findings.cautions(models),
+        columns=[content.Column(c.label, c.better, c.reading) for c in shown],
+        rows=[_table_row(row, shown, own) for row in rows],
+        notes=_notes(own, first, shown),
+        references=MEANINGS if len(rows) > len(own) else {},
+        curves=[curve for name, audit in first.items() if (curve := _curve(name, audit))],
+        heat_maps=[found for name, audit in first.items() if (found := _heat_map(name, audit))],
+        verdicts=VERDICTS,
+        concepts={name: audit.concepts for name, audit in first.items() if _has_truth(audit)},
+        examples={
+            (name, concept): [content.Example(m.image, m.id, m.truth, m.score) for m in mistakes]
+            for name, audit in first.items()
+            for concept, mistakes in audit.mistakes.items()
+        },
+        classes={name: a.classes for name, a in first.items() if a.classes is not None},
+        provenance=provenance,
+    )
+
+
+def _was_asked_for(row: Row, key: str) -> bool:
+    return key in row.results and row.results[key].note != "was not asked for"
+
+
+def _has_truth(audit: ModelAudit) -> bool:
+    return bool(audit.concepts[["positives", "negatives"]].to_numpy().any())
+
+
+def _table_row(row: Row, columns: Sequence[Column], models: Sequence[Row]) -> content.TableRow:
+    cells = []
+    for column in columns:
+        value, sign = row.value(column.key), -1 if column.better == "lower" else 1
+        rivals = [
+            sign * round(m.value(column.key), 2)
+            for m in models
+            if not np.isnan(m.value(column.key))
+        ]
+        is_best = row.kind == "model" and column.better is not None and len(set(rivals)) > 1
+        result = row.results.get(column.key)
+        cells.append(
+            content.Cell(
+                value,
+                row.intervals.get(column.key),
+                row.spread(column.key),
+                is_best=is_best and sign * round(value, 2) == max(rivals),
+                note=f"{column.label} {result.note}" if result and result.note else "",
+            )
+        )
+    return content.TableRow(row.name, row.kind == "model", cells)
+
+
+def _notes(
+    rows: Sequence[Row], audits: Mapping[str, ModelAudit], columns: Sequence[Column]
+) -> list[str]:
+    """What each model's figures were measured on, and why any is missing."""
+    holders: dict[str, list[str]] = {}
+    for row in rows:
+        about = audits[row.name].provenance
+        sizes = f"{about['scores']} scores, as {row.scale}, for {about['concepts']} true concepts"
+        seeds = max(map(len, row.per_seed.values()), default=1)
+        notes = [
+            f"{sizes}{f', on {row.backbone}' if row.backbone else ''}.",
+            f"Figures are for the {about['test_rows']:,} test rows.",
+            f"Mean ± standard deviation over {seeds} seeds; the sections below show the first."
+            * (seeds > 1),
+            f"LEAK's probes were fitted on the {about['leak_fitted_on']}."
+            * (row.results["leak"].n > 0),
+        ]
+        reasons: dict[str, list[str]] = {}
+        for column in columns:
+            if column.key in row.results and (reason := row.results[column.key].note):
+                reasons.setdefault(reason, []).append(column.label)
+        notes += [f"{', '.join(labels)}: {reason}." for reason, labels in reasons.items()]
+        for note in filter(None, notes):
+            holders.setdefault(note, []).append(row.name)
+    return [
+        note if len(names) == len(rows) else f"{', '.join(names)}: {note}"
+        for note, names in holders.items()
+    ]
+
+
+def _curve(name: str, audit: ModelAudit) -> content.GapCurve | None:
+    leak = audit.row.results["leak"]
+    if not isinstance(leak, Leak) or not len(leak.gaps):
+        return None
+    honest = audit.references["leak-free"].results["leak"] if audit.references else None
+    names = [audit.sorted_pairs[column] for column in leak.order]
+    return content.GapCurve(
+        name, names, leak.gaps, honest.gaps if isinstance(honest, Leak) else None
+    )
+
+
+def _heat_map(name: str, audit: ModelAudit) -> content.HeatMap | None:
+    dci = audit.row.results["dis"]
+    if not isinstance(dci, DCI) or np.isnan(dci.importance).all():
+        return None
+    importance = pd.DataFrame(dci.importance, list(audit.sorted_scores), list(audit.sorted_truths))
+    matched = list(audit.concepts.get("matched_score", ()))  # first, so that they form a diagonal
+    scores = dict.fromkeys([*matched, *audit.score_names])
+    concepts = dict.fromkeys([*audit.concepts.index, *audit.truth_names])
+    return content.HeatMap(name, importance.loc[list(scores), list(concepts)])

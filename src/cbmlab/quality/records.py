@@ -1,0 +1,61 @@
+"""What the audit of one model finds, before it is compared, worded or drawn."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.images import ImageRef
+from cbmlab.metrics.base import Metric, Result
+from cbmlab.metrics.intervals import Interval
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One row of the summary: a model, or a reference to read it against."""
+
+    name: str
+    kind: Literal["model", "reference"]
+    results: Mapping[str, Result]  # by column
+    intervals: Mapping[str, Interval]
+    scale: str
+    backbone: str | None = None
+    reference_for: str | None = None
+    per_seed: Mapping[str, list[float]] = field(default_factory=dict)  # if the values are means
+
+    def value(self, key: str) -> float:
+        return self.results[key].value if key in self.results else np.nan
+
+    def spread(self, key: str) -> float:
+        """The standard deviation over seeds."""
+        values = [value for value in self.per_seed.get(key, ()) if not np.isnan(value)]
+        return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
+
+
+@dataclass(frozen=True)
+class Mistake:
+    image: ImageRef
+    id: str
+    truth: bool
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class ModelAudit:
+    """One model, trained with one seed."""
+
+    row: Row
+    references: Mapping[str, Row]
+    metrics: tuple[Metric, ...]
+    concepts: pd.DataFrame
+    classes: pd.DataFrame | None
+    mistakes: Mapping[str, list[Mistake]]  # by concept
+    cautions: tuple[str, ...]
+    score_names: tuple[str, ...]
+    truth_names: tuple[str, ...]
+    sorted_scores: tuple[str, ...]  # the order of the columns that the metrics saw
+    sorted_truths: tuple[str, ...]
+    sorted_pairs: tuple[str, ...]  # ... and that the metrics which need pairs saw
+    provenance: Mapping[str, Any]

@@ -1,0 +1,92 @@
+"""Scores with known properties, audited like the model's so that its figures mean something."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.splits import codes_of
+from cbmlab.quality.sampling import Sample
+
+MEANINGS = {
+    "perfect": "The true concepts themselves: the best that this data allows.",
+    "leak-free": "Each score shuffled among rows with the same true value: the model's AUC and no "
+    "other information. What the model has beyond this row is real.",
+    "class-only": "Each concept's usual value in the row's true class: what recognising the class "
+    "earns without ever looking at the concept.",
+    "random": "Each score shuffled: the floor.",
+}
+FROM_MODEL_SCORES = ("leak-free", "random")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Scores to be measured."""
+
+    paired: np.ndarray  # column j stands for column j of `truth`
+    truth: np.ndarray
+    names: tuple[str, ...]
+    scale: str
+    sample: Sample
+    # Only where scores and concepts were matched: every score, to go with every true concept.
+    unpaired: np.ndarray | None = None
+    whole_sample: Sample | None = None
+
+
+def reference_candidates(
+    model: Candidate, spare: np.ndarray | None
+) -> Iterator[tuple[str, Candidate]]:
+    """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""
+    sample, rng = model.sample, np.random.default_rng(model.sample.seed)
+    split = sample.table.split
+    sides = (
+        np.zeros(len(model.truth), dtype=np.int8)
+        if split is None
+        else codes_of(split).astype(np.int8)
+    )
+
+    def reference(paired: np.ndarray, scale: str | None = None, of: Sample = sample) -> Candidate:
+        if spare is None:
+            return replace(model, paired=paired, scale=scale or model.scale, sample=of)
+        unpaired = (
+            np.hstack([paired, _shuffled(spare, sides, None, rng)]) if scale is None else paired
+        )
+        return replace(
+            model,
+            paired=paired,
+            scale=scale or model.scale,
+            unpaired=unpaired,
+            whole_sample=model.whole_sample if of is sample else of,
+        )
+
+    yield "perfect", reference(model.truth, "hard")
+    yield "leak-free", reference(_shuffled(model.paired, sides, model.truth, rng))
+    yield (
+        "class-only",
+        reference(_class_means(model.truth, sample), "probabilities", sample.scored_only()),
+    )
+    yield "random", reference(_shuffled(model.paired, sides, None, rng))
+
+
+def _shuffled(
+    scores: np.ndarray, sides: np.ndarray, truth: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Each column permuted within a split and, given `truth`, among rows with the same value."""
+    columns = np.swapaxes(scores, 0, 1).copy()
+    values = None if truth is None else np.nan_to_num(truth.T, nan=2).astype(np.int8, order="C")
+    for index, column in enumerate(columns):
+        strata = sides if values is None else 3 * sides + values[index]
+        for stratum in np.flatnonzero(np.bincount(strata)):
+            rows = np.flatnonzero(strata == stratum)
+            column[rows] = column[rng.permutation(rows)]
+    return np.swapaxes(columns, 0, 1)
+
+
+def _class_means(truth: np.ndarray, sample: Sample) -> np.ndarray:
+    """A class with no truth among the fit rows gets the concept's overall mean."""
+    known = pd.DataFrame(truth[sample.fit])
+    means = (
+        known.groupby(sample.classes[sample.fit]).mean().reindex(range(sample.classes.max() + 1))
+    )
+    return means.fillna(known.mean()).to_numpy()[sample.classes]

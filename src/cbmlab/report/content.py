@@ -1,0 +1,82 @@
+"""Everything that a report shows, already computed and worded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.images import ImageRef
+
+
+@dataclass(frozen=True)
+class Finding:
+    model: str
+    headline: str
+    verdict_counts: Mapping[str, int]
+    evidence: Sequence[str]
+    actions: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    better: str | None  # "higher" or "lower"
+    reading: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: float
+    interval: tuple[float, float] | None
+    spread: float  # over seeds; NaN with one
+    is_best: bool
+    note: str
+
+
+@dataclass(frozen=True)
+class TableRow:
+    name: str
+    is_model: bool
+    cells: Sequence[Cell]
+
+
+@dataclass(frozen=True, eq=False)
+class GapCurve:
+    model: str
+    concepts: Sequence[str]  # in the order that they are added
+    gaps: np.ndarray
+    leak_free: np.ndarray | None
+
+
+@dataclass(frozen=True, eq=False)
+class HeatMap:
+    model: str
+    importance: pd.DataFrame  # scores by true concepts
+
+
+@dataclass(frozen=True)
+class Example:
+    image: ImageRef
+    id: str
+    truth: bool
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    title: str
+    findings: Sequence[Finding]
+    cautions: Sequence[str]
+    columns: Sequence[Column]
+    rows: Sequence[TableRow]
+    notes: Sequence[str]
+    references: Mapping[str, str]  # what each reference row means
+    curves: Sequence[GapCurve]
+    heat_maps: Sequence[HeatMap]
+    verdicts: Sequence[str]  # best first
+    concepts: Mapping[str, pd.DataFrame]  # by model
+    examples: Mapping[tuple[str, str], Sequence[Example]]  # by model and concept
+    classes: Mapping[str, pd.DataFrame]  # by model
+    provenance: Mapping[str, Any]

@@ -1,0 +1,131 @@
+"""The leakage gap curves and the importance heat maps."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from cbmlab.report.content import GapCurve, HeatMap
+
+# Okabe and Ito's colours. Markers differ too, so colour never stands alone.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "os^Dv<>PX"
+_MOST_NAMES_ON_AXIS = 50
+_LONGEST_NAME = 36
+_INCHES_PER_CHARACTER = 0.062
+_STYLE = {
+    "font.size": 9,
+    "text.parse_math": False,  # a name may hold dollar signs
+    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.hashsalt": "cbmlab",
+    "pdf.fonttype": 42,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str  # safe as a file name
+    figure: Figure
+
+    def as_bytes(self, kind: str) -> bytes:
+        file = io.BytesIO()
+        undated = {"Date": None} if kind == "svg" else {"CreationDate": None}
+        with _style():
+            self.figure.savefig(file, format=kind, metadata=undated)
+        return file.getvalue()
+
+
+def draw_gaps(curves: Sequence[GapCurve]) -> Drawing:
+    names = curves[0].concepts
+    named = len(names) <= _MOST_NAMES_ON_AXIS and all(c.concepts == names for c in curves)
+    below = 0.55 + (0.72 * _room_for(names) if named else 0)
+    beside = 0.8 + 1.15 * _room_for(["its leak-free row", *(curve.model for curve in curves)])
+    with _style():
+        axes = _axes(7.2, 2.8, left=max(0.8, below - 0.45), bottom=below, right=beside)
+        axes.axhline(0, color="0.3", linewidth=0.8)
+        lines = []
+        for curve, colour, marker in zip(curves, cycle(_COLOURS), cycle(_MARKERS)):
+            count, every = np.arange(1, len(curve.gaps) + 1), 1 + len(curve.gaps) // 30
+            lines += axes.plot(
+                count, curve.gaps, color=colour, marker=marker, markersize=4, markevery=every
+            )
+            if curve.leak_free is not None:
+                axes.plot(count, curve.leak_free, color=colour, linestyle=":", linewidth=1.1)
+        labels = [_short(curve.model) for curve in curves]
+        if any(curve.leak_free is not None for curve in curves):
+            lines.append(Line2D([], [], color="0.3", linestyle=":"))
+            labels.append("its leak-free row")
+        axes.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        if named:
+            shown = [_short(name) for name in names]
+            ticks = range(1, len(names) + 1)
+            axes.set_xticks(ticks, shown, rotation=45, ha="right", rotation_mode="anchor", size=7.5)
+        axes.set_xlabel("Concepts so far, from least to most related to the label")
+        axes.set_ylabel("F1 from scores, less F1 from truth")
+        return Drawing("leakage-gaps", axes.get_figure(root=True))
+
+
+def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
+    table = heat_map.importance
+    named = max(table.shape) <= _MOST_NAMES_ON_AXIS
+    side = max(3.0, 0.125 * max(table.shape)) if named else 6.0
+    left, below = (
+        0.5 + (_room_for(names) if named else 0.3) for names in (table.index, table.columns)
+    )
+    with _style():
+        axes = _axes(side, side, left=left, bottom=below, right=0.9, top=0.35)
+        colours = mpl.colormaps["Blues"].with_extremes(bad="0.8")
+        image = axes.imshow(
+            table, cmap=colours, norm=PowerNorm(0.5, 0, 1), interpolation="none", aspect="auto"
+        )
+        if named:
+            axes.set_xticks(
+                range(table.shape[1]), map(_short, table.columns), rotation=90, size=7.5
+            )
+            axes.set_yticks(range(table.shape[0]), map(_short, table.index), size=7.5)
+            axes.tick_params(length=0)
+        numbered = "" if named else ", numbered from 0 as in the table"
+        axes.set(title=_short(heat_map.model), xlabel=f"True concept{numbered}", ylabel="Score")
+        figure = axes.get_figure(root=True)
+        scale = axes.inset_axes((1 + 0.15 / side, 0.25, 0.12 / side, 0.5))
+        figure.colorbar(image, cax=scale, ticks=[0, 0.1, 0.3, 0.6, 1], label="Importance")
+    slug = re.sub(r"[^a-z0-9]+", "-", heat_map.model.lower()).strip("-")[:40]
+    return Drawing(f"importance-{number}-{slug}".rstrip("-"), figure)
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def _axes(
+    width: float, height: float, *, left: float, bottom: float, right: float, top: float = 0.15
+) -> Axes:
+    """Axes with margins in inches. Automatic layout would draw everything twice."""
+    across, up = left + width + right, bottom + height + top
+    return Figure((across, up)).add_axes((left / across, bottom / up, width / across, height / up))
+
+
+def _room_for(names: Sequence[str]) -> float:
+    return _INCHES_PER_CHARACTER * max(len(_short(name)) for name in names)
+
+
+def _short(name: str) -> str:
+    """Cut in the middle: a group's concepts differ at the end."""
+    name, half = "".join(c if c.isprintable() else " " for c in name), _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"

@@ -1,0 +1,89 @@
+"""The report as one HTML file that needs no network."""
+
+import base64
+import io
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from cbmlab.data.images import ImageRef
+from cbmlab.errors import InputError, counted, warn
+from cbmlab.report.content import Example, Report
+from cbmlab.report.figures import Drawing, draw_gaps, draw_importance
+from cbmlab.storage import to_json, write_bytes
+
+_THUMBNAIL_SIDE = 96
+
+
+def write_report(report: Report, folder: Path) -> Path:
+    drawings = _drawings(report)
+    pictures = {drawing.name: drawing.as_bytes("svg") for drawing in drawings}
+    for drawing in drawings:
+        write_bytes(folder / "figures" / f"{drawing.name}.svg", pictures[drawing.name])
+        write_bytes(folder / "figures" / f"{drawing.name}.pdf", drawing.as_bytes("pdf"))
+    write_bytes(folder / "report.html", _page(report, list(pictures.values())).encode())
+    return folder / "report.html"
+
+
+def render_page(report: Report) -> str:
+    return _page(report, [drawing.as_bytes("svg") for drawing in _drawings(report)])
+
+
+def render_template(name: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("cbmlab.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["known"] = pd.notna
+    environment.filters["figure"] = lambda x: f"{x:.2f}" if pd.notna(x) else "\N{EN DASH}"
+    return environment.get_template(name).render(values)
+
+
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _drawings(report: Report) -> list[Drawing]:
+    """The gap curves, if any, and then the heat maps."""
+    gaps = [draw_gaps(report.curves)] if report.curves else []
+    return gaps + [draw_importance(found, n) for n, found in enumerate(report.heat_maps, start=1)]
+
+
+def _page(report: Report, pictures: list[bytes]) -> str:
+    urls = [data_url(picture, "svg+xml") for picture in pictures]
+    return render_template(
+        "report.html",
+        report=report,
+        gaps=urls.pop(0) if report.curves else None,
+        heat_maps=list(zip(report.heat_maps, urls, strict=True)),
+        thumbnails=_thumbnails(e for examples in report.examples.values() for e in examples),
+        provenance=to_json(report.provenance),
+    )
+
+
+def _thumbnails(examples: Iterable[Example]) -> dict[str, str]:
+    """By id, so that an image which several concepts get wrong is stored once."""
+    images = {example.id: example.image for example in examples}
+    with ThreadPoolExecutor() as pool:
+        made = dict(zip(images, pool.map(_thumbnail, images.values()), strict=True))
+    if failed := [name for name, url in made.items() if url is None]:
+        warn(f"No thumbnail for {counted(len(failed), 'unreadable image')}, such as '{failed[0]}'.")
+    return {name: url for name, url in made.items() if url is not None}
+
+
+def _thumbnail(reference: ImageRef) -> str | None:
+    try:
+        image = reference.load()
+    except InputError:
+        return None
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=80, comment=b"")
+    return data_url(file.getvalue(), "jpeg")

@@ -1,0 +1,49 @@
+"""How kernels are compiled and run.
+
+Kernels are serial and release the GIL, and plain threads run them side by side. Unlike numba's
+own parallel loops, that is safe after a fork and under concurrent callers. Work is never divided
+by the number of threads, so results don't depend on it.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be capped)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, keeping the machine code wherever a folder can be written.
+
+    numba's cache watches one file, so a kernel calls only kernels of its own module.
+    """
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # a read-only install and no writable home
+        return numba.njit(**options)(function)
+
+
+def thread_count() -> int:
+    for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
+        if (value := os.environ.get(variable, "")).isdecimal() and int(value) > 0:
+            return int(value)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on all cores, in order, with BLAS held to one thread in each."""
+    with _blas().limit(limits=1), ThreadPoolExecutor(thread_count()) as pool:
+        yield from pool.map(function, items)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,72 @@
+"""Atomic writes and versioned JSON, for every file that cbmlab stores."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cbmlab.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    """Write all of `content`, or leave `path` as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_bytes(path, f"{to_json(content)}\n".encode())
+
+
+def to_json(content: Mapping[str, Any]) -> str:
+    return json.dumps(_plain(content), indent=2, ensure_ascii=False, allow_nan=False)
+
+
+def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
+    """Read a file of ours, refusing one that a later cbmlab wrote."""
+    try:
+        content = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from error
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise InputError(f"{path} was not written by cbmlab: it has no 'format' number.")
+    if content["format"] > newest_format:
+        raise InputError(
+            f"{path} has format {content['format']}, and this cbmlab reads up to "
+            f"{newest_format}. Upgrade cbmlab."
+        )
+    return content
+
+
+def check_output_folder(folder: PathLike) -> Path:
+    """Refuse, before any work, a folder that could not be written."""
+    path = Path(folder)
+    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+    if not existing.is_dir():
+        raise InputError(f"Cannot write into {path}: {existing} is a file. Choose another folder.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write into {path}: {existing} is read-only.")
+    return path
+
+
+def _plain(value: Any) -> Any:
+    """JSON's own types, with null for NaN."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
