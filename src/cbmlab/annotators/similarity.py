@@ -1,4 +1,4 @@
-"""The `similarity` annotator: cosines between an image and each concept's text, by CLIP or SigLIP."""
+"""The `similarity` annotator: CLIP's or SigLIP's cosine between an image and a concept's text."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -52,7 +52,8 @@ Metrics = Annotated[
     Option(
         "--metric",
         metavar="NAME",
-        help="Repeatable: leak, dis and ois (together 'default'), nis, ctl, icl, cas, ece, ois_eq3, matching.",
+        help="Repeatable: leak, dis and ois (together 'default'), nis, ctl, icl, cas, ece, "
+        "ois_eq3, matching.",
     ),
 ]
 Settings = Annotated[

@@ -205,7 +205,7 @@ def _groups(groups: Any, names: tuple[str, ...]) -> tuple[str | None, ...]:
     if not isinstance(groups, Mapping):
         if len(groups) != len(names):
             raise InputError(
-                f"groups needs one exclusive group (or None) for each of the {len(names)} concepts, "
+                f"groups needs an exclusive group or None for each of the {len(names)} concepts, "
                 f"and has {len(groups)}. To keep rows together, use subjects=."
             )
         return tuple(None if pd.isna(group) else str(group) for group in groups)

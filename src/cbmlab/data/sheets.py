@@ -35,7 +35,7 @@ def delimited_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, str]:
         except csv.Error:
             return (-1, 0)
         header = max(rows, key=header_test, default=[])
-        fitting = sum(len(row) == len(header) for row in rows) > len(rows) / 2
+        fitting = sum(len(row) - len(header) in (0, 1) for row in rows) > len(rows) / 2
         if separator == " " and not (fitting and header_test(header) > 1):
             return (-1, 0)  # spaces separate the words of a title, too
         return header_test(header), len(header)

@@ -72,7 +72,7 @@ class VectorCache:
         batch_size: int,
         task: str,
     ) -> dict[str, np.ndarray]:
-        """Compute a vector for each item, storing each batch as it ends so that a kill loses one."""
+        """Compute each item's vector. Batches are stored as they end, so a kill loses one."""
         keys = list(items)
         vectors: dict[str, np.ndarray] = {}
         with progress(task, len(keys)) as advance:
@@ -89,7 +89,7 @@ class VectorCache:
         database = sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECONDS)
         try:
             database.execute(
-                "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB, checksum INT)"
+                "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector, checksum)"
             )
         except sqlite3.Error:
             database.close()

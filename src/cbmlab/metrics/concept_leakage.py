@@ -5,6 +5,7 @@ are noise.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.stats import false_discovery_control
@@ -63,7 +64,7 @@ def class_leaks(
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     units = None if subjects is None else codes_of(subjects)
 
-    def p_value(concept: int, shuffles: int) -> float:
+    def p_value(shuffles: int, concept: int) -> float:
         rows = shuffled[~np.isnan(residuals[shuffled, concept])]
         if units is not None:  # a subject's rows are not exchangeable, so one stands for them
             rows = rows[np.sort(np.unique(units[rows], return_index=True)[1])]
@@ -89,14 +90,14 @@ def class_leaks(
         if needed <= shuffles:
             break
         shuffles = max(needed, 2 * shuffles)
-        p_values[undecided] = list(in_threads(lambda j, s=shuffles: p_value(j, s), undecided))  # type: ignore[misc]
+        p_values[undecided] = list(in_threads(partial(p_value, shuffles), undecided))
         undecided = undecided[p_values[undecided] < _ENOUGH_LARGER / shuffles]
     q_value[concepts] = false_discovery_control(p_values[concepts])
     return ClassLeaks(size, q_value)
 
 
 def confusions(residuals: np.ndarray, truth: np.ndarray, most: int = 2) -> list[list[int]]:
-    """For each score, the other concepts whose presence raises it most, its own truth held equal."""
+    """For each score, the other concepts that raise it most, with its own truth held equal."""
     ranks, known = np.nan_to_num(residuals), ~np.isnan(residuals)
     others = np.nan_to_num(truth - share(np.nansum(truth, axis=0), (~np.isnan(truth)).sum(axis=0)))
     lengths = np.outer(np.linalg.norm(ranks, axis=0), np.linalg.norm(others, axis=0))

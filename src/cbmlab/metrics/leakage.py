@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy import sparse
 from scipy.special import xlogy
 
 from cbmlab.data import arrays
@@ -66,18 +67,20 @@ def leak(
     if reason:
         return Leak(np.nan, 0, reason, gaps=np.empty(0), order=np.empty(0, dtype=int))
 
-    labels, train, classes = labels[whole], train[whole], codes_of(labels[whole])
-    relation, information = _relation_to_label(truth[whole][train], classes[train])
+    if not whole.all():
+        scores, truth, unknown, labels, train = (
+            array[whole] for array in (scores, truth, unknown, labels, train)
+        )
+    classes = codes_of(labels)
+    relation, information = _relation_to_label(truth[train], classes[train])
     if order == "pearson":
-        relation = _pearson(truth[whole][train], labels[train])
+        relation = _pearson(truth[train], labels[train])
     names = column_names if names is None else names
     keys = [name_key(str(name)) for name in names] if names is not None else [""] * len(relation)
     columns = np.array(sorted(columns, key=lambda j: (relation[j], information[j], keys[j], j)))
 
-    cells = np.ix_(whole, columns)
     from_scores, from_truth = (
-        _f1_curve(_standardised(table[cells], unknown[cells], train), classes, train, probe=probe)
-        for table in (scores, truth)
+        _f1_curve(table, unknown, columns, classes, train, probe=probe) for table in (scores, truth)
     )
     gaps, room = from_scores - from_truth, 1 - from_truth.mean()
     value = float(gaps.clip(min=0).mean() / room) if room > 0 else 0.0
@@ -87,13 +90,14 @@ def leak(
 
 def whole_rows(unknown: np.ndarray) -> np.ndarray:
     """The rows that are not mostly unknown, going by the concepts that are known anywhere."""
-    labelled = unknown[:, ~unknown.all(axis=0)]
-    return 2 * labelled.sum(axis=1) <= labelled.shape[1] if labelled.size else ~unknown.all(axis=1)
+    known_anywhere, known = (~unknown.all(axis=0)).sum(), (~unknown).sum(axis=1)
+    return (2 * known >= known_anywhere) & (known > 0)
 
 
 def _relation_to_label(truth: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each concept's correlation ratio and mutual information with the class, rounded for ties."""
-    counts = np.array([[np.bincount(classes, c == value) for c in truth.T] for value in (0, 1)])
+    members = sparse.csr_array((np.ones(len(classes)), classes, np.arange(len(classes) + 1)))
+    counts = np.array([(members.T @ (truth == value)).T for value in (0, 1)])
     joint = np.nan_to_num(share(counts, counts.sum(axis=(0, 2), keepdims=True)))
     expected = joint.sum(axis=0, keepdims=True) * joint.sum(axis=2, keepdims=True)
     lift = np.nan_to_num(share(joint, expected))
@@ -112,19 +116,28 @@ def _pearson(truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _standardised(table: np.ndarray, unknown: np.ndarray, train: np.ndarray) -> np.ndarray:
     """(n, k, d), with mean 0 and variance 1 on the train rows, and the mean in each gap."""
-    known = ~unknown[:, :, None]
-    table = np.where(known, table.reshape(*unknown.shape, -1), 0)
-    mean = table[train].sum(axis=0) / known[train].sum(axis=0).clip(min=1)
+    table, share_of_fit = table.reshape(*unknown.shape, -1).copy(), train / train.sum()
+    table[unknown] = 0
+    mean = np.einsum("n,nkd->kd", share_of_fit, table)
+    mean /= (1 - unknown[train].mean(axis=0)).clip(min=1e-300)[:, None]
     table -= mean
-    table *= known
-    spread = np.sqrt(np.mean(table[train] ** 2, axis=0))
+    table[unknown] = 0
+    spread = np.sqrt(np.einsum("n,nkd,nkd->kd", share_of_fit, table, table))
     table /= np.where(spread > 1e-10 * np.abs(mean), spread, np.inf)
     return table
 
 
 @reused
-def _f1_curve(table: np.ndarray, classes: np.ndarray, train: np.ndarray, probe: Any) -> np.ndarray:
-    """Held-out macro F1 from the first 1, 2, ... k concepts."""
+def _f1_curve(
+    table: np.ndarray,
+    unknown: np.ndarray,
+    columns: np.ndarray,
+    classes: np.ndarray,
+    train: np.ndarray,
+    probe: Any,
+) -> np.ndarray:
+    """Held-out macro F1 from the first 1, 2, ... of `columns`."""
+    table = _standardised(table.take(columns, axis=1), unknown.take(columns, axis=1), train)
     _, k, width = table.shape
     fit, held_out = (table[rows].reshape(-1, k * width) for rows in (train, ~train))
     if probe is None:

@@ -26,7 +26,7 @@ def fitted(probe: Any, features: np.ndarray, targets: np.ndarray) -> Any:
         classes, sizes = np.unique(targets, return_counts=True)
         weights = len(targets) / (len(classes) * sizes)
         model.set_params(class_weight=dict(zip(classes, weights, strict=True)))
-    firsts, merged = merge_equal_rows(np.column_stack([features, targets]))
+    firsts, merged = merge_equal_rows(features, targets)
     if model.dual == "auto":
         model.set_params(dual=False)  # what it picks for the unmerged rows
     return model.fit(features[firsts], targets[firsts], sample_weight=np.bincount(merged))

@@ -83,7 +83,7 @@ def cubed_cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def fit_linear_copy(lesson: Lesson) -> Extractor:
-    """Ridge regression onto the scores, to reproduce on new images an annotator that isn't there."""
+    """Ridge regression onto the scores, which stands in for their annotator on new images."""
     from sklearn.linear_model import RidgeCV
 
     ridge = RidgeCV(np.logspace(-6, 1, 8), alpha_per_target=True)

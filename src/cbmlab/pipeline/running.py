@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -125,7 +126,9 @@ def run(
         "libraries": {name: metadata.version(name) for name in ("torch", "transformers")},
     }
     result = audit_tables(tables, metrics=metrics)
-    result = replace(result, _title=f"Concept audit of {data.source}", _origin=origin)
+    result = replace(
+        result, _title=f"Concept audit of {Path(*Path(data.source).parts[-2:])}", _origin=origin
+    )
     result.save(folder)
     return result
 

@@ -10,7 +10,7 @@ from cbmlab.options import Options
 def share_out(
     options: Mapping[str, Any], owners: Mapping[str, type[Options]]
 ) -> dict[str, dict[str, Any]]:
-    """`lf-cbm.lam` goes to that method, and wins over a bare `lam`, which goes to all that have it."""
+    """A bare `lam` goes to all that have it; `lf-cbm.lam` goes to that method, and wins."""
     shared: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
     for key in sorted(options, key=lambda key: "." in key):
         named, _, setting = key.rpartition(".")

@@ -61,7 +61,7 @@ class Audit:
         return self._stacked("classes")
 
     def save(self, folder: PathLike) -> Path:
-        """Write `report.html`, `summary.json`, the tables and `figures/`. Returns the report's path."""
+        """Write the report, `summary.json`, the tables and figures; return the report's path."""
         folder = check_output_folder(folder)
         report = write_report(self._report, folder)
         write_table(folder / "concepts.csv", self.concepts.reset_index())

@@ -92,7 +92,7 @@ def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
 
 
 def _sorted_by_name(table: ScoreTable) -> ScoreTable:
-    """Ties and random draws go by position, so the order of named columns must not be the user's."""
+    """Ties and random draws go by position, which must not depend on the user's column order."""
     scores, truths = (
         sorted(range(len(names)), key=[name_key(name) for name in names].__getitem__)
         for names in (table.names, table.truth_names)

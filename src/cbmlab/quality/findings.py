@@ -78,7 +78,7 @@ def _differences(models: Models) -> Iterator[str]:
     lacking = {name: aucs.index.difference(audit.concepts.index) for name, audit in first.items()}
     for name, concepts in lacking.items():
         if len(concepts) and not first[name].provenance["dropped"]:
-            yield f"{name} lacks {counted(len(concepts), 'concept')} that others have: {listing(concepts, 10)}."
+            yield f"{name} lacks concepts that others have: {listing(concepts, 10)}."
     if any(map(len, lacking.values())) and len(shared := aucs.dropna()):
         means = "; ".join(f"{name}: {auc:.2f}" for name, auc in shared.mean().items())
         yield f"AUC(C) on the {counted(len(shared), 'concept')} that all share: {means}."
@@ -118,9 +118,9 @@ def _purity(row: Row, references: Mapping[str, Row]) -> Iterator[str]:
 
     excess = {key: row.value(key) - honest.value(key) for key in ("leak", "dis", "ois")}
     if excess["leak"] > _REAL_LEAK:
-        yield f"Its scores tell the head more about the class than the true concepts do ({against('leak')})."
+        yield f"Its scores say more about the class than the true concepts do ({against('leak')})."
     elif not np.isnan(excess["leak"]):
-        yield f"Together, its scores show no more leakage than honest ones would ({against('leak')})."
+        yield f"As a whole, its scores leak no more than honest ones would ({against('leak')})."
     mixed = [
         against(key)
         for key, is_real in (
@@ -139,9 +139,9 @@ def _actions(concepts: pd.DataFrame) -> Iterator[str]:
         return listing(chosen.sort_values(worst_by, ascending=ascending, kind="stable").index, 3)
 
     if inverted := named("inverted", "auc"):
-        yield f"Check the wording or the sign of {inverted}: they run backwards."
+        yield f"Check the wording or the sign of {inverted}, for running backwards."
     if unreliable := named("unreliable", "auc"):
-        yield f"Don't explain predictions with {unreliable}. Train them on expert labels, or drop them."
+        yield f"Don't explain predictions with {unreliable}. Expert labels may mend that."
     if leaky := named("leaky", "leak_size", ascending=False):
         yield (
             f"Read {leaky} as partly the class itself. A head that reads 0 or 1, not the raw "

@@ -105,7 +105,7 @@ def _notes(
             holders.setdefault(note, []).append(row.name)
     return [
         note if len(names) == len(rows) else f"{', '.join(names)}: {note}"
-        for note, names in holders.items()
+        for note, names in sorted(holders.items(), key=lambda item: len(item[1]) < len(rows))
     ]
 
 

@@ -1,4 +1,4 @@
-"""The table of concepts: each one's figures, its verdict with the reason, and its worst mistakes."""
+"""The table of concepts: each one's figures, verdict, reason and worst mistakes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -103,7 +103,7 @@ def _verdict(concept: Any) -> tuple[str | None, str]:
     if concept.leaky is not pd.NA and concept.leaky:
         return "leaky", (
             f"It says more about the class than its label does: the class explains "
-            f"{concept.leak_size:.0%} of its ranking among images with the same label."
+            f"{concept.leak_size:.0%} of its ranking where its truth is the same."
         )
     if concept.decided_by_class:
         return "keep", f"It is accurate ({auc}), but recognising the class would score as well."

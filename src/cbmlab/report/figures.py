@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -24,7 +25,8 @@ _MARKERS = "os^Dv<>PX"
 _MOST_NAMES_ON_AXIS = 50
 _LONGEST_NAME = 36
 _INCHES_PER_CHARACTER = 0.062
-_STYLE = {
+_NAME: dict[str, Any] = {"size": 7.5, "ha": "right", "va": "center", "rotation_mode": "anchor"}
+_STYLE: dict[str, Any] = {
     "font.size": 9,
     "text.parse_math": False,  # a name may hold dollar signs
     "svg.fonttype": "none",  # the browser has fonts for every script
@@ -70,10 +72,19 @@ def draw_gaps(curves: Sequence[GapCurve]) -> Drawing:
             labels.append("its leak-free row")
         axes.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
         if named:
-            shown = [_short(name) for name in names]
-            ticks = range(1, len(names) + 1)
-            axes.set_xticks(ticks, shown, rotation=45, ha="right", rotation_mode="anchor", size=7.5)
-        axes.set_xlabel("Concepts so far, from least to most related to the label")
+            _name_columns(axes, names, first=1, rotation=45)
+            axes.vlines(
+                range(1, len(names) + 1),
+                0,
+                1,
+                "0.92",
+                transform=axes.get_xaxis_transform(),
+                lw=0.6,
+                zorder=0,
+            )
+        axes.set_xlabel(
+            "Concepts so far, from least to most related to the label", labelpad=72 * (below - 0.5)
+        )
         axes.set_ylabel("F1 from scores, less F1 from truth")
         return Drawing("leakage-gaps", axes.get_figure(root=True))
 
@@ -92,13 +103,14 @@ def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
             table, cmap=colours, norm=PowerNorm(0.5, 0, 1), interpolation="none", aspect="auto"
         )
         if named:
-            axes.set_xticks(
-                range(table.shape[1]), map(_short, table.columns), rotation=90, size=7.5
-            )
-            axes.set_yticks(range(table.shape[0]), map(_short, table.index), size=7.5)
-            axes.tick_params(length=0)
+            _name_columns(axes, table.columns, first=0, rotation=90)
+            axes.set_yticks([])
+            for row, name in enumerate(table.index):
+                axes.text(-0.01, row, _short(name), transform=axes.get_yaxis_transform(), **_NAME)
         numbered = "" if named else ", numbered from 0 as in the table"
-        axes.set(title=_short(heat_map.model), xlabel=f"True concept{numbered}", ylabel="Score")
+        axes.set_title(_short(heat_map.model), y=1)
+        axes.set_xlabel(f"True concept{numbered}", labelpad=72 * (below - 0.4) if named else 4)
+        axes.set_ylabel("Score", labelpad=72 * (left - 0.4) if named else 4)
         figure = axes.get_figure(root=True)
         scale = axes.inset_axes((1 + 0.15 / side, 0.25, 0.12 / side, 0.5))
         figure.colorbar(image, cax=scale, ticks=[0, 0.1, 0.3, 0.6, 1], label="Importance")
@@ -119,6 +131,14 @@ def _axes(
     """Axes with margins in inches. Automatic layout would draw everything twice."""
     across, up = left + width + right, bottom + height + top
     return Figure((across, up)).add_axes((left / across, bottom / up, width / across, height / up))
+
+
+def _name_columns(axes: Axes, names: Sequence[str], first: int, rotation: float) -> None:
+    """As plain text, which draws several times faster than ticks."""
+    axes.set_xticks([])
+    for place, name in enumerate(names, start=first):
+        transform = axes.get_xaxis_transform()
+        axes.text(place, -0.015, _short(name), transform=transform, rotation=rotation, **_NAME)
 
 
 def _room_for(names: Sequence[str]) -> float:

@@ -19,10 +19,11 @@ from cbmlab.solvers.rows import dense_ranks, merge_equal_rows
 from cbmlab.solvers.runtime import in_threads, kernel
 
 _TREES, _LEARNING_RATE = 100, 0.1
-_SPLITS, _LEAVES = 7, 8  # depth 3, numbered as a heap: node i has children 2i + 1 and 2i + 2
+_SPLITS, _NODES = 7, 15  # depth 3, numbered as a heap: node i has children 2i + 1 and 2i + 2
 _BINS = 64
 _WORTH_REFINING = 0.8  # share of the best binned gain
 _LARGEST_STEP = 30.0  # in log odds; keeps the odds finite
+_TIE = 1e-12
 _ALL_LEFT = np.iinfo(np.int32).max
 
 
@@ -36,22 +37,21 @@ class _Features(NamedTuple):
     ranks: np.ndarray  # (k, n)
     order: np.ndarray  # (k, n) rows by rising rank
     starts: np.ndarray  # (k, _BINS + 1) where each bin begins in `order`
-    bins: np.ndarray  # (n, k)
+    words: np.ndarray  # (k / 8, n) the bins of eight features in each word, a byte for each
 
 
 def boost(features: np.ndarray, targets: np.ndarray, train: np.ndarray) -> Boosted:
     """Fit each column of `targets` (0, 1, or NaN to skip a row) on the `train` rows."""
-    ranks = np.array([dense_ranks(column) for column in features.T], dtype=np.int32)
-    fit_ranks = ranks[:, train]
+    ranks = np.array(list(in_threads(dense_ranks, features.T)), dtype=np.int32)
+    fit_ranks, held_ranks = ranks[:, train], ranks[:, ~train]
     firsts, merged = merge_equal_rows(fit_ranks.T)
     table = _binned(np.ascontiguousarray(fit_ranks[:, firsts]))
-    held_ranks = ranks[:, ~train]
     held_firsts, held_merged = merge_equal_rows(held_ranks.T)
     held_out = np.ascontiguousarray(held_ranks[:, held_firsts])
 
     def fit(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(merged, ~np.isnan(target))
-        gains, log_odds = _boost(*table, counts, np.bincount(merged, target == 1), held_out)
+        gains, log_odds = _boost(table, counts, np.bincount(merged, target == 1), held_out)
         return gains / (gains.sum() or 1), log_odds[held_merged] >= 0
 
     importance, predictions = zip(*in_threads(fit, targets[train].T), strict=True)
@@ -60,117 +60,157 @@ def boost(features: np.ndarray, targets: np.ndarray, train: np.ndarray) -> Boost
 
 def _binned(ranks: np.ndarray) -> _Features:
     k, n = ranks.shape
-    order = np.argsort(ranks, axis=1, kind="stable").astype(np.uint32)
+    # Tied rows may come in any order: no split falls between them.
+    order = np.argsort(ranks, axis=1).astype(np.uint32)
     # Bins are narrow in the tails, where rare targets and late trees split.
     cuts = (n * np.sin(np.linspace(0, np.pi / 2, _BINS + 1)[1:-1]) ** 2).astype(int)
-    starts = np.empty((k, _BINS + 1), dtype=np.int64)
-    bins = np.empty((n, k), dtype=np.uint8)
+    starts = np.full((k, _BINS + 1), n)
+    words = np.zeros((-(-k // 8), n), dtype=np.uint64)
     for feature, rising in enumerate(np.take_along_axis(ranks, order, axis=1)):
-        tops = np.unique(rising)[:-1]
-        if len(tops) >= _BINS:
-            tops = np.unique(rising[cuts])
-        bins[:, feature] = np.searchsorted(tops, ranks[feature])
-        starts[feature] = np.searchsorted(bins[order[feature], feature], np.arange(_BINS + 1))
-    return _Features(ranks, order, starts, bins)
+        ends = np.flatnonzero(np.diff(rising)) + 1
+        if len(ends) >= _BINS:
+            ends = np.unique(np.searchsorted(rising, rising[cuts], side="right"))
+        starts[feature, : len(ends) + 1] = 0, *ends
+        bins = np.repeat(np.arange(_BINS, dtype=np.uint64), np.diff(starts[feature]))
+        words[feature // 8, order[feature]] |= bins << np.uint64(8 * (feature % 8))
+    return _Features(ranks, order, starts, words)
 
 
 @kernel
 def _boost(
-    ranks: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    bins: np.ndarray,
-    counts: np.ndarray,
-    positives: np.ndarray,
-    held_out: np.ndarray,
+    table: _Features, counts: np.ndarray, positives: np.ndarray, held_out: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's squared-error gain, and the held-out rows' log odds."""
-    n, k = bins.shape
-    total, total_positive = counts.sum(), positives.sum()
+    (k, n), n_held = table.ranks.shape, held_out.shape[1]
+    total, total_positive = _sum(counts), _sum(positives)
     count_bits = int(np.log2(total)) + 1
-    one = 2.0 ** min(62 - 2 * count_bits, 30)
-    gains = np.zeros(k)
+    one, mask = 2.0 ** min(62 - 2 * count_bits, 30), (1 << count_bits) - 1
     prior = total_positive / (total - total_positive)
-    odds, held_log_odds = np.full(n, prior), np.full(held_out.shape[1], np.log(prior))
+    gains, odds, held_log_odds = np.zeros(k), np.full(n, prior), np.full(n_held, np.log(prior))
 
-    whole_counts = counts.astype(np.int64)
-    full_marks = ((positives * one).astype(np.int64) << count_bits) + whole_counts
-    packed, curvature = np.empty(n, np.int64), np.empty(n)
-    nodes, held_nodes = np.empty(n, np.uint8), np.empty(held_out.shape[1], np.uint8)
-    rows = np.empty(n + 1, np.uint32)
-    histograms = np.empty((_SPLITS, k * _BINS), np.int64)
-    sums = np.empty(_SPLITS + _LEAVES, np.int64)
-    steps = np.empty(_SPLITS + _LEAVES)
+    packed, full_marks, weights = (
+        np.empty(n, np.int64),
+        np.empty(n, np.int64),
+        np.empty(n, np.int32),
+    )
+    every_row, rows = np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
+    for row in range(n):
+        weights[row], every_row[row] = counts[row], row
+        full_marks[row] = (np.int64(positives[row] * one) << count_bits) + weights[row]
+    nodes, held_nodes = np.empty(n, np.uint8), np.empty(n_held, np.uint8)
+    histograms = np.empty((_SPLITS, len(table.words) * 8 * _BINS), np.int64)
+    sums, curvature = np.empty(_NODES, np.int64), np.empty(n)
+    steps, factors = np.empty(_NODES), np.empty(_NODES)
 
-    for _ in range(_TREES):
+    for tree in range(_TREES):
         for row in range(n):
             no = 1 / (1 + odds[row])
             yes = odds[row] * no
             curvature[row] = counts[row] * yes * no
-            expected = np.int64(np.int32(yes * one + 0.5)) * whole_counts[row]
+            expected = np.int64(np.int32(yes * one + 0.5)) * weights[row]
             packed[row] = full_marks[row] - (expected << count_bits)
         nodes[:], held_nodes[:] = 0, 0
-        sums[0] = packed.sum()
-        _fill(histograms[0], bins, packed, rows[: _rows_of(0, nodes, whole_counts, rows)])
+        _fill(histograms[0], table.words, packed, every_row)
+        sums[0] = _sum(histograms[0, :_BINS])
 
         for node in range(_SPLITS):
+            whole = sums[node]
             feature, threshold, left = _split(
-                histograms[node], sums[node], count_bits, node, nodes, packed, ranks, order, starts, gains
-            )  # fmt: skip
-            _descend(nodes, node, ranks[feature], threshold)
+                table, histograms[node], whole, count_bits, node, nodes, packed, gains
+            )
+            _descend(nodes, node, table.ranks[feature], threshold)
             _descend(held_nodes, node, held_out[feature], threshold)
-            sums[2 * node + 1], sums[2 * node + 2] = left, sums[node] - left
+            sums[2 * node + 1], sums[2 * node + 2] = left, whole - left
+            if tree == node == 0 and _separates(
+                nodes, counts, positives, held_nodes, held_log_odds
+            ):
+                return gains, held_log_odds
             if 2 * node + 1 < _SPLITS:
-                mask = (1 << count_bits) - 1
-                small = 2 * node + 1 + (2 * (left & mask) > (sums[node] & mask))
-                found = _rows_of(small, nodes, whole_counts, rows)
-                _fill(histograms[small], bins, packed, rows[:found])
-                np.subtract(histograms[node], histograms[small], histograms[4 * node + 3 - small])
+                small = 2 * node + 1 + (2 * (left & mask) > (whole & mask))
+                _fill(histograms[small], table.words, packed, _rows_of(small, nodes, rows))
+                _subtract(histograms[node], histograms[small], histograms[4 * node + 3 - small])
 
-        for leaf in range(_SPLITS, _SPLITS + _LEAVES):
+        curvatures = _sum_by_node(nodes, curvature)
+        for leaf in range(_SPLITS, _NODES):
             residual = (sums[leaf] >> count_bits) / one
-            step = _LEARNING_RATE * residual / _sum_in(leaf, nodes, curvature) if residual else 0
+            step = _LEARNING_RATE * residual / max(curvatures[leaf], 1e-150)
             steps[leaf] = min(max(step, -_LARGEST_STEP), _LARGEST_STEP)
-        for row in range(len(held_nodes)):
+            factors[leaf] = np.exp(steps[leaf])
+        for row in range(n_held):
             held_log_odds[row] += steps[held_nodes[row]]
-        factors = np.exp(steps[_SPLITS:])
         for row in range(n):
-            odds[row] = min(max(odds[row] * factors[uintp(nodes[row] - _SPLITS)], 1e-100), 1e100)
+            odds[row] = min(max(odds[row] * factors[nodes[row]], 1e-100), 1e100)
     return gains, held_log_odds
 
 
 @kernel
-def _fill(histogram: np.ndarray, bins: np.ndarray, packed: np.ndarray, rows: np.ndarray) -> None:
-    histogram[:] = 0
-    for row in rows:
-        value, row_bins = packed[row], bins[row]
-        for feature in range(len(row_bins)):
-            histogram[uintp(feature * _BINS + row_bins[feature])] += value
+def _separates(
+    nodes: np.ndarray,
+    counts: np.ndarray,
+    positives: np.ndarray,
+    held_nodes: np.ndarray,
+    held_log_odds: np.ndarray,
+) -> bool:
+    """Whether the first split is perfect. All trees would repeat it, so it sets the log odds."""
+    sizes, yes = _sum_by_node(nodes, counts), _sum_by_node(nodes, positives)
+    for side in (1, 2):
+        if yes[side] == sizes[side] and yes[3 - side] == 0:
+            for row in range(len(held_nodes)):
+                held_log_odds[row] = 1 if held_nodes[row] == side else -1
+            return True
+    return False
 
 
 @kernel
-def _rows_of(node: int, nodes: np.ndarray, counts: np.ndarray, rows: np.ndarray) -> int:
-    found = 0
+def _fill(histogram: np.ndarray, words: np.ndarray, packed: np.ndarray, rows: np.ndarray) -> None:
+    """Eight features at a time, so that their bins stay in the fastest cache."""
+    histogram[:] = 0
+    for group in range(len(words)):
+        part, column = histogram[group * 8 * _BINS :], words[group]
+        for row in rows:
+            value, word = packed[row], column[row]
+            for byte in range(8):
+                part[uintp(byte * _BINS) + ((word >> uintp(8 * byte)) & uintp(255))] += value
+
+
+@kernel
+def _subtract(whole: np.ndarray, part: np.ndarray, rest: np.ndarray) -> None:
+    for index in range(len(whole)):
+        rest[index] = whole[index] - part[index]
+
+
+@kernel
+def _rows_of(node: int, nodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    found = uintp(0)
     for row in range(len(nodes)):  # branch-free: a row that isn't wanted is overwritten
-        rows[uintp(found)] = row
-        found += (nodes[row] == node) & (counts[row] > 0)
-    return found
+        rows[found] = row
+        found += uintp(nodes[row] == node)
+    return rows[:found]
 
 
 @kernel
 def _descend(nodes: np.ndarray, node: int, ranks: np.ndarray, threshold: int) -> None:
-    parent, left, limit = np.uint8(node), np.uint8(2 * node + 1), np.int32(threshold)
-    for row in range(len(nodes)):
-        child = np.uint8(left + (ranks[row] > limit))
-        nodes[row] = child if nodes[row] == parent else nodes[row]
+    parent, limit = np.uint8(node), np.int32(threshold)
+    for row in range(len(nodes)):  # arithmetic, which vectorises where a choice doesn't
+        nodes[row] += np.uint8(nodes[row] == parent) * np.uint8(parent + 1 + (ranks[row] > limit))
 
 
 @kernel
-def _sum_in(node: int, nodes: np.ndarray, values: np.ndarray) -> float:
-    total = 0.0
-    for row in range(len(nodes)):
-        total += values[row] * (nodes[row] == node)
+def _sum(values: np.ndarray) -> float:
+    total = 0
+    for index in range(len(values)):
+        total += values[index]
     return total
+
+
+@kernel
+def _sum_by_node(nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    totals = np.zeros(4 * _NODES)  # four sets, so that neighbouring rows don't wait for each other
+    for row in range(len(nodes)):
+        totals[uintp((row & 3) * _NODES + nodes[row])] += values[row]
+    for index in range(_NODES, 4 * _NODES):
+        totals[index % _NODES] += totals[index]
+    return totals
 
 
 @kernel
@@ -183,74 +223,93 @@ def _gain(left: int, total: int, count_bits: int) -> float:
 
 
 @kernel
+def _binned_gains(
+    starts: np.ndarray, histogram: np.ndarray, total: int, count_bits: int
+) -> np.ndarray:
+    """Each feature's best `_gain` between bins, roughly: single precision only shortlists."""
+    mask, n = (1 << count_bits) - 1, starts[0, _BINS]
+    size, found = total & mask, np.zeros(len(starts))
+    if size < 2:
+        return found
+    centre = (total >> count_bits) // size
+    gaps, sizes = np.empty(_BINS, np.float32), np.empty(_BINS, np.float32)
+    whole, drift = np.float32(size), np.float32((total >> count_bits) / size - centre)
+    for feature in range(len(starts)):
+        bins, left = 2 if starts[feature, 2] == n else _BINS, 0
+        for bin_ in range(bins):
+            left += histogram[uintp(feature * _BINS + bin_)]
+            gaps[bin_], sizes[bin_] = (left >> count_bits) - centre * (left & mask), left & mask
+        best = np.int32(0)
+        for bin_ in range(bins):
+            gap, product = gaps[bin_] - drift * sizes[bin_], sizes[bin_] * (whole - sizes[bin_])
+            gain = np.float32(gap * gap / (product + np.float32(1e-9)) * np.float32(product > 0))
+            best = max(best, gain.view(np.int32))  # the bits of positive floats sort as they do
+        found[feature] = np.int32(best).view(np.float32) * whole
+    return found
+
+
+@kernel
 def _split(
+    table: _Features,
     histogram: np.ndarray,
     total: int,
     count_bits: int,
     node: int,
     nodes: np.ndarray,
     packed: np.ndarray,
-    ranks: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
     gains: np.ndarray,
 ) -> tuple[int, int, int]:
     """Credit the best split to `gains`; return its feature, top left rank and left sum."""
-    k, n = ranks.shape
-    found, best_bins = np.zeros(k), np.zeros(k, np.int64)
-    if total & ((1 << count_bits) - 1) > 1:
-        for feature in range(k):
-            left, best, best_bin = 0, 0.0, 0
-            for bin_ in range(_BINS - 1):
-                if starts[feature, bin_ + 1] == n:
-                    break
-                left += histogram[uintp(feature * _BINS + bin_)]
-                gain = _gain(left, total, count_bits)
-                best_bin = bin_ if gain > best else best_bin
-                best = max(best, gain)
-            found[feature], best_bins[feature] = best, best_bin
-    worth_refining = _WORTH_REFINING * found.max()
-    if worth_refining < 1:  # less than the rounding of the residuals
-        return 0, _ALL_LEFT, total
-
+    found, worth_refining = _binned_gains(table.starts, histogram, total, count_bits), 0.0
+    for gain in found:
+        worth_refining = max(worth_refining, _WORTH_REFINING * gain)
     best, chosen = 0.0, (0, _ALL_LEFT, total)
-    for feature in range(k):
+    if worth_refining < 1:  # less than the rounding of the residuals
+        return chosen
+    for feature in range(len(found)):
         if found[feature] >= worth_refining:
+            own = histogram[feature * _BINS : (feature + 1) * _BINS]
             found[feature], threshold, left = _refine(
-                histogram[feature * _BINS : (feature + 1) * _BINS], best_bins[feature], total,
-                count_bits, node, nodes, packed, ranks[feature], order[feature], starts[feature],
-            )  # fmt: skip
-            if found[feature] > best * (1 + 1e-12):
+                table, feature, own, total, count_bits, node, nodes, packed
+            )
+            if found[feature] > best * (1 + _TIE):
                 best, chosen = found[feature], (feature, threshold, left)
-    tied = found >= best * (1 - 1e-12)
-    gains += tied * (best / tied.sum())
+    ties = 0
+    for gain in found:
+        ties += gain >= best * (1 - _TIE)
+    for feature in range(len(found)):
+        gains[feature] += (found[feature] >= best * (1 - _TIE)) * best / ties
     return chosen
 
 
 @kernel
 def _refine(
+    table: _Features,
+    feature: int,
     histogram: np.ndarray,
-    bin_: int,
     total: int,
     count_bits: int,
     node: int,
     nodes: np.ndarray,
     packed: np.ndarray,
-    ranks: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
 ) -> tuple[float, int, int]:
-    """The best exact threshold in the bins on either side of the split after `bin_`."""
-    following = bin_ + 1
-    while histogram[following] == 0:
-        following += 1
-    best_left = histogram[: bin_ + 1].sum()
-    best, threshold = _gain(best_left, total, count_bits), ranks[order[starts[bin_ + 1] - 1]]
-    for side in (bin_, following):
-        rows = order[starts[side] : starts[side + 1]]
-        if ranks[rows[0]] == ranks[rows[-1]]:
+    """The best exact threshold in the bins on either side of the best split between bins."""
+    ranks, order, starts = table.ranks[feature], table.order[feature], table.starts[feature]
+    best, best_left, before, left = 0.0, 0, 0, 0
+    for bin_ in range(_BINS):
+        left += histogram[bin_]
+        gain = _gain(left, total, count_bits)
+        if gain > best:
+            best, best_left, before = gain, left, bin_
+    after, threshold = before + 1, ranks[order[starts[before + 1] - 1]]
+    while histogram[after] == 0:
+        after += 1
+
+    for bin_, left in ((before, best_left - histogram[before]), (after, best_left)):
+        rows = order[starts[bin_] : starts[bin_ + 1]]
+        previous = ranks[rows[0]]
+        if previous == ranks[rows[-1]]:
             continue
-        left, previous = histogram[:side].sum(), ranks[rows[0]]
         for row in rows:
             if nodes[row] == node:
                 gain = _gain(left, total, count_bits)

@@ -13,23 +13,25 @@ from cbmlab.solvers.runtime import in_threads, kernel
 
 _BLOCK = 16  # classes that share each pass over the table
 _MOST_STEPS = 200
-_SETTLED = 1e-9  # Newton decrement, relative to the total cost
+_SETTLED = 1e-5  # Newton decrement, relative to the loss
 _TIE = 1e-7  # classes that the columns cannot tell apart go to the first, not to rounding
 
 
 def predict_along_path(fit: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     """(k, n_held_out) labels: row l is predicted from the first l + 1 columns."""
     classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    firsts, merged = merge_equal_rows(np.column_stack([fit, codes]))
+    firsts, merged = merge_equal_rows(fit, codes)
     table, codes, counts = _with_intercept(fit[firsts]), codes[firsts], np.bincount(merged)
     held_firsts, held_merged = merge_equal_rows(held_out)
     columns, held_columns = table.T.copy(), _with_intercept(held_out[held_firsts]).T.copy()
+    rough_columns = columns.astype(np.float32)
     balanced = counts * (len(labels) / (len(classes) * sizes))[codes]
 
     def solve(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         own = codes == block[:, None]
         costs = np.where(own | (len(classes) == 2), balanced, counts)
-        path = solve_path(table, columns, np.where(own, 1.0, -1.0), costs)
+        signs = np.where(own, np.float32(1), np.float32(-1))
+        path = solve_path(table, columns, rough_columns, signs, costs.astype(np.float32))
         top, winner = _winners(path, held_columns)
         return top, block[winner]
 
@@ -49,21 +51,29 @@ def predict_along_path(fit: np.ndarray, labels: np.ndarray, held_out: np.ndarray
 
 
 def _with_intercept(table: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.column_stack([np.ones(len(table)), table]))
+    return np.ascontiguousarray(np.pad(table, ((0, 0), (1, 0)), constant_values=1))
 
 
 @kernel
 def solve_path(
-    table: np.ndarray, columns: np.ndarray, signs: np.ndarray, costs: np.ndarray
+    table: np.ndarray,
+    columns: np.ndarray,
+    rough_columns: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
 ) -> np.ndarray:
     """Weights (width, problems, width), where entry d is fitted on the first d + 1 columns.
 
     `table` is (n, width) and `columns` its transpose; `signs` and `costs` are (problems, n).
+    Those two and `rough_columns` are single precision, which serves to choose the step length
+    and the rows inside the margin. The weights for those rows are solved in double.
     """
     (problems, n), width = signs.shape, table.shape[1]
     path, weights = np.zeros((width, problems, width)), np.zeros((problems, width))
-    slack, inside = np.ones((problems, n)), costs.copy()  # a row's cost inside the margin, else 0
-    gram, factor = np.zeros((problems, width, width)), np.zeros((problems, width, width))
+    slack, changes = np.ones((problems, n), np.float32), np.empty((problems, n), np.float32)
+    inside = costs.copy()  # a row's cost while it is inside the margin, else 0
+    gram = np.zeros((problems, width + 3, width))
+    factor = np.zeros((problems, width + 3, width))
     factored = np.zeros(problems, np.int64)  # rows of `factor` that are still valid
     targets, scratch = np.zeros((problems, width)), np.empty((problems, n))
     pending = np.empty(problems, np.int64)
@@ -88,12 +98,12 @@ def solve_path(
                 p = pending[slot]
                 _newton_step(gram[p], factor[p], factored[p], targets[p], weights[p], steps[slot])
                 factored[p] = size
-            np.dot(steps, used, scratch[:left])
+            np.dot(steps.astype(np.float32), rough_columns[:size], changes[:left])
             unfinished = 0
             for slot in range(left):
                 p = pending[slot]
                 settled = _move(
-                    weights[p], steps[slot], slack[p], scratch[slot], signs[p], costs[p]
+                    weights[p], steps[slot], slack[p], changes[slot], signs[p], costs[p]
                 )
                 if _cross(
                     table, size, slack[p], inside[p], signs[p], costs[p], gram[p], targets[p]
@@ -130,11 +140,25 @@ def _newton_step(
 ) -> None:
     """Solve (gram + I / 2)(weights + step) = target, completing the Cholesky `factor` in place."""
     size = len(step)
-    for i in range(valid_rows, size):
-        for j in range(i):
-            factor[i, j] = (gram[i, j] - _dot(factor[i], factor[j], j)) * factor[j, j]
-        # The diagonal is stored inverted, to save the divisions.
-        factor[i, i] = 1 / np.sqrt(gram[i, i] + 0.5 - _dot(factor[i], factor[i], i))
+    for first in range(valid_rows, size, 4):
+        # Four rows at a time share each earlier row's loads. `factor` has three rows to spare.
+        a, b, c, d = factor[first], factor[first + 1], factor[first + 2], factor[first + 3]
+        for j in range(first):
+            earlier, in_a, in_b, in_c, in_d = factor[j], 0.0, 0.0, 0.0, 0.0
+            for t in range(j):
+                in_a += a[t] * earlier[t]
+                in_b += b[t] * earlier[t]
+                in_c += c[t] * earlier[t]
+                in_d += d[t] * earlier[t]
+            a[j] = (gram[first, j] - in_a) * earlier[j]
+            b[j] = (gram[first + 1, j] - in_b) * earlier[j]
+            c[j] = (gram[first + 2, j] - in_c) * earlier[j]
+            d[j] = (gram[first + 3, j] - in_d) * earlier[j]
+        for i in range(first, min(first + 4, size)):
+            for j in range(first, i):
+                factor[i, j] = (gram[i, j] - _dot(factor[i], factor[j], j)) * factor[j, j]
+            # The diagonal is stored inverted, to save the divisions.
+            factor[i, i] = 1 / np.sqrt(gram[i, i] + 0.5 - _dot(factor[i], factor[i], i))
     for i in range(size):
         step[i] = (target[i] - _dot(factor[i], step, i)) * factor[i, i]
     for i in range(size - 1, -1, -1):
@@ -155,22 +179,25 @@ def _move(
 ) -> bool:
     """Go to the objective's minimum along `step`, in place. True if that was no distance."""
     along, squared = _dot(weights, step, len(step)), _dot(step, step, len(step))
-    first_slope, objective = along, 1.0
+    zero = np.float32(0)
+    pulled, loss = zero, zero
     for row in range(len(slack)):
         change[row] *= signs[row]
-        pull = costs[row] * max(slack[row], 0.0)
-        first_slope -= 2 * pull * change[row]
-        objective += pull * slack[row]
-    settled = -first_slope <= _SETTLED * objective
+        pull = costs[row] * slack[row] * np.float32(slack[row] > 0)
+        pulled += pull * change[row]
+        loss += pull * slack[row]
+    first_slope = along - 2 * pulled
+    settled = -first_slope <= _SETTLED * (1 + loss)
 
     length, low, high = 1.0, 0.0, np.inf
     for _ in range(0 if settled else 30):
-        slope, curvature = along + length * squared, squared
+        pulled, stiffness, rough_length = zero, zero, np.float32(length)
         for row in range(len(slack)):
-            remaining = slack[row] - length * change[row]
-            pull = 2 * costs[row] * change[row] * (remaining > 0)
-            slope -= pull * remaining
-            curvature += pull * change[row]
+            remaining = slack[row] - rough_length * change[row]
+            pull = costs[row] * change[row] * np.float32(remaining > 0)
+            pulled += pull * remaining
+            stiffness += pull * change[row]
+        slope, curvature = along + length * squared - 2 * pulled, squared + 2 * stiffness
         if abs(slope) <= -0.01 * first_slope:
             break
         low, high = (length, high) if slope < 0 else (low, length)
@@ -180,7 +207,7 @@ def _move(
     for column in range(len(step)):
         weights[column] += length * step[column]
     for row in range(len(slack)):
-        slack[row] -= length * change[row]
+        slack[row] -= np.float32(length) * change[row]
     return settled
 
 
@@ -196,19 +223,30 @@ def _cross(
     target: np.ndarray,
 ) -> bool:
     """Update the lower Gram triangle for rows that crossed the margin. True if any did."""
-    crossed = False
-    for row in range(len(slack)):
-        if (slack[row] > 0) != (inside[row] > 0):
-            crossed = True
-            change = costs[row] if slack[row] > 0 else -costs[row]
-            inside[row] += change
-            values = table[row]
-            for i in range(size):
-                scaled, line = change * values[i], gram[i]
-                target[i] += scaled * signs[row]
-                for j in range(i + 1):
-                    line[j] += scaled * values[j]
-    return crossed
+    crossed, count = np.empty(len(slack), np.uint32), 0
+    for start in range(0, len(slack), 64):  # few rows cross: a vectorised look skips the rest
+        near, held, differing = slack[start : start + 64], inside[start : start + 64], 0
+        for index in range(len(near)):
+            differing += (near[index] > 0) != (held[index] > 0)
+        for index in range(len(near) if differing else 0):
+            crossed[count] = start + index
+            count += (near[index] > 0) != (held[index] > 0)
+    if not count:
+        return False
+    rows, scaled = np.empty((count, size)), np.empty((count, size))
+    for slot in range(count):
+        row = crossed[slot]
+        change = costs[row] if slack[row] > 0 else -costs[row]
+        inside[row] += change
+        for column in range(size):
+            rows[slot, column] = table[row, column]
+            scaled[slot, column] = change * table[row, column]
+            target[column] += scaled[slot, column] * signs[row]
+    update = np.dot(scaled.T, rows)
+    for i in range(size):
+        for j in range(i + 1):
+            gram[i, j] += update[i, j]
+    return True
 
 
 @kernel

@@ -9,11 +9,11 @@ from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
 
 
 class CbmOptions(SparseHeadOptions):
-    hidden: int = Field(1000, ge=0)
+    hidden: int = Field(0, ge=0)
     balanced: bool = True
     lr: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.01, ge=0)
-    batch_size: int = Field(512, ge=1)
+    batch_size: int = Field(64, ge=1)
     epochs: int = Field(300, ge=1)
     patience: int = Field(16, ge=1)
 

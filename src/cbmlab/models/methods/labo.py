@@ -12,7 +12,7 @@ from cbmlab.options import Options
 
 
 class LaboOptions(Options):
-    temperature: float = Field(100, gt=0)
+    temperature: float = Field(10_000, gt=0)  # the original's 100, times its embeddings' lengths
     lr: float = Field(0.01, gt=0)
     batch_size: int = Field(256, ge=1)
     epochs: int = Field(2000, ge=1)

@@ -39,7 +39,8 @@ def _passing(merit: np.ndarray, cutoff: float, option: str) -> np.ndarray:
     if (merit > cutoff).any():
         return np.flatnonzero(merit > cutoff)
     warn(
-        f"lf-cbm: no concept passes {option}={cutoff:g} (the best has {merit.max():.3g}), so the best few stay."
+        f"lf-cbm: no concept passes {option}={cutoff:g} "
+        f"(the best has {merit.max():.3g}), so the best few stay."
     )
     return np.sort(np.argsort(-merit)[:_BEST_FEW])
 

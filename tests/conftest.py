@@ -1,0 +1,84 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from cbmlab.cli.app import main
+from tests import pictures, tiny_models
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("CBMLAB_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("CBMLAB_TEST_DATA"):
+        pytest.skip("CBMLAB_TEST_DATA is not set")
+    return Path(os.environ["CBMLAB_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    return str(tiny_models.save_clip(tmp_path_factory.mktemp("clip")))
+
+
+@pytest.fixture
+def squares(tmp_path):
+    """A DATA table of coloured squares, with true concepts."""
+    return pictures.write_squares(tmp_path / "squares")
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `cbmlab ...` in this process; gives the exit status, stdout and stderr."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    if executable is None:
+        pytest.skip("chromium is not on PATH")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=executable, args=[*quiet, "--disable-quic"]
+        )
+
+
+@pytest.fixture
+def open_page(browser):
+    """Open a file offline; the test fails if the page errs or asks for anything else."""
+    context = browser.new_context(offline=True, viewport={"width": 1200, "height": 900})
+    page, faults = context.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+
+    def go(path):
+        page.on(
+            "request", lambda r: r.url.startswith((path.as_uri(), "data:")) or faults.append(r.url)
+        )
+        page.goto(path.as_uri())
+        return page
+
+    yield go
+    context.close()
+    assert not faults
