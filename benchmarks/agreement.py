@@ -2,7 +2,9 @@
 
     python -m benchmarks.agreement [--tables RUN/cbm/scores.csv ...]
 
-The OIS network needs 2 k^2 fits, so that comparison uses a sample of 16 concepts.
+The OIS network needs 2 k^2 fits, so that comparison uses a sample of 16 concepts. At 3,000
+rows its 25 epochs are only 125 steps, too few for some cells to be learned; OIS* repeats it with
+twenty times the learning rate.
 """
 
 import argparse
@@ -36,7 +38,9 @@ def compare(case: Case) -> str:
             probes = None, GradientBoostingClassifier()
             ours, theirs = (dci(p.scores, p.truth, p.train, probe=x) for x in probes)
         else:
-            probes = None, MLPClassifier((32,), max_iter=25, batch_size=512, n_iter_no_change=25)
+            rate = 0.001 if metric == "OIS" else 0.02
+            network = MLPClassifier((32,), batch_size=512, learning_rate_init=rate)
+            probes = None, network.set_params(max_iter=25, n_iter_no_change=25)
             ours, theirs = (ois(p.scores, p.truth, p.train, probe=x) for x in probes)
     gap = abs(ours.value - theirs.value)
     return f"{title:44} {metric:5} {ours.value:.4f}  reference {theirs.value:.4f}  gap {gap:.4f}"
@@ -64,6 +68,8 @@ def cases(tables: list[Path]) -> Iterator[Case]:
             ("LEAK", 3000, 40 if name == "cub" else None),
             ("DIS", 3000, 40 if name == "cub" else None),
             ("OIS", 3000, 16),
+            ("OIS*", 3000, 16),
+            ("OIS", 6000, 16),
             ("LEAK", 12_000, 16),
             ("DIS", 12_000, 16),
             ("OIS", 12_000, 16),
@@ -75,8 +81,11 @@ def cases(tables: list[Path]) -> Iterator[Case]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="*", type=Path, default=[], help="real audit tables")
+    parser.add_argument("--only", help="LEAK, DIS or OIS", default="")
+    arguments = parser.parse_args()
+    chosen = [case for case in cases(arguments.tables) if case[1].startswith(arguments.only)]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for line in pool.map(compare, cases(parser.parse_args().tables)):
+        for line in pool.map(compare, chosen):
             print(line, flush=True)
 
 

@@ -110,18 +110,24 @@ def test_truth_on_test_rows_only(data):
     )
 
 
-def test_hiding_most_truth_is_like_having_fewer_rows():
-    data = simulate(n=15_000, leak=0.3)
-    shown = np.arange(15_000) % 5 == 0
-    options = {"references": False}
-    whole = cbmlab.audit(*data.arrays, split=data.split, **options).summary
-    truth = np.where(shown[:, None], data.truth, np.nan)
-    hidden = cbmlab.audit(data.scores, truth, data.labels, split=data.split, **options).summary
-    fewer = cbmlab.audit(
-        *(a[shown] for a in data.arrays), split=data.split[shown], **options
-    ).summary
-    pd.testing.assert_frame_equal(hidden, fewer)
-    pd.testing.assert_frame_equal(hidden.drop(columns="dis"), whole.drop(columns="dis"), atol=0.03)
+def test_hiding_most_truth_moves_nothing_beyond_sampling_error():
+    data, hidden = simulate(n=15_000, leak=0.3), []
+
+    def summary(scores, truth, labels, split):
+        found = cbmlab.audit(scores, truth, labels, split=split, references=False).summary
+        return found.loc["model"].drop("f1_y")
+
+    for fifth in range(5):
+        shown = np.arange(15_000) % 5 == fifth
+        truth = np.where(shown[:, None], data.truth, np.nan)
+        hidden.append(summary(data.scores, truth, data.labels, data.split))
+    assert hidden[-1].equals(summary(*(array[shown] for array in (*data.arrays, data.split))))
+    shift, error = (
+        pd.DataFrame(hidden).mean() - summary(*data.arrays, data.split),
+        pd.DataFrame(hidden).std(),
+    )
+    # DIS and OIS depend on the number of rows itself, as they do with scikit-learn's probes.
+    assert (shift.abs() < error).drop(["dis", "ois"]).all()
 
 
 def test_units_class_names_and_column_order_change_nothing(data, result):

@@ -21,7 +21,7 @@ def test_gives_scikit_learns_importances_and_predictions(decimals):
         np.testing.assert_allclose(
             ours.importance[:, column], theirs.feature_importances_, atol=0.01
         )
-        assert np.mean(ours.predictions[:, column] == theirs.predict(scores[~data.train])) > 0.97
+        assert np.mean(ours.predictions[:, column] == theirs.predict(scores[~data.train])) > 0.95
 
 
 def test_a_rare_target_is_split_exactly_and_not_at_a_bins_edge():

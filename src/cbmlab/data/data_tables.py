@@ -58,10 +58,10 @@ def read_data_table(
 
 def column_roles(table: Table) -> dict[str, str]:
     """What the optional columns that aren't concepts are for."""
-    roles = {
+    roles: dict[str | None, str] = {
         table.find("split"): "the split",
         table.find("subject"): "rows that stay together",
-        **dict.fromkeys(table.prefixed("meta").values(), "carried along, never trained on"),
+        **{header: "carried along, never trained on" for header in table.prefixed("meta").values()},
     }
     return {header: role for header, role in roles.items() if header is not None}
 

@@ -46,7 +46,9 @@ def cas(scores: np.ndarray, truth: np.ndarray, labels: np.ndarray, seed: int = 0
         return base.undefined(
             f"needs a concept with both values on {base.LEAST_FIT_ROWS} test rows"
         )
-    of_concepts, of_labels = np.mean(list(in_threads(areas, np.flatnonzero(usable))), axis=0)
+    of_concepts, of_labels = np.mean(
+        list(in_threads(areas, np.flatnonzero(usable).tolist())), axis=0
+    )
     return Result(float(of_concepts), len(sample), details={"cas_task": float(of_labels)})
 
 

@@ -56,12 +56,15 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     importance[:, usable] = probes.importance
     held_out = targets[~train]
     accuracy = base.share((probes.predictions == held_out).sum(0), (~np.isnan(held_out)).sum(0))
-    details = {
-        "completeness": _concentration(probes.importance.T),
-        "informativeness": base.mean_of_defined(accuracy),
-    }
-    value = _concentration(probes.importance)
-    return DCI(value, len(truth), importance=importance, details=details, **details)
+    complete, informative = _concentration(probes.importance.T), base.mean_of_defined(accuracy)
+    return DCI(
+        _concentration(probes.importance),
+        len(truth),
+        importance=importance,
+        completeness=complete,
+        informativeness=informative,
+        details={"completeness": complete, "informativeness": informative},
+    )
 
 
 def _concentration(importance: np.ndarray) -> float:

@@ -116,7 +116,7 @@ def _probed_aucs(
             guesses = _random_feature_ridge(inputs[fit], truth[fit], inputs[scored])
         else:
             guesses = np.zeros(truth[scored].shape)
-            for concept in np.flatnonzero(base.varies(truth[fit])):
+            for concept in np.flatnonzero(base.varies(truth[fit])).tolist():
                 rows = fit & ~np.isnan(truth[:, concept])
                 model = fitted(probe, inputs[rows], truth[rows, concept].astype(int))
                 guesses[:, concept] = confidence(model, inputs[scored])

@@ -56,7 +56,7 @@ def draw_gaps(curves: Sequence[GapCurve]) -> Drawing:
     below = 0.55 + (0.72 * _room_for(names) if named else 0)
     beside = 0.8 + 1.15 * _room_for(["its leak-free row", *(curve.model for curve in curves)])
     with _style():
-        axes = _axes(7.2, 2.8, left=max(0.8, below - 0.45), bottom=below, right=beside)
+        figure, axes = _figure(7.2, 2.8, left=max(0.8, below - 0.45), bottom=below, right=beside)
         axes.axhline(0, color="0.3", linewidth=0.8)
         lines = []
         for curve, colour, marker in zip(curves, cycle(_COLOURS), cycle(_MARKERS)):
@@ -86,7 +86,7 @@ def draw_gaps(curves: Sequence[GapCurve]) -> Drawing:
             "Concepts so far, from least to most related to the label", labelpad=72 * (below - 0.5)
         )
         axes.set_ylabel("F1 from scores, less F1 from truth")
-        return Drawing("leakage-gaps", axes.get_figure(root=True))
+        return Drawing("leakage-gaps", figure)
 
 
 def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
@@ -97,7 +97,7 @@ def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
         0.5 + (_room_for(names) if named else 0.3) for names in (table.index, table.columns)
     )
     with _style():
-        axes = _axes(side, side, left=left, bottom=below, right=0.9, top=0.35)
+        figure, axes = _figure(side, side, left=left, bottom=below, right=0.9, top=0.35)
         colours = mpl.colormaps["Blues"].with_extremes(bad="0.8")
         image = axes.imshow(
             table, cmap=colours, norm=PowerNorm(0.5, 0, 1), interpolation="none", aspect="auto"
@@ -111,7 +111,6 @@ def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
         axes.set_title(_short(heat_map.model), y=1)
         axes.set_xlabel(f"True concept{numbered}", labelpad=72 * (below - 0.4) if named else 4)
         axes.set_ylabel("Score", labelpad=72 * (left - 0.4) if named else 4)
-        figure = axes.get_figure(root=True)
         scale = axes.inset_axes((1 + 0.15 / side, 0.25, 0.12 / side, 0.5))
         figure.colorbar(image, cax=scale, ticks=[0, 0.1, 0.3, 0.6, 1], label="Importance")
     slug = re.sub(r"[^a-z0-9]+", "-", heat_map.model.lower()).strip("-")[:40]
@@ -125,12 +124,13 @@ def _style() -> Iterator[None]:
         yield
 
 
-def _axes(
+def _figure(
     width: float, height: float, *, left: float, bottom: float, right: float, top: float = 0.15
-) -> Axes:
+) -> tuple[Figure, Axes]:
     """Axes with margins in inches. Automatic layout would draw everything twice."""
     across, up = left + width + right, bottom + height + top
-    return Figure((across, up)).add_axes((left / across, bottom / up, width / across, height / up))
+    figure = Figure((across, up))
+    return figure, figure.add_axes((left / across, bottom / up, width / across, height / up))
 
 
 def _name_columns(axes: Axes, names: Sequence[str], first: int, rotation: float) -> None:

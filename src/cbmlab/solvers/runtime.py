@@ -24,7 +24,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     numba's cache watches one file, so a kernel calls only kernels of its own module.
     """
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+    options["fastmath"] = {"reassoc", "contract", "nsz"}  # lets sums vectorise; NaN still works
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # a read-only install and no writable home
