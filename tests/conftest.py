@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from cbmlab.cli.app import main
 from tests import pictures, tiny_models
+from tests.scripted_server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -82,3 +83,12 @@ def open_page(browser):
     yield go
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for variable in ("CBMLAB_API_KEY", "OPENAI_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
+    scripted = ScriptedServer()
+    yield scripted
+    scripted.stop()

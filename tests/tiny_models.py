@@ -60,3 +60,65 @@ def _saved(folder, *parts):
     for part in parts:
         part.save_pretrained(folder)
     return folder
+
+
+def save_owl(folder, version):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    name = {1: "OwlViT", 2: "Owlv2"}[version]
+    tokenizer, text = letter_tokenizer(16)
+    vision = {**_LAYERS, "image_size": 64, "patch_size": 16}
+    config = getattr(transformers, f"{name}Config")(
+        text_config=text, vision_config=vision, projection_dim=32
+    )
+    model = getattr(transformers, f"{name}ForObjectDetection")(config)
+    for head in (model.class_head, model.box_head):  # as built, their outputs saturate
+        for parameter in head.parameters():
+            torch.nn.init.normal_(parameter, std=0.1)
+    processor = getattr(transformers, f"{name}ImageProcessorPil")(size={"height": 64, "width": 64})
+    return _saved(folder, model, tokenizer, processor)
+
+
+def save_grounding_dino(folder):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    # The model looks for its special tokens, the full stop and the question mark by BERT's ids.
+    tokens = [f"[unused{index}]" for index in range(1030)]
+    for index, token in {
+        0: "[PAD]",
+        100: "[UNK]",
+        101: "[CLS]",
+        102: "[SEP]",
+        103: "[MASK]",
+    }.items():
+        tokens[index] = token
+    tokens[1012], tokens[1029] = ".", "?"
+    tokens += ["red", "wing", "tail", "long", "beak", "warm", "cool", *string.digits]
+    tokens += [f"##{digit}" for digit in string.digits]
+    backbone = transformers.SwinConfig(
+        embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, window_size=2, out_indices=[2, 3, 4]
+    )
+    sizes = {
+        f"{part}_{what}": size
+        for part in ("encoder", "decoder")
+        for what, size in (("layers", 2), ("ffn_dim", 32), ("attention_heads", 2))
+    }
+    config = transformers.GroundingDinoConfig(
+        backbone_config=backbone,
+        text_config={"model_type": "bert", "vocab_size": len(tokens), **_LAYERS},
+        d_model=32,
+        num_queries=10,
+        **sizes,
+    )
+    return _saved(
+        folder,
+        transformers.GroundingDinoForObjectDetection(config),
+        transformers.BertTokenizer(vocab={token: index for index, token in enumerate(tokens)}),
+        transformers.GroundingDinoImageProcessorPil(
+            size={"shortest_edge": 96, "longest_edge": 192}
+        ),
+    )

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +57,24 @@ def check_output_folder(folder: PathLike) -> Path:
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write into {path}: {existing} is read-only.")
     return path
+
+
+def check_output_file(file: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path:
+    """Refuse, before any work, a file that could not be written or that is one of the inputs."""
+    path = Path(file)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'table.csv'}.")
+    if any(source and Path(source).resolve() == path.resolve() for source in inputs):
+        raise InputError(
+            f"{path} is one of the inputs, and would be overwritten. Name another file."
+        )
+    check_output_folder(path.parent)
+    return path
+
+
+def beside(path: Path, ending: str) -> Path:
+    """`birds.boxes.csv` for `birds.csv`."""
+    return path.with_name(f"{path.stem}.{ending}")
 
 
 def _plain(value: Any) -> Any:

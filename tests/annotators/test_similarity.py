@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import normalize
 from transformers import AutoModel, AutoProcessor
 
 import cbmlab
@@ -49,3 +50,34 @@ def test_a_long_prompt_is_refused_before_any_image(squares, tiny_clip, capsys):
     with pytest.raises(cbmlab.InputError, match="'very very.*reads at most 77"):
         cbmlab.annotate(data, model=tiny_clip)
     assert "Encoding images" not in capsys.readouterr().err
+
+
+def test_templates_phrasings_and_contrasts(squares, tiny_clip):
+    (squares.parent / "list.csv").write_text(
+        "name,prompt,contrast\nbright,lit|sunny,\ncolour: red,red,grey\n"
+    )
+    data = cbmlab.load_dataset(squares, concepts=squares.parent / "list.csv", limit=30)
+    found = cbmlab.annotate(
+        data, model=tiny_clip, templates=["a {}", "the {concept}"], contrast="no {concept}"
+    )
+    encoder = open_encoder(tiny_clip, None)
+
+    def cosines(*texts):
+        return (
+            normalize(encoder.embed_images(data.images))
+            @ normalize(normalize(encoder.embed_texts(texts)).mean(axis=0, keepdims=True))[0]
+        )
+
+    bright = cosines("a lit", "a sunny", "the lit", "the sunny") - cosines("no lit", "no sunny")
+    np.testing.assert_allclose(
+        found.scores.T, [bright, cosines("a red", "the red") - cosines("grey")], atol=1e-5
+    )
+    found.save(squares.parent / "a.csv")
+    labo = cbmlab.train(data, "labo", annotations=squares.parent / "a.csv", epochs=1)
+    np.testing.assert_allclose(labo.concepts(data), found.scores, atol=1e-6)
+
+
+def test_a_template_needs_a_place_for_the_concept(squares, tiny_clip):
+    for template, cause in (("a photo", "has no {concept}"), ("{concept} {size}", "has {size}")):
+        with pytest.raises(cbmlab.InputError, match=cause):
+            cbmlab.annotate(cbmlab.load_dataset(squares), model=tiny_clip, templates=template)

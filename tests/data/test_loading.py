@@ -177,7 +177,7 @@ def test_class_folders(squares, tmp_path, sides):
 def test_shapes_has_the_papers_concepts_and_draws_them():
     data = load_dataset("shapes")
     assert (len(data), [len(g) for g in data.vocabulary.groups.values()]) == (
-        600,
+        450,
         [10, 10, 10, 8, 4],
     )
     is_red_pill = truth_of(data, "red object") * truth_of(data, "pill shaped object") == 1

@@ -20,7 +20,7 @@ def test_matches_the_definition_with_more_scores_than_concepts():
     accuracy = np.mean(
         [m.score(scores[~train], t[~train]) for m, t in zip(models, truth.T, strict=True)]
     )
-    for probe, tolerance in ((None, 0.02), (GradientBoostingClassifier(), 1e-6)):
+    for probe, tolerance in ((None, 0.02), (GradientBoostingClassifier(random_state=0), 1e-6)):
         found = dci(scores, truth, train, probe=probe)
         assert found.importance.shape == (5, 3)
         assert found.value == pytest.approx(value, abs=tolerance)

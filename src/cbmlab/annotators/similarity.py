@@ -1,43 +1,67 @@
 """The `similarity` annotator: CLIP's or SigLIP's cosine between an image and a concept's text."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from cbmlab.annotators.briefs import Brief, PromptOptions, Scored
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
-from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, unit_rows
-from cbmlab.options import Options
+from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder, unit_rows
 
 _PRECISION_GAP = 0.02  # between cosines computed in bfloat16 and in float32
 
 
-class SimilarityOptions(Options):
+class SimilarityOptions(PromptOptions):
     model: str = DEFAULT_MODEL
+    contrast: str | None = None  # its cosine is subtracted; a concept's own contrast wins
 
 
 class Similarity:
-    scale = "cosines"
-
     def __init__(self, options: SimilarityOptions, encoder: Encoder) -> None:
         self.options, self.encoder = options, encoder
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return {"annotator": "similarity", **self.options.model_dump(), **self.encoder.provenance}
+    def score(self, images: Sequence[ImageRef], briefs: Sequence[Brief]) -> Scored:
+        # The texts come first, so that a bad prompt stops no long work.
+        directions = {brief: self.directions(brief) for brief in dict.fromkeys(briefs)}
+        scores = np.full((len(images), len(briefs[0].asked)), -1.0)
+        for row, embedding in self.encoder.stream_images(images):
+            if (brief := briefs[row]).asked.any():
+                scores[row, brief.asked] = directions[brief] @ unit_rows(embedding.astype(float))
+        used = {**self.options.model_dump(), "templates": self._templates(briefs[0])}
+        return Scored(scores, "cosines", used | self.encoder.provenance)
 
-    def directions(self, vocabulary: Vocabulary) -> np.ndarray:
-        """(k, width). A score is the product of one of these with the image's unit embedding."""
-        texts = [text for concept in vocabulary for text in concept.phrasings]
-        vectors = unit_rows(self.encoder.embed_texts(texts).astype(np.float64))
-        ends = np.cumsum([len(concept.phrasings) for concept in vocabulary])
-        return unit_rows(np.array([part.mean(axis=0) for part in np.split(vectors, ends[:-1])]))
+    def directions(self, brief: Brief) -> np.ndarray:
+        """A row for each asked concept. Its product with an image's unit embedding is the score."""
+        wordings, contrasts = [], []
+        for concept, prompts in zip(
+            brief.vocabulary, brief.prompts(self._templates(brief)), strict=True
+        ):
+            if prompts:
+                contrast = concept.contrast or self.options.contrast
+                wordings.append(prompts)
+                contrasts.append(
+                    [brief.fill(contrast, p) for p in concept.phrasings] if contrast else []
+                )
+        texts = list(dict.fromkeys(text for group in wordings + contrasts for text in group))
+        if not texts:
+            return np.empty(0)
+        vectors = dict(
+            zip(texts, unit_rows(self.encoder.embed_texts(texts).astype(float)), strict=True)
+        )
 
-    def score(self, images: Sequence[ImageRef], vocabulary: Vocabulary) -> np.ndarray:
-        directions = self.directions(vocabulary)  # first, so that a bad prompt stops no long work
-        return unit_rows(self.encoder.embed_images(images).astype(np.float64)) @ directions.T
+        def centre(group: list[str]) -> np.ndarray | int:
+            return unit_rows(np.mean([vectors[text] for text in group], axis=0)) if group else 0
+
+        return np.array([centre(a) - centre(b) for a, b in zip(wordings, contrasts, strict=True)])
+
+    def _templates(self, brief: Brief) -> tuple[str, ...]:
+        usual = "{concept}" if brief.label is None else "{label} with {concept}"
+        return self.options.templates or (usual,)
+
+
+def make_similarity(options: SimilarityOptions, device: str | None) -> Similarity:
+    return Similarity(options, open_encoder(options.model, device))
 
 
 def similarity_model_of(annotations: Annotations) -> str | None:
@@ -50,13 +74,17 @@ def directions_behind(
 ) -> np.ndarray | None:
     """The directions that give these annotations from the encoder's `features`, if there are any.
 
-    There are none for another annotator or model, or for scores that were edited afterwards.
+    There are none for another annotator or model, for prompts that held the class, or for scores
+    that were edited afterwards.
     """
-    made = annotations.provenance
-    if not similarity_model_of(annotations) or made.get("revision") != encoder.checkpoint.revision:
+    made, vocabulary = annotations.provenance, annotations.vocabulary
+    same_model = (
+        similarity_model_of(annotations) and made.get("revision") == encoder.checkpoint.revision
+    )
+    if not same_model or annotations.label_aware:
         return None
     given = {key: made[key] for key in SimilarityOptions.model_fields if key in made}
-    options = SimilarityOptions.parse(given, "similarity")
-    directions = Similarity(options, encoder).directions(annotations.vocabulary)
+    annotator = Similarity(SimilarityOptions.parse(given, "similarity"), encoder)
+    directions = annotator.directions(Brief(vocabulary, np.ones(len(vocabulary), dtype=bool)))
     same = np.allclose(unit_rows(features) @ directions.T, annotations.scores, atol=_PRECISION_GAP)
     return directions if same else None

@@ -1,11 +1,14 @@
 """The flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from cbmlab.errors import InputError
+
+if TYPE_CHECKING:
+    from cbmlab.data.dataset import Dataset
 
 _DATA = "Reading DATA"
 
@@ -42,6 +45,12 @@ ImageRoot = Annotated[
         metavar="DIR", help="Where image paths start, if not at the table.", rich_help_panel=_DATA
     ),
 ]
+SkipUnreadable = Annotated[
+    bool,
+    Option(
+        "--skip-unreadable", help="Go on without missing or damaged images.", rich_help_panel=_DATA
+    ),
+]
 Seed = Annotated[int, Option(help="Changes training alone.")]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:N or mps; by default the best present.")
@@ -64,6 +73,34 @@ Settings = Annotated[
         help="Repeatable: a setting such as lam=0.001 or cbm.lam=0.001.",
     ),
 ]
+
+
+def load(
+    data: str,
+    concepts: Path | None,
+    limit: int | None,
+    split_seed: int,
+    image_column: str | None,
+    label_column: str | None,
+    image_root: Path | None,
+    skip_unreadable: bool,
+) -> "Dataset":
+    """Read DATA, and say how each column was read."""
+    from cbmlab.console import say
+    from cbmlab.data.loading import load_dataset
+
+    dataset = load_dataset(
+        data,
+        concepts=concepts,
+        limit=limit,
+        split_seed=split_seed,
+        image_column=image_column,
+        label_column=label_column,
+        image_root=image_root,
+        skip_unreadable=skip_unreadable,
+    )
+    say(dataset.describe())
+    return dataset
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """A vision-language model's scores for each image and concept, and their files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,16 @@ import pandas as pd
 from cbmlab.data.cells import read_numbers
 from cbmlab.data.data_tables import IMAGE_COLUMNS, read_ids
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.names import absent, path_key, positions
-from cbmlab.data.score_tables import scale_of
+from cbmlab.data.names import absent, name_key, path_key, positions
+from cbmlab.data.score_tables import LABEL_AWARE, scale_of
 from cbmlab.data.tables import read_table, write_table
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing
-from cbmlab.storage import PathLike, read_versioned_json, write_json
+from cbmlab.storage import PathLike, beside, check_output_file, read_versioned_json, write_json
 
 FORMAT = 1
+BOX_THRESHOLD = 0.15  # above which VLG-CBM counts a box as found
+_BOX_COLUMNS = ["score", "x0", "y0", "x1", "y1"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,10 +32,26 @@ class Annotations:
     scores: np.ndarray  # (n, k), NaN for unknown
     scale: str
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    # (n, k, boxes, 5), best first: score, x0, y0, x1, y1 in the upright image's pixels; NaN pads.
+    boxes: np.ndarray | None = None
+
+    @property
+    def label_aware(self) -> bool:
+        """Whether the annotator was told each image's class."""
+        return bool(self.provenance.get("label_aware"))
+
+    @property
+    def nearly_always_on(self) -> list[str]:
+        """The concepts found in 95% of the images. Only scores with a natural threshold can say."""
+        if self.scale not in ("probabilities", "hard") or len(self.ids) < 20:
+            return []
+        found = (self.scores > (0.5 if self.boxes is None else BOX_THRESHOLD)).sum(axis=0)
+        everywhere = found >= 0.95 * (~np.isnan(self.scores)).sum(axis=0).clip(min=1)
+        return list(self.vocabulary.take(np.flatnonzero(everywhere)).names)
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.ids), 'image')}, {counted(len(self.vocabulary), 'concept')}"
-        return f"Annotations({sizes}, as {self.scale})"
+        return f"Annotations({sizes}, as {self.scale}{', label-aware' * self.label_aware})"
 
     def for_dataset(self, data: Dataset) -> "Annotations":
         """The rows of `data`, and its concepts if it names any, matched by name."""
@@ -54,46 +72,76 @@ class Annotations:
         own = self.vocabulary.take(columns)
         # The prompts stay those that the scores were made with.
         concepts = [
-            replace(
-                wanted, prompts=made.prompts or wanted.prompts, group=wanted.group or made.group
-            )
+            replace(made, name=wanted.name, group=wanted.group or made.group)
             for made, wanted in zip(own, data.vocabulary or own, strict=True)
         ]
-        scores = self.scores[np.ix_(rows, columns)]
-        return replace(self, ids=data.ids, vocabulary=Vocabulary(tuple(concepts)), scores=scores)
+        cells = np.ix_(rows, columns)
+        return replace(
+            self,
+            ids=data.ids,
+            vocabulary=Vocabulary(tuple(concepts)),
+            scores=self.scores[cells],
+            boxes=None if self.boxes is None else self.boxes[cells],
+        )
 
     def save(self, path: PathLike) -> None:
-        """Write a CSV table, and beside it a JSON file that says how it was made."""
-        path = Path(path)
-        described = {"format": FORMAT, "scale": self.scale, "concepts": self.vocabulary.as_json()}
-        write_json(_companion(path), described | {"provenance": self.provenance})
+        """Write the table and, beside it, `.provenance.json` and any `.boxes.csv`."""
+        path = check_output_file(path)
+        mark = {f"meta:{LABEL_AWARE}": "yes"} if self.label_aware else {}
+        if self.boxes is not None:
+            rows, columns, ranks = np.nonzero(~np.isnan(self.boxes[..., 0]))
+            found = {"image": np.array(self.ids, dtype=object)[rows]}
+            found["concept"] = np.array(self.vocabulary.names, dtype=object)[columns]
+            found |= dict(zip(_BOX_COLUMNS, self.boxes[rows, columns, ranks].T, strict=True))
+            write_table(beside(path, "boxes.csv"), found | mark)
+        described = {"format": FORMAT, "scale": self.scale, "has_boxes": self.boxes is not None}
+        described |= {"provenance": self.provenance, "concepts": self.vocabulary.as_json()}
+        write_json(beside(path, "provenance.json"), described)
         scores = zip(self.vocabulary.names, self.scores.T, strict=True)
-        write_table(path, {"image": self.ids} | {f"score:{name}": s for name, s in scores})
+        write_table(path, {"image": self.ids} | mark | {f"score:{name}": s for name, s in scores})
 
 
 def read_annotations(file: PathLike) -> Annotations:
-    """Any table with `image` and `score:<name>` columns will do; the JSON file is optional."""
+    """Any table with `image` and `score:<name>` columns will do; files beside it are optional."""
     table = read_table(file, (*IMAGE_COLUMNS, "id", "score:"))
     scored = table.prefixed("score")
     if not scored:
         raise InputError(f"{table.path} has no 'score:<name>' columns, so it holds no annotations.")
-    ids = read_ids(table, table.require(*IMAGE_COLUMNS, "id"))
+    ids = tuple(read_ids(table, table.require(*IMAGE_COLUMNS, "id")))
     scores = read_numbers(table, list(scored.values()))
-    companion = _companion(table.path)
+    companion, boxes = beside(table.path, "provenance.json"), beside(table.path, "boxes.csv")
     described = read_versioned_json(companion, FORMAT) if companion.exists() else {}
-    known = Vocabulary.from_json(described.get("concepts", ()))
+    try:
+        known = Vocabulary.from_json(described.get("concepts", ()))
+        provenance = dict(described.get("provenance", {}))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{companion} is damaged ({error!r}). Restore or remove it.") from error
+    if table.find(f"meta:{LABEL_AWARE}"):
+        provenance["label_aware"] = True
     concepts = [
         Concept(name) if found is None else known.concepts[found]
         for name, found in zip(scored, positions(scored, known.names), strict=True)
     ]
     return Annotations(
-        tuple(ids),
+        ids,
         Vocabulary(tuple(concepts)),
         scores,
         scale_of(scores, described.get("scale")),
-        described.get("provenance", {}),
+        provenance,
+        _read_boxes(boxes, ids, list(scored))
+        if described.get("has_boxes") and boxes.exists()
+        else None,
     )
 
 
-def _companion(path: Path) -> Path:
-    return path.with_suffix(".provenance.json")
+def _read_boxes(path: Path, ids: Sequence[str], names: Sequence[str]) -> np.ndarray:
+    table = read_table(path, ("image", "concept", *_BOX_COLUMNS))
+    values = read_numbers(table, [table.require(header) for header in _BOX_COLUMNS])
+    images, concepts = (table.cells[table.require(header)] for header in ("image", "concept"))
+    rows = pd.Index(map(path_key, ids)).get_indexer(images.map(path_key))
+    columns = pd.Index(map(name_key, names)).get_indexer(concepts.map(name_key))
+    ranks = table.cells.groupby([rows, columns]).cumcount().to_numpy()
+    boxes = np.full((len(ids), len(names), ranks.max() + 1, 5), np.nan, dtype=np.float32)
+    kept = (rows >= 0) & (columns >= 0)  # the table may have lost rows or columns since
+    boxes[rows[kept], columns[kept], ranks[kept]] = values[kept]
+    return boxes

@@ -34,14 +34,14 @@ def column_names(value: Any) -> tuple[str, ...] | None:
 
 
 def as_numbers(value: Any, what: str) -> np.ndarray:
-    """Finite floats, with NaN for unknown."""
+    """Finite floats, with NaN for unknown. It may be the caller's own array: don't write to it."""
     array = to_numpy(value, what)
     try:
         if array.dtype.kind == "O":
             array = np.where(pd.isna(array), np.nan, array)
-        numbers = array.astype(
-            np.float64, casting="same_kind" if array.dtype.kind == "c" else "unsafe"
-        )
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        numbers = np.asarray(array, dtype=np.float64)
     except (ValueError, TypeError) as error:
         raise InputError(f"{what} must hold numbers only: {error}") from error
     if np.isinf(numbers).any():
@@ -66,7 +66,7 @@ def as_truth(value: Any, n_rows: int) -> np.ndarray:
         raise InputError(f"truth must be (rows, concepts), not of shape {truth.shape}.")
     check_length(truth, n_rows, "truth")
     if not (truth == 0).any():
-        truth[truth == -1] = 0
+        truth = np.where(truth == -1, 0, truth)
     wrong = ~(np.isnan(truth) | (truth == 0) | (truth == 1))
     if wrong.any():
         raise InputError(

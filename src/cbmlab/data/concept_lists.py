@@ -15,7 +15,8 @@ from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.storage import PathLike
 
-_COLUMNS = ("name", "prompt", "group", "column", "values")
+_COLUMNS = ("name", "prompt", "group", "contrast", "column", "values")
+_NOTES = ("classes", "flags")  # as `cbmlab vocab` writes them
 
 ConceptSource = PathLike | Vocabulary | Sequence[str]
 
@@ -63,7 +64,7 @@ def _plain_names(path: Path) -> list[str] | None:
 def _from_table(table: Table) -> list[ListedConcept]:
     names = table.filled(table.require("name", advice="Head the concepts' column 'name'."))
     found = {column: table.find(column) for column in _COLUMNS}
-    used = [*found.values(), *table.prefixed("meta").values()]
+    used = [*found.values(), *map(table.find, _NOTES), *table.prefixed("meta").values()]
     if unused := [header for header in table.headers if header not in used]:
         warn(
             f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
@@ -75,15 +76,15 @@ def _from_table(table: Table) -> list[ListedConcept]:
 
     listed = []
     rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
-    for row, name, prompt, group, column, values in rows:
+    for row, name, prompt, group, contrast, column, values in rows:
         if values and not column:
             raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
-        concept = Concept(name, _split_items(prompt, r"\|"), group or None)
-        listed.append(ListedConcept(concept, column or None, _split_items(values, "[|;,]")))
+        concept = Concept(name, split_items(prompt, r"\|"), group or None, contrast or None)
+        listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
     return listed
 
 
-def _split_items(cell: str, separators: str) -> tuple[str, ...]:
+def split_items(cell: str, separators: str) -> tuple[str, ...]:
     return tuple(item.strip() for item in re.split(separators, cell) if item.strip())
 
 

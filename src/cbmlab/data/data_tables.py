@@ -26,6 +26,7 @@ def read_data_table(
     image_column: str | None,
     label_column: str | None,
     image_root: Path | None,
+    allow_missing: bool,
 ) -> Dataset:
     image_names = (image_column,) if image_column else IMAGE_COLUMNS
     label_name = label_column or "label"
@@ -45,7 +46,7 @@ def read_data_table(
     return Dataset(
         source=str(path),
         ids=tuple(ids),
-        images=_find_images(table, image, image_root or path.parent),
+        images=_find_images(table, image, image_root or path.parent, allow_missing),
         labels=labels,
         split=split,
         vocabulary=truth.vocabulary,
@@ -73,19 +74,22 @@ def read_ids(table: Table, header: str) -> np.ndarray:
     return ids
 
 
-def _find_images(table: Table, header: str, root: Path) -> tuple[ImageFile, ...]:
+def _find_images(
+    table: Table, header: str, root: Path, allow_missing: bool
+) -> tuple[ImageFile, ...]:
     images, missing, root = [], {}, root.absolute()
     for row, name in table.cells[header].items():
         # As written first: a name on disk may itself have a backslash or decomposed accents.
         spellings = (ImageFile(root / name), ImageFile(root / path_key(name)))
-        if found := next((image for image in spellings if image.exists), None):
-            images.append(found)
-        else:
+        found = next((image for image in spellings if image.exists), None)
+        images.append(found or spellings[0])
+        if not found:
             missing[row] = name
-    if missing:
+    if missing and not allow_missing:
         raise InputError(
             f"{table.path}: {counted(len(missing), 'image')} not found, from row "
             f"{next(iter(missing))}: {listing(missing.values())}. Paths are relative to "
-            f"{root}; --image-root names another folder."
+            f"{root}; --image-root names another folder, "
+            "and --skip-unreadable goes on without them."
         )
     return tuple(images)

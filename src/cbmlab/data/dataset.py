@@ -1,12 +1,13 @@
 """Labelled images, with whatever is known of their concepts."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cbmlab.data.images import ImageRef, as_image_refs
+from cbmlab.data.names import positions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted
 
@@ -36,6 +37,10 @@ class Dataset:
             f"{counted(len(self.classes), 'class')}, {counted(len(self.vocabulary), 'concept')}"
         )
 
+    def describe(self) -> str:
+        """The sizes, and how each column was read."""
+        return "\n  ".join([repr(self), *self.readings])
+
     @property
     def classes(self) -> tuple[str, ...]:
         return tuple(sorted(set(self.labels.tolist())))
@@ -53,6 +58,14 @@ class Dataset:
             subjects=None if self.subjects is None else self.subjects[rows],
             meta={name: values[rows] for name, values in self.meta.items()},
         )
+
+    def truth_for(self, names: Sequence[str]) -> np.ndarray:
+        """(n, len(names)), unknown throughout for a concept that the data doesn't have."""
+        truth = np.full((len(self), len(names)), np.nan)
+        for column, found in enumerate(positions(names, self.vocabulary.names)):
+            if self.truth is not None and found is not None:
+                truth[:, column] = self.truth[:, found]
+        return truth
 
     def digest(self) -> str:
         """A hash of the images' content, the labels and the truth."""

@@ -98,15 +98,29 @@ def as_image_refs(images: object) -> tuple[ImageRef, ...]:
 
 def check_images(images: Sequence[ImageRef]) -> None:
     """Name every unreadable file at once, so that long work does not stop at each in turn."""
-    files = [image for image in images if isinstance(image, ImageFile)]
-    with ThreadPoolExecutor() as pool:
-        faults = [fault for fault in pool.map(lambda file: file.fault, files) if fault]
-    if faults:
-        lines = faults[:_MOST_FAULTS_SHOWN]
-        if len(faults) > len(lines):
-            lines.append(f"and {len(faults) - len(lines):,} more")
-        heading = f"Cannot read {counted(len(faults), 'image')}. Replace or leave out:"
-        raise InputError("\n  ".join([heading, *lines]))
+    if faults := find_faults(images):
+        advice = "Replace them, or go on without them with --skip-unreadable"
+        raise InputError(
+            f"Cannot read {counted(len(faults), 'image')}. {advice}:{fault_lines(faults)}"
+        )
+
+
+def find_faults(images: Sequence[ImageRef]) -> dict[int, str]:
+    """Why each unreadable image cannot be read, by its position."""
+    faults: dict[int, str] = {}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for start in range(0, len(images), 256):
+            found = pool.map(
+                lambda image: getattr(image, "fault", None), images[start : start + 256]
+            )
+            faults |= {row: fault for row, fault in enumerate(found, start) if fault}
+    return faults
+
+
+def fault_lines(faults: dict[int, str]) -> str:
+    lines = list(faults.values())[:_MOST_FAULTS_SHOWN]
+    lines += [f"and {len(faults) - len(lines):,} more"] * (len(faults) > len(lines))
+    return "".join(f"\n  {line}" for line in lines)
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -117,7 +131,9 @@ def to_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
+    image = image.convert("RGB")
+    image.info = {}  # a caption or a comment could tell an annotator the class
+    return image
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

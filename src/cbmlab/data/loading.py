@@ -9,9 +9,10 @@ from cbmlab.data.class_folders import read_class_folders
 from cbmlab.data.concept_lists import ConceptSource, read_concept_list
 from cbmlab.data.data_tables import read_data_table
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.images import fault_lines, find_faults
 from cbmlab.data.names import name_key
 from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
-from cbmlab.errors import InputError, listing, warn
+from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.storage import PathLike
 
 
@@ -24,6 +25,7 @@ def load_dataset(
     image_column: str | None = None,
     label_column: str | None = None,
     image_root: PathLike | None = None,
+    skip_unreadable: bool = False,
 ) -> Dataset:
     """Read labelled images.
 
@@ -34,6 +36,7 @@ def load_dataset(
     limit : keep a sample of this many images, stratified by class and split
     split_seed : decides that sample, and the split where DATA has none
     image_column, label_column, image_root : for tables that are laid out differently
+    skip_unreadable : leave out missing and damaged images, with a warning, instead of stopping
     """
     check_seed(split_seed, "split seed")
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
@@ -45,7 +48,9 @@ def load_dataset(
         data = read_class_folders(Path(path), listed, split_seed)
     elif Path(path).exists():
         root = None if image_root is None else Path(image_root)
-        data = read_data_table(Path(path), listed, split_seed, image_column, label_column, root)
+        data = read_data_table(
+            Path(path), listed, split_seed, image_column, label_column, root, skip_unreadable
+        )
     else:
         raise InputError(
             f"{path} does not exist. DATA is a table, a folder of class folders, or 'shapes'."
@@ -55,6 +60,11 @@ def load_dataset(
         warn(crossing)
     if limit is not None and limit < len(data):
         data = data.take(stratified_sample(data.labels, data.split, limit, split_seed))
+    if skip_unreadable and (faults := find_faults(data.images)):
+        if len(faults) == len(data):
+            raise InputError(f"No image of {data.source} can be read:{fault_lines(faults)}")
+        warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
+        data = data.take(np.delete(np.arange(len(data)), list(faults)))
     return data
 
 

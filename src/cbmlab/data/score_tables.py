@@ -14,6 +14,12 @@ from cbmlab.data.splits import SPLIT_SPELLINGS
 from cbmlab.errors import InputError, listing, unknown_name
 
 SCALES = ("logits", "probabilities", "hard", "cosines")
+# A `meta:` column of this name marks scores that come from an annotator who knew the class.
+LABEL_AWARE = "label_aware"
+LABEL_AWARE_CAUTION = (
+    "Label-aware: the annotator was told each image's class, which alone can earn high agreement "
+    "without a look at the image."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +41,10 @@ class ScoreTable:
     meta: Mapping[str, np.ndarray] = field(default_factory=dict)
     backbone: str | None = None
     dropped: tuple[str, ...] = ()  # concepts that the model was offered and doesn't have
+
+    @property
+    def label_aware(self) -> bool:
+        return not absent([LABEL_AWARE], list(self.meta))
 
     @property
     def is_paired(self) -> bool:

@@ -11,7 +11,7 @@ from cbmlab.data.splits import make_split
 from cbmlab.data.truth import choose_concepts
 from cbmlab.data.vocabulary import Concept
 
-DEFAULT_SIZE = 600
+DEFAULT_SIZE = 450
 # Shapes3d spaces its hues evenly, so that its "lime" is no lime. These look like their names.
 COLOURS = {
     "red": (240, 15, 15),

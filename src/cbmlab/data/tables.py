@@ -101,13 +101,18 @@ def read_table(file: PathLike, expected: Collection[str]) -> Table:
 
 
 def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
-    """Write UTF-8 CSV, with blanks for unknowns, that a spreadsheet won't run as formulas."""
-    frame = pd.DataFrame(columns)
+    """Write by the suffix, else as UTF-8 CSV. Unknowns are blank, and no text runs as a formula."""
+    frame, file, suffix = pd.DataFrame(columns), io.BytesIO(), path.suffix.lower()
     for header in frame.select_dtypes(exclude=["number", "bool"]):
         frame[header] = frame[header].map(_as_text, na_action="ignore")
-    text = io.StringIO()
-    frame.rename(columns=_as_text).to_csv(text, index=False, lineterminator="\n")
-    write_bytes(path, text.getvalue().encode())
+    frame = frame.rename(columns=_as_text)
+    if suffix == ".parquet":
+        frame.to_parquet(file, index=False)
+    elif suffix == ".xlsx":
+        frame.to_excel(file, index=False, engine="openpyxl")
+    else:
+        frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\n")
+    write_bytes(path, file.getvalue())
 
 
 def _as_text(value: object) -> object:

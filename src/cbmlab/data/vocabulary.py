@@ -12,6 +12,7 @@ class Concept:
     name: str
     prompts: tuple[str, ...] = ()  # phrasings for a vision-language model; none means the name
     group: str | None = None  # at most one concept of a group is true of an image
+    contrast: str | None = None  # what the similarity annotator weighs the phrasings against
 
     @property
     def phrasings(self) -> tuple[str, ...]:
@@ -54,4 +55,8 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, entries: Iterable[Mapping[str, Any]]) -> "Vocabulary":
-        return cls(tuple(Concept(e["name"], tuple(e["prompts"]), e["group"]) for e in entries))
+        return cls(
+            tuple(
+                Concept(e["name"], tuple(e["prompts"]), e["group"], e["contrast"]) for e in entries
+            )
+        )

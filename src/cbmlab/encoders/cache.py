@@ -1,14 +1,13 @@
-"""Vectors kept on disk by content, so that no image or prompt is encoded twice."""
+"""Embeddings and answers kept on disk by content, so that nothing is computed twice."""
 
 import hashlib
 import json
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import platformdirs
@@ -19,8 +18,7 @@ from cbmlab.errors import warn
 FORMAT = 1
 _LOCK_WAIT_SECONDS = 120
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-Item = TypeVar("Item")
+_READ_AT_ONCE = 1024
 
 
 def cache_folder() -> Path:
@@ -42,6 +40,12 @@ class VectorCache:
 
     def read(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
         """The vectors that are stored and intact."""
+        return {key: np.frombuffer(blob, "<f4") for key, blob in self.read_bytes(keys).items()}
+
+    def write(self, vectors: Mapping[str, np.ndarray]) -> None:
+        self.write_bytes({key: vector.astype("<f4").tobytes() for key, vector in vectors.items()})
+
+    def read_bytes(self, keys: Iterable[str]) -> dict[str, bytes]:
         found = {}
         try:
             with closing(self._connect()) as database:
@@ -49,40 +53,58 @@ class VectorCache:
                     query = "SELECT vector, checksum FROM vectors WHERE key = ?"
                     row = database.execute(query, (key,)).fetchone()
                     if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]:
-                        found[key] = np.frombuffer(row[0], dtype="<f4")
+                        found[key] = row[0]
         except (sqlite3.Error, OSError) as error:
             self._recover(error)
         return found
 
-    def write(self, vectors: Mapping[str, np.ndarray]) -> None:
-        blobs = {key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
-        try:
-            with closing(self._connect()) as database, database:
-                database.executemany(
-                    "INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)",
-                    [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()],
-                )
-        except (sqlite3.Error, OSError) as error:
-            self._recover(error)
+    def write_bytes(self, blobs: Mapping[str, bytes]) -> None:
+        entries = [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()]
+        self._change("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", entries)
 
-    def fill(
+    def forget(self, keys: Iterable[str]) -> None:
+        self._change("DELETE FROM vectors WHERE key = ?", ((key,) for key in keys))
+
+    def stream(
         self,
-        items: Mapping[str, Item],
-        compute: Callable[[Sequence[Item]], np.ndarray],
+        keys: Sequence[str],
+        compute: Callable[[list[int]], np.ndarray],
+        *,
+        check: Callable[[list[int]], None],
         batch_size: int,
         task: str,
-    ) -> dict[str, np.ndarray]:
-        """Compute each item's vector. Batches are stored as they end, so a kill loses one."""
-        keys = list(items)
-        vectors: dict[str, np.ndarray] = {}
-        with progress(task, len(keys)) as advance:
-            for start in range(0, len(keys), batch_size):
-                batch = keys[start : start + batch_size]
-                fresh = dict(zip(batch, compute([items[key] for key in batch]), strict=True))
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each key's position and vector: the stored ones, then those that `compute` must make.
+
+        `check` sees all the missing positions first. Batches are stored as they end, so a kill
+        loses one.
+        """
+        missing: dict[str, list[int]] = {}
+        for start in range(0, len(keys), _READ_AT_ONCE):
+            stored = self.read(keys[start : start + _READ_AT_ONCE])
+            for position, key in enumerate(keys[start : start + _READ_AT_ONCE], start):
+                if key in stored:
+                    yield position, stored[key]
+                else:
+                    missing.setdefault(key, []).append(position)
+        if not missing:
+            return
+        firsts = [positions[0] for positions in missing.values()]
+        check(firsts)
+        with progress(task, len(firsts)) as advance:
+            for start in range(0, len(firsts), batch_size):
+                batch = firsts[start : start + batch_size]
+                fresh = {keys[p]: vector for p, vector in zip(batch, compute(batch), strict=True)}
                 self.write(fresh)
-                vectors |= fresh
                 advance(len(batch))
-        return vectors
+                yield from ((p, vector) for key, vector in fresh.items() for p in missing[key])
+
+    def _change(self, statement: str, entries: Iterable[tuple[object, ...]]) -> None:
+        try:
+            with closing(self._connect()) as database, database:
+                database.executemany(statement, entries)
+        except (sqlite3.Error, OSError) as error:
+            self._recover(error)
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)

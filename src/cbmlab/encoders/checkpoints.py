@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cbmlab.errors import InputError, require_vision
+from cbmlab.encoders.hardware import Hardware
+from cbmlab.errors import InputError, listing, require_vision
 
 # No pickled weights and no Python files: loading a model must not run its author's code.
 _SAFE_FILES = ("*.json", "*.safetensors", "*.model", "*.txt", "*.jinja")
@@ -47,7 +49,7 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
 
 
 @contextmanager
-def loading(checkpoint: Checkpoint) -> Iterator[None]:
+def _loading(checkpoint: Checkpoint) -> Iterator[None]:
     """Hold back transformers' own bars and notices, and name the model if it fails to load."""
     from safetensors import SafetensorError
     from transformers.utils import logging
@@ -64,6 +66,37 @@ def loading(checkpoint: Checkpoint) -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if had_bars:
             logging.enable_progress_bar()
+
+
+def load_part(kind: str, checkpoint: Checkpoint, **options: Any) -> Any:
+    """A tokenizer, processor or config, by the name of its `transformers` class."""
+    import transformers
+
+    with _loading(checkpoint):
+        return getattr(transformers, kind).from_pretrained(
+            checkpoint.folder, trust_remote_code=False, **options
+        )
+
+
+def load_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
+    network, found = load_part(
+        kind, checkpoint, dtype=hardware.precision, use_safetensors=True, output_loading_info=True
+    )
+    missing = list(found["missing_keys"])
+    if any(key.startswith("pooler.") for key in missing):
+        network.pooler = None  # a classifier's checkpoint has none
+    if random := sorted(key for key in missing if not key.startswith("pooler.")):
+        raise InputError(f"Model '{checkpoint.name}' lacks the weights {listing(random, 3)}.")
+    return network.to(hardware.device).eval()
+
+
+def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:
+    """For provenance. The revision covers the weights and the preprocessor's settings."""
+    return {
+        "model": checkpoint.name,
+        "revision": checkpoint.revision,
+        "precision": hardware.precision,
+    }
 
 
 def _download(name: str, revision: str | None) -> Path:

@@ -1,6 +1,6 @@
 """Frozen embeddings of images and, for CLIP and SigLIP, of texts in the same space."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,7 +10,13 @@ import numpy as np
 from cbmlab.data.dataset import Dataset, images_of
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
 from cbmlab.encoders.cache import VectorCache
-from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, loading
+from cbmlab.encoders.checkpoints import (
+    Checkpoint,
+    find_checkpoint,
+    identity,
+    load_network,
+    load_part,
+)
 from cbmlab.encoders.hardware import Hardware, choose_hardware
 from cbmlab.errors import InputError
 from cbmlab.storage import PathLike
@@ -30,11 +36,7 @@ class Encoder:
 
     @property
     def provenance(self) -> dict[str, str]:
-        return {
-            "model": self.checkpoint.name,
-            "revision": self.checkpoint.revision,
-            "precision": self.hardware.precision,
-        }
+        return identity(self.checkpoint, self.hardware)
 
     @property
     def reads_text(self) -> bool:
@@ -42,15 +44,17 @@ class Encoder:
 
     def embed_images(self, images: Sequence[ImageRef]) -> np.ndarray:
         """Unnormalised embeddings, (n_images, width)."""
-        cache = self._cache(input="image", decoding=DECODING_VERSION)
-        keys = [image.digest() for image in images]
-        vectors = cache.read(keys)
-        missing = {k: image for k, image in zip(keys, images, strict=True) if k not in vectors}
-        if missing:
-            check_images(list(missing.values()))
-            batch_size = self.hardware.batch_size
-            vectors |= cache.fill(missing, self._encode_images, batch_size, "Encoding images")
-        return np.stack([vectors[key] for key in keys])
+        return in_order(self.stream_images(images))
+
+    def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each image's position and embedding, in any order, with none of them held."""
+        return self._cache(input="image", decoding=DECODING_VERSION).stream(
+            [image.digest() for image in images],
+            lambda rows: self._encode_images([images[row] for row in rows]),
+            check=lambda rows: check_images([images[row] for row in rows]),
+            batch_size=self.hardware.batch_size,
+            task="Encoding images",
+        )
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unnormalised embeddings, (n_texts, width)."""
@@ -59,16 +63,19 @@ class Encoder:
                 f"'{self.checkpoint.name}' is a {self.checkpoint.model_type} model, which cannot "
                 "compare images with text. Use a CLIP or SigLIP model."
             )
-        cache = self._cache(input="text")
         keys = [self._spelling(text) for text in texts]
-        vectors = cache.read(keys)
-        if missing := {key: key for key in keys if key not in vectors}:
-            self._check_lengths(list(missing))
-            vectors |= cache.fill(missing, self._encode_texts, _TEXT_BATCH, "Encoding prompts")
-        return np.stack([vectors[key] for key in keys])
+        vectors = self._cache(input="text").stream(
+            keys,
+            lambda rows: self._encode_texts([keys[row] for row in rows]),
+            check=lambda rows: check_lengths(
+                [keys[row] for row in rows], self._tokenizer, self._text_length, self.checkpoint
+            ),
+            batch_size=_TEXT_BATCH,
+            task="Encoding prompts",
+        )
+        return in_order(vectors)
 
     def _cache(self, **recipe: object) -> VectorCache:
-        # The revision covers the weights and the preprocessor's settings.
         return VectorCache(
             {"revision": self.checkpoint.revision, "precision": self.hardware.precision, **recipe}
         )
@@ -79,16 +86,6 @@ class Encoder:
         if self.checkpoint.model_type in _SIGLIP_TYPES:
             text = text.replace("-", " ")
         return " ".join(text.split())
-
-    def _check_lengths(self, texts: Sequence[str]) -> None:
-        for text, tokens in zip(
-            texts, self._tokenizer(texts, verbose=False).input_ids, strict=True
-        ):
-            if len(tokens) > self._text_length:
-                raise InputError(
-                    f"The prompt '{text}' has {len(tokens)} tokens, and '{self.checkpoint.name}' "
-                    f"reads at most {self._text_length}. Shorten it."
-                )
 
     def _encode_images(self, images: Sequence[ImageRef]) -> np.ndarray:
         inputs = self._image_processor([image.load() for image in images], return_tensors="pt")
@@ -110,35 +107,15 @@ class Encoder:
 
     @cached_property
     def _network(self) -> Any:
-        from transformers import AutoModel
-
-        with loading(self.checkpoint):
-            network, found = AutoModel.from_pretrained(
-                self.checkpoint.folder,
-                dtype=self.hardware.precision,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-        if any(key.startswith("pooler.") for key in found["missing_keys"]):
-            network.pooler = None  # a classifier's checkpoint has none, so it would be random
-        return network.to(self.hardware.device).eval()
+        return load_network("AutoModel", self.checkpoint, self.hardware)
 
     @cached_property
     def _image_processor(self) -> Any:
-        from transformers import AutoImageProcessor
-
-        with loading(self.checkpoint):
-            return AutoImageProcessor.from_pretrained(
-                self.checkpoint.folder, backend="pil", trust_remote_code=False
-            )
+        return load_part("AutoImageProcessor", self.checkpoint, backend="pil")
 
     @cached_property
     def _tokenizer(self) -> Any:
-        from transformers import AutoTokenizer
-
-        with loading(self.checkpoint):
-            return AutoTokenizer.from_pretrained(self.checkpoint.folder, trust_remote_code=False)
+        return load_part("AutoTokenizer", self.checkpoint)
 
 
 def open_encoder(name: PathLike, device: str | None, revision: str | None = None) -> Encoder:
@@ -158,6 +135,20 @@ def embed(
     `backbone` is a transformers vision, CLIP or SigLIP model, by hub name or folder.
     """
     return open_encoder(backbone, device).embed_images(images_of(data))
+
+
+def in_order(vectors: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:
+    return np.stack([vector for _, vector in sorted(vectors, key=lambda found: found[0])])
+
+
+def check_lengths(texts: Sequence[str], tokenizer: Any, most: int, checkpoint: Checkpoint) -> None:
+    """A prompt is never cut to fit."""
+    for text, tokens in zip(texts, tokenizer(list(texts), verbose=False).input_ids, strict=True):
+        if len(tokens) > most:
+            raise InputError(
+                f"The prompt '{text}' has {len(tokens)} tokens, and '{checkpoint.name}' reads at "
+                f"most {most}. Shorten it."
+            )
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from cbmlab.solvers.resampling import count_larger_spreads
 from cbmlab.solvers.runtime import in_threads
 
 LEAKY_SIZE, FALSE_DISCOVERY_RATE = 0.15, 0.05
-_MOST_SHUFFLED_ROWS = 4000  # a leak of that size is plain long before
+_MOST_SHUFFLED_ROWS = 2000  # a leak of that size is plain long before
 _ENOUGH_LARGER = 10
 _CONFUSING = 0.2
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cbmlab.data.dataset import content_hash
 from cbmlab.errors import InputError
 from cbmlab.solvers.rows import merge_equal_rows
 
@@ -18,7 +19,8 @@ def fitted(probe: Any, features: np.ndarray, targets: np.ndarray) -> Any:
         )
     model = clone(probe)
     if "random_state" in model.get_params() and model.random_state is None:
-        model.set_params(random_state=0)
+        # Repeatable, yet not one seed for all fits, whose bad luck would then not average out.
+        model.set_params(random_state=int(content_hash(features, targets)[:8], 16))
     if not isinstance(model, LinearSVC):
         return model.fit(features, targets)
     # The same objective, but liblinear can take minutes over rows that repeat.

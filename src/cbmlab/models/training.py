@@ -64,13 +64,16 @@ def train(
     vocabulary, concepts = _supervision(data, annotations, is_train, method)
     classes, codes = np.unique(data.labels, return_inverse=True)
     features = encoder.embed_images(data.images)
-    annotations = annotations and replace(annotations, vocabulary=vocabulary, scores=concepts)
+    annotations = annotations and replace(
+        annotations, vocabulary=vocabulary, scores=concepts, boxes=None
+    )
     fitted = recipe.fit(
         Lesson(encoder, features, codes, concepts, annotations, is_train, seed), settings
     )
     offered, vocabulary = source.vocabulary.names, vocabulary.take(fitted.kept)
     provenance = {
         "dropped": absent(offered, vocabulary.names),
+        "label_aware": annotations is not None and annotations.label_aware,
         "seed": seed,
         "options": settings.model_dump(),
         "supervision": "true concepts" if annotations is None else annotations.provenance,

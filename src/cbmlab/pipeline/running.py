@@ -17,8 +17,7 @@ from cbmlab.data.audit_files import write_score_table
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.images import check_images
 from cbmlab.data.loading import load_dataset
-from cbmlab.data.names import positions
-from cbmlab.data.score_tables import ScoreTable
+from cbmlab.data.score_tables import LABEL_AWARE, ScoreTable
 from cbmlab.data.splits import check_seed
 from cbmlab.data.tables import write_table
 from cbmlab.encoders.encoder import open_encoder
@@ -136,15 +135,12 @@ def run(
 def score_table(model: ConceptModel, data: Dataset, with_images: bool) -> ScoreTable:
     """The model's own bottleneck on every row, beside whatever truth the data has for it."""
     names = model.vocabulary.names
-    truth = np.full((len(data), len(names)), np.nan)
-    for column, found in enumerate(positions(names, data.vocabulary.names)):
-        if data.truth is not None and found is not None:
-            truth[:, column] = data.truth[:, found]
+    mark = {LABEL_AWARE: np.full(len(data), "yes")} if model.provenance["label_aware"] else {}
     chances = pd.DataFrame(model.predict_proba(data), columns=list(model.classes))
     return ScoreTable(
         scores=model.concepts(data).to_numpy(),
         names=names,
-        truth=truth,
+        truth=data.truth_for(names),
         truth_names=names,
         labels=data.labels,
         scale=model.scale,
@@ -158,7 +154,7 @@ def score_table(model: ConceptModel, data: Dataset, with_images: bool) -> ScoreT
         weights=model.weights.to_numpy(),
         ids=data.ids,
         images=data.images if with_images else None,
-        meta=data.meta,
+        meta={**data.meta, **mark},
         backbone=model.backbone["model"],
         dropped=tuple(model.provenance["dropped"]),
     )
@@ -169,5 +165,5 @@ def _loaded(data: Dataset | PathLike, options: Mapping[str, Any]) -> Dataset:
         data = load_dataset(data, **options)
     elif options:
         raise InputError(f"Give {listing(options)} to load_dataset: this data is already loaded.")
-    say("\n  ".join([repr(data), *data.readings]))
+    say(data.describe())
     return data

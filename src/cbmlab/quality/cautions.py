@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.score_tables import LABEL_AWARE_CAUTION
 from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import unknown_scores
@@ -17,6 +18,8 @@ def data_cautions(sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
         yield crossing
     if table.predictions is not None and (unseen := set(table.predictions) - set(table.labels)):
         yield f"The model predicts {listing(sorted(unseen))}, which no row has as its label."
+    if table.label_aware:
+        yield LABEL_AWARE_CAUTION
     if table.dropped:
         yield f"The model dropped {listing(table.dropped, 10)}; its figures are for the rest."
     if not sample.labelled_test.any():

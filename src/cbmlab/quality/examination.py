@@ -54,6 +54,7 @@ def examine(
             results={**label_results, **row.results},
             intervals={**label_intervals, **row.intervals},
             backbone=table.backbone,
+            label_aware=table.label_aware,
         ),
         references=others,
         metrics=tuple(metrics),

@@ -150,7 +150,7 @@ def _actions(concepts: pd.DataFrame) -> Iterator[str]:
     if unjudged := named("too few labels", "positives"):
         yield f"Label more test images to judge {unjudged}."
     if (concepts["verdict"] == "keep").all():
-        yield "Nothing: every concept passed."
+        yield "No single concept needs attention."
 
 
 def _what_is_missing(row: Row) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from cbmlab.data.score_tables import sorted_classes
 from cbmlab.errors import InputError
@@ -15,6 +16,7 @@ from cbmlab.metrics.intervals import Interval, bootstrap_interval
 from cbmlab.metrics.ranking import Ranking, rank_concept
 from cbmlab.quality.references import Candidate
 from cbmlab.quality.sampling import Sample
+from cbmlab.solvers.rows import merge_equal_rows
 from cbmlab.solvers.runtime import in_threads
 
 NO_TEST_ROWS = "needs test rows, and the split has none"
@@ -77,7 +79,13 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
     actual, predicted = np.split(names.get_indexer(both), 2)
     counts = class_counts(actual, predicted)
     majority = class_counts(actual, np.full(n, counts.actual.argmax())).macro_f1
-    resampled = [class_counts(actual, predicted, drawn).macro_f1 for drawn in sample.draws.T.copy()]
+    # Rows with the same label and prediction are alike, so only their sum in a resample matters.
+    firsts, pairs = merge_equal_rows(np.column_stack([actual, predicted]))
+    members = sparse.csc_array((np.ones(n, dtype=np.int32), pairs, np.arange(n + 1)))
+    resampled = [
+        class_counts(actual[firsts], predicted[firsts], drawn).macro_f1
+        for drawn in (members @ sample.draws).T
+    ]
     results = {"f1_y": Result(counts.macro_f1, n, details={"f1_majority": majority})}
     classes = pd.DataFrame(
         {"n": counts.actual, "precision": counts.precision, "recall": counts.recall},

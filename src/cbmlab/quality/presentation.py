@@ -76,7 +76,9 @@ def _table_row(row: Row, columns: Sequence[Column], models: Sequence[Row]) -> co
                 note=f"{column.label} {result.note}" if result and result.note else "",
             )
         )
-    return content.TableRow(row.name, row.kind == "model", cells)
+    return content.TableRow(
+        row.name + " (label-aware)" * row.label_aware, row.kind == "model", cells
+    )
 
 
 def _notes(

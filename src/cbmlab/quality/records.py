@@ -22,6 +22,7 @@ class Row:
     intervals: Mapping[str, Interval]
     scale: str
     backbone: str | None = None
+    label_aware: bool = False
     reference_for: str | None = None
     per_seed: Mapping[str, list[float]] = field(default_factory=dict)  # if the values are means
 

@@ -101,6 +101,7 @@ def row_as_json(row: Row, columns: Sequence[Column]) -> dict[str, Any]:
         "details": {k: v for result in results.values() for k, v in result.details.items()},
         "scale": row.scale,
         "backbone": row.backbone,
+        "label_aware": row.label_aware,
     }
     if row.per_seed:
         content |= {"std": {key: row.spread(key) for key in row.per_seed}, "seeds": row.per_seed}

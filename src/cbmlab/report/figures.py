@@ -31,7 +31,6 @@ _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a name may hold dollar signs
     "svg.fonttype": "none",  # the browser has fonts for every script
     "svg.hashsalt": "cbmlab",
-    "pdf.fonttype": 42,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }

@@ -4,11 +4,13 @@ import base64
 import io
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
+from PIL import Image
 
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted, warn
@@ -34,6 +36,11 @@ def render_page(report: Report) -> str:
 
 
 def render_template(name: str, **values: Any) -> str:
+    return _environment().get_template(name).render(values)
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("cbmlab.report"),
         autoescape=True,
@@ -43,10 +50,16 @@ def render_template(name: str, **values: Any) -> str:
     )
     environment.tests["known"] = pd.notna
     environment.filters["figure"] = lambda x: f"{x:.2f}" if pd.notna(x) else "\N{EN DASH}"
-    return environment.get_template(name).render(values)
+    return environment
 
 
-def data_url(content: bytes, kind: str) -> str:
+def jpeg_url(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=80)
+    return _data_url(file.getvalue(), "jpeg")
+
+
+def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -57,7 +70,7 @@ def _drawings(report: Report) -> list[Drawing]:
 
 
 def _page(report: Report, pictures: list[bytes]) -> str:
-    urls = [data_url(picture, "svg+xml") for picture in pictures]
+    urls = [_data_url(picture, "svg+xml") for picture in pictures]
     return render_template(
         "report.html",
         report=report,
@@ -84,6 +97,4 @@ def _thumbnail(reference: ImageRef) -> str | None:
     except InputError:
         return None
     image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=80, comment=b"")
-    return data_url(file.getvalue(), "jpeg")
+    return jpeg_url(image)

@@ -1,0 +1,77 @@
+"""What an annotator is asked about an image, in which words, and what it gives back."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+from pydantic import BeforeValidator
+
+from cbmlab.data.images import ImageRef
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.errors import InputError
+from cbmlab.options import Options
+
+_PLACEHOLDER = re.compile(r"\{(\w*)\}")
+
+
+class PromptOptions(Options):
+    # Each is filled with each of a concept's phrasings. None means the annotator's own.
+    templates: Annotated[
+        tuple[str, ...],
+        BeforeValidator(lambda given: (given,) if isinstance(given, str) else given),
+    ] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """Images share one brief, or under the label-aware protocol one for each class."""
+
+    vocabulary: Vocabulary
+    asked: np.ndarray  # (k,) mask; the other concepts get a no, unasked
+    label: str | None = None
+
+    def prompts(self, templates: Sequence[str]) -> list[list[str]]:
+        """Every wording of each concept; none for a concept that isn't asked."""
+        for template in templates:
+            if not {"", "concept"} & set(_PLACEHOLDER.findall(template)):
+                raise InputError(f"The template '{template}' has no {{concept}} to fill in.")
+        return [
+            [self.fill(t, phrasing) for t in templates for phrasing in concept.phrasings if asked]
+            for concept, asked in zip(self.vocabulary, self.asked, strict=True)
+        ]
+
+    def fill(self, template: str, phrasing: str) -> str:
+        def value(found: re.Match[str]) -> str:
+            if found[1] in ("", "concept"):
+                return phrasing
+            if found[1] != "label":
+                raise InputError(
+                    f"'{template}' has {found[0]}; only {{concept}} and {{label}} are known."
+                )
+            if self.label is None:
+                raise InputError(
+                    f"'{template}' would show the annotator the class. That needs --label-aware."
+                )
+            return spoken(self.label)
+
+        return _PLACEHOLDER.sub(value, template)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    scores: np.ndarray  # (n, k)
+    scale: str
+    provenance: Mapping[str, Any]
+    boxes: np.ndarray | None = None
+
+
+class Scorer(Protocol):
+    def score(self, images: Sequence[ImageRef], briefs: Sequence[Brief]) -> Scored:
+        """`briefs` has an entry for each image."""
+
+
+def spoken(label: str) -> str:
+    """`Laysan Albatross` for the folder name `002.Laysan_Albatross`."""
+    return re.sub(r"^\d+\.(?=\D)", "", label).replace("_", " ")

@@ -1,0 +1,58 @@
+"""A user's own annotator."""
+
+from collections.abc import Generator, Iterable, Sequence
+from itertools import groupby, islice
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from PIL import Image
+
+from cbmlab.annotators.briefs import PromptOptions
+from cbmlab.annotators.jobs import Answer, Questioner, Task
+from cbmlab.data.arrays import as_numbers
+from cbmlab.errors import InputError
+
+_BATCH = 16
+
+
+@runtime_checkable
+class Annotator(Protocol):
+    """Anything with this method can be passed to `cbmlab.annotate`.
+
+    Give it a `cache_key` attribute, a string that changes whenever its answers would, and they
+    are cached and resumed like those of the built-in annotators.
+    """
+
+    def score(self, images: Sequence[Image.Image], prompts: Sequence[str]) -> Any:
+        """An array (len(images), len(prompts)): higher where a prompt fits, NaN for unknown."""
+
+
+class Custom(Questioner):
+    def __init__(self, annotator: Annotator, options: PromptOptions) -> None:
+        self.annotator, self.templates = annotator, options.templates
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        key = getattr(self.annotator, "cache_key", None)
+        return {"model": type(self.annotator).__qualname__, "cache_key": key and str(key)}
+
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        return self.provenance if self.provenance["cache_key"] else None
+
+    def usual_template(self, label_aware: bool) -> str:
+        return "{label} with {concept}" if label_aware else "{concept}"
+
+    def answer(self, tasks: Iterable[Task]) -> Generator[Answer, None, None]:
+        for questions, alike in groupby(tasks, lambda task: task.questions):
+            while batch := list(islice(alike, _BATCH)):
+                given = self.annotator.score([task.image.load() for task in batch], list(questions))
+                scores = as_numbers(given, "The annotator's result")
+                if scores.shape != (len(batch), len(questions)):
+                    raise InputError(
+                        f"The annotator gave the shape {scores.shape} for {len(batch)} images and "
+                        f"{len(questions)} prompts. It must give a score for each pair."
+                    )
+                for task, row in zip(batch, scores, strict=True):
+                    causes = ["the annotator gave NaN"] * int(np.isnan(row).sum())
+                    yield Answer(task.row, dict(zip(questions, row[:, None], strict=True)), causes)

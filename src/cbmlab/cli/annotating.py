@@ -1,0 +1,131 @@
+"""`cbmlab annotate` and `cbmlab vocab`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from cbmlab.cli import flags
+from cbmlab.errors import InputError
+from cbmlab.storage import beside, check_output_file
+
+OutFile = Annotated[
+    Path, Option(metavar="FILE", help="The table to write; other files go beside it.")
+]
+Model = Annotated[
+    str | None, Option(metavar="NAME", help="A hub name, a folder, or the server's name for it.")
+]
+BaseUrl = Annotated[
+    str | None,
+    Option(metavar="URL", help="An OpenAI-compatible server. Its key comes from CBMLAB_API_KEY."),
+]
+
+
+def annotate(
+    data: flags.Data,
+    out: OutFile,
+    annotator: Annotated[
+        str, Option(metavar="NAME", help="similarity, detector or chat.")
+    ] = "similarity",
+    model: Model = None,
+    base_url: BaseUrl = None,
+    templates: Annotated[
+        list[str] | None,
+        Option("--template", metavar="TEXT", help="Repeatable: a wording that holds {concept}."),
+    ] = None,
+    contrast: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="For similarity: a prompt whose cosine is subtracted."),
+    ] = None,
+    label_aware: Annotated[
+        bool,
+        Option("--label-aware", help="Tell the annotator each image's class, as the paper does."),
+    ] = False,
+    class_concepts: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="With --label-aware: the concepts to ask for each class."),
+    ] = None,
+    seed: Annotated[int, Option(help="Accepted as by every command; no annotator is random.")] = 0,
+    device: flags.Device = None,
+    settings: flags.Settings = None,
+    no_images: flags.NoImages = False,
+    concepts: flags.Concepts = None,
+    limit: flags.Limit = None,
+    split_seed: flags.SplitSeed = 0,
+    image_column: flags.ImageColumn = None,
+    label_column: flags.LabelColumn = None,
+    image_root: flags.ImageRoot = None,
+    skip_unreadable: flags.SkipUnreadable = False,
+) -> None:
+    """Score each image and concept with a vision-language model, and compare with any truth."""
+    import cbmlab
+
+    check_output_file(out, inputs=(data, concepts, class_concepts))
+    dataset = flags.load(
+        data, concepts, limit, split_seed, image_column, label_column, image_root, skip_unreadable
+    )
+    options = _options(
+        settings, annotator, model=model, base_url=base_url, templates=templates, contrast=contrast
+    )
+    annotations = cbmlab.annotate(
+        dataset,
+        annotator,
+        label_aware=label_aware,
+        class_concepts=class_concepts,
+        device=device,
+        **options,
+    )
+    annotations.save(out)
+    if dataset.truth is not None:
+        agreement = cbmlab.agreement(annotations, dataset)
+        print(f"{agreement}\n\nReport: {agreement.save(out, images=not no_images)}")
+    print(f"{annotations}: {out}")
+
+
+def vocab(
+    data: flags.Data,
+    out: OutFile,
+    model: Model = None,
+    base_url: BaseUrl = None,
+    domain: Annotated[
+        str | None, Option(metavar="TEXT", help="What the classes are kinds of, such as 'bird'.")
+    ] = None,
+    seed: Annotated[int, Option(help="For the language model's sampling.")] = 0,
+    device: flags.Device = None,
+    settings: flags.Settings = None,
+    concepts: flags.Concepts = None,
+    limit: flags.Limit = None,
+    split_seed: flags.SplitSeed = 0,
+    image_column: flags.ImageColumn = None,
+    label_column: flags.LabelColumn = None,
+    image_root: flags.ImageRoot = None,
+    skip_unreadable: flags.SkipUnreadable = False,
+) -> None:
+    """Propose a concept list for DATA's classes with a language model."""
+    import cbmlab
+
+    check_output_file(out, inputs=(data, concepts))
+    dataset = flags.load(
+        data, concepts, limit, split_seed, image_column, label_column, image_root, skip_unreadable
+    )
+    options = _options(settings, "vocab", model=model, base_url=base_url, domain=domain)
+    proposal = cbmlab.propose_concepts(dataset, seed=seed, device=device, **options)
+    proposal.save(out)
+    print(f"{proposal}\nList to edit: {out}\nDropped, and why: {beside(out, 'dropped.csv')}")
+
+
+def _options(settings: list[str] | None, owner: str, **from_flags: object) -> dict[str, Any]:
+    given = {
+        key.removeprefix(f"{owner}."): value
+        for key, value in flags.parse_settings(settings).items()
+    }
+    for key in given.keys() & {
+        "data",
+        "annotator",
+        "label_aware",
+        "class_concepts",
+        "seed",
+        "device",
+    }:
+        raise InputError(f"Give '{key}' as its own flag or argument, not with --option.")
+    return {**given, **{key: value for key, value in from_flags.items() if value is not None}}

@@ -1,0 +1,51 @@
+"""The report on an annotator: the paper's Table 2, and examples like those of its Figure 5."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import ImageDraw
+
+from cbmlab.report.content import Example
+from cbmlab.report.page import jpeg_url, render_template
+from cbmlab.storage import to_json
+
+_SIDE = 220
+
+
+@dataclass(frozen=True)
+class Case(Example):
+    boxes: np.ndarray  # (any, 5): score and corners, best first; NaN pads
+
+
+@dataclass(frozen=True, eq=False)
+class AgreementReport:
+    title: str
+    sentences: Sequence[str]
+    summary: pd.DataFrame
+    concepts: pd.DataFrame
+    best: Mapping[str, Sequence[Case]]  # by concept
+    worst: Mapping[str, Sequence[Case]]
+    provenance: Mapping[str, Any]
+
+
+def render_agreement(report: AgreementReport) -> str:
+    return render_template(
+        "agreement.html", report=report, picture=_picture, provenance=to_json(report.provenance)
+    )
+
+
+def _picture(case: Case) -> str:
+    """With the best box, and any that score over half as much, in yellow edged with black."""
+    image = case.image.load()
+    zoom = _SIDE / max(image.size)
+    image = image.resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom))))
+    pen = ImageDraw.Draw(image)
+    for rank, (score, *corners) in reversed(list(enumerate(case.boxes))):
+        if score >= case.boxes[0, 0] / 2:
+            left, top, right, bottom = (zoom * corner for corner in corners)
+            pen.rectangle((left, top, right, bottom), outline="black", width=2 if rank else 4)
+            pen.rectangle((left, top, right, bottom), outline="#F0E442", width=1 if rank else 3)
+    return jpeg_url(image)
