@@ -69,7 +69,6 @@ def cases(tables: list[Path]) -> Iterator[Case]:
             ("DIS", 3000, 40 if name == "cub" else None),
             ("OIS", 3000, 16),
             ("OIS*", 3000, 16),
-            ("OIS", 6000, 16),
             ("LEAK", 12_000, 16),
             ("DIS", 12_000, 16),
             ("OIS", 12_000, 16),

@@ -129,6 +129,7 @@ def main() -> None:
     parser.add_argument("--growth", action="store_true", help="also audit ten times the rows")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # scikit-learn's, about merged rows and its iteration limit
     print(f"{thread_count()} threads. scikit-learn is sampled and scaled: {PREFIXES} prefixes of")
     print(f"scores and of truth, {TARGETS} boosted targets, and {CELLS} cells of each OIS matrix.")
     for name in arguments.names:

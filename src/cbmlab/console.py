@@ -17,11 +17,14 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that counts finished items: a bar on a screen, plain lines in a log."""
+def progress(task: str, total: int, passing: bool = False) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished items: a bar on a screen, plain lines in a log.
+
+    A `passing` bar, for work that is often short, leaves no trace in either.
+    """
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
-        yield _log_lines(task, total)
+    if console.is_jupyter or not console.is_terminal:
+        yield (lambda _: None) if passing else _log_lines(task, total)
         return
     columns = (
         bars.TextColumn("{task.description}", markup=False),
@@ -29,7 +32,7 @@ def progress(task: str, total: int) -> Iterator[Callable[[int], None]]:
         bars.MofNCompleteColumn(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with bars.Progress(*columns, console=console, redirect_stdout=False) as bar:
+    with bars.Progress(*columns, console=console, transient=passing, redirect_stdout=False) as bar:
         identifier = bar.add_task(task, total=total)
         yield lambda count: bar.advance(identifier, count)
 

@@ -119,6 +119,13 @@ def test_unreadable_images_are_listed_together_and_skipped_only_on_request(
     assert len(pd.read_csv(tmp_path / "a.csv")) == 117
 
 
+def test_annotations_bring_their_own_concepts_unless_a_list_is_given(chat, train, tmp_path):
+    (tmp_path / "list.txt").write_text("colour: red\nsomething green\n")
+    assert (chat("--concepts", tmp_path / "list.txt")[0], train()[0]) == (0, 0)
+    concepts = pd.read_csv(tmp_path / "run/concepts.csv", index_col="concept")
+    assert concepts["auc"].notna().to_dict() == {"colour: red": True, "something green": False}
+
+
 def test_mistakes(chat, command, squares, tmp_path):
     assert "would be overwritten" in chat("--out", squares)[2]
     assert "Did you mean 'detector'" in chat("--annotator", "detecter")[2]

@@ -32,6 +32,7 @@ def listed(table, text, name="concepts.csv"):
         ("1", "0"),
         ("1.0", "0.0"),
         ("1", "-1"),
+        ("1.00E+00", "0.00E+00"),
         ("TRUE", "false"),
         ("Yes", "no"),
         ("present", "absent"),
@@ -154,6 +155,14 @@ def test_other_column_names_and_windows_paths(squares, tmp_path):
         load_dataset(tmp_path / "other.csv", **options)
     with pytest.raises(InputError, match="no 'image' column.*--image-column"):
         load_dataset(tmp_path / "other.csv")
+
+
+def test_classes_that_look_alike_are_merged_or_warned_of(squares):
+    with pytest.warns(CbmlabWarning, match="'Big cat', 'big cat' are read as different"):
+        data = load_dataset(
+            edited(squares, label=["big cat", "big\xa0cat", "Big cat", "dog", "dog"])
+        )
+    assert data.classes == ("Big cat", "big cat", "dog")
 
 
 def test_a_repeated_image_is_refused(squares):

@@ -19,6 +19,7 @@ SAVED_AS = {
     "utf-16 tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-le"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "split accents": CLEAN.replace("010,é", "010,e\u0301").encode(),
     "old mac": CLEAN.replace("\n", "\r").encode(),
     "pipes": CLEAN.replace(",", "|").encode(),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),

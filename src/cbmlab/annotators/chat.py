@@ -65,23 +65,21 @@ class Chat(Questioner):
             return
         if self.options.checks:
             self._check_sight()
-        watched = first.questions[0] if self.options.checks and self.options.base_url else None
-        early, since = None, 0
+        watching = self.options.checks and self.options.base_url is not None
+        early, answers_since = None, 0
         with closing(self.model.ask(chain([first], tasks))) as results:
             for row, readings in results:
                 vectors = {question: np.array([r.chance]) for question, r in readings.items()}
                 causes = [reading.cause for reading in readings.values() if reading.cause]
                 yield Answer(row, vectors, causes, all(r.is_final for r in readings.values()))
-                if row == first.row and watched in readings:
-                    early = readings[watched]
-                since += row != first.row
-                if since >= _ANSWERS_BETWEEN_DRIFT_CHECKS and watched and early:
-                    watched, since = (
-                        None if self._has_drifted(first.image, watched, early) else watched,
-                        0,
-                    )
-        if since and watched and early:
-            self._has_drifted(first.image, watched, early)
+                if row == first.row:
+                    early = readings.get(first.questions[0], early)
+                elif watching and early:
+                    answers_since += 1
+                    if answers_since == _ANSWERS_BETWEEN_DRIFT_CHECKS:
+                        watching, answers_since = not self._has_drifted(first, early), 0
+        if answers_since and early:
+            self._has_drifted(first, early)
 
     def _check_sight(self) -> None:
         question = "Reply only with Yes or No. Is this picture red?"
@@ -95,8 +93,8 @@ class Chat(Questioner):
                 "It may not see images at all: some servers drop them for a text-only model."
             )
 
-    def _has_drifted(self, image: ImageRef, question: str, early: Reading) -> bool:
-        again = self._ask_one(image, question)
+    def _has_drifted(self, first: Task, early: Reading) -> bool:
+        again = self._ask_one(first.image, first.questions[0])
         if drifted := abs(again.chance - early.chance) > _DRIFT:
             warn(
                 f"The server's answer to an early question has drifted from {early.chance:.2f} to "

@@ -22,7 +22,7 @@ class LocalChat:
         self.checkpoint, self.hardware, self.max_tokens = checkpoint, hardware, max_tokens
         self.provenance = identity(checkpoint, hardware)
         self.recipe = {
-            "chat": checkpoint.revision,
+            "revision": checkpoint.revision,
             "precision": hardware.precision,
             "max_tokens": max_tokens,
         }

@@ -54,7 +54,7 @@ class Annotations:
         return f"Annotations({sizes}, as {self.scale}{', label-aware' * self.label_aware})"
 
     def for_dataset(self, data: Dataset) -> "Annotations":
-        """The rows of `data`, and its concepts if it names any, matched by name."""
+        """The rows of `data`, and the concepts of its list if it has one, matched by name."""
         rows = pd.Index(map(path_key, self.ids)).get_indexer([path_key(i) for i in data.ids])
         if (rows < 0).any():
             lacking = [data.ids[row] for row in np.flatnonzero(rows < 0)]
@@ -62,19 +62,18 @@ class Annotations:
                 f"The annotations lack {counted(len(lacking), 'image')} of {data.source}: "
                 f"{listing(lacking, 3)}. Annotate with the same DATA, --limit and --split-seed."
             )
-        names = data.vocabulary.names or self.vocabulary.names
+        names = data.vocabulary.names if data.has_concept_list else self.vocabulary.names
         if lacking := absent(names, self.vocabulary.names):
             raise InputError(
                 f"The annotations lack the concepts {listing(lacking)}; they have "
                 f"{listing(self.vocabulary.names)}. Give the concept list that they were made with."
             )
         columns = [c for c in positions(names, self.vocabulary.names) if c is not None]
-        own = self.vocabulary.take(columns)
-        # The prompts stay those that the scores were made with.
-        concepts = [
-            replace(made, name=wanted.name, group=wanted.group or made.group)
-            for made, wanted in zip(own, data.vocabulary or own, strict=True)
-        ]
+        in_data = {name_key(concept.name): concept for concept in data.vocabulary}
+        concepts = []
+        for made in self.vocabulary.take(columns):  # its prompts stay those behind the scores
+            known = in_data.get(name_key(made.name), made)
+            concepts.append(replace(made, name=known.name, group=known.group or made.group))
         cells = np.ix_(rows, columns)
         return replace(
             self,
@@ -88,13 +87,14 @@ class Annotations:
         """Write the table and, beside it, `.provenance.json` and any `.boxes.csv`."""
         path = check_output_file(path)
         mark = {f"meta:{LABEL_AWARE}": "yes"} if self.label_aware else {}
-        if self.boxes is not None:
+        has_boxes = self.boxes is not None and not np.isnan(self.boxes).all()
+        if self.boxes is not None and has_boxes:
             rows, columns, ranks = np.nonzero(~np.isnan(self.boxes[..., 0]))
             found = {"image": np.array(self.ids, dtype=object)[rows]}
             found["concept"] = np.array(self.vocabulary.names, dtype=object)[columns]
             found |= dict(zip(_BOX_COLUMNS, self.boxes[rows, columns, ranks].T, strict=True))
             write_table(beside(path, "boxes.csv"), found | mark)
-        described = {"format": FORMAT, "scale": self.scale, "has_boxes": self.boxes is not None}
+        described = {"format": FORMAT, "scale": self.scale, "has_boxes": has_boxes}
         described |= {"provenance": self.provenance, "concepts": self.vocabulary.as_json()}
         write_json(beside(path, "provenance.json"), described)
         scores = zip(self.vocabulary.names, self.scores.T, strict=True)

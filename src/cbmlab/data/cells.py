@@ -1,11 +1,13 @@
 """What the text in a table's cells means: numbers, yes and no, class names, splits."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.names import plain_text
 from cbmlab.data.splits import SPLIT_SPELLINGS
 from cbmlab.data.tables import Table
 
@@ -22,8 +24,12 @@ _POINT_GROUPED = r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+"
 
 
 def whole(value: str) -> str:
-    """`1` for `1.0` and `1,00`: one blank makes pandas save a column of integers as floats."""
-    return re.sub(r"^([+-]?\d+)[.,]0+$", r"\1", value.replace("\N{MINUS SIGN}", "-"))
+    """`1` for `1.0`, `1,00` and `1E+00`: one blank makes pandas save integers as floats."""
+    number = unicodedata.normalize("NFKC", value).replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?[eE][+-]\d\d", number) and float(number).is_integer():
+        return str(int(float(number)))
+    found = re.fullmatch(r"([+-]?\d+)(?:[.,]0+)?", number)
+    return found[1] if found else value
 
 
 def as_binary(column: pd.Series) -> np.ndarray | None:
@@ -63,6 +69,7 @@ def read_numbers(table: Table, headers: Sequence[str]) -> np.ndarray:
 def read_classes(table: Table, header: str) -> np.ndarray:
     """Class names. A column of whole numbers reads the same with or without `.0`."""
     codes, names = pd.factorize(table.filled(header))
+    names = [plain_text(name) for name in names]
     integers = [whole(name) for name in names]
     if all(re.fullmatch(r"[+-]?\d+", name) for name in integers):
         names = integers

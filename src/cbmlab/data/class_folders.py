@@ -8,6 +8,7 @@ import numpy as np
 from cbmlab.data.concept_lists import ListedConcept
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
+from cbmlab.data.names import plain_text
 from cbmlab.data.splits import SPLIT_SPELLINGS, make_split
 from cbmlab.data.truth import choose_concepts
 from cbmlab.errors import InputError, counted, listing, warn
@@ -26,7 +27,7 @@ def read_class_folders(
         if loose := [path.name for path in parent.iterdir() if _is_image(path)]:
             warn(f"{parent}: ignoring {listing(loose)}, in no class folder.")
     found = [
-        (path, folder.name, SPLIT_SPELLINGS.get(parent.name.lower()))
+        (path, plain_text(folder.name), SPLIT_SPELLINGS.get(parent.name.lower()))
         for parent in sides or [root]
         for folder in _subfolders(parent)
         for path in _images_under(folder)

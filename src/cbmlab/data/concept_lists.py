@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cbmlab.data import sheets
-from cbmlab.data.names import check_unique, name_key
+from cbmlab.data.names import check_unique, name_key, plain_text
 from cbmlab.data.tables import Table, read_table
 from cbmlab.data.text_files import read_file, read_text
 from cbmlab.data.vocabulary import Concept, Vocabulary
@@ -85,7 +85,7 @@ def _from_table(table: Table) -> list[ListedConcept]:
 
 
 def split_items(cell: str, separators: str) -> tuple[str, ...]:
-    return tuple(item.strip() for item in re.split(separators, cell) if item.strip())
+    return tuple(plain_text(item) for item in re.split(separators, cell) if item.strip())
 
 
 def _checked(listed: list[ListedConcept], source: object) -> list[ListedConcept]:

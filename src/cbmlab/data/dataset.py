@@ -25,6 +25,7 @@ class Dataset:
     truth: np.ndarray | None = None  # (n, k): 0, 1, or NaN for unknown
     subjects: np.ndarray | None = None  # (n,)
     meta: Mapping[str, np.ndarray] = field(default_factory=dict)  # never trained on
+    has_concept_list: bool = False  # the user chose the vocabulary, rather than DATA's columns
     readings: tuple[str, ...] = ()  # how each column was understood, in words
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """`load_dataset`: any kind of DATA, checked and sampled."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ from cbmlab.data.concept_lists import ConceptSource, read_concept_list
 from cbmlab.data.data_tables import read_data_table
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import fault_lines, find_faults
-from cbmlab.data.names import name_key
+from cbmlab.data.names import lookalike_classes
 from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.errors import InputError, counted, warn
 from cbmlab.storage import PathLike
 
 
@@ -55,9 +56,10 @@ def load_dataset(
         raise InputError(
             f"{path} does not exist. DATA is a table, a folder of class folders, or 'shapes'."
         )
-    _warn_of_lookalike_classes(data)
-    if crossing := crossing_subjects(data.split, data.subjects):
-        warn(crossing)
+    data = replace(data, has_concept_list=listed is not None)
+    for doubt in (lookalike_classes(data.classes), crossing_subjects(data.split, data.subjects)):
+        if doubt:
+            warn(doubt)
     if limit is not None and limit < len(data):
         data = data.take(stratified_sample(data.labels, data.split, limit, split_seed))
     if skip_unreadable and (faults := find_faults(data.images)):
@@ -66,9 +68,3 @@ def load_dataset(
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
     return data
-
-
-def _warn_of_lookalike_classes(data: Dataset) -> None:
-    keys = [name_key(name) for name in data.classes]
-    if alike := [name for name in data.classes if keys.count(name_key(name)) > 1]:
-        warn(f"{data.source}: {listing(alike)} are read as different classes. Is that meant?")

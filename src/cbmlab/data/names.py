@@ -4,12 +4,26 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, listing
+
+
+def plain_text(text: str) -> str:
+    """Without the differences that cannot be seen: kinds of space, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def name_key(name: str) -> str:
-    folded = " ".join(unicodedata.normalize("NFC", name).casefold().split())
-    return re.sub(r" ?: ?", ":", folded)
+    return re.sub(r" ?: ?", ":", plain_text(name).casefold())
+
+
+def lookalike_classes(classes: Iterable[str]) -> str | None:
+    """The warning to give if some classes differ only in case, width or a closing full stop."""
+    spellings: dict[str, list[str]] = {}
+    for name in sorted(set(classes)):
+        key = name_key(unicodedata.normalize("NFKC", name)).rstrip(".")
+        spellings.setdefault(key, []).append(name)
+    alike = [name for names in spellings.values() if len(names) > 1 for name in names]
+    return f"{listing(alike)} are read as different classes. Is that meant?" if alike else None
 
 
 def check_unique(names: Iterable[str], kind: str) -> None:

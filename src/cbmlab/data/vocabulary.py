@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cbmlab.data.names import check_unique
+from cbmlab.data.names import check_unique, name_key
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,11 @@ class Vocabulary:
     def groups(self) -> dict[str, list[int]]:
         """The columns of each exclusive group."""
         members: dict[str, list[int]] = {}
+        spellings: dict[str, str] = {}
         for column, concept in enumerate(self.concepts):
             if concept.group is not None:
-                members.setdefault(concept.group, []).append(column)
+                group = spellings.setdefault(name_key(concept.group), concept.group)
+                members.setdefault(group, []).append(column)
         return members
 
     def take(self, columns: Iterable[int]) -> "Vocabulary":

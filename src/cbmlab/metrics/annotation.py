@@ -1,6 +1,6 @@
 """Turning an annotator's scores into yes and no, to compare them with an expert's labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 

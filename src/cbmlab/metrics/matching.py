@@ -36,6 +36,8 @@ def match(scores: np.ndarray, truth: np.ndarray, train: np.ndarray) -> Matching:
     signs = np.where(lead[concepts, chosen] < 0, -1, 1)
     pairs = (scores[scored][:, chosen] * signs).T, truth[scored][:, concepts].T
     value = base.mean_of_defined(np.array([ranking.auc for ranking in map(rank_concept, *pairs)]))
+    if np.isnan(value):
+        reason = reason or "needs a concept with both true values among the scored rows"
     n = 0 if reason else int(labelled.sum())
     return Matching(
         np.nan if reason else value, n, reason, concepts=concepts, scores=chosen, signs=signs

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.names import lookalike_classes
 from cbmlab.data.score_tables import LABEL_AWARE_CAUTION
 from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import counted, listing
@@ -16,6 +17,8 @@ def data_cautions(sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
     table = sample.table
     if table.split is not None and (crossing := crossing_subjects(table.split, table.subjects)):
         yield crossing
+    if alike := lookalike_classes(table.labels):
+        yield alike
     if table.predictions is not None and (unseen := set(table.predictions) - set(table.labels)):
         yield f"The model predicts {listing(sorted(unseen))}, which no row has as its label."
     if table.label_aware:

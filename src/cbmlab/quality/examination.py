@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cbmlab.console import progress
 from cbmlab.data import arrays
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.names import name_key
@@ -18,8 +19,8 @@ from cbmlab.metrics.registry import DEFAULT
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.quality import measuring
 from cbmlab.quality.cautions import data_cautions
-from cbmlab.quality.records import ModelAudit, Row
-from cbmlab.quality.references import Candidate, reference_candidates
+from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
+from cbmlab.quality.references import MEANINGS, Candidate, reference_candidates
 from cbmlab.quality.sampling import Sample, choose_sample
 from cbmlab.quality.verdicts import concept_table, worst_mistakes
 
@@ -36,17 +37,18 @@ def examine(
         model, spare = _matched(model, matching), np.delete(table.scores, matching.scores, axis=1)
 
     (label_results, label_intervals), classes = measuring.label_figures(sample)
-    with shared_work():
+    references = references and not measuring.obstacle(sample)
+    others = {}
+    with (
+        shared_work(),
+        progress("Auditing", 1 + len(MEANINGS) * references, passing=True) as advance,
+    ):
         rankings = measuring.rank_concepts(model)
         row = _row("model", model, rankings, metrics)
-        others = {
-            name: _reference_row(name, candidate, metrics, label_results)
-            for name, candidate in (
-                reference_candidates(model, spare)
-                if references and not measuring.obstacle(sample)
-                else ()
-            )
-        }
+        advance(1)
+        for name, candidate in reference_candidates(model, spare) if references else ():
+            others[name] = _reference_row(name, candidate, metrics, label_results)
+            advance(1)
     concepts = _described(concept_table(model, rankings), table, matching)
     return ModelAudit(
         row=replace(
@@ -127,7 +129,7 @@ def _row(
     name: str, candidate: Candidate, rankings: Sequence[Ranking], metrics: Sequence[Metric]
 ) -> Row:
     results, intervals = measuring.ranking_figures(candidate, rankings)
-    results |= dict.fromkeys(DEFAULT, undefined("was not asked for"))
+    results |= dict.fromkeys(DEFAULT, NOT_ASKED_FOR)
     results |= {metric.key: measuring.run_metric(metric, candidate) for metric in metrics}
     return Row(name, "model", results, intervals, candidate.scale)
 

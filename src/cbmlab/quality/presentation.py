@@ -9,7 +9,7 @@ import pandas as pd
 from cbmlab.metrics.disentanglement import DCI
 from cbmlab.metrics.leakage import Leak
 from cbmlab.quality import findings
-from cbmlab.quality.records import ModelAudit, Row
+from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.quality.references import MEANINGS
 from cbmlab.quality.summary import Column, Models
 from cbmlab.quality.verdicts import VERDICTS
@@ -49,7 +49,7 @@ def report_content(
 
 
 def _was_asked_for(row: Row, key: str) -> bool:
-    return key in row.results and row.results[key].note != "was not asked for"
+    return key in row.results and row.results[key].note != NOT_ASKED_FOR.note
 
 
 def _has_truth(audit: ModelAudit) -> bool:

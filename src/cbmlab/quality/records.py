@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.images import ImageRef
-from cbmlab.metrics.base import Metric, Result
+from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.intervals import Interval
+
+NOT_ASKED_FOR = undefined("was not asked for")
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,34 +39,27 @@ def reference_candidates(
 ) -> Iterator[tuple[str, Candidate]]:
     """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""
     sample, rng = model.sample, np.random.default_rng(model.sample.seed)
-    split = sample.table.split
-    sides = (
-        np.zeros(len(model.truth), dtype=np.int8)
-        if split is None
-        else codes_of(split).astype(np.int8)
-    )
+    split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
+    sides = codes_of(split).astype(np.int8)
 
-    def reference(paired: np.ndarray, scale: str | None = None, of: Sample = sample) -> Candidate:
-        if spare is None:
-            return replace(model, paired=paired, scale=scale or model.scale, sample=of)
-        unpaired = (
-            np.hstack([paired, _shuffled(spare, sides, None, rng)]) if scale is None else paired
-        )
+    def from_truth(scores: np.ndarray, scale: str) -> Candidate:
         return replace(
-            model,
-            paired=paired,
-            scale=scale or model.scale,
-            unpaired=unpaired,
-            whole_sample=model.whole_sample if of is sample else of,
+            model, paired=scores, scale=scale, unpaired=None if spare is None else scores
         )
 
-    yield "perfect", reference(model.truth, "hard")
-    yield "leak-free", reference(_shuffled(model.paired, sides, model.truth, rng))
-    yield (
-        "class-only",
-        reference(_class_means(model.truth, sample), "probabilities", sample.scored_only()),
-    )
-    yield "random", reference(_shuffled(model.paired, sides, None, rng))
+    def from_scores(keeping: np.ndarray | None) -> Candidate:
+        scores = _shuffled(model.paired, sides, keeping, rng)
+        if spare is None:
+            return replace(model, paired=scores)
+        unpaired = np.hstack([scores, _shuffled(spare, sides, None, rng)])
+        return replace(model, paired=scores, unpaired=unpaired)
+
+    yield "perfect", from_truth(model.truth, "hard")
+    yield "leak-free", from_scores(keeping=model.truth)
+    class_only = from_truth(_class_means(model.truth, sample), "probabilities")
+    yield "class-only", replace(class_only, sample=sample.scored_only(), whole_sample=None)
+    del class_only
+    yield "random", from_scores(keeping=None)
 
 
 def _shuffled(

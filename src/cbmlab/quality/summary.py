@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.metrics.base import Result, mean_of_defined, undefined
+from cbmlab.metrics.base import Result, mean_of_defined
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED
-from cbmlab.quality.records import ModelAudit, Row
-from cbmlab.quality.references import FROM_MODEL_SCORES
+from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
+from cbmlab.quality.references import FROM_MODEL_SCORES, MEANINGS
 
 Models = Mapping[str, Sequence[ModelAudit]]  # each model's audits, one for each seed
 
@@ -79,7 +79,7 @@ def summary_rows(models: Models) -> list[Row]:
                 own.append(replace(row, name=title, reference_for=name))
             elif name == fullest:
                 shared.append(row)
-    order = ["perfect", "leak-free", "class-only", "random"]
+    order = list(MEANINGS)
     return rows + sorted(shared + own, key=lambda row: order.index(row.name.split(" (")[0]))
 
 
@@ -89,7 +89,7 @@ def references_of(audits: Sequence[ModelAudit]) -> dict[str, Row]:
 
 
 def row_as_json(row: Row, columns: Sequence[Column]) -> dict[str, Any]:
-    results = {c.key: row.results.get(c.key, undefined("was not asked for")) for c in columns}
+    results = {c.key: row.results.get(c.key, NOT_ASKED_FOR) for c in columns}
     content: dict[str, Any] = {"name": row.name, "kind": row.kind}
     if row.reference_for is not None:
         content["reference_for"] = row.reference_for
