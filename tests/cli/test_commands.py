@@ -156,6 +156,17 @@ def test_audit_takes_annotations_and_data_as_they_are(command, squares, tiny_cli
     assert "data:image/jpeg" in (tmp_path / "out/report.html").read_text()
 
 
+def test_audit_reads_truth_through_a_concept_list(command, squares, tmp_path):
+    data = pd.read_csv(squares)
+    scores = {"image": data["image"], "score:cold": data["colour"] != "red", "score:other": 0.5}
+    pd.DataFrame(scores).to_csv(tmp_path / "a.csv")
+    (tmp_path / "list.csv").write_text("name,column,values\ncold,colour,green|blue\n")
+    arguments = ["audit", tmp_path / "a.csv", "--truth", squares, "--out", tmp_path / "out"]
+    assert "no truth for 'cold', 'other'" in command(*arguments)[2]
+    assert command(*arguments, "--concepts", tmp_path / "list.csv")[0] == 0
+    assert rows_of(tmp_path / "out")["model"]["auc_c"] == 1
+
+
 def test_help_imports_nothing_heavy():
     script = (
         "import sys, cbmlab.cli.app; assert not {'numpy', 'pandas', 'torch'} & set(sys.modules)"

@@ -10,6 +10,7 @@ from transformers import AutoImageProcessor, AutoModel
 import cbmlab
 from cbmlab import InputError
 from cbmlab.encoders.cache import VectorCache
+from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.errors import CbmlabWarning
@@ -64,6 +65,21 @@ def test_a_plain_vision_model_gives_its_class_token(squares, tmp_path):
     np.testing.assert_allclose(cbmlab.embed([image], folder), expected, atol=0.05)
     with pytest.raises(InputError, match="cannot compare images with text"):
         cbmlab.annotate(cbmlab.load_dataset(squares), model=folder)
+
+
+@pytest.mark.parametrize(("lacking", "fetches"), [("", [True]), ("tokenizer*", [True, False])])
+def test_a_download_is_used_offline_and_a_partial_one_is_completed(
+    tiny_clip, tmp_path, monkeypatch, lacking, fetches
+):
+    folder, calls = (
+        shutil.copytree(tiny_clip, tmp_path / "commit", ignore=shutil.ignore_patterns(lacking)),
+        [],
+    )
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download",
+        lambda *_, **given: calls.append(given["local_files_only"]) or folder,
+    )
+    assert (find_checkpoint("someone/model").revision, calls) == ("commit", fetches)
 
 
 def test_pickled_weights_are_refused(tiny_clip, tmp_path, squares):

@@ -157,6 +157,14 @@ def test_frames_and_tensors(data, result):
     assert half.concepts["auc"].tolist() == pytest.approx(result.concepts["auc"].tolist(), abs=2e-3)
 
 
+def test_columns_straight_from_an_audit_table(data):
+    table = data.table()
+    found = cbmlab.audit(
+        table.filter(like="score:"), table.filter(like="true:"), table["label"], **QUICK
+    )
+    assert list(found.concepts.index) == data.names
+
+
 def test_pandas_rows_are_matched_by_their_ids(data):
     ids = [f"{row:05}" for row in range(1200)]
     scores, truth = pd.DataFrame(data.scores, ids), pd.DataFrame(data.truth, ids)
@@ -267,6 +275,7 @@ def test_truth_that_the_class_decides(data):
         result = cbmlab.audit(data.scores[:, :3] + 3 * truth, truth, data.labels, metrics=[])
     assert result.summary.at["class-only", "auc_c"] == 1
     assert result.concepts["leaky"].isna().all()
+    assert "may be the class alone" in str(result)
     assert result.summary["within_class_auc"].isna().all()
 
 

@@ -26,6 +26,7 @@ def audit(
     ] = False,
     seed: Annotated[int, Option(help="For every split, shuffle and resample.")] = 0,
     no_images: flags.NoImages = False,
+    concepts: flags.Concepts = None,
     image_root: flags.ImageRoot = None,
 ) -> None:
     """Audit any model's concept scores. Several tables are compared, under their file names."""
@@ -35,6 +36,7 @@ def audit(
     result = audit_files(
         tables,
         truth,
+        concepts=concepts,
         scale=scale,
         image_root=image_root,
         images=not no_images,

@@ -29,6 +29,10 @@ def column_names(value: Any) -> tuple[str, ...] | None:
     if columns == list(range(len(columns))):
         return None
     names = tuple(str(column).strip() for column in columns)
+    for prefix in ("score:", "true:", "prob:"):  # as in an audit table
+        if all(name.startswith(prefix) for name in names):
+            names = tuple(name.removeprefix(prefix).strip() for name in names)
+            break
     check_unique(names, "column")
     return names
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data import cells
-from cbmlab.data.concept_lists import ListedConcept
+from cbmlab.data.concept_lists import ListedConcept, read_concept_list
 from cbmlab.data.data_tables import IMAGE_COLUMNS, column_roles, read_ids
 from cbmlab.data.images import ImageFile
 from cbmlab.data.names import absent, path_key
@@ -35,8 +35,14 @@ def read_score_table(
     scale: str | None = None,
     image_root: Path | None = None,
     all_truth: bool = False,
+    concepts: Path | None = None,
 ) -> ScoreTable:
-    """`all_truth` takes every concept of `truth_path`, not only those that have scores."""
+    """`all_truth` takes every concept of `truth_path`, not only those that have scores.
+
+    A concept list picks the scores, and may say where in `truth_path` their truth lies.
+    """
+    if concepts is not None and truth_path is None:
+        raise InputError("--concepts says how to read the table of truth, so it needs --truth.")
     if path.suffix.lower() == ".npz":
         if truth_path is not None:
             raise InputError(f"{path} has no ids to join --truth on. Put 'truth' in the .npz.")
@@ -56,7 +62,12 @@ def read_score_table(
             raise InputError(f"{path} has no 'true:<name>' columns. Add them, or give --truth.")
     else:
         other = read_table(truth_path, _EXPECTED)
-        truth, groups = _truth_of(other, None if all_truth else list(scored))
+        listed = [ListedConcept(Concept(name)) for name in scored]
+        if concepts is not None:
+            listed = read_concept_list(concepts)
+            names = [entry.concept.name for entry in listed]
+            scored = {name: table.require(f"score:{name}") for name in names}
+        truth, groups = _truth_of(other, None if all_truth else listed)
         table, other = _joined(table, other)
         # Rows of scores that the other table lacks have no number in it, and unknown truth.
         truth = truth.reindex(other.cells.index).reset_index(drop=True)
@@ -149,17 +160,17 @@ def _true_columns(table: Table) -> pd.DataFrame | None:
 
 
 def _truth_of(
-    table: Table, scored: list[str] | None
+    table: Table, listed: list[ListedConcept] | None
 ) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
     """From `true:` columns, else as a DATA table. Concepts that have no score are passed over."""
     truth = _true_columns(table)
     if truth is not None:
+        scored = None if listed is None else [entry.concept.name for entry in listed]
         unscored = [] if scored is None else absent(list(truth), scored)
         # With names wrong on both sides, the audit's refusal should show both.
         mismatched = scored is not None and absent(scored, list(truth))
         return truth if mismatched else truth.drop(columns=unscored), None
     headers = [header for header in _other_headers(table) if header not in column_roles(table)]
-    listed = None if scored is None else [ListedConcept(Concept(name)) for name in scored]
     found = read_truth(table, headers, None, listed, all_known=True)
     if found.values is None:
         raise InputError(f"{table.path} has no true concept labels.")

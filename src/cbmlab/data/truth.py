@@ -55,7 +55,7 @@ def read_truth(
         if lacking := absent([entry.concept.name for entry in listed], found):
             raise InputError(
                 f"{table.path} has no truth for {listing(lacking)}: the names don't match. "
-                f"It has {listing([*found, *unused], 8)}."
+                f"It has {listing([*found, *unused], 8)}. --concepts chooses among the scores."
             )
     truth = choose_concepts(known, listed, len(table), offered=headers)
     return replace(truth, readings=tuple(readings))

@@ -112,6 +112,13 @@ def _download(name: str, revision: str | None) -> Path:
     with suppress(OSError, ValueError):
         folder = snapshot(offline=True)
         if any(folder.glob("*.safetensors")):
+            # Another program may have fetched only the parts that it needed.
+            if not all(
+                any(folder.glob(f"*{part}_config.json")) for part in ("processor", "tokenizer")
+            ):
+                revision = folder.name
+                with suppress(OSError, ValueError):
+                    snapshot(offline=False)
             return folder
     try:
         return snapshot(offline=False)

@@ -94,6 +94,7 @@ def audit_files(
     paths: Sequence[Path],
     truth: Path | None,
     *,
+    concepts: Path | None,
     scale: str | None,
     image_root: Path | None,
     images: bool,
@@ -105,7 +106,7 @@ def audit_files(
     all_truth = any(metric.key == "matching" for metric in chosen)
     for name, path in zip(_names_of(paths), paths, strict=True):
         table = read_score_table(
-            path, truth, scale=scale, image_root=image_root, all_truth=all_truth
+            path, truth, scale=scale, image_root=image_root, all_truth=all_truth, concepts=concepts
         )
         try:
             needs_matching(table, chosen)

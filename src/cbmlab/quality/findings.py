@@ -25,10 +25,13 @@ def finding(row: Row, audits: Sequence[ModelAudit]) -> Finding:
     elif counts.get("too few labels") == len(concepts):
         headline = "There are too few labels to judge any of its concepts."
     else:
-        seed = " (first seed)" * (len(audits) > 1)
-        headline = (
-            f"Believe {counts.get('keep', 0)} of its {counted(len(concepts), 'concept')}{seed}."
-        )
+        kept = f"{counts.get('keep', 0)} of its {counted(len(concepts), 'concept')}"
+        kept += " (first seed)" * (len(audits) > 1)
+        untested = concepts["decided_by_class"][concepts["verdict"] == "keep"]
+        if len(untested) and untested.all():
+            headline = f"{kept} are accurate, but on this data that may be the class alone."
+        else:
+            headline = f"Believe {kept}."
     return Finding(
         model=row.name,
         headline=headline,
