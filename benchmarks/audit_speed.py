@@ -103,7 +103,9 @@ def measure(name: str, scale: float, repeats: int) -> tuple[dict[str, float], fl
     """Median seconds for each metric and for the audit, and the process's peak memory in GB."""
     time_audit(make_problem("celeba", 0.01))  # imports, and loads the compiled kernels
     problem = make_problem(name, scale)
-    runs = [(time_cbmlab(problem), time_audit(problem)) for _ in range(repeats)]
+    runs = [
+        (time_cbmlab(problem) if scale == 1 else {}, time_audit(problem)) for _ in range(repeats)
+    ]
     metrics = {key: statistics.median(run[0][key] for run in runs) for key in runs[0][0]}
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
