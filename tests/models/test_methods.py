@@ -78,8 +78,9 @@ def test_labo_reads_the_similarities_through_weights_that_sum_to_one(train, data
 
 @pytest.mark.parametrize("method", ["labo", "lf-cbm"])
 def test_any_annotations_are_what_is_learned(train, data, annotations, method):
-    scores = train(method, annotations=replace(annotations, scores=data.truth)).concepts(data)
-    assert roc_auc_score(data.truth, scores) > 0.95
+    model = train(method, annotations=replace(annotations, scores=data.truth, scale="hard"))
+    assert roc_auc_score(data.truth, model.concepts(data)) > 0.95
+    assert np.mean(model.predict(data) == data.labels) > 0.9
 
 
 def test_lf_cbm_standardises_and_drops_what_is_unseen_or_unlearnable(train, data, annotations):

@@ -17,7 +17,7 @@ from cbmlab.encoders.cache import VectorCache
 from cbmlab.errors import InputError, counted, warn
 
 # Short of a certain majority, a job is given up only if nearly all of a fair start is unknown.
-_FAIR_START_ANSWERS, _FAIR_START_IMAGES, _HOPELESS_SHARE = 40, 4, 0.9
+_FAIR_START_ANSWERS, _FAIR_START_IMAGES, _HOPELESS_SHARE = 40, 10, 0.9
 
 Vectors = dict[str, np.ndarray]  # by question: the score (NaN for unknown), then anything else
 

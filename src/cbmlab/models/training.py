@@ -10,7 +10,7 @@ from cbmlab.annotators.similarity import similarity_model_of
 from cbmlab.data.annotations import Annotations, read_annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.names import absent
-from cbmlab.data.splits import check_seed, partition
+from cbmlab.data.splits import check_seed, codes_of, partition
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.errors import InputError, listing, warn
@@ -20,7 +20,7 @@ from cbmlab.models.methods import find_method
 from cbmlab.storage import PathLike
 
 _LEAST_VALIDATION_ROWS = 4
-_VALIDATION_SHARE = 0.15
+_VALIDATION_SHARES = (0.15, 0.45)  # the second for classes of two or three images
 
 
 def train(
@@ -51,9 +51,8 @@ def train(
 
     data, is_train = _learning_rows(data)
     if recipe.annotator is not None:
-        annotations = (annotations or annotate(data, recipe.annotator, device=device)).for_dataset(
-            data
-        )
+        annotations = annotations or annotate(data, recipe.annotator, device=device)
+        annotations = annotations.for_dataset(data)
     similarity_model = annotations and similarity_model_of(annotations)
     if recipe.reads_annotator_features and similarity_model:
         backbone = similarity_model
@@ -112,18 +111,20 @@ def check_trainable(data: Dataset, method: Method, has_annotations: bool) -> Non
 
 def _learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
     """The train and val rows, and a mask of the first. Too few val rows are made up from train."""
-    data = data.take(
-        np.isin(data.labels, data.labels[data.split == "train"]) & (data.split != "test")
-    )
+    data = data.take(_in_classes_of(data, data.split == "train") & (data.split != "test"))
     is_train = data.split == "train"
     if (~is_train).sum() < _LEAST_VALIDATION_ROWS:
-        # Half of each class if need be; its first part is never empty.
-        for share in (_VALIDATION_SHARE, 0.45):
+        for share in _VALIDATION_SHARES:
             is_train = partition(data.labels, (1 - share, share), data.subjects, seed=0) == 0
             if (~is_train).sum() >= _LEAST_VALIDATION_ROWS:
                 break
-        is_train |= ~np.isin(data.labels, data.labels[is_train])
+        is_train |= ~_in_classes_of(data, is_train)
     return data, is_train
+
+
+def _in_classes_of(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    classes = codes_of(data.labels)  # numbers, because np.isin is quadratic on strings
+    return np.isin(classes, classes[rows])
 
 
 def _supervision(

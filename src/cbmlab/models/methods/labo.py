@@ -10,9 +10,12 @@ from cbmlab.models.heads import fit_softmax_head
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.options import Options
 
+# The original multiplies by 100 the products of embeddings that are each about 10 long.
+_TEMPERATURES = {"cosines": 10_000, "logits": 100}
+
 
 class LaboOptions(Options):
-    temperature: float = Field(10_000, gt=0)  # the original's 100, times its embeddings' lengths
+    temperature: float | None = Field(None, gt=0)
     lr: float = Field(0.01, gt=0)
     batch_size: int = Field(256, ge=1)
     epochs: int = Field(2000, ge=1)
@@ -26,16 +29,16 @@ def fit(lesson: Lesson, options: LaboOptions) -> Bottleneck:
         extractor = fit_linear_copy(lesson)
     else:
         extractor = Extractor((Linear(directions, np.zeros(len(directions))),), unit_inputs=True)
+    scale = "cosines" if lesson.annotations.scale == "cosines" else "logits"
     head = fit_softmax_head(
         extractor(lesson.features),
         lesson,
-        temperature=options.temperature,
+        temperature=options.temperature or _TEMPERATURES[scale],
         learning_rate=options.lr,
         batch_size=options.batch_size,
         epochs=options.epochs,
         patience=options.patience,
     )
-    scale = "cosines" if lesson.annotations.scale == "cosines" else "logits"
     return Bottleneck(extractor, head, np.arange(lesson.concepts.shape[1]), scale)
 
 
