@@ -60,6 +60,11 @@ def test_truth_for_some_rows_leaves_the_rest_unknown(read, table):
     with pytest.warns(CbmlabWarning, match="lacks 30 ids.*unknown"):
         joined = read(table.filter(regex="id|label|score"), table.filter(regex="id|true")[5:15])
     assert np.flatnonzero(~np.isnan(joined.truth[:, 0])).tolist() == list(range(5, 15))
+    with pytest.warns(CbmlabWarning, match="no split and are left out"):
+        joined = read(
+            table.filter(regex="id|label|score"), table.filter(regex="id|split|true")[20:]
+        )
+    assert joined.split.tolist() == table["split"][20:].tolist()
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def read_score_table(
         truth, groups = _truth_of(other, None if all_truth else listed)
         table, other = _joined(table, other)
         # Rows of scores that the other table lacks have no number in it, and unknown truth.
-        truth = truth.reindex(other.cells.index).reset_index(drop=True)
+        truth = truth.reindex(other.cells.index)
         sources = [table] if (other.cells.index < 0).any() else [table, other]
 
     def column(header: str, read: Callable[[Table], Any]) -> Any:
@@ -80,15 +80,11 @@ def read_score_table(
     chances = table.prefixed("prob")
     result = _made(
         path,
-        scores=pd.DataFrame(cells.read_numbers(table, list(scored.values())), columns=list(scored)),
+        scores=_numbers(table, scored),
         truth=truth.reset_index(drop=True),
         labels=column("label", lambda t: cells.read_classes(t, t.require("label"))),
         predictions=_predictions(table),
-        probabilities=pd.DataFrame(
-            cells.read_numbers(table, list(chances.values())), columns=list(chances)
-        )
-        if chances
-        else None,
+        probabilities=_numbers(table, chances) if chances else None,
         split=column("split", cells.read_split),
         subjects=column("subject", cells.read_subjects),
         groups=groups,
@@ -149,6 +145,10 @@ def _other_headers(table: Table) -> list[str]:
     return [header for header in table.headers if header not in known]
 
 
+def _numbers(table: Table, headers: dict[str, str]) -> pd.DataFrame:
+    return pd.DataFrame(cells.read_numbers(table, list(headers.values())), columns=list(headers))
+
+
 def _predictions(table: Table) -> np.ndarray | None:
     header = table.find("prediction")
     return None if header is None else cells.read_classes(table, header)
@@ -199,10 +199,14 @@ def _joined(scores: Table, truth: Table) -> tuple[Table, Table]:
             f"{truth.path}: no scores for {counted(len(unscored), 'id')} ({listing(unscored, 3)})."
         )
     if len(lacking):
-        keep = scores.find("label") is not None
-        fate = "their truth is unknown" if keep else "they have no label and are left out"
+        borrowed = [
+            c for c in ("label", "split", "subject") if truth.find(c) and not scores.find(c)
+        ]
+        fate = (
+            f"they have no {borrowed[0]} and are left out" if borrowed else "their truth is unknown"
+        )
         warn(f"{truth.path} lacks {counted(len(lacking), 'id')} ({listing(lacking, 3)}): {fate}.")
-        if not keep:
+        if borrowed:
             scores, places = replace(scores, cells=scores.cells[places >= 0]), places[places >= 0]
     numbers = np.where(places < 0, -1, truth.cells.index[places])
     return scores, replace(truth, cells=truth.cells.reindex(numbers, fill_value=""))
