@@ -32,6 +32,11 @@ def tiny_clip(tmp_path_factory):
     return str(tiny_models.save_clip(tmp_path_factory.mktemp("clip")))
 
 
+@pytest.fixture(scope="session")
+def tiny_resnet(tmp_path_factory):
+    return str(tiny_models.save_resnet(tmp_path_factory.mktemp("resnet")))
+
+
 @pytest.fixture
 def squares(tmp_path):
     """A DATA table of coloured squares, with true concepts."""

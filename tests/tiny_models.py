@@ -56,6 +56,16 @@ def save_vit_classifier(folder):
     return _saved(folder, model, ViTImageProcessorPil(size={"height": 32, "width": 32}))
 
 
+def save_resnet(folder):
+    import torch
+    from transformers import ConvNextImageProcessorPil, ResNetConfig, ResNetModel
+
+    torch.manual_seed(0)
+    config = ResNetConfig(layer_type="basic", embedding_size=8, hidden_sizes=[8, 16], depths=[2, 2])
+    processor = ConvNextImageProcessorPil(size={"shortest_edge": 32}, crop_pct=1.0)
+    return _saved(folder, ResNetModel(config), processor)
+
+
 def _saved(folder, *parts):
     for part in parts:
         part.save_pretrained(folder)

@@ -3,8 +3,10 @@
 import json
 import math
 import os
+import shutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,22 @@ PathLike = str | os.PathLike[str]
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """Write all of `content`, or leave `path` as it was."""
+    with _replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def copy_file(source: Path, path: Path) -> None:
+    with _replacing(path) as partial:
+        shutil.copyfile(source, partial)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then becomes `path`. After a failure, `path` is as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -8,37 +8,16 @@ from sklearn.metrics import roc_auc_score
 import cbmlab
 from cbmlab import InputError
 from cbmlab.errors import CbmlabWarning
-
-BRIEFLY = {
-    "cbm": {"lr": 0.02, "epochs": 60},
-    "labo": {"epochs": 600},
-    "lf-cbm": {"lr": 0.02, "steps": 200},
-}
+from cbmlab.models.methods import METHODS
 
 
-@pytest.fixture
-def data(squares):
-    return cbmlab.load_dataset(squares)
-
-
-@pytest.fixture
-def annotations(data, tiny_clip):
-    return cbmlab.annotate(data, model=tiny_clip)
-
-
-@pytest.fixture
-def train(data, annotations):
-    def run(method, data=data, annotations=annotations, **options):
-        return cbmlab.train(data, method, annotations=annotations, **BRIEFLY[method] | options)
-
-    return run
-
-
-@pytest.mark.parametrize("method", BRIEFLY)
+@pytest.mark.parametrize("method", METHODS)
 def test_learns_the_label_and_predicts_the_same_after_saving(train, data, method, tmp_path):
     model, test = train(method), data.take(data.split == "test")
-    # A weighted mean of four random-weight similarities, with no bias, can only do so much.
-    assert np.mean(model.predict(test) == test.labels) > (0.72 if method == "labo" else 0.9)
+    # A weighted mean of four random-weight similarities, or their yes and no, can only do so much.
+    assert np.mean(model.predict(test) == test.labels) > (
+        0.72 if method in ("labo", "naive") else 0.9
+    )
     model.save(tmp_path / "model")
     loaded = cbmlab.load_model(tmp_path / "model")
     assert (loaded.predict_proba(test) == model.predict_proba(test)).all()
@@ -47,16 +26,17 @@ def test_learns_the_label_and_predicts_the_same_after_saving(train, data, method
     assert loaded.predict([first.path, first.load()]).tolist() == [model.predict(test)[0]] * 2
 
 
-@pytest.mark.parametrize("method", BRIEFLY)
-def test_test_rows_take_no_part_and_only_cbm_reads_truth(train, data, method):
+@pytest.mark.parametrize("method", METHODS)
+def test_test_rows_take_no_part_and_only_the_cbm_methods_read_truth(train, data, method):
     rng, test = np.random.default_rng(0), data.split == "test"
-    hidden = test if method == "cbm" else np.ones(120, dtype=bool)
+    hidden = test if method.startswith("cbm") else np.ones(120, dtype=bool)
     truth = np.where(hidden[:, None], rng.permutation(data.truth), data.truth)
     scrambled = replace(
         data, truth=truth, labels=np.where(test, rng.permutation(data.labels), data.labels)
     )
     assert (train(method, scrambled).predict_proba(data) == train(method).predict_proba(data)).all()
-    assert (train(method, seed=1).predict_proba(data) != train(method).predict_proba(data)).any()
+    reseeded = train(method, seed=1).predict_proba(data) != train(method).predict_proba(data)
+    assert reseeded.any() == (method != "ph-cbm")  # a text bank leaves nothing to chance
 
 
 def test_cbm_learns_concepts_from_the_known_labels_only(train, data):
@@ -76,9 +56,9 @@ def test_labo_reads_the_similarities_through_weights_that_sum_to_one(train, data
     assert (model.weights > 0).all(axis=None)
 
 
-@pytest.mark.parametrize("method", ["labo", "lf-cbm"])
-def test_any_annotations_are_what_is_learned(train, data, annotations, method):
-    model = train(method, annotations=replace(annotations, scores=data.truth, scale="hard"))
+@pytest.mark.parametrize("method", ["naive", "labo", "lf-cbm", "vlg-cbm", "ph-cbm"])
+def test_any_annotations_are_what_is_learned(train, data, answers, tiny_clip, method):
+    model = train(method, annotations=answers, backbone=tiny_clip)
     assert roc_auc_score(data.truth, model.concepts(data)) > 0.95
     assert np.mean(model.predict(data) == data.labels) > 0.9
 
@@ -91,7 +71,7 @@ def test_lf_cbm_standardises_and_drops_what_is_unseen_or_unlearnable(train, data
     assert model.provenance["dropped"] == ["colour: green", "colour: red"]
     on_train = model.concepts(data)[data.split == "train"]
     np.testing.assert_allclose([on_train.mean(), on_train.std()], [[0, 0], [1, 1]], atol=1e-9)
-    with pytest.warns(CbmlabWarning, match="no concept passes clip_cutoff=99"):
+    with pytest.warns(CbmlabWarning, match="No concept passes lf-cbm's clip_cutoff=99"):
         assert len(train("lf-cbm", clip_cutoff=99).vocabulary) > 0
 
 

@@ -15,10 +15,9 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.class_concepts import ClassConcepts, concepts_by_class
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.errors import InputError, listing, unknown_name, warn
-from cbmlab.options import Options
 from cbmlab.version import __version__
 
-ANNOTATORS: dict[str, tuple[type[Options], Callable[[Any, str | None], Scorer]]] = {
+ANNOTATORS: dict[str, tuple[type[PromptOptions], Callable[[Any, str | None], Scorer]]] = {
     "similarity": (SimilarityOptions, make_similarity),
     "detector": (DetectorOptions, make_detector),
     "chat": (ChatOptions, Chat),
@@ -62,6 +61,21 @@ def annotate(
             f"The annotator finds {listing(everywhere)} in nearly every image. It may be guessing."
         )
     return result
+
+
+def check_annotator(
+    data: Dataset,
+    annotator: str,
+    *,
+    label_aware: bool = False,
+    class_concepts: ClassConcepts | None = None,
+    device: str | None = None,
+    **options: Any,
+) -> None:
+    """Find the model and fill in the templates as `annotate` would, and ask nothing."""
+    _scorer(annotator, options, device)
+    templates = ANNOTATORS[annotator][0].parse(options, annotator).templates
+    _briefs(data, label_aware, class_concepts)[0].prompts(templates)
 
 
 def check_has_concepts(data: Dataset) -> None:

@@ -28,9 +28,9 @@ _DRIFT, _ANSWERS_BETWEEN_DRIFT_CHECKS = 0.25, 2000
 
 class ChatOptions(PromptOptions, ServerOptions):
     model: str | None = None
-    max_tokens: int = Field(24, ge=1)
-    concurrency: int = Field(4, ge=1)  # requests in flight
-    max_side: int = Field(1024, ge=16)  # of the pictures that are sent, in pixels
+    max_tokens: int = Field(default=24, ge=1)
+    concurrency: int = Field(default=4, ge=1)  # requests in flight
+    max_side: int = Field(default=1024, ge=16)  # of the pictures that are sent, in pixels
     checks: bool = True  # that the model sees, and that a server's answers don't drift
 
 

@@ -11,7 +11,14 @@ from pydantic import Field
 
 from cbmlab.annotators.briefs import PromptOptions
 from cbmlab.annotators.jobs import Answer, Questioner, Task
-from cbmlab.encoders.checkpoints import Checkpoint, identity, load_network, load_part
+from cbmlab.data.boxes import overlaps
+from cbmlab.encoders.checkpoints import (
+    Checkpoint,
+    identity,
+    load_image_processor,
+    load_network,
+    load_part,
+)
 from cbmlab.encoders.hardware import Hardware
 
 _SAME_OBJECT_OVERLAP = 0.5
@@ -19,8 +26,10 @@ _SAME_OBJECT_OVERLAP = 0.5
 
 class DetectorOptions(PromptOptions):
     model: str = "google/owlvit-base-patch32"
-    boxes: int = Field(3, ge=1)  # kept for each concept, whatever their scores
-    concepts_per_prompt: int | None = Field(None, ge=1)  # Grounding DINO; by default all that fit
+    boxes: int = Field(default=3, ge=1)  # kept for each concept, whatever their scores
+    concepts_per_prompt: int | None = Field(
+        default=None, ge=1
+    )  # Grounding DINO; by default all that fit
 
 
 class Detector(Questioner):
@@ -34,7 +43,8 @@ class Detector(Questioner):
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return self.options.model_dump() | identity(self.checkpoint, self.hardware)
+        kind = {"architecture": self.checkpoint.model_type}
+        return self.options.model_dump() | kind | identity(self.checkpoint, self.hardware)
 
     @property
     def recipe(self) -> dict[str, Any]:
@@ -75,7 +85,7 @@ class Detector(Questioner):
 
     @cached_property
     def _image_processor(self) -> Any:
-        return load_part("AutoImageProcessor", self.checkpoint, backend="pil")
+        return load_image_processor(self.checkpoint)
 
 
 def corners_of(boxes: Any, image: Image.Image, frame: tuple[int, int]) -> np.ndarray:
@@ -88,15 +98,10 @@ def corners_of(boxes: Any, image: Image.Image, frame: tuple[int, int]) -> np.nda
 def best_boxes(scores: np.ndarray, corners: np.ndarray, count: int) -> np.ndarray:
     """(count, 5), by non-maximum suppression, padded with NaN."""
     chosen, left = np.full((count, 5), np.nan), np.ones(len(scores), dtype=bool)
-    areas = (corners[:, 2:] - corners[:, :2]).prod(axis=1)
     for rank in range(count):
         if left.any():
             best = np.where(left, scores, -np.inf).argmax()
             chosen[rank] = scores[best], *corners[best]
-            sides = np.minimum(corners[:, 2:], corners[best, 2:]) - np.maximum(
-                corners[:, :2], corners[best, :2]
-            )
-            shared = sides.clip(min=0).prod(axis=1)
-            left &= shared <= _SAME_OBJECT_OVERLAP * (areas + areas[best] - shared)
+            left &= overlaps(corners, corners[best]) <= _SAME_OBJECT_OVERLAP
             left[best] = False
     return chosen

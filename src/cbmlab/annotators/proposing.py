@@ -30,11 +30,11 @@ DEFAULT_WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 class ProposalOptions(ServerOptions):
     model: str | None = None
     domain: str | None = None  # what the classes are kinds of, such as "bird"
-    samples: int = Field(2, ge=1)
-    max_tokens: int = Field(96, ge=8)
+    samples: int = Field(default=2, ge=1)
+    max_tokens: int = Field(default=96, ge=8)
     similarity_model: str = DEFAULT_MODEL
     sentence_model: str = "sentence-transformers/all-mpnet-base-v2"
-    images: int = Field(300, ge=1)  # train images on which each concept should fire
+    images: int = Field(default=300, ge=1)  # train images on which each concept should fire
 
 
 @dataclass(frozen=True, eq=False, repr=False)

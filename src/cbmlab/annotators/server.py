@@ -19,8 +19,8 @@ _KEY_VARIABLES = ("CBMLAB_API_KEY", "OPENAI_API_KEY")
 
 class ServerOptions(Options):
     base_url: str | None = None  # without one, the model runs in this process
-    timeout: float = Field(120, gt=0)  # seconds for each attempt
-    retries: int = Field(4, ge=0)
+    timeout: float = Field(default=120, gt=0)  # seconds for each attempt
+    retries: int = Field(default=4, ge=0)
     extra_body: Annotated[
         dict[str, Any],
         BeforeValidator(lambda given: json.loads(given) if isinstance(given, str) else given),

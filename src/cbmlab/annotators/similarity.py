@@ -64,8 +64,8 @@ def make_similarity(options: SimilarityOptions, device: str | None) -> Similarit
     return Similarity(options, open_encoder(options.model, device))
 
 
-def similarity_model_of(annotations: Annotations) -> str | None:
-    made = annotations.provenance
+def similarity_model_of(annotations: Annotations | None) -> str | None:
+    made = annotations.provenance if annotations else {}
     return made.get("model") if made.get("annotator") == "similarity" else None
 
 

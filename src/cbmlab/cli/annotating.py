@@ -21,6 +21,7 @@ BaseUrl = Annotated[
 ]
 
 
+@flags.reads_data
 def annotate(
     data: flags.Data,
     out: OutFile,
@@ -49,21 +50,13 @@ def annotate(
     device: flags.Device = None,
     settings: flags.Settings = None,
     no_images: flags.NoImages = False,
-    concepts: flags.Concepts = None,
-    limit: flags.Limit = None,
-    split_seed: flags.SplitSeed = 0,
-    image_column: flags.ImageColumn = None,
-    label_column: flags.LabelColumn = None,
-    image_root: flags.ImageRoot = None,
-    skip_unreadable: flags.SkipUnreadable = False,
+    **reading: Any,
 ) -> None:
     """Score each image and concept with a vision-language model, and compare with any truth."""
     import cbmlab
 
-    check_output_file(out, inputs=(data, concepts, class_concepts))
-    dataset = flags.load(
-        data, concepts, limit, split_seed, image_column, label_column, image_root, skip_unreadable
-    )
+    check_output_file(out, inputs=(data, reading["concepts"], class_concepts))
+    dataset = flags.load(data, reading)
     options = _options(
         settings, annotator, model=model, base_url=base_url, templates=templates, contrast=contrast
     )
@@ -82,6 +75,7 @@ def annotate(
     print(f"{annotations}: {out}")
 
 
+@flags.reads_data
 def vocab(
     data: flags.Data,
     out: OutFile,
@@ -93,21 +87,13 @@ def vocab(
     seed: Annotated[int, Option(help="For the language model's sampling.")] = 0,
     device: flags.Device = None,
     settings: flags.Settings = None,
-    concepts: flags.Concepts = None,
-    limit: flags.Limit = None,
-    split_seed: flags.SplitSeed = 0,
-    image_column: flags.ImageColumn = None,
-    label_column: flags.LabelColumn = None,
-    image_root: flags.ImageRoot = None,
-    skip_unreadable: flags.SkipUnreadable = False,
+    **reading: Any,
 ) -> None:
     """Propose a concept list for DATA's classes with a language model."""
     import cbmlab
 
-    check_output_file(out, inputs=(data, concepts))
-    dataset = flags.load(
-        data, concepts, limit, split_seed, image_column, label_column, image_root, skip_unreadable
-    )
+    check_output_file(out, inputs=(data, reading["concepts"]))
+    dataset = flags.load(data, reading)
     options = _options(settings, "vocab", model=model, base_url=base_url, domain=domain)
     proposal = cbmlab.propose_concepts(dataset, seed=seed, device=device, **options)
     proposal.save(out)

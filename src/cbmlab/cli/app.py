@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotating, auditing, running
+from cbmlab.cli import annotating, auditing, predicting, running
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -31,7 +31,14 @@ def _cbmlab(
     """Build Concept Bottleneck Models and audit their concepts."""
 
 
-for _command in (running.demo, running.run, auditing.audit, annotating.annotate, annotating.vocab):
+for _command in (
+    running.demo,
+    running.run,
+    auditing.audit,
+    annotating.annotate,
+    predicting.predict,
+    annotating.vocab,
+):
     app.command()(_command)
 
 

@@ -1,7 +1,9 @@
 """The flags that several commands share."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,7 +17,9 @@ _DATA = "Reading DATA"
 Data = Annotated[
     str,
     Argument(
-        metavar="DATA", help="'shapes', a table of images and labels, or a folder of class folders."
+        metavar="DATA",
+        help="'shapes', a table of images and labels, a folder of class folders, or a download "
+        "of CUB, CelebA or 3dshapes.",
     ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the report and the results.")]
@@ -44,6 +48,10 @@ ImageRoot = Annotated[
     Option(
         metavar="DIR", help="Where image paths start, if not at the table.", rich_help_panel=_DATA
     ),
+]
+PerImage = Annotated[
+    bool,
+    Option("--per-image", help="For CUB: each image's own concept labels.", rich_help_panel=_DATA),
 ]
 SkipUnreadable = Annotated[
     bool,
@@ -75,30 +83,35 @@ Settings = Annotated[
 ]
 
 
-def load(
-    data: str,
-    concepts: Path | None,
-    limit: int | None,
-    split_seed: int,
-    image_column: str | None,
-    label_column: str | None,
-    image_root: Path | None,
-    skip_unreadable: bool,
-) -> "Dataset":
+_READING = {
+    "concepts": (Concepts, None),
+    "limit": (Limit, None),
+    "split_seed": (SplitSeed, 0),
+    "image_column": (ImageColumn, None),
+    "label_column": (LabelColumn, None),
+    "image_root": (ImageRoot, None),
+    "per_image": (PerImage, False),
+    "skip_unreadable": (SkipUnreadable, False),
+}
+
+
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's `**reading` into the flags for DATA, which all commands take alike."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, (kind, default) in _READING.items()
+    ]
+    command.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+    return command
+
+
+def load(data: str, reading: Mapping[str, Any]) -> "Dataset":
     """Read DATA, and say how each column was read."""
     from cbmlab.console import say
     from cbmlab.data.loading import load_dataset
 
-    dataset = load_dataset(
-        data,
-        concepts=concepts,
-        limit=limit,
-        split_seed=split_seed,
-        image_column=image_column,
-        label_column=label_column,
-        image_root=image_root,
-        skip_unreadable=skip_unreadable,
-    )
+    dataset = load_dataset(data, **reading)
     say(dataset.describe())
     return dataset
 

@@ -1,7 +1,7 @@
 """`cbmlab run` and `cbmlab demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -13,9 +13,17 @@ def demo(out: flags.Out = Path("cbmlab-demo"), device: flags.Device = None) -> N
     run("shapes", ["cbm", "labo", "lf-cbm"], out, device=device)
 
 
+@flags.reads_data
 def run(
     data: flags.Data,
-    method: Annotated[list[str], Option(metavar="NAME", help="Repeatable: cbm, labo, lf-cbm.")],
+    method: Annotated[
+        list[str],
+        Option(
+            metavar="NAME",
+            help="Repeatable: cbm, cbm-independent, cbm-joint, naive, labo, lf-cbm, vlg-cbm, "
+            "ph-cbm, dn-cbm.",
+        ),
+    ],
     out: flags.Out,
     annotations: Annotated[
         Path | None,
@@ -27,20 +35,16 @@ def run(
     ] = None,
     backbone: Annotated[
         str | None,
-        Option(metavar="NAME", help="The frozen network; by default the similarity model."),
+        Option(
+            metavar="NAME", help="The network under the concepts; by default the similarity model."
+        ),
     ] = None,
     seed: flags.Seed = 0,
     device: flags.Device = None,
     settings: flags.Settings = None,
     metrics: flags.Metrics = None,
     no_images: flags.NoImages = False,
-    concepts: flags.Concepts = None,
-    limit: flags.Limit = None,
-    split_seed: flags.SplitSeed = 0,
-    image_column: flags.ImageColumn = None,
-    label_column: flags.LabelColumn = None,
-    image_root: flags.ImageRoot = None,
-    skip_unreadable: flags.SkipUnreadable = False,
+    **reading: Any,
 ) -> None:
     """Annotate labelled images, train models on them, and audit the models' concepts."""
     from cbmlab.pipeline import running
@@ -57,12 +61,6 @@ def run(
         options=flags.parse_settings(settings),
         metrics=metrics,
         images=not no_images,
-        concepts=concepts,
-        limit=limit,
-        split_seed=split_seed,
-        image_column=image_column,
-        label_column=label_column,
-        image_root=image_root,
-        skip_unreadable=skip_unreadable,
+        **reading,
     )
     print(f"{result}\n\nReport: {out / 'report.html'}")

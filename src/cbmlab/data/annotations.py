@@ -53,6 +53,14 @@ class Annotations:
         sizes = f"{counted(len(self.ids), 'image')}, {counted(len(self.vocabulary), 'concept')}"
         return f"Annotations({sizes}, as {self.scale}{', label-aware' * self.label_aware})"
 
+    def keeping(self, columns: np.ndarray) -> "Annotations":
+        return replace(
+            self,
+            vocabulary=self.vocabulary.take(columns),
+            scores=self.scores[:, columns],
+            boxes=None if self.boxes is None else self.boxes[:, columns],
+        )
+
     def for_dataset(self, data: Dataset) -> "Annotations":
         """The rows of `data`, and the concepts of its list if it has one, matched by name."""
         rows = pd.Index(map(path_key, self.ids)).get_indexer([path_key(i) for i in data.ids])
@@ -73,7 +81,8 @@ class Annotations:
         concepts = []
         for made in self.vocabulary.take(columns):  # its prompts stay those behind the scores
             known = in_data.get(name_key(made.name), made)
-            concepts.append(replace(made, name=known.name, group=known.group or made.group))
+            group, classes = known.group or made.group, known.classes or made.classes
+            concepts.append(replace(made, name=known.name, group=group, classes=classes))
         cells = np.ix_(rows, columns)
         return replace(
             self,

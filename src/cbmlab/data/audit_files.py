@@ -14,7 +14,7 @@ from cbmlab.data.concept_lists import ListedConcept, read_concept_list
 from cbmlab.data.data_tables import IMAGE_COLUMNS, column_roles, read_ids
 from cbmlab.data.images import ImageFile
 from cbmlab.data.names import absent, path_key
-from cbmlab.data.score_tables import ScoreTable, make_score_table
+from cbmlab.data.score_tables import DISCOVERED, ScoreTable, make_score_table
 from cbmlab.data.tables import Table, read_table, write_table
 from cbmlab.data.text_files import read_file
 from cbmlab.data.truth import read_truth
@@ -67,6 +67,7 @@ def read_score_table(
             listed = read_concept_list(concepts)
             names = [entry.concept.name for entry in listed]
             scored = {name: table.require(f"score:{name}") for name in names}
+        all_truth = all_truth or table.find(f"meta:{DISCOVERED}") is not None
         truth, groups = _truth_of(other, None if all_truth else listed)
         table, other = _joined(table, other)
         # Rows of scores that the other table lacks have no number in it, and unknown truth.

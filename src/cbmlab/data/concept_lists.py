@@ -15,8 +15,7 @@ from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.storage import PathLike
 
-_COLUMNS = ("name", "prompt", "group", "contrast", "column", "values")
-_NOTES = ("classes", "flags")  # as `cbmlab vocab` writes them
+_COLUMNS = ("name", "prompt", "group", "contrast", "classes", "column", "values")
 
 ConceptSource = PathLike | Vocabulary | Sequence[str]
 
@@ -64,7 +63,7 @@ def _plain_names(path: Path) -> list[str] | None:
 def _from_table(table: Table) -> list[ListedConcept]:
     names = table.filled(table.require("name", advice="Head the concepts' column 'name'."))
     found = {column: table.find(column) for column in _COLUMNS}
-    used = [*found.values(), *map(table.find, _NOTES), *table.prefixed("meta").values()]
+    used = [*found.values(), table.find("flags"), *table.prefixed("meta").values()]
     if unused := [header for header in table.headers if header not in used]:
         warn(
             f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
@@ -76,10 +75,11 @@ def _from_table(table: Table) -> list[ListedConcept]:
 
     listed = []
     rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
-    for row, name, prompt, group, contrast, column, values in rows:
+    for row, name, prompt, group, contrast, classes, column, values in rows:
         if values and not column:
             raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
-        concept = Concept(name, split_items(prompt, r"\|"), group or None, contrast or None)
+        prompts, proposers = split_items(prompt, r"\|"), split_items(classes, r"\|")
+        concept = Concept(name, prompts, group or None, contrast or None, proposers)
         listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
     return listed
 

@@ -89,6 +89,18 @@ class ImageInMemory:
         return hashlib.sha256(f"{pixels.size}".encode() + pixels.tobytes()).hexdigest()
 
 
+@dataclass(frozen=True)
+class Crop:
+    image: ImageRef
+    box: tuple[int, int, int, int]  # x0, y0, x1, y1 in the upright image's pixels
+
+    def load(self) -> Image.Image:
+        return self.image.load().crop(self.box)
+
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.image.digest()} {self.box}".encode()).hexdigest()
+
+
 def as_image_refs(images: object) -> tuple[ImageRef, ...]:
     """One path or PIL image, or any number of them."""
     if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):

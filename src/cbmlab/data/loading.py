@@ -5,13 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from cbmlab.data import shapes
+from cbmlab.data import official, shapes
 from cbmlab.data.class_folders import read_class_folders
 from cbmlab.data.concept_lists import ConceptSource, read_concept_list
 from cbmlab.data.data_tables import read_data_table
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import fault_lines, find_faults
 from cbmlab.data.names import lookalike_classes
+from cbmlab.data.official import cub
+from cbmlab.data.official.layouts import Request
 from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.storage import PathLike
@@ -26,36 +28,32 @@ def load_dataset(
     image_column: str | None = None,
     label_column: str | None = None,
     image_root: PathLike | None = None,
+    per_image: bool = False,
     skip_unreadable: bool = False,
 ) -> Dataset:
     """Read labelled images.
 
     Parameters
     ----------
-    path : "shapes" (built in), a table, or a folder of class folders
+    path : "shapes" (built in), a table, a folder of class folders, or a download of CUB, CelebA
+        or 3dshapes
     concepts : a concept list's path, or names; only these concepts are used
     limit : keep a sample of this many images, stratified by class and split
     split_seed : decides that sample, and the split where DATA has none
     image_column, label_column, image_root : for tables that are laid out differently
+    per_image : for CUB, each image's own concept labels in place of its class's
     skip_unreadable : leave out missing and damaged images, with a warning, instead of stopping
     """
     check_seed(split_seed, "split seed")
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
         raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
     listed = None if concepts is None else read_concept_list(concepts)
-    if path == "shapes":
+    request = Request(listed, limit, split_seed, per_image, skip_unreadable)
+    if path == "shapes" and not per_image:
         data = shapes.make_shapes(max(limit or 0, shapes.DEFAULT_SIZE), listed, split_seed)
-    elif Path(path).is_dir():
-        data = read_class_folders(Path(path), listed, split_seed)
-    elif Path(path).exists():
-        root = None if image_root is None else Path(image_root)
-        data = read_data_table(
-            Path(path), listed, split_seed, image_column, label_column, root, skip_unreadable
-        )
     else:
-        raise InputError(
-            f"{path} does not exist. DATA is a table, a folder of class folders, or 'shapes'."
-        )
+        root = None if image_root is None else Path(image_root)
+        data = _read(Path(path), request, image_column, label_column, root)
     data = replace(data, has_concept_list=listed is not None)
     for doubt in (lookalike_classes(data.classes), crossing_subjects(data.split, data.subjects)):
         if doubt:
@@ -68,3 +66,32 @@ def load_dataset(
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
     return data
+
+
+def _read(
+    path: Path,
+    request: Request,
+    image_column: str | None,
+    label_column: str | None,
+    root: Path | None,
+) -> Dataset:
+    advice, listed, seed = official.where_to_get(path), request.listed, request.split_seed
+    if request.per_image and not cub.is_at(path) and advice != cub.ADVICE:
+        raise InputError(f"--per-image is for the official CUB download, which {path} is not.")
+    if not path.exists():
+        usual = "DATA is a table, a folder of class folders, or 'shapes'."
+        is_table = path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
+        raise InputError(f"{path} does not exist. {usual if is_table else advice or usual}")
+    if reader := official.reader_for(path):
+        return reader(path, request)
+    if path.suffix.lower() in (".zip", ".tgz", ".gz", ".tar", ".7z"):
+        raise InputError(
+            f"{path} is an archive. Unpack it, and give the folder. {advice or ''}".strip()
+        )
+    if not path.is_dir():
+        skip = request.skip_unreadable
+        return read_data_table(path, listed, seed, image_column, label_column, root, skip)
+    try:
+        return read_class_folders(path, listed, seed)
+    except InputError as error:
+        raise InputError(f"{error} {advice or ''}".strip()) from error

@@ -20,6 +20,19 @@ LABEL_AWARE_CAUTION = (
     "Label-aware: the annotator was told each image's class, which alone can earn high agreement "
     "without a look at the image."
 )
+# Marks of the same kind: scores that are an autoencoder's units, which match no concept by name;
+DISCOVERED = "discovered"
+# and predictions that a residual helped to make.
+BYPASSED = "bypassed"
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """What it takes to rerun a linear head, besides its weights."""
+
+    classes: tuple[str, ...]
+    logits: np.ndarray  # (n, classes)
+    levels: np.ndarray  # (2, k): the scores that stand for absent and for present
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +49,7 @@ class ScoreTable:
     subjects: np.ndarray | None = None
     groups: tuple[str | None, ...] | None = None  # of the true concepts
     weights: np.ndarray | None = None  # (classes, k), of the head
+    head: Head | None = None
     ids: Sequence[str] | None = None
     images: Sequence[ImageRef] | None = None
     meta: Mapping[str, np.ndarray] = field(default_factory=dict)
@@ -44,7 +58,10 @@ class ScoreTable:
 
     @property
     def label_aware(self) -> bool:
-        return not absent([LABEL_AWARE], list(self.meta))
+        return self.is_marked(LABEL_AWARE)
+
+    def is_marked(self, mark: str) -> bool:
+        return not absent([mark], list(self.meta))
 
     @property
     def is_paired(self) -> bool:

@@ -8,7 +8,7 @@ from cbmlab.data.concept_lists import ListedConcept
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.rendering import Scene
 from cbmlab.data.splits import make_split
-from cbmlab.data.truth import choose_concepts
+from cbmlab.data.truth import Truth, choose_concepts
 from cbmlab.data.vocabulary import Concept
 
 DEFAULT_SIZE = 450
@@ -45,15 +45,7 @@ _RED_PILL_EVERY = 6  # left to chance they are one scene in 40: too few to learn
 def make_shapes(size: int, listed: Sequence[ListedConcept] | None, split_seed: int) -> Dataset:
     """The first `size` scenes of one fixed sequence."""
     scenes, factors = zip(*map(_draw_scene, range(size)), strict=True)
-    codes = np.array(factors)
-    is_red_pill = (codes[:, 2] == _RED) & (codes[:, 4] == _PILL)
-    labels = np.where(is_red_pill, "red pill", "other").astype(object)
-    known = {
-        Concept(name, group=group): (codes[:, factor] == code).astype(float)
-        for factor, (group, names) in enumerate(_FACTORS.items())
-        for code, name in enumerate(names)
-    }
-    truth = choose_concepts(known, listed, size)
+    labels, truth = labels_of(np.array(factors)), truth_of(np.array(factors), listed)
     return Dataset(
         source="shapes",
         ids=tuple(f"scene-{index:05}" for index in range(size)),
@@ -63,6 +55,21 @@ def make_shapes(size: int, listed: Sequence[ListedConcept] | None, split_seed: i
         vocabulary=truth.vocabulary,
         truth=truth.values,
     )
+
+
+def labels_of(codes: np.ndarray) -> np.ndarray:
+    """`codes` is (n, 5): the floor's, the wall's and the object's colour, its size and shape."""
+    is_red_pill = (codes[:, 2] == _RED) & (codes[:, 4] == _PILL)
+    return np.where(is_red_pill, "red pill", "other").astype(object)
+
+
+def truth_of(codes: np.ndarray, listed: Sequence[ListedConcept] | None) -> Truth:
+    known = {
+        Concept(name, group=group): (codes[:, factor] == code).astype(float)
+        for factor, (group, names) in enumerate(_FACTORS.items())
+        for code, name in enumerate(names)
+    }
+    return choose_concepts(known, listed, len(codes))
 
 
 def _draw_scene(index: int) -> tuple[Scene, list[int]]:

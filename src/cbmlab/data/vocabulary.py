@@ -13,6 +13,7 @@ class Concept:
     prompts: tuple[str, ...] = ()  # phrasings for a vision-language model; none means the name
     group: str | None = None  # at most one concept of a group is true of an image
     contrast: str | None = None  # what the similarity annotator weighs the phrasings against
+    classes: tuple[str, ...] = ()  # that it was proposed for
 
     @property
     def phrasings(self) -> tuple[str, ...]:
@@ -59,6 +60,13 @@ class Vocabulary:
     def from_json(cls, entries: Iterable[Mapping[str, Any]]) -> "Vocabulary":
         return cls(
             tuple(
-                Concept(e["name"], tuple(e["prompts"]), e["group"], e["contrast"]) for e in entries
+                Concept(
+                    entry["name"],
+                    tuple(entry["prompts"]),
+                    entry["group"],
+                    entry["contrast"],
+                    tuple(entry.get("classes", ())),
+                )
+                for entry in entries
             )
         )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.hardware import Hardware
 from cbmlab.errors import InputError, listing, require_vision
 
@@ -22,6 +23,15 @@ class Checkpoint:
     folder: Path
     revision: str  # the hub's commit, or a hash of the folder's files
     model_type: str
+
+    @property
+    def is_downloaded(self) -> bool:
+        """Whether another computer can fetch it by its name."""
+        return self.name != str(self.folder)
+
+    @property
+    def files(self) -> list[Path]:
+        return _files_in(self.folder)
 
 
 def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
@@ -40,10 +50,13 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
             "Load it with transformers, call save_pretrained, and give that folder."
         )
     try:
-        model_type = json.loads((folder / "config.json").read_bytes())["model_type"]
-    except (OSError, ValueError, KeyError) as error:
+        config = json.loads((folder / "config.json").read_bytes())
+        is_timm_resnet = config.get("architecture") in timm_resnets.ARCHITECTURES
+        model_type = timm_resnets.MODEL_TYPE if is_timm_resnet else config["model_type"]
+    except (OSError, ValueError, KeyError, AttributeError) as error:
         raise InputError(
-            f"'{name}' is not a transformers model: it needs a config.json with a model_type."
+            f"'{name}' is not a transformers model: it needs a config.json with a model_type. "
+            f"Of timm's models, cbmlab reads {listing(timm_resnets.ARCHITECTURES)}."
         ) from error
     return Checkpoint(name, folder, revision, model_type)
 
@@ -78,7 +91,20 @@ def load_part(kind: str, checkpoint: Checkpoint, **options: Any) -> Any:
         )
 
 
+def load_image_processor(checkpoint: Checkpoint, image_size: int | None = None) -> Any:
+    if checkpoint.model_type == timm_resnets.MODEL_TYPE:
+        return timm_resnets.load_processor(checkpoint.folder, image_size)
+    size = {} if image_size is None else {"size": {"shortest_edge": image_size}}
+    return load_part("AutoImageProcessor", checkpoint, backend="pil", **size)
+
+
 def load_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
+    if checkpoint.model_type == timm_resnets.MODEL_TYPE:
+        import torch
+
+        with _loading(checkpoint):
+            network = timm_resnets.load_resnet(checkpoint.folder)
+        return network.to(hardware.device, getattr(torch, hardware.precision)).eval()
     network, found = load_part(
         kind, checkpoint, dtype=hardware.precision, use_safetensors=True, output_loading_info=True
     )
@@ -129,9 +155,13 @@ def _download(name: str, revision: str | None) -> Path:
         ) from error
 
 
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for pattern in _SAFE_FILES for path in folder.glob(pattern))
+
+
 def _hash_files(folder: Path) -> str:
     total = hashlib.sha256()
-    for path in sorted(path for pattern in _SAFE_FILES for path in folder.glob(pattern)):
+    for path in _files_in(folder):
         with path.open("rb") as file:
             total.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()[:40]

@@ -1,19 +1,23 @@
-"""Frozen embeddings of images and, for CLIP and SigLIP, of texts in the same space."""
+"""Embeddings of images and, for CLIP and SigLIP, of texts in the same space."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
+from PIL import Image
 
-from cbmlab.data.dataset import Dataset, images_of
+from cbmlab.data.dataset import Dataset, content_hash, images_of
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
+from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,
     identity,
+    load_image_processor,
     load_network,
     load_part,
 )
@@ -24,19 +28,39 @@ from cbmlab.storage import PathLike
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _SIGLIP_TYPES = ("siglip", "siglip2")
 _IMAGE_TEXT_TYPES = ("clip", *_SIGLIP_TYPES)
+_ANY_SIZE_TYPES = ("resnet", "convnext", "convnextv2", "regnet", timm_resnets.MODEL_TYPE)
 _TEXT_BATCH = 16
-_in_use: WeakValueDictionary[tuple[Checkpoint, Hardware], "Encoder"] = WeakValueDictionary()
+_in_use: WeakValueDictionary[tuple[object, ...], "Encoder"] = WeakValueDictionary()
 
 
 class Encoder:
     """A pretrained network behind the cache. Its weights load only when something is missing."""
 
-    def __init__(self, checkpoint: Checkpoint, hardware: Hardware) -> None:
-        self.checkpoint, self.hardware = checkpoint, hardware
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        hardware: Hardware,
+        image_size: int | None = None,
+        tuned: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        if image_size is not None and checkpoint.model_type not in _ANY_SIZE_TYPES:
+            raise InputError(
+                f"'{checkpoint.name}' is a {checkpoint.model_type} model, which takes images of "
+                "one size. Leave out image_size, or use a convolutional backbone such as ResNet."
+            )
+        self.checkpoint, self.hardware, self.image_size = checkpoint, hardware, image_size
+        self.tuned = dict(sorted((tuned or {}).items()))  # in place of the checkpoint's own
+
+    def with_weights(self, tuned: Mapping[str, np.ndarray]) -> "Encoder":
+        return Encoder(self.checkpoint, self.hardware, self.image_size, {**self.tuned, **tuned})
 
     @property
-    def provenance(self) -> dict[str, str]:
-        return identity(self.checkpoint, self.hardware)
+    def provenance(self) -> dict[str, Any]:
+        return identity(self.checkpoint, self.hardware) | self._changes
+
+    @property
+    def batch_size(self) -> int:
+        return self.hardware.batch_size * max(1, (224 // (self.image_size or 224)) ** 2)
 
     @property
     def reads_text(self) -> bool:
@@ -48,23 +72,19 @@ class Encoder:
 
     def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
         """Each image's position and embedding, in any order, with none of them held."""
-        return self._cache(input="image", decoding=DECODING_VERSION).stream(
+        return self.cache(input="image", decoding=DECODING_VERSION).stream(
             [image.digest() for image in images],
             lambda rows: self._encode_images([images[row] for row in rows]),
             check=lambda rows: check_images([images[row] for row in rows]),
-            batch_size=self.hardware.batch_size,
+            batch_size=self.batch_size,
             task="Encoding images",
         )
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unnormalised embeddings, (n_texts, width)."""
-        if not self.reads_text:
-            raise InputError(
-                f"'{self.checkpoint.name}' is a {self.checkpoint.model_type} model, which cannot "
-                "compare images with text. Use a CLIP or SigLIP model."
-            )
+        self.check_reads_text()
         keys = [self._spelling(text) for text in texts]
-        vectors = self._cache(input="text").stream(
+        vectors = self.cache(input="text").stream(
             keys,
             lambda rows: self._encode_texts([keys[row] for row in rows]),
             check=lambda rows: check_lengths(
@@ -75,10 +95,41 @@ class Encoder:
         )
         return in_order(vectors)
 
-    def _cache(self, **recipe: object) -> VectorCache:
-        return VectorCache(
-            {"revision": self.checkpoint.revision, "precision": self.hardware.precision, **recipe}
-        )
+    def check_reads_text(self) -> None:
+        if not self.reads_text:
+            raise InputError(
+                f"'{self.checkpoint.name}' is a {self.checkpoint.model_type} model, which cannot "
+                "compare images with text. Use a CLIP or SigLIP model."
+            )
+
+    def cache(self, **recipe: object) -> VectorCache:
+        known = {"revision": self.checkpoint.revision, "precision": self.hardware.precision}
+        return VectorCache(known | self._changes | recipe)
+
+    def load(self, precision: str) -> Any:
+        """A copy of the network that nobody else holds."""
+        import torch
+
+        hardware = replace(self.hardware, precision=precision)
+        network = load_network("AutoModel", self.checkpoint, hardware)
+        tuned = {name: torch.tensor(values) for name, values in self.tuned.items()}
+        if network.load_state_dict(tuned, strict=False).unexpected_keys:
+            raise InputError(f"The fine-tuned weights don't fit '{self.checkpoint.name}'.")
+        return network
+
+    def inputs(self, images: Sequence[Image.Image]) -> Any:
+        return self._image_processor(images, return_tensors="pt").to(self.hardware.device)
+
+    def features(self, network: Any, inputs: Any) -> Any:
+        """(n_images, width), as a tensor."""
+        return _pooled((network.get_image_features if self.reads_text else network)(**inputs))
+
+    @cached_property
+    def _changes(self) -> dict[str, Any]:
+        """How this encoder differs from its checkpoint."""
+        tuned = self.tuned and content_hash(list(self.tuned), *self.tuned.values())
+        changes = {"image_size": self.image_size, "tuned": tuned}
+        return {key: value for key, value in changes.items() if value}
 
     def _spelling(self, text: str) -> str:
         """SigLIP was trained on lower case, and deletes hyphens, joining the words around them."""
@@ -88,18 +139,22 @@ class Encoder:
         return " ".join(text.split())
 
     def _encode_images(self, images: Sequence[ImageRef]) -> np.ndarray:
-        inputs = self._image_processor([image.load() for image in images], return_tensors="pt")
-        inputs = inputs.to(device=self.hardware.device, dtype=self._network.dtype)
-        forward = self._network.get_image_features if self.reads_text else self._network
-        return _pooled(forward, inputs)
+        import torch
+
+        inputs = self.inputs([image.load() for image in images]).to(dtype=self._network.dtype)
+        with torch.inference_mode():
+            return self.features(self._network, inputs).cpu().numpy()
 
     def _encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        import torch
+
         # SigLIP pools the last position, padding or not: it needs its trained length and no mask.
         tokens = self._tokenizer(
             texts, padding="max_length", max_length=self._text_length, return_tensors="pt"
         )
-        inputs = {"input_ids": tokens.input_ids.to(self.hardware.device)}
-        return _pooled(self._network.get_text_features, inputs)
+        forward = self._network.get_text_features
+        with torch.inference_mode():
+            return _pooled(forward(tokens.input_ids.to(self.hardware.device))).cpu().numpy()
 
     @property
     def _text_length(self) -> int:
@@ -107,21 +162,23 @@ class Encoder:
 
     @cached_property
     def _network(self) -> Any:
-        return load_network("AutoModel", self.checkpoint, self.hardware)
+        return self.load(self.hardware.precision)
 
     @cached_property
     def _image_processor(self) -> Any:
-        return load_part("AutoImageProcessor", self.checkpoint, backend="pil")
+        return load_image_processor(self.checkpoint, self.image_size)
 
     @cached_property
     def _tokenizer(self) -> Any:
         return load_part("AutoTokenizer", self.checkpoint)
 
 
-def open_encoder(name: PathLike, device: str | None, revision: str | None = None) -> Encoder:
+def open_encoder(
+    name: PathLike, device: str | None, revision: str | None = None, image_size: int | None = None
+) -> Encoder:
     """An encoder, shared with whoever already holds the same one so that weights load once."""
-    checkpoint, hardware = find_checkpoint(name, revision), choose_hardware(device)
-    return _in_use.setdefault((checkpoint, hardware), Encoder(checkpoint, hardware))
+    key = find_checkpoint(name, revision), choose_hardware(device), image_size
+    return _in_use.setdefault(key, Encoder(*key))
 
 
 def embed(
@@ -132,7 +189,7 @@ def embed(
 ) -> np.ndarray:
     """Cached, unnormalised features of a data set, paths or PIL images: (n_images, width).
 
-    `backbone` is a transformers vision, CLIP or SigLIP model, by hub name or folder.
+    `backbone` is a transformers vision model or a timm ResNet, by hub name or folder.
     """
     return open_encoder(backbone, device).embed_images(images_of(data))
 
@@ -155,13 +212,9 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
 
 
-def _pooled(forward: Any, inputs: Any) -> np.ndarray:
+def _pooled(output: Any) -> Any:
     """The network's own pooled output, else its first token."""
-    import torch
-
-    with torch.inference_mode():
-        output = forward(**inputs)
     pooled = getattr(output, "pooler_output", None)
     if pooled is None:
         pooled = output.last_hidden_state[:, 0]
-    return pooled.flatten(1).float().cpu().numpy()
+    return pooled.flatten(1).float()

@@ -23,7 +23,7 @@ def decisions(
         sums = truth[train][:, members].sum(axis=1)
         if len(members) > 1 and not (sums == 0).any():
             answered = np.flatnonzero(~np.isnan(scores[:, members]).any(axis=1))
-            cells = np.ix_(answered, members)
+            cells = np.ix_(answered, np.array(members))
             decided[cells] = np.eye(len(members))[scores[cells].argmax(axis=1)]
             alone[members] = False
     for column in np.flatnonzero(alone):

@@ -1,19 +1,25 @@
-"""What a recipe is given and gives back, and the gradient descent that its parts share."""
+"""What a method's recipe is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cbmlab.data.annotations import Annotations
+from cbmlab.data.images import ImageRef
+from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder
-from cbmlab.errors import InputError
+from cbmlab.errors import warn
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+# What a method can learn its concepts from, besides an annotator.
+TRUTH, IMAGES_ALONE = "truth", "images alone"
+_BEST_FEW = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +27,31 @@ class Lesson:
     """All that a method may learn from. It has no test rows, and truth only for expert methods."""
 
     encoder: Encoder
+    images: Sequence[ImageRef]
     features: np.ndarray  # (n, width)
     classes: np.ndarray  # (n,) numbered from 0
+    class_names: tuple[str, ...]
+    vocabulary: Vocabulary
     concepts: np.ndarray  # (n, k): the truth or the annotations' scores; NaN for unknown
     annotations: Annotations | None
     train: np.ndarray  # (n,) mask; the other rows validate
     seed: int
+
+    def keeping(self, columns: np.ndarray) -> "Lesson":
+        return replace(
+            self,
+            vocabulary=self.vocabulary.take(columns),
+            concepts=self.concepts[:, columns],
+            annotations=self.annotations and self.annotations.keeping(columns),
+        )
+
+    def seen_by(self, encoder: Encoder) -> "Lesson":
+        return replace(self, encoder=encoder, features=encoder.embed_images(self.images))
+
+    def centre_and_size(self) -> tuple[np.ndarray, float]:
+        """Of the train rows' features. Descent is faster once both are taken out."""
+        features = self.features[self.train].astype(np.float64)
+        return features.mean(axis=0), float(np.sqrt(features.var(axis=0).mean())) or 1.0
 
     def tensor(self, values: np.ndarray) -> "Tensor":
         import torch
@@ -40,10 +65,11 @@ class Lesson:
 
 @dataclass(frozen=True, eq=False)
 class Bottleneck:
+    lesson: Lesson  # as it ended: with the encoder that was trained, and the concepts that stay
     extractor: Extractor
     head: Linear
-    kept: np.ndarray  # the concepts that the extractor scores
-    scale: str
+    scale: str = "logits"
+    residual: Linear | None = None  # from the features straight to the logits
 
 
 @dataclass(frozen=True)
@@ -51,52 +77,17 @@ class Method:
     name: str
     options: type[Options]
     fit: Callable[[Lesson, Any], Bottleneck]
-    annotator: str | None  # its usual one; None learns from the truth
-    reads_annotator_features: bool = False  # has no backbone of its own
+    # TRUTH, IMAGES_ALONE or its usual annotator; or a function of its options that gives one.
+    supervision: str | Callable[[Any], str]
+    compares_with_text: bool = False  # so its backbone is the similarity model
+
+    def learns_from(self, options: Options) -> str:
+        return self.supervision if isinstance(self.supervision, str) else self.supervision(options)
 
 
-def descend(
-    parameters: Sequence["Tensor"],
-    loss: Callable[["Tensor"], "Tensor"],
-    lesson: Lesson,
-    *,
-    learning_rate: float,
-    batch_size: int,
-    epochs: int,
-    patience: int,
-    weight_decay: float = 0.0,
-    validate_every: int = 1,
-    validation_loss: Callable[["Tensor"], "Tensor"] | None = None,
-) -> list[np.ndarray]:
-    """AdamW on `loss(rows)`. Returns the values that did best on the validation rows.
-
-    It stops after `patience` validations without a gain.
-    """
-    import torch
-
-    optimiser = torch.optim.AdamW(parameters, lr=learning_rate, weight_decay=weight_decay)
-    rng = np.random.default_rng(lesson.seed)
-    train, validation = np.flatnonzero(lesson.train), lesson.tensor(np.flatnonzero(~lesson.train))
-    best, best_loss, waited = [], np.inf, 0
-    for epoch in range(1, epochs + 1):
-        for rows in lesson.tensor(rng.permutation(train)).tensor_split(
-            -(-len(train) // batch_size)
-        ):
-            optimiser.zero_grad()
-            loss(rows).backward()
-            optimiser.step()
-        if epoch % validate_every and epoch < epochs:
-            continue
-        with torch.no_grad():
-            current = float((validation_loss or loss)(validation))
-        waited += 1
-        if current < best_loss:
-            best = [parameter.detach().cpu().numpy().astype(np.float64) for parameter in parameters]
-            best_loss, waited = current, 0
-        if waited >= patience:
-            break
-    if not best:
-        raise InputError(
-            "Training diverged: the loss is not a number. Lower the learning rate (lr)."
-        )
-    return best
+def passing(merit: np.ndarray, passes: np.ndarray, test: str) -> np.ndarray:
+    """The concepts that pass a filter; if none does, the few with the most merit."""
+    if passes.any():
+        return np.flatnonzero(passes)
+    warn(f"No concept passes {test} (the best has {merit.max():.3g}), so the best few stay.")
+    return np.sort(np.argsort(-merit, kind="stable")[:_BEST_FEW])

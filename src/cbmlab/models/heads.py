@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from cbmlab.models.fitting import Lesson, descend
+from cbmlab.models.descent import Schedule, descend
+from cbmlab.models.fitting import Lesson
 from cbmlab.models.parts import Linear
 from cbmlab.models.sparse_head import SparseHead
 from cbmlab.options import Options
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
 
 
 class SparseHeadOptions(Options):
-    lam: float = Field(7e-4, ge=0)
-    alpha: float = Field(0.99, gt=0, le=1)
+    lam: float = Field(default=7e-4, ge=0)
+    alpha: float = Field(default=0.99, gt=0, le=1)
 
 
 def fit_sparse_head(scores: np.ndarray, lesson: Lesson, options: SparseHeadOptions) -> Linear:
@@ -26,19 +27,47 @@ def fit_sparse_head(scores: np.ndarray, lesson: Lesson, options: SparseHeadOptio
     return Linear(head.coef_, head.intercept_)
 
 
+def fit_svm_head(scores: np.ndarray, lesson: Lesson, c: float) -> Linear:
+    """One class against the rest. Two classes get half of the one margin each."""
+    from sklearn.svm import LinearSVC
+
+    svm = LinearSVC(C=c, class_weight="balanced", dual=False, max_iter=10_000)
+    svm.fit(scores[lesson.train], lesson.classes[lesson.train])
+    if len(svm.classes_) > 2:
+        return Linear(svm.coef_, svm.intercept_)
+    halves = np.array([-0.5, 0.5])
+    return Linear(halves[:, None] * svm.coef_, halves * svm.intercept_)
+
+
 def fit_softmax_head(
-    scores: np.ndarray, lesson: Lesson, *, temperature: float, **schedule: float
+    scores: np.ndarray, lesson: Lesson, start: np.ndarray, temperature: float, schedule: Schedule
 ) -> Linear:
     """LaBo's head: each class's logit is a weighted mean of the scores, with no bias."""
     from torch.nn.functional import cross_entropy
 
     inputs, classes = lesson.tensor(temperature * scores), lesson.tensor(lesson.classes)
-    shape = int(lesson.classes.max()) + 1, scores.shape[1]
-    start = np.random.default_rng(lesson.seed).normal(0, np.sqrt(2 / shape[1]), shape)
     affinity = lesson.parameter(start)
 
     def loss(rows: "Tensor") -> "Tensor":
         return cross_entropy(inputs[rows] @ affinity.softmax(dim=1).T, classes[rows])
 
-    (best,) = descend([affinity], loss, lesson, **schedule)  # type: ignore[arg-type]
-    return Linear(temperature * softmax(best, axis=1), np.zeros(len(best)))
+    (best,) = descend([affinity], loss, lesson, schedule)
+    return Linear.without_bias(temperature * softmax(best, axis=1))
+
+
+def fit_residual(logits: np.ndarray, lesson: Lesson) -> Linear:
+    """PH-CBM's correction to a finished head's logits, read from the features themselves."""
+    from torch.nn.functional import cross_entropy, linear
+
+    mean, spread = lesson.centre_and_size()
+    inputs = lesson.tensor((lesson.features - mean) / spread)
+    given, classes = lesson.tensor(logits), lesson.tensor(lesson.classes)
+    weight = lesson.parameter(np.zeros((logits.shape[1], len(mean))))
+    bias = lesson.parameter(np.zeros(logits.shape[1]))
+
+    def loss(rows: "Tensor") -> "Tensor":
+        corrected = given[rows] + linear(inputs[rows], weight, bias)
+        return cross_entropy(corrected, classes[rows]) + 1e-3 * weight.square().mean()
+
+    best = descend([weight, bias], loss, lesson, Schedule(lr=1e-3, epochs=100))
+    return Linear(*best).after_standardising(mean, spread)

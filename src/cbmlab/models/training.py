@@ -1,6 +1,5 @@
 """`train`: check what a method needs, hand it the train and val rows, and wrap what it learns."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +7,20 @@ import numpy as np
 from cbmlab.annotators.annotating import annotate, check_has_concepts
 from cbmlab.annotators.similarity import similarity_model_of
 from cbmlab.data.annotations import Annotations, read_annotations
+from cbmlab.data.concept_lists import read_concept_list
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.names import absent
 from cbmlab.data.splits import check_seed, codes_of, partition
-from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
+from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder
 from cbmlab.errors import InputError, listing, warn
+from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.fitting import Lesson, Method
+from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Bottleneck, Lesson, Method
+from cbmlab.models.interventions import find_levels
 from cbmlab.models.methods import find_method
+from cbmlab.models.parts import Parts
+from cbmlab.models.yes_no import YesNoOptions, yes_no
+from cbmlab.options import Options
 from cbmlab.storage import PathLike
 
 _LEAST_VALIDATION_ROWS = 4
@@ -37,60 +41,76 @@ def train(
 
     Parameters
     ----------
-    method : "cbm" learns from the data's true concepts; "labo" and "lf-cbm" never read them
+    method : "cbm", "cbm-independent" and "cbm-joint" learn from the data's true concepts;
+        "naive", "labo", "lf-cbm", "vlg-cbm", "ph-cbm" and "dn-cbm" never read them
     annotations : from `annotate`, or their file; by default the method's usual annotator runs
-    backbone : the frozen network, by hub name or folder; by default the similarity model
-    options : the method's settings, such as `lam=1e-3`
+    backbone : the network, by hub name or folder; by default the similarity model
+    options : the method's settings, such as `lam=1e-3` or `unfreeze=5`
     """
     check_is_dataset(data)
     recipe, seed = find_method(method), check_seed(seed)
     settings = recipe.options.parse(options, method)
+    source = recipe.learns_from(settings)
     if annotations is not None and not isinstance(annotations, Annotations):
         annotations = read_annotations(annotations)
-    check_trainable(data, recipe, has_annotations=annotations is not None)
+    check_trainable(data, recipe, settings, has_annotations=annotations is not None)
+    encoder = choose_encoder(recipe, settings, backbone, similarity_model_of(annotations), device)
 
-    data, is_train = _learning_rows(data)
-    if recipe.annotator is not None:
-        annotations = annotations or annotate(data, recipe.annotator, device=device)
-        annotations = annotations.for_dataset(data)
-    similarity_model = annotations and similarity_model_of(annotations)
-    if recipe.reads_annotator_features and similarity_model:
-        backbone = similarity_model
-    encoder = open_encoder(backbone or similarity_model or DEFAULT_MODEL, device)
+    data, is_train = learning_rows(data)
+    if annotations is None and source not in (TRUTH, IMAGES_ALONE):
+        own: dict[str, Any] = {}
+        if recipe.compares_with_text and encoder.reads_text:
+            own["model"] = encoder.checkpoint.name
+        annotations = annotate(data, source, device=device, **own)
+    annotations = None if source == TRUTH else annotations and annotations.for_dataset(data)
+    lesson = _lesson(data, is_train, encoder, annotations, source, seed)
+    offered = lesson.vocabulary.names
+    if source != IMAGES_ALONE:
+        lesson = _without_blank_concepts(lesson, method)
+    if isinstance(settings, BackboneOptions) and settings.pretrain:
+        lesson = lesson.seen_by(pretrained_on_classes(lesson, settings))
 
-    annotations = annotations if recipe.annotator else None
-    source = annotations or data
-    vocabulary, concepts = _supervision(data, annotations, is_train, method)
-    classes, codes = np.unique(data.labels, return_inverse=True)
-    features = encoder.embed_images(data.images)
-    annotations = annotations and replace(
-        annotations, vocabulary=vocabulary, scores=concepts, boxes=None
-    )
-    fitted = recipe.fit(
-        Lesson(encoder, features, codes, concepts, annotations, is_train, seed), settings
-    )
-    offered, vocabulary = source.vocabulary.names, vocabulary.take(fitted.kept)
+    fitted = recipe.fit(lesson, settings)
+    vocabulary, discovered = fitted.lesson.vocabulary, source == IMAGES_ALONE
     provenance = {
-        "dropped": absent(offered, vocabulary.names),
+        "dropped": [] if discovered else absent(offered, vocabulary.names),
+        "discovered": discovered,
         "label_aware": annotations is not None and annotations.label_aware,
         "seed": seed,
         "options": settings.model_dump(),
-        "supervision": "true concepts" if annotations is None else annotations.provenance,
+        "supervision": source if annotations is None else annotations.provenance,
     }
+    trained, checkpoint = fitted.lesson.encoder, encoder.checkpoint
     return ConceptModel(
         method,
         vocabulary,
-        tuple(classes),
+        lesson.class_names,
         fitted.scale,
-        encoder.provenance,
+        trained.provenance,
         provenance,
-        fitted.extractor,
-        fitted.head,
+        Parts(fitted.extractor, fitted.head, _levels(fitted), fitted.residual, trained.tuned),
+        None if checkpoint.is_downloaded else checkpoint.folder,
         device,
     )
 
 
-def check_trainable(data: Dataset, method: Method, has_annotations: bool) -> None:
+def choose_encoder(
+    method: Method,
+    settings: Options,
+    backbone: PathLike | None,
+    similarity_model: str | None,
+    device: str | None,
+) -> Encoder:
+    """The backbone, unless the method must use the model that made its similarities."""
+    size, is_own = getattr(settings, "image_size", None), method.learns_from(settings) == TRUTH
+    if is_own or not method.compares_with_text:
+        return open_encoder(backbone or similarity_model or DEFAULT_MODEL, device, image_size=size)
+    return open_encoder(similarity_model or backbone or DEFAULT_MODEL, device, image_size=size)
+
+
+def check_trainable(
+    data: Dataset, method: Method, settings: Options, has_annotations: bool
+) -> None:
     """Everything that can be refused before an image is encoded."""
     train = data.split == "train"
     if len(classes := set(data.labels[train])) < 2:
@@ -98,18 +118,21 @@ def check_trainable(data: Dataset, method: Method, has_annotations: bool) -> Non
             f"Training needs two classes among the train rows, and {data.source} has "
             f"{listing(classes) or 'no train rows'}. Check its labels, its split and --limit."
         )
-    if _learning_rows(data)[1].all():
+    if learning_rows(data)[1].all():
         raise InputError(f"{data.source} has too few images to train on and to validate with.")
-    if method.annotator is None and (data.truth is None or np.isnan(data.truth[train]).all()):
+    is_expert = method.learns_from(settings) == TRUTH
+    if is_expert and (data.truth is None or np.isnan(data.truth[train]).all()):
         raise InputError(
             f"'{method.name}' learns from true concepts, and the train rows of {data.source} have "
             "none. Add concept columns, or use a method that needs none, such as 'lf-cbm'."
         )
-    if not has_annotations:
+    if words := getattr(settings, "words", None):
+        read_concept_list(words)
+    elif not has_annotations:
         check_has_concepts(data)
 
 
-def _learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
+def learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
     """The train and val rows, and a mask of the first. Too few val rows are made up from train."""
     data = data.take(_in_classes_of(data, data.split == "train") & (data.split != "test"))
     is_train = data.split == "train"
@@ -127,22 +150,51 @@ def _in_classes_of(data: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.isin(classes, classes[rows])
 
 
-def _supervision(
-    data: Dataset, annotations: Annotations | None, is_train: np.ndarray, method: str
-) -> tuple[Vocabulary, np.ndarray]:
-    """The concepts that have labels on train rows, and those labels."""
-    vocabulary, values = (
-        (data.vocabulary, data.truth)
-        if annotations is None
-        else (annotations.vocabulary, annotations.scores)
+def _lesson(
+    data: Dataset,
+    is_train: np.ndarray,
+    encoder: Encoder,
+    annotations: Annotations | None,
+    source: str,
+    seed: int,
+) -> Lesson:
+    """The only way by which the truth can reach a method."""
+    vocabulary, concepts = data.vocabulary, np.full((len(data), len(data.vocabulary)), np.nan)
+    if annotations is not None:
+        vocabulary, concepts = annotations.vocabulary, annotations.scores
+    elif source == TRUTH:
+        concepts = data.truth_for(vocabulary.names)
+    else:
+        encoder.check_reads_text()
+    names, classes = np.unique(data.labels, return_inverse=True)
+    return Lesson(
+        encoder=encoder,
+        images=data.images,
+        features=encoder.embed_images(data.images),
+        classes=classes,
+        class_names=tuple(names),
+        vocabulary=vocabulary,
+        concepts=concepts,
+        annotations=annotations,
+        train=is_train,
+        seed=seed,
     )
-    assert values is not None
-    labelled = ~np.isnan(values[is_train]).all(axis=0)
+
+
+def _without_blank_concepts(lesson: Lesson, method: str) -> Lesson:
+    labelled = ~np.isnan(lesson.concepts[lesson.train]).all(axis=0)
     if not labelled.any():
         raise InputError(
             f"'{method}' has nothing to learn from: every train row's concepts are blank."
         )
     if not labelled.all():
-        left_out = vocabulary.take(np.flatnonzero(~labelled)).names
+        left_out = lesson.vocabulary.take(np.flatnonzero(~labelled)).names
         warn(f"{method} leaves out {listing(left_out)}: no train row has a label for it.")
-    return vocabulary.take(np.flatnonzero(labelled)), values[:, labelled]
+    return lesson.keeping(np.flatnonzero(labelled))
+
+
+def _levels(fitted: Bottleneck) -> np.ndarray:
+    lesson, known = fitted.lesson, fitted.lesson.concepts[~np.isnan(fitted.lesson.concepts)]
+    labels = lesson.concepts if np.isin(known, (0, 1)).all() else yes_no(lesson, YesNoOptions())
+    scores = fitted.extractor(lesson.features[lesson.train])
+    return find_levels(scores, np.nanmean(labels[lesson.train], axis=0), fitted.scale)

@@ -6,28 +6,21 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from cbmlab.annotators.annotating import annotate
-from cbmlab.annotators.similarity import SimilarityOptions, similarity_model_of
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations, read_annotations
 from cbmlab.data.audit_files import write_score_table
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.images import check_images
 from cbmlab.data.loading import load_dataset
-from cbmlab.data.score_tables import LABEL_AWARE, ScoreTable
+from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import check_seed
 from cbmlab.data.tables import write_table
-from cbmlab.encoders.encoder import open_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.methods import find_method
-from cbmlab.models.training import check_trainable, train
-from cbmlab.options import Options
-from cbmlab.pipeline.settings import share_out
+from cbmlab.models.training import learning_rows
+from cbmlab.pipeline.plans import make_plans
+from cbmlab.pipeline.scoring import score_table
 from cbmlab.quality.auditing import audit_tables
 from cbmlab.quality.audits import Audit
 from cbmlab.storage import PathLike, check_output_folder
@@ -53,7 +46,7 @@ def run(
     Parameters
     ----------
     data : a data set, or anything that `load_dataset` reads, with its options in `data_options`
-    annotations : in place of the similarity annotator's; `cbm` still learns from the truth
+    annotations : in place of each method's annotator; the `cbm` methods still learn the truth
     model : the similarity model
     backbone : by default the similarity model, so that each image is encoded once
     seed : changes training alone
@@ -61,56 +54,34 @@ def run(
     metrics : as for `audit`
     images : whether the report shows thumbnails
     """
-    recipes = [
-        find_method(m) for m in dict.fromkeys([methods] if isinstance(methods, str) else methods)
-    ]
-    if not recipes:
+    names = [methods] if isinstance(methods, str) else methods
+    if not names:
         raise InputError("Name at least one method to train.")
-    owners: dict[str, type[Options]] = {recipe.name: recipe.options for recipe in recipes}
-    chosen = {} if model is None else {"similarity.model": str(model)}
-    settings = share_out({**(options or {}), **chosen}, owners | {"similarity": SimilarityOptions})
+    flags = {"similarity.model": model, "backbone": backbone}
+    options = {**(options or {}), **{key: flags[key] for key in flags if flags[key] is not None}}
+    plans = make_plans({name: name for name in names}, options)
     folder, seed = check_output_folder(out), check_seed(seed)
     choose_metrics(metrics)
-    data = _loaded(data, data_options)
-    if annotations is not None and not isinstance(annotations, Annotations):
-        annotations = read_annotations(annotations)
-    annotations = annotations and annotations.for_dataset(data)
-    for recipe in recipes:
-        check_trainable(data, recipe, has_annotations=annotations is not None)
+    data = loaded(data, data_options)
+    given = {plan.name: given_annotations(plan.annotations or annotations, data) for plan in plans}
+    _held = [plan.check(data, given[plan.name], device) for plan in plans]
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
         warn(
             f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
         )
     check_images(data.images)
 
-    similarity_model = annotations and similarity_model_of(annotations)
-    default = (
-        similarity_model or SimilarityOptions.parse(settings["similarity"], "similarity").model
-    )
-    encoder = open_encoder(backbone or default, device)  # held, so that its weights load once
-    if annotations is None and any(recipe.annotator for recipe in recipes):
-        annotations = annotate(data, "similarity", device=device, **settings["similarity"])
-    encoder.embed_images(data.images)
-
-    write_table(
-        folder / "split.csv", {"image": data.ids, "label": data.labels, "split": data.split}
-    )
-    tables, trained = {}, {}
-    for name in owners:
-        say(f"Training {name}")
-        fitted = train(
-            data,
-            name,
-            annotations=annotations,
-            backbone=encoder.checkpoint.name,
-            seed=seed,
-            device=device,
-            **settings[name],
-        )
-        fitted.save(folder / name / "model")
-        tables[name] = score_table(fitted, data, with_images=images)
-        write_score_table(folder / name / "scores.csv", tables[name])
-        trained[name] = {"backbone": fitted.backbone, **fitted.provenance}
+    write_split(folder / "split.csv", data)
+    tables, trained, answers = {}, {}, {}
+    for plan in plans:
+        if (taught := given[plan.name]) is None and (query := plan.query) is not None:
+            if query.annotator not in answers:
+                answers[query.annotator] = query.ask(learning_rows(data)[0], device)
+            taught = answers[query.annotator]
+        say(f"Training {plan.name}")
+        fitted = plan.train(data, taught, seed, device)
+        tables[plan.name] = save_model_and_scores(fitted, data, folder / plan.name, images)
+        trained[plan.name] = {"backbone": fitted.backbone, **fitted.provenance}
 
     say("Auditing")
     origin = {
@@ -132,35 +103,27 @@ def run(
     return result
 
 
-def score_table(model: ConceptModel, data: Dataset, with_images: bool) -> ScoreTable:
-    """The model's own bottleneck on every row, beside whatever truth the data has for it."""
-    names = model.vocabulary.names
-    mark = {LABEL_AWARE: np.full(len(data), "yes")} if model.provenance["label_aware"] else {}
-    chances = pd.DataFrame(model.predict_proba(data), columns=list(model.classes))
-    return ScoreTable(
-        scores=model.concepts(data).to_numpy(),
-        names=names,
-        truth=data.truth_for(names),
-        truth_names=names,
-        labels=data.labels,
-        scale=model.scale,
-        predictions=chances.idxmax(axis=1).to_numpy(dtype=object),
-        probabilities=chances.reindex(
-            columns=list(dict.fromkeys(model.classes + data.classes)), fill_value=0.0
-        ),
-        split=data.split,
-        subjects=data.subjects,
-        groups=tuple(concept.group for concept in model.vocabulary),
-        weights=model.weights.to_numpy(),
-        ids=data.ids,
-        images=data.images if with_images else None,
-        meta={**data.meta, **mark},
-        backbone=model.backbone["model"],
-        dropped=tuple(model.provenance["dropped"]),
-    )
+def given_annotations(source: Annotations | PathLike | None, data: Dataset) -> Annotations | None:
+    """For the rows that a model learns from."""
+    if source is None:
+        return None
+    annotations = source if isinstance(source, Annotations) else read_annotations(source)
+    return annotations.for_dataset(learning_rows(data)[0])
 
 
-def _loaded(data: Dataset | PathLike, options: Mapping[str, Any]) -> Dataset:
+def save_model_and_scores(
+    model: ConceptModel, data: Dataset, folder: Path, with_images: bool
+) -> ScoreTable:
+    model.save(folder / "model")
+    write_score_table(folder / "scores.csv", table := score_table(model, data, with_images))
+    return table
+
+
+def write_split(path: Path, data: Dataset) -> None:
+    write_table(path, {"image": data.ids, "label": data.labels, "split": data.split})
+
+
+def loaded(data: Dataset | PathLike, options: Mapping[str, Any]) -> Dataset:
     if not isinstance(data, Dataset):
         data = load_dataset(data, **options)
     elif options:

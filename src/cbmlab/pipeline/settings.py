@@ -1,29 +1,28 @@
 """Sharing a run's KEY=VALUE options out among its methods and annotators."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from cbmlab.errors import unknown_name
-from cbmlab.options import Options
+from cbmlab.errors import InputError, unknown_name
 
 
 def share_out(
-    options: Mapping[str, Any], owners: Mapping[str, type[Options]]
+    options: Mapping[str, Any], owners: Mapping[str, Collection[str]]
 ) -> dict[str, dict[str, Any]]:
     """A bare `lam` goes to all that have it; `lf-cbm.lam` goes to that method, and wins."""
     shared: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
     for key in sorted(options, key=lambda key: "." in key):
         named, _, setting = key.rpartition(".")
+        if key == "model":
+            raise InputError(
+                "Say whose model that is: similarity.model, detector.model or chat.model."
+            )
         if named and named not in owners:
             raise unknown_name("method or annotator of this run", named, owners)
-        takers = (
-            [named] if named else [o for o, kind in owners.items() if setting in kind.model_fields]
-        )
-        if not takers:
-            known = sorted({field for kind in owners.values() for field in kind.model_fields})
-            raise unknown_name("option", setting, known)
+        offered = {named: owners[named]} if named else owners
+        if not (takers := [owner for owner, fields in offered.items() if setting in fields]):
+            known = sorted({field for fields in offered.values() for field in fields})
+            raise unknown_name(f"{named} option".strip(), setting, known)
         for owner in takers:
             shared[owner][setting] = options[key]
-    for owner, kind in owners.items():
-        kind.parse(shared[owner], owner)
     return shared

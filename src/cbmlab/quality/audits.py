@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import metadata
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ from cbmlab.storage import PathLike, check_output_folder, write_json
 from cbmlab.version import __version__
 
 SUMMARY_FORMAT = 1
+_OPTIONAL_TABLES = {
+    "classes.csv": "classes",
+    "interventions.csv": "head.interventions",
+    "sparsity.csv": "head.sparsity",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,8 +71,9 @@ class Audit:
         folder = check_output_folder(folder)
         report = write_report(self._report, folder)
         write_table(folder / "concepts.csv", self.concepts.reset_index())
-        if len(self.classes):
-            write_table(folder / "classes.csv", self.classes.reset_index())
+        for name, attribute in _OPTIONAL_TABLES.items():
+            if len(table := self._stacked(attribute)):
+                write_table(folder / name, table.reset_index())
         columns = summary_columns(self._models)
         summary = {
             "format": SUMMARY_FORMAT,
@@ -115,7 +122,7 @@ class Audit:
         tables = []
         for name, audits in self._models.items():
             for seed, audit in enumerate(audits):
-                if (table := getattr(audit, attribute)) is not None:
+                if (table := attrgetter(attribute)(audit)) is not None:
                     labels = {"model": name} | ({"seed": seed} if has_seeds else {})
                     tables.append(table.assign(**labels)[[*labels, *table.columns]])
         return pd.concat(tables) if tables else pd.DataFrame()

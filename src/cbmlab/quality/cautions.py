@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.names import lookalike_classes
-from cbmlab.data.score_tables import LABEL_AWARE_CAUTION
+from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE_CAUTION
 from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import unknown_scores
@@ -23,6 +23,16 @@ def data_cautions(sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
         yield f"The model predicts {listing(sorted(unseen))}, which no row has as its label."
     if table.label_aware:
         yield LABEL_AWARE_CAUTION
+    if table.is_marked(BYPASSED):
+        yield (
+            "A residual carries the features straight to the label, bypassing the concepts. Its "
+            "F1 is not the concepts' doing, and an explanation by them is partial."
+        )
+    if table.is_marked(DISCOVERED):
+        yield (
+            "Its scores are discovered units, whose names are guesses. Each true concept is judged "
+            "by the unit that matches it best on the fit rows, whatever that unit is called."
+        )
     if table.dropped:
         yield f"The model dropped {listing(table.dropped, 10)}; its figures are for the rest."
     if not sample.labelled_test.any():

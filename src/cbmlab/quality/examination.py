@@ -10,7 +10,7 @@ from cbmlab.console import progress
 from cbmlab.data import arrays
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.names import name_key
-from cbmlab.data.score_tables import ScoreTable
+from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError
 from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.matching import Matching, match
@@ -19,6 +19,7 @@ from cbmlab.metrics.registry import DEFAULT
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.quality import measuring
 from cbmlab.quality.cautions import data_cautions
+from cbmlab.quality.heads import examine_head
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.quality.references import MEANINGS, Candidate, reference_candidates
 from cbmlab.quality.sampling import Sample, choose_sample
@@ -50,10 +51,11 @@ def examine(
             others[name] = _reference_row(name, candidate, metrics, label_results)
             advance(1)
     concepts = _described(concept_table(model, rankings), table, matching)
+    head = examine_head(sample, matching)
     return ModelAudit(
         row=replace(
             row,
-            results={**label_results, **row.results},
+            results={**label_results, **row.results, **head.results},
             intervals={**label_intervals, **row.intervals},
             backbone=table.backbone,
             label_aware=table.label_aware,
@@ -62,6 +64,7 @@ def examine(
         metrics=tuple(metrics),
         concepts=concepts.loc[[name for name in given.truth_names if name in concepts.index]],
         classes=classes,
+        head=head,
         mistakes=worst_mistakes(model, concepts),
         cautions=tuple(data_cautions(sample, concepts)),
         score_names=given.names,
@@ -76,6 +79,7 @@ def examine(
 def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
     """Whether concepts must be matched to scores by the data. If names should do it, they must."""
     asked = any(metric.compute is match for metric in metrics)
+    asked = asked or (table.is_marked(DISCOVERED) and not table.is_paired)
     if table.is_paired and not asked:
         return False
     k, k_true = len(table.names), len(table.truth_names)
@@ -105,6 +109,7 @@ def _sorted_by_name(table: ScoreTable) -> ScoreTable:
         scores=table.scores.take(scores, axis=1),
         names=tuple(table.names[column] for column in scores),
         weights=None if table.weights is None else table.weights[:, scores],
+        head=table.head and replace(table.head, levels=table.head.levels[:, scores]),
         truth=table.truth.take(truths, axis=1),
         truth_names=tuple(table.truth_names[column] for column in truths),
         groups=table.groups and tuple(table.groups[column] for column in truths),

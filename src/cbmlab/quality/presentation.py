@@ -9,6 +9,7 @@ import pandas as pd
 from cbmlab.metrics.disentanglement import DCI
 from cbmlab.metrics.leakage import Leak
 from cbmlab.quality import findings
+from cbmlab.quality.heads import HEAD_FIGURES
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.quality.references import MEANINGS
 from cbmlab.quality.summary import Column, Models
@@ -26,12 +27,14 @@ def report_content(
     first = {name: audits[0] for name, audits in models.items()}
     own = rows[: len(models)]
     shown = [c for c in columns if any(_was_asked_for(row, c.key) for row in own)]
+    of_heads = [column for column in shown if column.key in HEAD_FIGURES]
+    main = [column for column in shown if column not in of_heads]
     return content.Report(
         title=title,
         findings=[findings.finding(row, models[row.name]) for row in own],
         cautions=findings.cautions(models),
-        columns=[content.Column(c.label, c.better, c.reading) for c in shown],
-        rows=[_table_row(row, shown, own) for row in rows],
+        summary=_table(rows, main, own),
+        heads=_heads(first, _table(own, of_heads, own)) if of_heads else None,
         notes=_notes(own, first, shown),
         references=MEANINGS if len(rows) > len(own) else {},
         curves=[curve for name, audit in first.items() if (curve := _curve(name, audit))],
@@ -54,6 +57,21 @@ def _was_asked_for(row: Row, key: str) -> bool:
 
 def _has_truth(audit: ModelAudit) -> bool:
     return bool(audit.concepts[["positives", "negatives"]].to_numpy().any())
+
+
+def _heads(audits: Mapping[str, ModelAudit], table: content.Table) -> content.Heads:
+    def having(part: str) -> dict[str, pd.DataFrame]:
+        found = {name: getattr(audit.head, part) for name, audit in audits.items()}
+        return {name: frame for name, frame in found.items() if frame is not None}
+
+    return content.Heads(table, having("interventions"), having("sparsity"), having("top_weights"))
+
+
+def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]) -> content.Table:
+    return content.Table(
+        [content.Column(column.label, column.better, column.reading) for column in columns],
+        [_table_row(row, columns, models) for row in rows],
+    )
 
 
 def _table_row(row: Row, columns: Sequence[Column], models: Sequence[Row]) -> content.TableRow:

@@ -10,6 +10,7 @@ import pandas as pd
 from cbmlab.data.images import ImageRef
 from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.intervals import Interval
+from cbmlab.quality.heads import HeadAudit
 
 NOT_ASKED_FOR = undefined("was not asked for")
 
@@ -54,6 +55,7 @@ class ModelAudit:
     metrics: tuple[Metric, ...]
     concepts: pd.DataFrame
     classes: pd.DataFrame | None
+    head: HeadAudit
     mistakes: Mapping[str, list[Mistake]]  # by concept
     cautions: tuple[str, ...]
     score_names: tuple[str, ...]

@@ -50,6 +50,9 @@ _BUILT_IN = (
         "AUC among images of one class, where recognising the class is no help. 0.5 is guessing.",
     ),
     Column("auc_y", "AUC(Y)", "higher", "Each class's AUC against the rest, averaged."),
+    Column("nec", "NEC", None, "How many concepts the head gives a weight, for the mean class."),
+    Column("anec_5", "ANEC-5", "higher", "The accuracy of a new head with five concepts a class."),
+    Column("anec_avg", "ANEC-avg", "higher", "The same, averaged over 5, 10, ... 30 concepts."),
 )
 
 

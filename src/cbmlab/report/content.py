@@ -42,6 +42,22 @@ class TableRow:
     cells: Sequence[Cell]
 
 
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[Column]
+    rows: Sequence[TableRow]
+
+
+@dataclass(frozen=True, eq=False)
+class Heads:
+    """The frames are by model."""
+
+    table: Table
+    interventions: Mapping[str, pd.DataFrame]  # by order: share, f1_y
+    sparsity: Mapping[str, pd.DataFrame]  # by nec: accuracy
+    top_weights: Mapping[str, pd.DataFrame]  # by class: concept, weight
+
+
 @dataclass(frozen=True, eq=False)
 class GapCurve:
     model: str
@@ -69,8 +85,8 @@ class Report:
     title: str
     findings: Sequence[Finding]
     cautions: Sequence[str]
-    columns: Sequence[Column]
-    rows: Sequence[TableRow]
+    summary: Table
+    heads: Heads | None
     notes: Sequence[str]
     references: Mapping[str, str]  # what each reference row means
     curves: Sequence[GapCurve]

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -14,25 +14,32 @@ from PIL import Image
 
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted, warn
+from cbmlab.report import figures
+from cbmlab.report.canvas import Drawing, looks
 from cbmlab.report.content import Example, Report
-from cbmlab.report.figures import Drawing, draw_gaps, draw_importance
 from cbmlab.storage import to_json, write_bytes
 
 _THUMBNAIL_SIDE = 96
 
 
 def write_report(report: Report, folder: Path) -> Path:
-    drawings = _drawings(report)
-    pictures = {drawing.name: drawing.as_bytes("svg") for drawing in drawings}
-    for drawing in drawings:
-        write_bytes(folder / "figures" / f"{drawing.name}.svg", pictures[drawing.name])
-        write_bytes(folder / "figures" / f"{drawing.name}.pdf", drawing.as_bytes("pdf"))
-    write_bytes(folder / "report.html", _page(report, list(pictures.values())).encode())
+    write_bytes(folder / "report.html", _page(report, shown(_drawings(report), folder)).encode())
     return folder / "report.html"
 
 
 def render_page(report: Report) -> str:
-    return _page(report, [drawing.as_bytes("svg") for drawing in _drawings(report)])
+    return _page(report, shown(_drawings(report)))
+
+
+def shown(drawings: Iterable[Drawing], folder: Path | None = None) -> dict[str, str]:
+    """Each drawing's data URL, by name. Given a folder, it is saved there too, as SVG and PDF."""
+    urls = {}
+    for drawing in drawings:
+        urls[drawing.name] = _data_url(picture := drawing.as_bytes("svg"), "svg+xml")
+        if folder is not None:
+            write_bytes(folder / "figures" / f"{drawing.name}.svg", picture)
+            write_bytes(folder / "figures" / f"{drawing.name}.pdf", drawing.as_bytes("pdf"))
+    return urls
 
 
 def render_template(name: str, **values: Any) -> str:
@@ -63,19 +70,25 @@ def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _drawings(report: Report) -> list[Drawing]:
-    """The gap curves, if any, and then the heat maps."""
-    gaps = [draw_gaps(report.curves)] if report.curves else []
-    return gaps + [draw_importance(found, n) for n, found in enumerate(report.heat_maps, start=1)]
+def _drawings(report: Report) -> Iterator[Drawing]:
+    styles = looks(finding.model for finding in report.findings)
+    if report.curves:
+        yield figures.draw_gaps(report.curves, styles)
+    for number, heat_map in enumerate(report.heat_maps, start=1):
+        yield figures.draw_importance(heat_map, number)
+    if report.heads and report.heads.interventions:
+        yield figures.draw_interventions(report.heads.interventions, styles)
+    if report.heads and report.heads.sparsity:
+        yield figures.draw_sparsity(report.heads.sparsity, styles)
 
 
-def _page(report: Report, pictures: list[bytes]) -> str:
-    urls = [_data_url(picture, "svg+xml") for picture in pictures]
+def _page(report: Report, pictures: Mapping[str, str]) -> str:
+    heat_maps = [url for name, url in pictures.items() if name.startswith("importance")]
     return render_template(
         "report.html",
         report=report,
-        gaps=urls.pop(0) if report.curves else None,
-        heat_maps=list(zip(report.heat_maps, urls, strict=True)),
+        pictures=pictures,
+        heat_maps=list(zip(report.heat_maps, heat_maps, strict=True)),
         thumbnails=_thumbnails(e for examples in report.examples.values() for e in examples),
         provenance=to_json(report.provenance),
     )

@@ -16,7 +16,13 @@ class ElasticNetFit:
 
 
 def fit_elastic_net(
-    features: np.ndarray, codes: np.ndarray, l1: float, l2: float, tolerance: float, most_steps: int
+    features: np.ndarray,
+    codes: np.ndarray,
+    l1: float,
+    l2: float,
+    tolerance: float,
+    most_steps: int,
+    start: ElasticNetFit | None = None,
 ) -> ElasticNetFit:
     """Minimise  mean cross-entropy + l1 * sum|W| + l2 / 2 * sum W^2,  with a free bias.
 
@@ -32,6 +38,9 @@ def fit_elastic_net(
     sizes = np.bincount(codes)
     current = np.zeros((len(sizes), len(design)))
     current[:, -1] = np.log(sizes) - np.log(sizes).mean()
+    if start is not None:
+        current[:, :-1] = start.weights * np.nan_to_num(spread, posinf=0)
+        current[:, -1] = start.bias + start.weights @ mean
     ahead, momentum, step = current, 1.0, 1.0
     for iteration in range(1, most_steps + 1):
         value, gradient = loss.with_gradient(ahead)

@@ -1,36 +1,69 @@
-"""The sequential CBM (Koh et al., 2020): expert labels, a concept classifier, a sparse head."""
+"""The CBM of Koh et al. (2020), which learns from expert labels, in its three ways of training."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
-from cbmlab.models.extractors import fit_concept_classifier
-from cbmlab.models.fitting import Bottleneck, Lesson, Method
+from cbmlab.models.classifiers import ClassifierOptions, ConceptClassifier, fit_concept_classifier
+from cbmlab.models.descent import descend, random_weights
+from cbmlab.models.extractors import filled
+from cbmlab.models.fitting import TRUTH, Bottleneck, Lesson, Method
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.parts import Linear
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-class CbmOptions(SparseHeadOptions):
-    hidden: int = Field(0, ge=0)
-    balanced: bool = True
-    lr: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0.01, ge=0)
-    batch_size: int = Field(64, ge=1)
-    epochs: int = Field(300, ge=1)
-    patience: int = Field(16, ge=1)
+class CbmOptions(ClassifierOptions, SparseHeadOptions):
+    pass
 
 
-def fit(lesson: Lesson, options: CbmOptions) -> Bottleneck:
-    extractor = fit_concept_classifier(
-        lesson,
-        hidden=(options.hidden,) if options.hidden else (),
-        balanced=options.balanced,
-        learning_rate=options.lr,
-        weight_decay=options.weight_decay,
-        batch_size=options.batch_size,
-        epochs=options.epochs,
-        patience=options.patience,
+class JointOptions(ClassifierOptions):
+    concept_weight: float = Field(default=0.01, ge=0)  # of each concept's loss, against the label's
+
+
+def fit_sequential(lesson: Lesson, options: CbmOptions) -> Bottleneck:
+    """The head learns from the predicted logits."""
+    lesson, extractor = fit_concept_classifier(lesson, options)
+    return Bottleneck(
+        lesson, extractor, fit_sparse_head(extractor(lesson.features), lesson, options)
     )
-    head = fit_sparse_head(extractor(lesson.features), lesson, options)
-    return Bottleneck(extractor, head, np.arange(lesson.concepts.shape[1]), "logits")
 
 
-METHOD = Method("cbm", CbmOptions, fit, annotator=None)
+def fit_independent(lesson: Lesson, options: CbmOptions) -> Bottleneck:
+    """The head learns from the truth, and is then given probabilities."""
+    lesson, extractor = fit_concept_classifier(lesson, options)
+    labelled = replace(lesson, train=lesson.train & ~np.isnan(lesson.concepts).all(axis=1))
+    if set(lesson.classes[labelled.train]) != set(lesson.classes):
+        labelled = lesson  # a class without any truth still needs its row of weights
+    head = fit_sparse_head(filled(lesson), labelled, options)
+    return Bottleneck(lesson, replace(extractor, ending="sigmoid"), head, "probabilities")
+
+
+def fit_joint(lesson: Lesson, options: JointOptions) -> Bottleneck:
+    """The extractor and the head learn together, so the label's loss shapes the concepts."""
+    from torch.nn.functional import cross_entropy, linear
+
+    classifier, classes = (
+        ConceptClassifier.configured(lesson, options),
+        lesson.tensor(lesson.classes),
+    )
+    m, k = len(lesson.class_names), len(lesson.vocabulary)
+    head = [lesson.parameter(random_weights(classifier.rng, m, k)), lesson.parameter(np.zeros(m))]
+    share = options.concept_weight * k
+
+    def loss(rows: "Tensor") -> "Tensor":
+        logits = classifier.logits(rows)
+        on_label = cross_entropy(linear(logits, *head), classes[rows])
+        return (on_label + share * classifier.loss(logits, rows)) / (1 + share)
+
+    best = descend([*head, *classifier.parameters], loss, lesson, options, tail=classifier.tail)
+    return Bottleneck(*classifier.trained(best[2:]), Linear(*best[:2]))
+
+
+SEQUENTIAL = Method("cbm", CbmOptions, fit_sequential, TRUTH)
+INDEPENDENT = Method("cbm-independent", CbmOptions, fit_independent, TRUTH)
+JOINT = Method("cbm-joint", JointOptions, fit_joint, TRUTH)

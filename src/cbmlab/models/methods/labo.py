@@ -1,45 +1,100 @@
 """LaBo (Yang et al., 2023): the similarities are the concepts, under a softmax-weighted head."""
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
-from cbmlab.annotators.similarity import directions_behind
-from cbmlab.models.extractors import fit_linear_copy
+from cbmlab.data.names import name_key
+from cbmlab.encoders.encoder import unit_rows
+from cbmlab.errors import listing, warn
+from cbmlab.models.descent import Schedule
+from cbmlab.models.extractors import fit_linear_copy, text_directions
 from cbmlab.models.fitting import Bottleneck, Lesson, Method
 from cbmlab.models.heads import fit_softmax_head
 from cbmlab.models.parts import Extractor, Linear
-from cbmlab.options import Options
 
 # The original multiplies by 100 the products of embeddings that are each about 10 long.
 _TEMPERATURES = {"cosines": 10_000, "logits": 100}
+_PER_CLASS = 50
 
 
-class LaboOptions(Options):
-    temperature: float | None = Field(None, gt=0)
-    lr: float = Field(0.01, gt=0)
-    batch_size: int = Field(256, ge=1)
-    epochs: int = Field(2000, ge=1)
-    patience: int = Field(100, ge=1)
+class LaboOptions(Schedule):
+    per_class: int | None = Field(
+        default=None, ge=1
+    )  # by default 50, if the concepts name their classes
+    discriminability: float = Field(default=1e7, ge=0)
+    coverage: float = Field(default=0.1, ge=0)
+    temperature: float | None = Field(default=None, gt=0)
+    lr: float = Field(default=0.01, gt=0)
+    batch_size: int = Field(default=256, ge=1)
+    epochs: int = Field(default=2000, ge=1)
+    patience: int = Field(default=100, ge=1)
 
 
 def fit(lesson: Lesson, options: LaboOptions) -> Bottleneck:
     assert lesson.annotations is not None
-    directions = directions_behind(lesson.annotations, lesson.encoder, lesson.features)
-    if directions is None:
+    scale = "cosines" if lesson.annotations.scale == "cosines" else "logits"
+    if (directions := text_directions(lesson)) is None:
         extractor = fit_linear_copy(lesson)
     else:
-        extractor = Extractor((Linear(directions, np.zeros(len(directions))),), unit_inputs=True)
-    scale = "cosines" if lesson.annotations.scale == "cosines" else "logits"
-    head = fit_softmax_head(
-        extractor(lesson.features),
-        lesson,
-        temperature=options.temperature or _TEMPERATURES[scale],
-        learning_rate=options.lr,
-        batch_size=options.batch_size,
-        epochs=options.epochs,
-        patience=options.patience,
+        extractor = Extractor((Linear.without_bias(directions),), unit_inputs=True)
+
+    priors = _class_priors(lesson)
+    if priors.any() or options.per_class:
+        chosen = _selected(lesson, extractor, priors, options)
+        lesson, extractor, priors = (
+            lesson.keeping(chosen),
+            extractor.keeping(chosen),
+            priors[:, chosen],
+        )
+    noise = np.random.default_rng(lesson.seed).normal(0, np.sqrt(2 / priors.shape[1]), priors.shape)
+    start = priors.astype(float) if priors.any() else noise
+    temperature = options.temperature or _TEMPERATURES[scale]
+    head = fit_softmax_head(extractor(lesson.features), lesson, start, temperature, options)
+    return Bottleneck(lesson, extractor, head, scale)
+
+
+def _class_priors(lesson: Lesson) -> np.ndarray:
+    """(classes, k): whether the concept was proposed for the class."""
+    named = [set(map(name_key, concept.classes)) for concept in lesson.vocabulary]
+    classes = [name_key(name) for name in lesson.class_names]
+    if unknown := set().union(*named).difference(classes):
+        warn(f"labo: the concept list names {listing(sorted(unknown))}, which no train row has.")
+    return np.array([[name in proposers for proposers in named] for name in classes])
+
+
+def _selected(
+    lesson: Lesson, extractor: Extractor, priors: np.ndarray, options: LaboOptions
+) -> np.ndarray:
+    """For each class, greedily, concepts that tell classes apart and that cover its candidates.
+
+    Without priors every concept is every class's candidate. With them, one that names no class
+    stays.
+    """
+    scores = pd.DataFrame(extractor(lesson.features[lesson.train]))
+    merit = options.discriminability * _information(
+        scores.groupby(lesson.classes[lesson.train]).mean()
     )
-    return Bottleneck(extractor, head, np.arange(lesson.concepts.shape[1]), scale)
+    directions = unit_rows(extractor.layers[-1].weight)
+    pools = priors if priors.any() else np.ones_like(priors[:1])
+    chosen = pools.sum(axis=0) == 0
+    for pool in map(np.flatnonzero, pools):
+        likeness, covered = directions[pool] @ directions[pool].T, np.zeros(len(pool))
+        own_merit = merit[pool]
+        for _ in range(min(options.per_class or _PER_CLASS, len(pool))):
+            best = np.argmax(own_merit + options.coverage * np.maximum(likeness, covered).sum(1))
+            chosen[pool[best]], own_merit[best] = True, -np.inf
+            covered = np.maximum(covered, likeness[best])
+    return np.flatnonzero(chosen)
 
 
-METHOD = Method("labo", LaboOptions, fit, annotator="similarity", reads_annotator_features=True)
+def _information(class_means: pd.DataFrame) -> np.ndarray:
+    """What each concept tells of the class. LaBo's formula needs scores above zero."""
+    means = class_means.to_numpy()
+    if means.min() <= 0:
+        means = means - means.min() + (np.ptp(means) or 1)
+    joint = means / means.sum(axis=1, keepdims=True) / len(means)
+    return (joint * np.log(len(means) * joint / joint.sum(axis=0))).sum(axis=0)
+
+
+METHOD = Method("labo", LaboOptions, fit, "similarity", compares_with_text=True)

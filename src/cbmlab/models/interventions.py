@@ -1,0 +1,59 @@
+"""Setting a concept by hand, in the units that the head was trained on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data import arrays
+from cbmlab.data.names import positions
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.errors import InputError, listing, unknown_name
+
+_TAIL = 0.05
+
+
+def find_levels(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarray:
+    """(2, k): the scores that stand for absent and present, given the train rows' scores.
+
+    These are 0 and 1, or else Koh et al.'s 5th and 95th percentiles. The 95th of a concept with a
+    share under 10% may be an image without it, so there the middle of that share is taken.
+    """
+    if scale in ("probabilities", "hard"):
+        return np.repeat([[0.0], [1.0]], scores.shape[1], axis=1)
+    low, high = np.minimum(_TAIL, (1 - shares) / 2), 1 - np.minimum(_TAIL, shares / 2)
+    return np.array([np.quantile(s, ends) for s, *ends in zip(scores.T, low, high, strict=True)]).T
+
+
+def settings_of(interventions: Any, vocabulary: Vocabulary, n: int) -> np.ndarray:
+    """(n, k) of 0, 1, or NaN to leave alone. A 1 sets the rest of its exclusive group to 0."""
+    settings = np.full((n, len(vocabulary)), np.nan)
+    if interventions is None:
+        return settings
+    if not isinstance(interventions, Mapping | pd.DataFrame):
+        raise InputError('interventions maps concepts to 0 or 1, such as {"red object": 1}.')
+    names = list(interventions)
+    for name, column in zip(names, positions(map(str, names), vocabulary.names), strict=True):
+        if column is None:
+            raise unknown_name("concept", name, vocabulary.names)
+        settings[:, column] = _values(interventions[name], name, n)
+    for group, members in vocabulary.groups.items():
+        present = settings[:, members] == 1
+        if (clashes := present[present.sum(axis=1) > 1]).size:
+            both = vocabulary.take(np.array(members)[clashes[0]]).names
+            raise InputError(
+                f"{listing(both)} cannot be present together: the group '{group}' is exclusive."
+            )
+        settings[np.ix_(present.any(axis=1), members)] = present[present.any(axis=1)]
+    return settings
+
+
+def _values(given: Any, name: str, n: int) -> np.ndarray:
+    values = arrays.as_numbers(np.ravel(arrays.to_numpy(given, name)), f"The value for '{name}'")
+    if len(values) not in (1, n) or not np.isin(values[~np.isnan(values)], (0, 1)).all():
+        raise InputError(
+            f"Set '{name}' to 0 (absent) or 1 (present): one value, or one for each of the "
+            f"{n} images, where NaN leaves an image alone."
+        )
+    return values

@@ -1,0 +1,44 @@
+"""Discover-then-Name (Rao et al., 2024): an autoencoder's units, named by their nearest words."""
+
+from dataclasses import replace
+
+from cbmlab.data.concept_lists import read_concept_list
+from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.encoders.encoder import unit_rows
+from cbmlab.models.autoencoder import AutoencoderOptions, Dictionary, fit_dictionary
+from cbmlab.models.extractors import filled, text_directions
+from cbmlab.models.fitting import IMAGES_ALONE, Bottleneck, Lesson, Method
+from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+
+
+class DnCbmOptions(AutoencoderOptions, SparseHeadOptions):
+    words: str | None = None  # a file of names to choose from; by default the data's concepts
+
+
+def fit(lesson: Lesson, options: DnCbmOptions) -> Bottleneck:
+    dictionary = fit_dictionary(lesson, options)
+    scores, names = dictionary.extractor(lesson.features), _names(dictionary, lesson, options)
+    # Words may repeat, and a unit is not the concept that it is named after.
+    units = Vocabulary(tuple(Concept(f"{name} (unit {j})") for j, name in enumerate(names)))
+    lesson = replace(lesson, vocabulary=units, concepts=1.0 * (scores > 0), annotations=None)
+    return Bottleneck(lesson, dictionary.extractor, fit_sparse_head(scores, lesson, options))
+
+
+def _names(dictionary: Dictionary, lesson: Lesson, options: DnCbmOptions) -> list[str]:
+    """By the words' embeddings; given another annotator's scores, by correlation with those."""
+    words, texts = lesson.vocabulary, text_directions(lesson)
+    if options.words:
+        words = Vocabulary(tuple(entry.concept for entry in read_concept_list(options.words)))
+    if options.words or lesson.annotations is None:
+        texts = lesson.encoder.embed_texts([word.phrasings[0] for word in words])
+    if texts is None:
+        ours, theirs = (
+            unit_rows((values[lesson.train] - values[lesson.train].mean(axis=0)).T)
+            for values in (dictionary.extractor(lesson.features), filled(lesson))
+        )
+    else:
+        ours, theirs = dictionary.directions, unit_rows(texts)
+    return [words.concepts[best].name for best in (ours @ theirs.T).argmax(axis=1)]
+
+
+METHOD = Method("dn-cbm", DnCbmOptions, fit, IMAGES_ALONE, compares_with_text=True)

@@ -1,0 +1,21 @@
+"""Naïve (Debole et al., 2025): a chat model's yes and no, a concept classifier, an SVM head."""
+
+from pydantic import Field
+
+from cbmlab.models.classifiers import ClassifierOptions, fit_concept_classifier
+from cbmlab.models.fitting import Bottleneck, Lesson, Method
+from cbmlab.models.heads import fit_svm_head
+from cbmlab.models.yes_no import YesNoOptions, with_yes_no
+
+
+class NaiveOptions(ClassifierOptions, YesNoOptions):
+    svm_c: float = Field(default=1.0, gt=0)
+
+
+def fit(lesson: Lesson, options: NaiveOptions) -> Bottleneck:
+    lesson, extractor = fit_concept_classifier(with_yes_no(lesson, options), options)
+    head = fit_svm_head(extractor(lesson.features), lesson, options.svm_c)
+    return Bottleneck(lesson, extractor, head)
+
+
+METHOD = Method("naive", NaiveOptions, fit, "chat")

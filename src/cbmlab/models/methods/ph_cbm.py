@@ -1,0 +1,49 @@
+"""Post-hoc CBM (Yuksekgonul et al., 2023): features projected onto a bank of concept vectors."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from cbmlab.encoders.encoder import unit_rows
+from cbmlab.errors import InputError
+from cbmlab.models.backbones import BackboneOptions
+from cbmlab.models.extractors import fit_activation_vectors, text_directions
+from cbmlab.models.fitting import TRUTH, Bottleneck, Lesson, Method
+from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.yes_no import YesNoOptions, with_yes_no
+
+
+class PhCbmOptions(SparseHeadOptions, YesNoOptions, BackboneOptions):
+    bank: Literal["text", "examples"] = "text"
+    examples: int = Field(default=50, ge=1)  # with a concept, and as many without
+    svm_c: float = Field(default=0.1, gt=0)
+    residual: bool = False
+    lam: float = Field(default=2e-4, ge=0)
+
+
+def fit(lesson: Lesson, options: PhCbmOptions) -> Bottleneck:
+    if (directions := text_directions(lesson)) is not None:
+        extractor = Extractor((Linear.without_bias(unit_rows(directions)),))
+    else:
+        lesson = _with_both_kinds_of_example(with_yes_no(lesson, options))
+        extractor = fit_activation_vectors(lesson, examples=options.examples, c=options.svm_c)
+    scores = extractor(lesson.features)
+    head = fit_sparse_head(scores, lesson, options)
+    residual = fit_residual(head(scores), lesson) if options.residual else None
+    return Bottleneck(lesson, extractor, head, residual=residual)
+
+
+def _with_both_kinds_of_example(lesson: Lesson) -> Lesson:
+    labels = lesson.concepts[lesson.train]
+    if not (both := (labels == 1).any(axis=0) & (labels == 0).any(axis=0)).any():
+        raise InputError("ph-cbm needs train rows with a concept and without it, and finds none.")
+    return lesson.keeping(np.flatnonzero(both))
+
+
+def _supervision(options: PhCbmOptions) -> str:
+    return "similarity" if options.bank == "text" else TRUTH
+
+
+METHOD = Method("ph-cbm", PhCbmOptions, fit, _supervision, compares_with_text=True)

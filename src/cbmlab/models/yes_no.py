@@ -1,0 +1,66 @@
+"""Yes/no labels from an annotator's scores, for the methods that need them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from cbmlab.data.annotations import BOX_THRESHOLD, Annotations
+from cbmlab.errors import warn
+from cbmlab.models.fitting import Lesson
+from cbmlab.options import Options
+
+# Their scores order images well, but how high they run depends on the words.
+_UNCALIBRATED_DETECTORS = ("owlvit", "owlv2")
+
+
+class YesNoOptions(Options):
+    threshold: float | None = None  # above which a score is a yes; by default the scale's own
+    quantile: float = Field(
+        default=0.75, gt=0, lt=1
+    )  # of the train rows, for scores without a threshold
+
+
+def yes_no(lesson: Lesson, options: YesNoOptions) -> np.ndarray:
+    """(n, k) of 0, 1 and NaN."""
+    if lesson.annotations is None:
+        return lesson.concepts
+    threshold = threshold_of(lesson.annotations, options)
+    if threshold is None:
+        return _by_rank(lesson, options.quantile)
+    return np.where(np.isnan(lesson.concepts), np.nan, lesson.concepts > threshold)
+
+
+def with_yes_no(lesson: Lesson, options: YesNoOptions) -> Lesson:
+    """With labels for its scores. A threshold that divides nothing gives way to ranks."""
+    labels = yes_no(lesson, options)
+    on_train = labels[lesson.train]
+    if lesson.annotations and not ((on_train == 1).any(0) & (on_train == 0).any(0)).any():
+        warn(
+            "The annotations give no concept both a yes and a no, so each concept's scores above "
+            f"its {options.quantile:g} quantile count as yes. The threshold option sets the line."
+        )
+        labels = _by_rank(lesson, options.quantile)
+    return replace(lesson, concepts=labels)
+
+
+def threshold_of(annotations: Annotations, options: YesNoOptions) -> float | None:
+    if options.threshold is not None:
+        return options.threshold
+    if annotations.provenance.get("architecture") in _UNCALIBRATED_DETECTORS:
+        return None
+    likely = 0.5 if annotations.boxes is None else BOX_THRESHOLD
+    return {"hard": 0.5, "probabilities": likely, "logits": 0.0}.get(annotations.scale)
+
+
+def _by_rank(lesson: Lesson, quantile: float) -> np.ndarray:
+    """The best of each exclusive group; for other concepts, the scores above a train quantile."""
+    scores = lesson.concepts
+    labels = scores > pd.DataFrame(scores[lesson.train]).quantile(quantile).to_numpy()
+    for members in lesson.vocabulary.groups.values():
+        if len(members) > 1:
+            rivals = np.nan_to_num(scores[:, members], nan=-np.inf)
+            best = rivals == rivals.max(axis=1, keepdims=True)
+            labels[:, members] = best & (best.sum(axis=1, keepdims=True) == 1)
+    return np.where(np.isnan(scores), np.nan, labels)

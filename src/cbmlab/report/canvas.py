@@ -1,0 +1,75 @@
+"""What all figures share: their style, their margins, and how names are shown."""
+
+import io
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours. Markers differ too, so colour never stands alone.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
+_MARKERS = "os^Dv<>PX"
+_LONGEST_NAME = 36
+_INCHES_PER_CHARACTER = 0.062
+_STYLE: dict[str, Any] = {
+    "font.size": 9,
+    "text.parse_math": False,  # a name may hold dollar signs
+    "svg.fonttype": "none",  # the browser has fonts for every script
+    "svg.hashsalt": "cbmlab",
+    "savefig.dpi": 150,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str  # safe as a file name
+    figure: Figure
+
+    def as_bytes(self, kind: str) -> bytes:
+        file = io.BytesIO()
+        undated = {"CreationDate": None} if kind == "pdf" else {"Date": None}
+        with house_style():
+            self.figure.savefig(file, format=kind, metadata=undated)
+        return file.getvalue()
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def new_figure(
+    width: float, height: float, *, left: float, bottom: float, right: float, top: float = 0.15
+) -> tuple[Figure, Axes]:
+    """Axes with margins in inches. Automatic layout would draw everything twice."""
+    across, up = left + width + right, bottom + height + top
+    figure = Figure((across, up))
+    return figure, figure.add_axes((left / across, bottom / up, width / across, height / up))
+
+
+def looks(models: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Each model's colour and marker, which stay the same from figure to figure."""
+    return {
+        model: {"color": colour, "marker": marker, "markersize": 4}
+        for model, colour, marker in zip(models, cycle(COLOURS), cycle(_MARKERS))
+    }
+
+
+def room_for(names: Iterable[str]) -> float:
+    return _INCHES_PER_CHARACTER * max(len(short(name)) for name in names)
+
+
+def short(name: str, longest: int = _LONGEST_NAME) -> str:
+    """Cut in the middle: a group's concepts differ at the end."""
+    name, half = "".join(c if c.isprintable() else " " for c in name), longest // 2
+    return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"
