@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cbmlab.annotators.proposing import propose_concepts
     from cbmlab.data.loading import load_dataset
     from cbmlab.encoders.encoder import embed
+    from cbmlab.experiments.studies import study
     from cbmlab.models.concept_model import load_model
     from cbmlab.models.sparse_head import SparseHead
     from cbmlab.models.training import train
@@ -34,6 +35,7 @@ __all__ = [
     "metrics",
     "propose_concepts",
     "run",
+    "study",
     "train",
 ]
 
@@ -50,6 +52,7 @@ _HOMES = {
     "load_model": "models.concept_model",
     "propose_concepts": "annotators.proposing",
     "run": "pipeline.running",
+    "study": "experiments.studies",
     "train": "models.training",
 }
 

@@ -3,7 +3,9 @@
 import difflib
 import importlib.util
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -18,8 +20,24 @@ class CbmlabWarning(UserWarning):
     """The work went on, but its result may not mean what the user expects."""
 
 
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, CbmlabWarning, stacklevel=3)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, CbmlabWarning, stacklevel=3)
+    elif message not in collected:
+        collected.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Keep this thread's warnings in a list, to be given where someone will see them."""
+    token = _collected.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
 
 
 def require_vision() -> None:

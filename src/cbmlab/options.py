@@ -24,6 +24,8 @@ class Options(pydantic.BaseModel):
             return cls(**{k: str(v) if isinstance(v, Path) else v for k, v in given.items()})
         except pydantic.ValidationError as error:
             first = error.errors()[0]
+            if first["type"] == "missing":
+                raise InputError(f"The {owner} needs '{first['loc'][0]}'.") from error
             problem = first["msg"].removeprefix("Value error, ")
             raise InputError(
                 f"The {owner} option {first['loc'][0]}={first['input']!r} is wrong: {problem}."

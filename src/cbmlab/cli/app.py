@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotating, auditing, predicting, running
+from cbmlab.cli import annotating, auditing, predicting, running, studying
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -38,6 +38,7 @@ for _command in (
     annotating.annotate,
     predicting.predict,
     annotating.vocab,
+    studying.study,
 ):
     app.command()(_command)
 

@@ -36,6 +36,7 @@ def read_score_table(
     image_root: Path | None = None,
     all_truth: bool = False,
     concepts: Path | None = None,
+    needs_truth: bool = True,
 ) -> ScoreTable:
     """`all_truth` takes every concept of `truth_path`, not only those that have scores.
 
@@ -58,7 +59,7 @@ def read_score_table(
         warn(f"{path}: ignoring {listing(unused)}. To keep a column, name it 'meta:<name>'.")
     if truth_path is None:
         sources, truth, groups = [table], _true_columns(table), None
-        if truth is None:
+        if truth is None and needs_truth:
             raise InputError(f"{path} has no 'true:<name>' columns. Add them, or give --truth.")
     else:
         other = read_table(truth_path, _EXPECTED)
@@ -82,7 +83,7 @@ def read_score_table(
     result = _made(
         path,
         scores=_numbers(table, scored),
-        truth=truth.reset_index(drop=True),
+        truth=None if truth is None else truth.reset_index(drop=True),
         labels=column("label", lambda t: cells.read_classes(t, t.require("label"))),
         predictions=_predictions(table),
         probabilities=_numbers(table, chances) if chances else None,

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +60,18 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
             f"Of timm's models, cbmlab reads {listing(timm_resnets.ARCHITECTURES)}."
         ) from error
     return Checkpoint(name, folder, revision, model_type)
+
+
+def known_revision(name: str) -> str | None:
+    """The revision that `find_checkpoint` would give; None if that would take a download."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).is_dir():
+        return _hash_files(Path(name).resolve())
+    with suppress(ValueError):
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            return Path(config).parent.name
+    return None
 
 
 @contextmanager
@@ -162,6 +175,12 @@ def _files_in(folder: Path) -> list[Path]:
 def _hash_files(folder: Path) -> str:
     total = hashlib.sha256()
     for path in _files_in(folder):
-        with path.open("rb") as file:
-            total.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        found = path.stat()
+        total.update(path.name.encode() + _hash_file(path, found.st_size, found.st_ctime_ns))
     return total.hexdigest()[:40]
+
+
+@lru_cache(maxsize=256)
+def _hash_file(path: Path, *_state: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

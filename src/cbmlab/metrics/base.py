@@ -20,6 +20,8 @@ class Result:
     n: int = 0  # rows used
     note: str | None = None  # why it is undefined
     details: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    # Its value in each bootstrap resample. Models that share test rows share the resamples.
+    resamples: np.ndarray | None = field(default=None, kw_only=True, repr=False)
 
 
 def undefined(reason: str) -> Result:

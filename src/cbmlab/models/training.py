@@ -54,7 +54,8 @@ def train(
     if annotations is not None and not isinstance(annotations, Annotations):
         annotations = read_annotations(annotations)
     check_trainable(data, recipe, settings, has_annotations=annotations is not None)
-    encoder = choose_encoder(recipe, settings, backbone, similarity_model_of(annotations), device)
+    backbone = choose_backbone(recipe, settings, backbone, similarity_model_of(annotations))
+    encoder = open_encoder(backbone, device, image_size=getattr(settings, "image_size", None))
 
     data, is_train = learning_rows(data)
     if annotations is None and source not in (TRUTH, IMAGES_ALONE):
@@ -94,18 +95,13 @@ def train(
     )
 
 
-def choose_encoder(
-    method: Method,
-    settings: Options,
-    backbone: PathLike | None,
-    similarity_model: str | None,
-    device: str | None,
-) -> Encoder:
-    """The backbone, unless the method must use the model that made its similarities."""
-    size, is_own = getattr(settings, "image_size", None), method.learns_from(settings) == TRUTH
-    if is_own or not method.compares_with_text:
-        return open_encoder(backbone or similarity_model or DEFAULT_MODEL, device, image_size=size)
-    return open_encoder(similarity_model or backbone or DEFAULT_MODEL, device, image_size=size)
+def choose_backbone(
+    method: Method, settings: Options, backbone: PathLike | None, similarity_model: str | None
+) -> str:
+    """The user's, unless the method must use the model that made its similarities."""
+    if method.compares_with_text and method.learns_from(settings) != TRUTH:
+        return str(similarity_model or backbone or DEFAULT_MODEL)
+    return str(backbone or similarity_model or DEFAULT_MODEL)
 
 
 def check_trainable(

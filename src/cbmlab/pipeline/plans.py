@@ -8,11 +8,11 @@ from cbmlab.annotators.annotating import ANNOTATORS, annotate, check_annotator
 from cbmlab.annotators.similarity import SimilarityOptions, similarity_model_of
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Method
 from cbmlab.models.methods import find_method
-from cbmlab.models.training import check_trainable, choose_encoder, train
+from cbmlab.models.training import check_trainable, choose_backbone, train
 from cbmlab.options import Options
 from cbmlab.pipeline.settings import share_out
 
@@ -60,11 +60,7 @@ class Plan:
         check_trainable(data, self._recipe, self._settings, has_annotations=given is not None)
         if given is None and self.query is not None:
             check_annotator(data, self.query.annotator, device=device, **self.query.options)
-        similarity = similarity_model_of(given)
-        if given is None and self.query is not None and self.query.annotator == "similarity":
-            similarity = self.similarity_model
-        backbone = self._backbone(given, has_annotations=bool(given or self.query))
-        return choose_encoder(self._recipe, self._settings, backbone, similarity, device)
+        return open_encoder(self.backbone_for(given), device, image_size=self.image_size)
 
     def train(
         self, data: Dataset, annotations: Annotations | None, seed: int, device: str | None
@@ -73,20 +69,30 @@ class Plan:
             data,
             self.method,
             annotations=annotations,
-            backbone=self._backbone(annotations, has_annotations=annotations is not None),
+            backbone=self.backbone_for(annotations),
             seed=seed,
             device=device,
             **self.options,
         )
 
+    def backbone_for(self, given: Annotations | None) -> str:
+        similarity = similarity_model_of(given)
+        if given is None and (self.query is None or self.query.annotator == "similarity"):
+            similarity = self.similarity_model
+        backbone = self.backbone or similarity or self.similarity_model
+        return choose_backbone(self._recipe, self._settings, backbone, similarity)
+
+    @property
+    def image_size(self) -> int | None:
+        return self.options.get("image_size")
+
+    @property
+    def trains_backbone(self) -> bool:
+        return bool(self.options.get("unfreeze") or self.options.get("pretrain"))
+
     @property
     def reads_annotations(self) -> bool:
         return self._recipe.learns_from(self._settings) != TRUTH
-
-    def _backbone(self, annotations: Annotations | None, has_annotations: bool) -> str:
-        needs_text = self._recipe.compares_with_text and self.reads_annotations
-        chosen = None if needs_text and not has_annotations else self.backbone
-        return chosen or similarity_model_of(annotations) or self.similarity_model
 
     @property
     def _recipe(self) -> Method:
@@ -97,18 +103,16 @@ class Plan:
         return self._recipe.options.parse(self.options, self.name)
 
 
-def method_fields(method: str) -> list[str]:
-    return [*find_method(method).options.model_fields, *Sources.model_fields]
-
-
-def annotator_fields(annotator: str) -> list[str]:
-    return [*ANNOTATORS[annotator][0].model_fields, *Protocol.model_fields]
+def option_owners(methods: Mapping[str, str]) -> dict[str, list[str]]:
+    """The options of each of these named methods, and of each annotator."""
+    owners = {name: (find_method(method).options, Sources) for name, method in methods.items()}
+    kinds = owners | {name: (kind, Protocol) for name, (kind, _) in ANNOTATORS.items()}
+    return {name: [*own.model_fields, *more.model_fields] for name, (own, more) in kinds.items()}
 
 
 def make_plans(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[Plan]:
     """A plan for each name and its method, from options such as `lam` and `chat.base_url`."""
-    owners = {name: method_fields(method) for name, method in methods.items()}
-    shared = share_out(options, owners | {name: annotator_fields(name) for name in ANNOTATORS})
+    shared = share_out(options, option_owners(methods))
     queries = {
         name: Query(name, _parsed(kind, shared[name], name) | _parsed(Protocol, shared[name], name))
         for name, (kind, _) in ANNOTATORS.items()

@@ -1,7 +1,7 @@
 """The ways into an audit: arrays, score tables, and earlier audits."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -83,7 +83,7 @@ def audit_tables(
 ) -> Audit:
     """Several models under one seed, doing once the work that depends on the truth alone."""
     chosen, seed = choose_metrics(metrics), check_seed(seed)
-    _check_model_names(tables)
+    check_model_names(tables)
     for table in tables.values():
         needs_matching(table, chosen)
     with shared_work():
@@ -134,11 +134,11 @@ def compare(audits: Mapping[str, Audit | Sequence[Audit]]) -> Audit:
         if not seeds or not all(isinstance(s, Audit) and len(s._models) == 1 for s in seeds):
             raise InputError(f"'{name}' must be the audit of one model, or a list of such audits.")
         models[str(name)] = [found for s in seeds for each in s._models.values() for found in each]
-    _check_model_names(models)
+    check_model_names(models)
     return Audit(models, "Comparison of concept audits")
 
 
-def _check_model_names(models: Mapping[str, object]) -> None:
+def check_model_names(models: Iterable[str]) -> None:
     for name in models:
         if name.split(" (")[0] in MEANINGS:
             raise InputError(f"'{name}' is the name of a reference row. Call the model otherwise.")

@@ -68,8 +68,12 @@ class Audit:
 
     def save(self, folder: PathLike) -> Path:
         """Write the report, `summary.json`, the tables and figures; return the report's path."""
-        folder = check_output_folder(folder)
-        report = write_report(self._report, folder)
+        self._write(folder := check_output_folder(folder))
+        return folder / "report.html"
+
+    def _write(self, folder: Path) -> dict[str, str]:
+        """Returns the figures, for a page that shows them too."""
+        pictures = write_report(self._report, folder)
         write_table(folder / "concepts.csv", self.concepts.reset_index())
         for name, attribute in _OPTIONAL_TABLES.items():
             if len(table := self._stacked(attribute)):
@@ -82,7 +86,7 @@ class Audit:
             "provenance": self._report.provenance,
         }
         write_json(folder / "summary.json", summary)
-        return report
+        return pictures
 
     def __repr__(self) -> str:
         table = self.summary.rename_axis(index=None).to_string(float_format="%.3f", na_rep="-")

@@ -13,6 +13,8 @@ from cbmlab.data.names import name_key
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError
 from cbmlab.metrics.base import Metric, Result, undefined
+from cbmlab.metrics.disentanglement import DCI
+from cbmlab.metrics.leakage import Leak
 from cbmlab.metrics.matching import Matching, match
 from cbmlab.metrics.ranking import Ranking
 from cbmlab.metrics.registry import DEFAULT
@@ -50,7 +52,8 @@ def examine(
         for name, candidate in reference_candidates(model, spare) if references else ():
             others[name] = _reference_row(name, candidate, metrics, label_results)
             advance(1)
-    concepts = _described(concept_table(model, rankings), table, matching)
+    by_name = _described(concept_table(model, rankings), table, matching)
+    concepts = by_name.loc[[name for name in given.truth_names if name in by_name.index]]
     head = examine_head(sample, matching)
     return ModelAudit(
         row=replace(
@@ -62,16 +65,13 @@ def examine(
         ),
         references=others,
         metrics=tuple(metrics),
-        concepts=concepts.loc[[name for name in given.truth_names if name in concepts.index]],
+        concepts=concepts,
         classes=classes,
         head=head,
-        mistakes=worst_mistakes(model, concepts),
-        cautions=tuple(data_cautions(sample, concepts)),
-        score_names=given.names,
-        truth_names=given.truth_names,
-        sorted_scores=table.names,
-        sorted_truths=table.truth_names,
-        sorted_pairs=model.names,
+        mistakes=worst_mistakes(model, by_name),
+        cautions=tuple(data_cautions(sample, by_name)),
+        gaps=_gaps(row, others.get("leak-free"), model.names),
+        importance=_importance(row, table, given, concepts),
         provenance=_provenance(sample),
     )
 
@@ -163,6 +163,29 @@ def _described(
         concepts.insert(1, "matched_score", [table.names[column] for column in scores])
         concepts.insert(2, "matched_sign", matching.signs)
     return concepts
+
+
+def _gaps(row: Row, honest: Row | None, names: Sequence[str]) -> pd.DataFrame | None:
+    leak = row.results["leak"]
+    if not isinstance(leak, Leak) or not len(leak.gaps):
+        return None
+    gaps = pd.DataFrame({"model": leak.gaps}, [names[column] for column in leak.order])
+    if honest is not None and isinstance(reference := honest.results["leak"], Leak):
+        gaps["leak-free"] = reference.gaps
+    return gaps
+
+
+def _importance(
+    row: Row, table: ScoreTable, given: ScoreTable, concepts: pd.DataFrame
+) -> pd.DataFrame | None:
+    """In the user's order, but for matched scores, which come first and so form a diagonal."""
+    dci = row.results["dis"]
+    if not isinstance(dci, DCI) or np.isnan(dci.importance).all():
+        return None
+    scores = dict.fromkeys([*concepts.get("matched_score", ()), *given.names])
+    truths = dict.fromkeys([*concepts.index, *given.truth_names])
+    importance = pd.DataFrame(dci.importance, list(table.names), list(table.truth_names))
+    return importance.loc[list(scores), list(truths)]
 
 
 def _provenance(sample: Sample) -> dict[str, object]:

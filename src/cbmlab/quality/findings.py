@@ -66,7 +66,7 @@ def _differences(models: Models) -> Iterator[str]:
 
     if backbones := differing({name: audit.row.backbone for name, audit in first.items()}):
         yield f"The backbones differ, which alone can explain a gap between models ({backbones})."
-    if sizes := differing({name: len(audit.score_names) for name, audit in first.items()}):
+    if sizes := differing({name: audit.provenance["scores"] for name, audit in first.items()}):
         yield f"The numbers of scores differ, and DIS, LEAK and OIS depend on that size ({sizes})."
     if differing(
         {n: (a.provenance["labels_hash"], a.provenance["split_hash"]) for n, a in first.items()}

@@ -54,17 +54,17 @@ def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figure
         return dict.fromkeys(("auc_c", "ap_c", "within_class_auc"), undefined(reason)), {}
     n, auc = int(candidate.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
     pairs = sum(ranking.class_pairs for ranking in defined)
+    # A resample that misses a rare concept's positives keeps that concept's own AUC.
+    resampled = np.mean(
+        [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in defined], axis=0
+    )
     results = {
-        "auc_c": Result(auc, n),
+        "auc_c": Result(auc, n, resamples=resampled),
         "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
         "within_class_auc": Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
         if pairs
         else undefined("needs a concept that varies within a class"),
     }
-    # A resample that misses a rare concept's positives keeps that concept's own AUC.
-    resampled = np.mean(
-        [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in defined], axis=0
-    )
     return results, {"auc_c": bootstrap_interval(auc, resampled)}
 
 
@@ -82,11 +82,12 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
     # Rows with the same label and prediction are alike, so only their sum in a resample matters.
     firsts, pairs = merge_equal_rows(np.column_stack([actual, predicted]))
     members = sparse.csc_array((np.ones(n, dtype=np.int32), pairs, np.arange(n + 1)))
-    resampled = [
-        class_counts(actual[firsts], predicted[firsts], drawn).macro_f1
-        for drawn in (members @ sample.draws).T
-    ]
-    results = {"f1_y": Result(counts.macro_f1, n, details={"f1_majority": majority})}
+    drawn = (members @ sample.draws).T
+    resampled = np.array(
+        [class_counts(actual[firsts], predicted[firsts], d).macro_f1 for d in drawn]
+    )
+    details = {"f1_majority": majority}
+    results = {"f1_y": Result(counts.macro_f1, n, details=details, resamples=resampled)}
     classes = pd.DataFrame(
         {"n": counts.actual, "precision": counts.precision, "recall": counts.recall},
         index=names.rename("class"),
@@ -100,7 +101,7 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
             if defined
             else undefined("needs two classes among the test rows")
         )
-    return (results, {"f1_y": bootstrap_interval(counts.macro_f1, np.array(resampled))}), classes
+    return (results, {"f1_y": bootstrap_interval(counts.macro_f1, resampled)}), classes
 
 
 def run_metric(metric: Metric, candidate: Candidate) -> Result:

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.metrics.disentanglement import DCI
-from cbmlab.metrics.leakage import Leak
 from cbmlab.quality import findings
 from cbmlab.quality.heads import HEAD_FIGURES
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
@@ -37,8 +35,8 @@ def report_content(
         heads=_heads(first, _table(own, of_heads, own)) if of_heads else None,
         notes=_notes(own, first, shown),
         references=MEANINGS if len(rows) > len(own) else {},
-        curves=[curve for name, audit in first.items() if (curve := _curve(name, audit))],
-        heat_maps=[found for name, audit in first.items() if (found := _heat_map(name, audit))],
+        curves={name: audit.gaps for name, audit in first.items() if audit.gaps is not None},
+        heat_maps={name: a.importance for name, a in first.items() if a.importance is not None},
         verdicts=VERDICTS,
         concepts={name: audit.concepts for name, audit in first.items() if _has_truth(audit)},
         examples={
@@ -127,25 +125,3 @@ def _notes(
         note if len(names) == len(rows) else f"{', '.join(names)}: {note}"
         for note, names in sorted(holders.items(), key=lambda item: len(item[1]) < len(rows))
     ]
-
-
-def _curve(name: str, audit: ModelAudit) -> content.GapCurve | None:
-    leak = audit.row.results["leak"]
-    if not isinstance(leak, Leak) or not len(leak.gaps):
-        return None
-    honest = audit.references["leak-free"].results["leak"] if audit.references else None
-    names = [audit.sorted_pairs[column] for column in leak.order]
-    return content.GapCurve(
-        name, names, leak.gaps, honest.gaps if isinstance(honest, Leak) else None
-    )
-
-
-def _heat_map(name: str, audit: ModelAudit) -> content.HeatMap | None:
-    dci = audit.row.results["dis"]
-    if not isinstance(dci, DCI) or np.isnan(dci.importance).all():
-        return None
-    importance = pd.DataFrame(dci.importance, list(audit.sorted_scores), list(audit.sorted_truths))
-    matched = list(audit.concepts.get("matched_score", ()))  # first, so that they form a diagonal
-    scores = dict.fromkeys([*matched, *audit.score_names])
-    concepts = dict.fromkeys([*audit.concepts.index, *audit.truth_names])
-    return content.HeatMap(name, importance.loc[list(scores), list(concepts)])

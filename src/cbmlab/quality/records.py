@@ -58,9 +58,6 @@ class ModelAudit:
     head: HeadAudit
     mistakes: Mapping[str, list[Mistake]]  # by concept
     cautions: tuple[str, ...]
-    score_names: tuple[str, ...]
-    truth_names: tuple[str, ...]
-    sorted_scores: tuple[str, ...]  # the order of the columns that the metrics saw
-    sorted_truths: tuple[str, ...]
-    sorted_pairs: tuple[str, ...]  # ... and that the metrics which need pairs saw
+    gaps: pd.DataFrame | None  # by concept, in LEAK's order: model, and leak-free if it was made
+    importance: pd.DataFrame | None  # scores by true concepts
     provenance: Mapping[str, Any]

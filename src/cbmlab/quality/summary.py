@@ -113,7 +113,7 @@ def row_as_json(row: Row, columns: Sequence[Column]) -> dict[str, Any]:
 
 def _data_of(audits: Sequence[ModelAudit]) -> set[tuple[object, ...]]:
     keys = ("labels_hash", "split_hash", "truth_hash", "audit_seed")
-    return {(*(a.provenance[key] for key in keys), *a.sorted_pairs) for a in audits}
+    return {(*(a.provenance[key] for key in keys), *sorted(a.concepts.index)) for a in audits}
 
 
 def _over_seeds(rows: Sequence[Row]) -> Row:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cbmlab.data.images import ImageRef
@@ -58,20 +57,6 @@ class Heads:
     top_weights: Mapping[str, pd.DataFrame]  # by class: concept, weight
 
 
-@dataclass(frozen=True, eq=False)
-class GapCurve:
-    model: str
-    concepts: Sequence[str]  # in the order that they are added
-    gaps: np.ndarray
-    leak_free: np.ndarray | None
-
-
-@dataclass(frozen=True, eq=False)
-class HeatMap:
-    model: str
-    importance: pd.DataFrame  # scores by true concepts
-
-
 @dataclass(frozen=True)
 class Example:
     image: ImageRef
@@ -89,8 +74,8 @@ class Report:
     heads: Heads | None
     notes: Sequence[str]
     references: Mapping[str, str]  # what each reference row means
-    curves: Sequence[GapCurve]
-    heat_maps: Sequence[HeatMap]
+    curves: Mapping[str, pd.DataFrame]  # by model; by concept: model, and perhaps leak-free
+    heat_maps: Mapping[str, pd.DataFrame]  # by model; scores by true concepts
     verdicts: Sequence[str]  # best first
     concepts: Mapping[str, pd.DataFrame]  # by model
     examples: Mapping[tuple[str, str], Sequence[Example]]  # by model and concept

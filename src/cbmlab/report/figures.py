@@ -12,7 +12,6 @@ from matplotlib.colors import PowerNorm
 from matplotlib.lines import Line2D
 
 from cbmlab.report.canvas import Drawing, house_style, new_figure, room_for, short
-from cbmlab.report.content import GapCurve, HeatMap
 
 Looks = Mapping[str, Mapping[str, Any]]  # by model
 
@@ -20,28 +19,30 @@ _MOST_NAMES_ON_AXIS = 50
 _NAME: dict[str, Any] = {"size": 7.5, "ha": "right", "va": "center", "rotation_mode": "anchor"}
 
 
-def draw_gaps(curves: Sequence[GapCurve], looks: Looks) -> Drawing:
-    names = curves[0].concepts
-    named = len(names) <= _MOST_NAMES_ON_AXIS and all(c.concepts == names for c in curves)
+def draw_gaps(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
+    names = list(next(iter(curves.values())).index)
+    named = len(names) <= _MOST_NAMES_ON_AXIS and all(
+        list(c.index) == names for c in curves.values()
+    )
     below = 0.55 + (0.72 * room_for(names) if named else 0)
-    beside = _beside((curve.model for curve in curves), 17)
+    beside = _beside(curves, 17)
     with house_style():
         figure, axes = new_figure(7.2, 2.8, left=max(0.8, below - 0.45), bottom=below, right=beside)
         axes.axhline(0, color="0.3", linewidth=0.8)
         lines = []
-        for curve in curves:
-            count, every = np.arange(1, len(curve.gaps) + 1), 1 + len(curve.gaps) // 30
-            lines += axes.plot(count, curve.gaps, markevery=every, **looks[curve.model])
-            if curve.leak_free is not None:
+        for model, curve in curves.items():
+            count, every = np.arange(1, len(curve) + 1), 1 + len(curve) // 30
+            lines += axes.plot(count, curve["model"], markevery=every, **looks[model])
+            if "leak-free" in curve:
                 axes.plot(
                     count,
-                    curve.leak_free,
+                    curve["leak-free"],
                     color=lines[-1].get_color(),
                     linestyle=":",
                     linewidth=1.1,
                 )
-        labels = [short(curve.model) for curve in curves]
-        if any(curve.leak_free is not None for curve in curves):
+        labels = list(map(short, curves))
+        if any("leak-free" in curve for curve in curves.values()):
             lines.append(Line2D([], [], color="0.3", linestyle=":"))
             labels.append("its leak-free row")
         axes.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
@@ -63,8 +64,7 @@ def draw_gaps(curves: Sequence[GapCurve], looks: Looks) -> Drawing:
         return Drawing("leakage-gaps", figure)
 
 
-def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
-    table = heat_map.importance
+def draw_importance(model: str, table: pd.DataFrame, number: int) -> Drawing:
     named = max(table.shape) <= _MOST_NAMES_ON_AXIS
     side = max(3.0, 0.125 * max(table.shape)) if named else 6.0
     left, below = (
@@ -82,12 +82,12 @@ def draw_importance(heat_map: HeatMap, number: int) -> Drawing:
             for row, name in enumerate(table.index):
                 axes.text(-0.01, row, short(name), transform=axes.get_yaxis_transform(), **_NAME)
         numbered = "" if named else ", numbered from 0 as in the table"
-        axes.set_title(short(heat_map.model), y=1)
+        axes.set_title(short(model), y=1)
         axes.set_xlabel(f"True concept{numbered}", labelpad=72 * (below - 0.4) if named else 4)
         axes.set_ylabel("Score", labelpad=72 * (left - 0.4) if named else 4)
         scale = axes.inset_axes((1 + 0.15 / side, 0.25, 0.12 / side, 0.5))
         figure.colorbar(image, cax=scale, ticks=[0, 0.1, 0.3, 0.6, 1], label="Importance")
-    slug = re.sub(r"[^a-z0-9]+", "-", heat_map.model.lower()).strip("-")[:40]
+    slug = re.sub(r"[^a-z0-9]+", "-", model.lower()).strip("-")[:40]
     return Drawing(f"importance-{number}-{slug}".rstrip("-"), figure)
 
 

@@ -22,9 +22,11 @@ from cbmlab.storage import to_json, write_bytes
 _THUMBNAIL_SIDE = 96
 
 
-def write_report(report: Report, folder: Path) -> Path:
-    write_bytes(folder / "report.html", _page(report, shown(_drawings(report), folder)).encode())
-    return folder / "report.html"
+def write_report(report: Report, folder: Path) -> dict[str, str]:
+    """Write the page and its figures, and return the figures as `shown` does."""
+    pictures = shown(_drawings(report), folder)
+    write_bytes(folder / "report.html", _page(report, pictures).encode())
+    return pictures
 
 
 def render_page(report: Report) -> str:
@@ -74,8 +76,8 @@ def _drawings(report: Report) -> Iterator[Drawing]:
     styles = looks(finding.model for finding in report.findings)
     if report.curves:
         yield figures.draw_gaps(report.curves, styles)
-    for number, heat_map in enumerate(report.heat_maps, start=1):
-        yield figures.draw_importance(heat_map, number)
+    for number, (model, table) in enumerate(report.heat_maps.items(), start=1):
+        yield figures.draw_importance(model, table, number)
     if report.heads and report.heads.interventions:
         yield figures.draw_interventions(report.heads.interventions, styles)
     if report.heads and report.heads.sparsity:

@@ -8,6 +8,8 @@ by the number of threads, so results don't depend on it.
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,6 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,10 +35,26 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return numba.njit(**options)(function)
 
 
-def thread_count() -> int:
+@contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    """For the kernels and for BLAS."""
+    token = _most_threads.set(count)
+    try:
+        with _blas().limit(limits=count):
+            yield
+    finally:
+        _most_threads.reset(token)
+
+
+def thread_count(unless_set: int | None = None) -> int:
+    """As the caller or the environment allows; else `unless_set`, or one for each core."""
+    if most := _most_threads.get():
+        return most
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         if (value := os.environ.get(variable, "")).isdecimal() and int(value) > 0:
             return int(value)
+    if unless_set:
+        return unless_set
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

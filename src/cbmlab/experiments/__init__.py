@@ -1,0 +1,1 @@
+"""Studies: data sets, methods, seeds and grids, from one file."""

@@ -1,0 +1,122 @@
+"""Where a study's tasks run: here, in local processes, on Dask, or on the caller's executor."""
+
+import importlib.util
+import multiprocessing
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from cbmlab.console import say
+from cbmlab.errors import InputError, MissingExtraError
+from cbmlab.solvers.runtime import at_most_threads, thread_count
+
+_IN_FLIGHT = 256
+
+
+@dataclass(frozen=True)
+class Task:
+    title: str
+    work: Callable[[], None]  # picklable
+    result: Path | None = None  # which it writes
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor | None = None  # None is this process, one task at a time
+    threads: int | None = None  # for each task; None is one, unless OMP_NUM_THREADS says more
+
+    def run(self, stage: str, tasks: Sequence[Task]) -> list[str | None]:
+        """Why each task failed, or None. One that fails stops no other."""
+        errors: list[str | None] = [None] * len(tasks)
+        for count, (index, error) in enumerate(self._finished(tasks), start=1):
+            task = tasks[index]
+            if error is None and task.result is not None and not task.result.exists():
+                error = f"A worker wrote {task.result}, which isn't here. Workers must share --out."
+            errors[index] = error
+            say(f"{stage} {count}/{len(tasks)}: {task.title}" + f" failed: {error}" * bool(error))
+        return errors
+
+    def _finished(self, tasks: Sequence[Task]) -> Iterator[tuple[int, str | None]]:
+        if self.executor is None:
+            yield from enumerate(_attempt(task.work, thread_count()) for task in tasks)
+            return
+        waiting, running = enumerate(tasks), dict[Future[str | None], int]()
+        try:
+            while True:
+                for index, task in islice(waiting, _IN_FLIGHT - len(running)):
+                    try:
+                        running[self.executor.submit(_attempt, task.work, self.threads)] = index
+                    except RuntimeError as error:  # the pool is broken
+                        yield index, _lost(error)
+                if not running:
+                    yield from ((index, "No worker was left.") for index, _ in waiting)
+                    return
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    fault = "It was cancelled." if future.cancelled() else future.exception()
+                    yield running.pop(future), future.result() if fault is None else _lost(fault)
+        finally:
+            for future in running:
+                future.cancel()
+
+
+def check_workers(executor: Executor | None, scheduler: str | None, count: int) -> None:
+    if not isinstance(count, int) or count < 1:
+        raise InputError(f"workers must be a positive whole number, not {count!r}.")
+    if (executor is not None) + (scheduler is not None) + (count > 1) > 1:
+        raise InputError("Give only one of workers, scheduler and executor.")
+    if scheduler is not None and importlib.util.find_spec("distributed") is None:
+        raise MissingExtraError('--scheduler needs the dask extra: pip install ".[dask]"')
+
+
+@contextmanager
+def open_workers(executor: Executor | None, scheduler: str | None, count: int) -> Iterator[Workers]:
+    """The caller's executor is left running."""
+    with ExitStack() as stack:
+        if scheduler is not None:
+            from distributed import Client
+
+            try:
+                client = stack.enter_context(Client(scheduler, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from error
+            yield Workers(client.get_executor(pure=False))
+        elif count > 1:
+            pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+            yield Workers(stack.enter_context(pool), max(1, thread_count() // count))
+        else:
+            yield Workers(executor)
+
+
+@contextmanager
+def at_most(threads: int | None) -> Iterator[None]:
+    """Hold torch, BLAS and the kernels to so many threads. None changes nothing."""
+    if threads is None:
+        yield
+        return
+    with ExitStack() as stack:
+        if importlib.util.find_spec("torch"):
+            import torch
+
+            stack.callback(torch.set_num_threads, before := torch.get_num_threads())
+            torch.set_num_threads(min(threads, before))
+        yield stack.enter_context(at_most_threads(threads))
+
+
+def _attempt(work: Callable[[], None], threads: int | None) -> str | None:
+    try:
+        with at_most(threads or thread_count(unless_set=1)):
+            work()
+    except (InputError, MissingExtraError, OSError) as error:
+        return str(error)
+    except Exception as error:  # a fault of ours or of a library, such as running out of memory
+        say(traceback.format_exc())
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _lost(fault: object) -> str:
+    return f"Its worker was lost: {fault}"

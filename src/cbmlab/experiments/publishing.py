@@ -1,0 +1,178 @@
+"""A study's output folder: its report, and its tables for a paper."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.tables import write_table
+from cbmlab.errors import counted
+from cbmlab.experiments.configuration import StudyFile
+from cbmlab.experiments.outcomes import Outcomes
+from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.quality.audits import SUMMARY_FORMAT
+from cbmlab.quality.summary import Column, row_as_json
+from cbmlab.report.paper_tables import Entry, PaperTable, as_latex, as_markdown
+from cbmlab.report.study_page import DataSection, StudyReport, write_study_report
+from cbmlab.storage import write_bytes, write_json
+from cbmlab.version import __version__
+
+_ARROWS = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}", None: ""}
+
+
+def publish(study: StudyFile, outcomes: Outcomes, folder: Path) -> None:
+    write_table(folder / "results.csv", outcomes.results)
+    tables = {
+        "results": (results_table(outcomes), None),
+        "annotators": (_agreement_table(outcomes.agreement), outcomes.agreement),
+        "differences": (_differences_table(outcomes), outcomes.differences),
+        "grids": (_grids_table(outcomes.grids, study.select), outcomes.grids),
+    }
+    for name, (table, figures) in tables.items():
+        write_bytes(folder / "tables" / f"{name}.md", as_markdown(table).encode())
+        write_bytes(folder / "tables" / f"{name}.tex", as_latex(table).encode())
+        if figures is not None:
+            write_table(folder / "tables" / f"{name}.csv", figures)
+
+    failures = {str(job): error for job, error in outcomes.schedule.failures.items()}
+    provenance = {
+        "versions": {"cbmlab": __version__, "metric_definitions": DEFINITIONS_VERSION},
+        "study": study.path,
+        "seeds": study.seeds,
+        "select": study.select,
+        "data": {j.source.entry.name: j.source.identity for j in outcomes.chosen},
+    }
+    rows = [
+        {"dataset": name, **row_as_json(row, outcomes.columns)}
+        for name, audit in outcomes.comparisons.items()
+        for row in audit._rows
+    ]
+    summary = {"format": SUMMARY_FORMAT, "rows": rows, "failures": failures}
+    write_json(folder / "summary.json", summary | {"provenance": provenance})
+    report = StudyReport(
+        title=f"Study: {study.path.stem}",
+        failures=failures,
+        tables={name: table for name, (table, _) in tables.items() if table.rows},
+        sections=list(_sections(outcomes, folder)),
+        readings={column.label: column.reading for column in outcomes.headline_columns},
+        provenance=provenance,
+    )
+    write_study_report(report, folder)
+
+
+def results_table(outcomes: Outcomes) -> PaperTable:
+    """The paper's Table 3."""
+    columns, rows = outcomes.headline_columns, []
+    seeds = outcomes.results["seed"].nunique()
+    for dataset, audit in outcomes.comparisons.items():
+        models = [row for row in audit._rows if row.kind == "model"]
+        for row in models:
+            count = len(audit._models[row.name])
+            name = row.name + " (label-aware)" * row.label_aware
+            name += f" ({counted(count, 'seed')})" * (count < seeds)
+            entries = [
+                Entry(
+                    _with_spread(row.value(c.key), row.spread(c.key)),
+                    _rank(row.value(c.key), [rival.value(c.key) for rival in models], c),
+                )
+                for c in columns
+            ]
+            rows.append([Entry(dataset), Entry(name), *entries])
+    spread = (
+        f", as mean ± standard deviation over {seeds} seeds. A seed varies the starting weights "
+        "and the order of batches, not the split, the annotations or the audit"
+    )
+    caption = f"Test rows{spread * (seeds > 1)}. The best is bold, and the second best underlined."
+    return PaperTable(caption, ["Data", "Method", *map(_heading, columns)], rows, names=2)
+
+
+def _agreement_table(agreement: pd.DataFrame) -> PaperTable:
+    """The paper's Table 2."""
+    rows = [
+        [
+            *(Entry(str(row[key])) for key in ("dataset", "annotator", "methods", "images")),
+            *(Entry(_with_spread(row[k], row[f"{k}_std"])) for k in ("precision", "recall", "auc")),
+        ]
+        for _, row in agreement.iterrows()
+    ]
+    caption = (
+        "Agreement with the true concepts on val rows: mean ± standard deviation over concepts."
+    )
+    headings = ["Data", "Annotator", "Used by", "Images", "Precision", "Recall", "AUC"]
+    return PaperTable(caption, headings, rows, names=3)
+
+
+def _differences_table(outcomes: Outcomes) -> PaperTable:
+    table, rows = outcomes.differences, []
+    first = table[table["against"] == table.groupby("dataset")["against"].transform("first")]
+    for (dataset, method, against), found in first.groupby(
+        ["dataset", "method", "against"], sort=False
+    ):
+        entries = [
+            Entry(
+                _with_interval(d.difference, d.low, d.high), 1 if d.low > 0 or d.high < 0 else None
+            )
+            for d in found.itertuples()
+        ]
+        rows.append([Entry(dataset), Entry(f"{method} \N{MINUS SIGN} {against}"), *entries])
+    caption = (
+        "Paired differences with 95% intervals, bold where those leave out 0. For F1(Y) and "
+        "AUC(C) they cover both seeds and the choice of test rows; for the others, seeds alone."
+    )
+    headings = ["Data", "Methods", *map(_heading, outcomes.headline_columns)]
+    return PaperTable(caption, headings, rows, names=2)
+
+
+def _grids_table(grids: pd.DataFrame, select: str) -> PaperTable:
+    rows = [
+        [
+            *map(Entry, (point.dataset, point.method, point.settings)),
+            Entry(_with_spread(point.validation, np.nan, 3), 1 if point.chosen else None),
+        ]
+        for point in grids.itertuples()
+    ]
+    caption = f"The mean {select} over seeds on the val rows. The point in bold was chosen."
+    return PaperTable(caption, ["Data", "Method", "Settings", select], rows, names=3)
+
+
+def _sections(outcomes: Outcomes, folder: Path) -> Iterator[DataSection]:
+    labels = {column.key: column.label for column in outcomes.headline_columns}
+    for name, audit in outcomes.comparisons.items():
+        own = outcomes.results[outcomes.results["dataset"] == name]
+        yield DataSection(
+            name=name,
+            description=repr(outcomes.loaded[name]).removeprefix(
+                f"{outcomes.loaded[name].source}: "
+            ),
+            cautions=audit._report.cautions,
+            pictures=audit._write(folder / "datasets" / name),
+            points=own.set_index("method")
+            .loc[list(audit._models), list(labels)]
+            .rename(columns=labels),
+        )
+
+
+def _heading(column: Column) -> str:
+    return column.label + _ARROWS[column.better]
+
+
+def _rank(value: float, rivals: Sequence[float], column: Column) -> int | None:
+    """1 or 2, by the figures as shown; ties share a place."""
+    shown = {round(rival, 2) for rival in rivals if not np.isnan(rival)}
+    places = sorted(shown, reverse=column.better == "higher")[:2]
+    if column.better is None or len(shown) < 2 or round(value, 2) not in places:
+        return None
+    return 1 + places.index(round(value, 2))
+
+
+def _with_spread(value: float, spread: float, digits: int = 2) -> str:
+    if np.isnan(value):
+        return "\N{EN DASH}"
+    return f"{value:.{digits}f}" + ("" if np.isnan(spread) else f" ± {spread:.2f}")
+
+
+def _with_interval(value: float, low: float, high: float) -> str:
+    if np.isnan(value):
+        return "\N{EN DASH}"
+    return f"{value:+.2f}" + ("" if np.isnan(low) else f" ({low:+.2f}, {high:+.2f})")

@@ -1,0 +1,64 @@
+"""The report of a study."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cbmlab.report.canvas import Drawing, house_style, looks, short
+from cbmlab.report.page import render_template, shown
+from cbmlab.report.paper_tables import PaperTable
+from cbmlab.storage import to_json, write_bytes
+
+
+@dataclass(frozen=True, eq=False)
+class DataSection:
+    name: str
+    description: str
+    cautions: Sequence[str]
+    pictures: Mapping[str, str]  # of the data set's own report
+    points: pd.DataFrame  # by method, a row for each seed: the label's F1, then concept metrics
+
+
+@dataclass(frozen=True, eq=False)
+class StudyReport:
+    title: str
+    failures: Mapping[str, str]  # by job
+    tables: Mapping[str, PaperTable]
+    sections: Sequence[DataSection]
+    readings: Mapping[str, str]  # by metric
+    provenance: Mapping[str, Any]
+
+
+def write_study_report(report: StudyReport, folder: Path) -> None:
+    drawings = {
+        section.name: _draw_against_f1(points, f"f1-against-concepts-{section.name}")
+        for section in report.sections
+        if (points := section.points.dropna(axis=1, how="all")).shape[1] > 1
+        and section.points.columns[0] in points
+    }
+    scatters = dict(zip(drawings, shown(drawings.values(), folder).values(), strict=True))
+    page = render_template(
+        "study.html", report=report, scatters=scatters, provenance=to_json(report.provenance)
+    )
+    write_bytes(folder / "report.html", page.encode())
+
+
+def _draw_against_f1(points: pd.DataFrame, name: str) -> Drawing:
+    f1, *metrics = points.columns
+    styles = looks(points.index.unique())
+    with house_style():
+        figure = Figure((1.8 + 2 * len(metrics), 2.5), layout="constrained")
+        panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
+        for axes, metric in zip(panels, metrics, strict=True):
+            marks = [
+                axes.plot(own[metric], own[f1], linestyle="", alpha=0.8, **styles[method])[0]
+                for method, own in points.groupby(level=0, sort=False)
+            ]
+            axes.set_xlabel(metric)
+        panels[0].set_ylabel(f1)
+        figure.legend(marks, list(map(short, styles)), loc="outside right upper", frameon=False)
+    return Drawing(name, figure)
