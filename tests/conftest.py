@@ -78,10 +78,11 @@ def open_page(browser):
     page.on("pageerror", faults.append)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
 
+    allowed = ["data:"]
+    page.on("request", lambda r: r.url.startswith(tuple(allowed)) or faults.append(r.url))
+
     def go(path):
-        page.on(
-            "request", lambda r: r.url.startswith((path.as_uri(), "data:")) or faults.append(r.url)
-        )
+        allowed.append(path.as_uri())
         page.goto(path.as_uri())
         return page
 

@@ -1,4 +1,4 @@
-"""Build Concept Bottleneck Models and audit their concepts."""
+"""Build Concept Bottleneck Models, audit their concepts, and repair them."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cbmlab.data.loading import load_dataset
     from cbmlab.encoders.encoder import embed
     from cbmlab.experiments.studies import study
+    from cbmlab.labelling.repairing import repair
     from cbmlab.models.concept_model import load_model
     from cbmlab.models.sparse_head import SparseHead
     from cbmlab.models.training import train
@@ -34,6 +35,7 @@ __all__ = [
     "load_model",
     "metrics",
     "propose_concepts",
+    "repair",
     "run",
     "study",
     "train",
@@ -51,6 +53,7 @@ _HOMES = {
     "load_dataset": "data.loading",
     "load_model": "models.concept_model",
     "propose_concepts": "annotators.proposing",
+    "repair": "labelling.repairing",
     "run": "pipeline.running",
     "study": "experiments.studies",
     "train": "models.training",

@@ -7,6 +7,7 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,18 @@ def check_output_file(file: PathLike, inputs: Iterable[PathLike | None] = ()) ->
 def beside(path: Path, ending: str) -> Path:
     """`birds.boxes.csv` for `birds.csv`."""
     return path.with_name(f"{path.stem}.{ending}")
+
+
+@contextmanager
+def keeping_previous(path: Path) -> Iterator[Path]:
+    """If the block changes the file at `path`, the old one is at the path that this yields."""
+    names = (beside(path, f"previous-{number}{path.suffix}") for number in count(1))
+    kept = next(name for name in names if not name.exists())
+    if path.exists():
+        copy_file(path, kept)
+    yield kept
+    if kept.exists() and kept.read_bytes() == path.read_bytes():
+        kept.unlink()
 
 
 def _plain(value: Any) -> Any:

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -20,7 +18,7 @@ from cbmlab.data.tables import write_table
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import InputError, counted, warn
-from cbmlab.storage import PathLike, beside, check_output_file, write_bytes, write_json
+from cbmlab.storage import PathLike, beside, check_output_file, keeping_previous, write_json
 from cbmlab.version import __version__
 
 FORMAT = 1
@@ -55,17 +53,13 @@ class Proposal:
         A different list that is already there may hold edits, so it is kept as `.previous-1`.
         """
         path = check_output_file(path)
-        before = path.read_bytes() if path.exists() else None
         write_table(beside(path, "dropped.csv"), self.dropped)
         write_json(
             beside(path, "provenance.json"), {"format": FORMAT, "provenance": self.provenance}
         )
-        if before is not None:
-            write_bytes(kept := _unused_backup(path), before)
-        write_table(path, self.concepts)
-        if before == path.read_bytes():
-            kept.unlink()
-        elif before is not None:
+        with keeping_previous(path) as kept:
+            write_table(path, self.concepts)
+        if kept.exists():
             warn(f"{path} held another list, which is now {kept}.")
 
 
@@ -134,8 +128,3 @@ def propose_concepts(
     return Proposal(
         table(names, flags=raised), table(list(reasons), reason=list(reasons.values())), provenance
     )
-
-
-def _unused_backup(path: Path) -> Path:
-    names = (beside(path, f"previous-{number}{path.suffix}") for number in count(1))
-    return next(name for name in names if not name.exists())

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotating, auditing, predicting, running, studying
+from cbmlab.cli import annotating, auditing, predicting, repairing, running, studying
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -28,7 +28,7 @@ def _cbmlab(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Build Concept Bottleneck Models and audit their concepts."""
+    """Build Concept Bottleneck Models, audit their concepts, and repair them."""
 
 
 for _command in (
@@ -37,6 +37,7 @@ for _command in (
     auditing.audit,
     annotating.annotate,
     predicting.predict,
+    repairing.repair,
     annotating.vocab,
     studying.study,
 ):

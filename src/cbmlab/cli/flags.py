@@ -63,6 +63,21 @@ Seed = Annotated[int, Option(help="Changes training alone.")]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:N or mps; by default the best present.")
 ]
+Bottleneck = Annotated[
+    str | None,
+    Option(metavar="KIND", help="What the head reads: logits, probabilities or hard."),
+]
+Annotations = Annotated[
+    Path | None, Option(metavar="FILE", help="Scores to learn from, in place of the annotator's.")
+]
+SimilarityModel = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The similarity model: CLIP or SigLIP, by name or folder."),
+]
+Backbone = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The network under the concepts; by default the similarity model."),
+]
 NoImages = Annotated[bool, Option("--no-images", help="Keep thumbnails out of the report.")]
 Metrics = Annotated[
     list[str] | None,

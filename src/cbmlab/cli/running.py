@@ -25,20 +25,10 @@ def run(
         ),
     ],
     out: flags.Out,
-    annotations: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Scores to learn from, in place of the annotator's."),
-    ] = None,
-    model: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The similarity model: CLIP or SigLIP, by name or folder."),
-    ] = None,
-    backbone: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="The network under the concepts; by default the similarity model."
-        ),
-    ] = None,
+    annotations: flags.Annotations = None,
+    model: flags.SimilarityModel = None,
+    backbone: flags.Backbone = None,
+    bottleneck: flags.Bottleneck = None,
     seed: flags.Seed = 0,
     device: flags.Device = None,
     settings: flags.Settings = None,
@@ -56,6 +46,7 @@ def run(
         annotations=annotations,
         model=model,
         backbone=backbone,
+        bottleneck=bottleneck,
         seed=seed,
         device=device,
         options=flags.parse_settings(settings),

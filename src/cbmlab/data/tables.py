@@ -104,8 +104,8 @@ def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     """Write by the suffix, else as UTF-8 CSV. Unknowns are blank, and no text runs as a formula."""
     frame, file, suffix = pd.DataFrame(columns), io.BytesIO(), path.suffix.lower()
     for header in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[header] = frame[header].map(_as_text, na_action="ignore")
-    frame = frame.rename(columns=_as_text)
+        frame[header] = frame[header].map(as_text, na_action="ignore")
+    frame = frame.rename(columns=as_text)
     if suffix == ".parquet":
         frame.to_parquet(file, index=False)
     elif suffix == ".xlsx":
@@ -115,7 +115,7 @@ def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     write_bytes(path, file.getvalue())
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
 
 

@@ -28,7 +28,7 @@ def data_identity(data: Dataset) -> str:
 def plan_identity(plan: Plan, given: Annotations | None) -> list[object]:
     options = {**plan.options, "words": file_identity(plan.options.get("words"))}
     backbone = _model_identity(plan.backbone_for(given))
-    return [plan.method, options, backbone, supervision_identity(plan, given)]
+    return [plan.method, options, backbone, plan.bottleneck, supervision_identity(plan, given)]
 
 
 def supervision_identity(plan: Plan, given: Annotations | None) -> object:

@@ -136,9 +136,8 @@ def fit(job: Job, validate: bool) -> None:
     # Sums in another order change the last digits, which training can magnify.
     with at_most(None if plan.trains_backbone else 1), collecting_warnings() as warnings:
         if not stored(job.training_file):
-            model = plan.train(
-                data, _annotations(plan, data, job.bench.device), job.seed, job.bench.device
-            )
+            annotations = _annotations(plan, data, job.bench.device)
+            model = plan.train(data, annotations, job.seed, job.bench.device).model(plan.bottleneck)
             replace(model, _backbone_folder=None).save(job.folder / "model")
             about = {"backbone": model.backbone, **model.provenance}
             write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})

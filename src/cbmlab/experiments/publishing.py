@@ -13,7 +13,7 @@ from cbmlab.experiments.outcomes import Outcomes
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.quality.audits import SUMMARY_FORMAT
 from cbmlab.quality.summary import Column, row_as_json
-from cbmlab.report.paper_tables import Entry, PaperTable, as_latex, as_markdown
+from cbmlab.report.paper_tables import Entry, PaperTable, as_latex, as_markdown, figure
 from cbmlab.report.study_page import DataSection, StudyReport, write_study_report
 from cbmlab.storage import write_bytes, write_json
 from cbmlab.version import __version__
@@ -73,7 +73,7 @@ def results_table(outcomes: Outcomes) -> PaperTable:
             name += f" ({counted(count, 'seed')})" * (count < seeds)
             entries = [
                 Entry(
-                    _with_spread(row.value(c.key), row.spread(c.key)),
+                    figure(row.value(c.key), row.spread(c.key)),
                     _rank(row.value(c.key), [rival.value(c.key) for rival in models], c),
                 )
                 for c in columns
@@ -92,7 +92,7 @@ def _agreement_table(agreement: pd.DataFrame) -> PaperTable:
     rows = [
         [
             *(Entry(str(row[key])) for key in ("dataset", "annotator", "methods", "images")),
-            *(Entry(_with_spread(row[k], row[f"{k}_std"])) for k in ("precision", "recall", "auc")),
+            *(Entry(figure(row[k], row[f"{k}_std"])) for k in ("precision", "recall", "auc")),
         ]
         for _, row in agreement.iterrows()
     ]
@@ -128,7 +128,7 @@ def _grids_table(grids: pd.DataFrame, select: str) -> PaperTable:
     rows = [
         [
             *map(Entry, (point.dataset, point.method, point.settings)),
-            Entry(_with_spread(point.validation, np.nan, 3), 1 if point.chosen else None),
+            Entry(figure(point.validation, digits=3), 1 if point.chosen else None),
         ]
         for point in grids.itertuples()
     ]
@@ -166,13 +166,7 @@ def _rank(value: float, rivals: Sequence[float], column: Column) -> int | None:
     return 1 + places.index(round(value, 2))
 
 
-def _with_spread(value: float, spread: float, digits: int = 2) -> str:
-    if np.isnan(value):
-        return "\N{EN DASH}"
-    return f"{value:.{digits}f}" + ("" if np.isnan(spread) else f" ± {spread:.2f}")
-
-
 def _with_interval(value: float, low: float, high: float) -> str:
     if np.isnan(value):
-        return "\N{EN DASH}"
+        return figure(value)
     return f"{value:+.2f}" + ("" if np.isnan(low) else f" ({low:+.2f}, {high:+.2f})")

@@ -70,6 +70,7 @@ class Bottleneck:
     head: Linear
     scale: str = "logits"
     residual: Linear | None = None  # from the features straight to the logits
+    is_calibrated: bool = False  # the last layer gives log odds
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from cbmlab.encoders.encoder import unit_rows
 
@@ -12,6 +12,7 @@ _ENDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda values: values,
     "sigmoid": expit,
     "relu": lambda values: values.clip(min=0),
+    "step": lambda values: 1.0 * (values > 0),
 }
 
 
@@ -34,19 +35,32 @@ class Linear:
 
 
 @dataclass(frozen=True, eq=False)
+class ClassTerm:
+    """What each class adds to each concept, weighted by a classifier's belief in that class."""
+
+    classifier: Linear
+    table: np.ndarray  # (k, classes)
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return softmax(self.classifier(inputs), axis=1) @ self.table.T
+
+
+@dataclass(frozen=True, eq=False)
 class Extractor:
     """From a backbone's features to concept scores: linear layers with a ReLU between each two."""
 
     layers: tuple[Linear, ...]
     unit_inputs: bool = False  # scale each row of features to length 1 first
     ending: str = "linear"  # what follows the last layer
+    class_term: ClassTerm | None = None  # added to the last layer's output
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         values = features.astype(np.float64)
         values = unit_rows(values) if self.unit_inputs else values
+        added = self.class_term(values) if self.class_term else 0
         for layer in self.layers[:-1]:
             values = layer(values).clip(min=0)
-        return _ENDINGS[self.ending](self.layers[-1](values))
+        return _ENDINGS[self.ending](self.layers[-1](values) + added)
 
     def keeping(self, concepts: np.ndarray) -> "Extractor":
         last = self.layers[-1]
@@ -54,10 +68,19 @@ class Extractor:
 
     def standardised_on(self, features: np.ndarray) -> "Extractor":
         """With outputs of mean 0 and standard deviation 1 on these rows."""
-        scores, last = self(features), self.layers[-1]
+        scores = self(features)
         spread = scores.std(axis=0, ddof=1).clip(min=1e-12)
-        bias = (last.bias - scores.mean(axis=0)) / spread
-        return self._ending_in(Linear(last.weight / spread[:, None], bias))
+        return self.rescaled(1 / spread, -scores.mean(axis=0) / spread)
+
+    def rescaled(self, slopes: np.ndarray, intercepts: np.ndarray) -> "Extractor":
+        """Each output times its slope plus its intercept, before the ending."""
+        last, term = self.layers[-1], self.class_term
+        scaled = self._ending_in(
+            Linear(last.weight * slopes[:, None], last.bias * slopes + intercepts)
+        )
+        return replace(
+            scaled, class_term=term and replace(term, table=term.table * slopes[:, None])
+        )
 
     def _ending_in(self, layer: Linear) -> "Extractor":
         return replace(self, layers=(*self.layers[:-1], layer))
@@ -80,7 +103,10 @@ class Parts:
     def as_tensors(self) -> dict[str, np.ndarray]:
         layers = {f"extractor.{i}": layer for i, layer in enumerate(self.extractor.layers)}
         layers |= {"head": self.head} | ({"residual": self.residual} if self.residual else {})
-        tensors = {f"{name}.weight": layer.weight for name, layer in layers.items()}
+        tensors = {}
+        if term := self.extractor.class_term:
+            layers["class_term"], tensors["class_term.table"] = term.classifier, term.table
+        tensors |= {f"{name}.weight": layer.weight for name, layer in layers.items()}
         tensors |= {f"{name}.bias": layer.bias for name, layer in layers.items()}
         tensors |= {f"backbone.{name}": values for name, values in self.tuned.items()}
         # safetensors scrambles an array that isn't contiguous, without a word.
@@ -93,8 +119,11 @@ class Parts:
         def layer(name: str) -> Linear:
             return Linear(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
 
+        table = tensors.get("class_term.table")
+        term = None if table is None else ClassTerm(layer("class_term"), table)
+        own = tuple(layer(f"extractor.{i}") for i in range(layers))
         return cls(
-            Extractor(tuple(layer(f"extractor.{i}") for i in range(layers)), unit_inputs, ending),
+            Extractor(own, unit_inputs, ending, term),
             layer("head"),
             tensors["levels"],
             layer("residual") if "residual.weight" in tensors else None,

@@ -1,5 +1,7 @@
 """`train`: check what a method needs, hand it the train and val rows, and wrap what it learns."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,13 @@ from cbmlab.data.splits import check_seed, codes_of, partition
 from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
+from cbmlab.models.bottlenecks import check_bottleneck, labels_of, with_bottleneck
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Bottleneck, Lesson, Method
+from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.interventions import find_levels
 from cbmlab.models.methods import find_method
 from cbmlab.models.parts import Parts
-from cbmlab.models.yes_no import YesNoOptions, yes_no
 from cbmlab.options import Options
 from cbmlab.storage import PathLike
 
@@ -33,6 +36,7 @@ def train(
     *,
     annotations: Annotations | PathLike | None = None,
     backbone: PathLike | None = None,
+    bottleneck: str | None = None,
     seed: int = 0,
     device: str | None = None,
     **options: Any,
@@ -45,8 +49,53 @@ def train(
         "naive", "labo", "lf-cbm", "vlg-cbm", "ph-cbm" and "dn-cbm" never read them
     annotations : from `annotate`, or their file; by default the method's usual annotator runs
     backbone : the network, by hub name or folder; by default the similarity model
+    bottleneck : "logits", "probabilities" or "hard": what the head reads, if not the method's own
     options : the method's settings, such as `lam=1e-3` or `unfreeze=5`
     """
+    check_bottleneck(bottleneck)
+    return learn(data, method, annotations, backbone, seed, device, options).model(bottleneck)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A method's result, from which a model with any bottleneck can be made."""
+
+    method: str
+    fitted: Bottleneck
+    provenance: Mapping[str, Any]
+    device: str | None
+
+    def model(self, bottleneck: str | None = None) -> ConceptModel:
+        given = self.provenance["options"]
+        head = SparseHeadOptions(
+            **{k: given[k] for k in SparseHeadOptions.model_fields if k in given}
+        )
+        fitted = with_bottleneck(self.fitted, bottleneck or self.fitted.scale, head)
+        lesson, encoder = fitted.lesson, fitted.lesson.encoder
+        scores = fitted.extractor(lesson.features[lesson.train])
+        levels = find_levels(scores, np.nanmean(labels_of(lesson), axis=0), fitted.scale)
+        return ConceptModel(
+            self.method,
+            lesson.vocabulary,
+            lesson.class_names,
+            fitted.scale,
+            encoder.provenance,
+            self.provenance,
+            Parts(fitted.extractor, fitted.head, levels, fitted.residual, encoder.tuned),
+            None if encoder.checkpoint.is_downloaded else encoder.checkpoint.folder,
+            self.device,
+        )
+
+
+def learn(
+    data: Dataset,
+    method: str,
+    annotations: Annotations | PathLike | None,
+    backbone: PathLike | None,
+    seed: int,
+    device: str | None,
+    options: Mapping[str, Any],
+) -> Trained:
     check_is_dataset(data)
     recipe, seed = find_method(method), check_seed(seed)
     settings = recipe.options.parse(options, method)
@@ -64,7 +113,7 @@ def train(
             own["model"] = encoder.checkpoint.name
         annotations = annotate(data, source, device=device, **own)
     annotations = None if source == TRUTH else annotations and annotations.for_dataset(data)
-    lesson = _lesson(data, is_train, encoder, annotations, source, seed)
+    lesson = make_lesson(data, is_train, encoder, annotations, source, seed)
     offered = lesson.vocabulary.names
     if source != IMAGES_ALONE:
         lesson = _without_blank_concepts(lesson, method)
@@ -72,27 +121,16 @@ def train(
         lesson = lesson.seen_by(pretrained_on_classes(lesson, settings))
 
     fitted = recipe.fit(lesson, settings)
-    vocabulary, discovered = fitted.lesson.vocabulary, source == IMAGES_ALONE
+    discovered = source == IMAGES_ALONE
     provenance = {
-        "dropped": [] if discovered else absent(offered, vocabulary.names),
+        "dropped": [] if discovered else absent(offered, fitted.lesson.vocabulary.names),
         "discovered": discovered,
         "label_aware": annotations is not None and annotations.label_aware,
         "seed": seed,
         "options": settings.model_dump(),
         "supervision": source if annotations is None else annotations.provenance,
     }
-    trained, checkpoint = fitted.lesson.encoder, encoder.checkpoint
-    return ConceptModel(
-        method,
-        vocabulary,
-        lesson.class_names,
-        fitted.scale,
-        trained.provenance,
-        provenance,
-        Parts(fitted.extractor, fitted.head, _levels(fitted), fitted.residual, trained.tuned),
-        None if checkpoint.is_downloaded else checkpoint.folder,
-        device,
-    )
+    return Trained(method, fitted, provenance, device)
 
 
 def choose_backbone(
@@ -108,14 +146,8 @@ def check_trainable(
     data: Dataset, method: Method, settings: Options, has_annotations: bool
 ) -> None:
     """Everything that can be refused before an image is encoded."""
+    check_has_classes(data)
     train = data.split == "train"
-    if len(classes := set(data.labels[train])) < 2:
-        raise InputError(
-            f"Training needs two classes among the train rows, and {data.source} has "
-            f"{listing(classes) or 'no train rows'}. Check its labels, its split and --limit."
-        )
-    if learning_rows(data)[1].all():
-        raise InputError(f"{data.source} has too few images to train on and to validate with.")
     is_expert = method.learns_from(settings) == TRUTH
     if is_expert and (data.truth is None or np.isnan(data.truth[train]).all()):
         raise InputError(
@@ -126,6 +158,17 @@ def check_trainable(
         read_concept_list(words)
     elif not has_annotations:
         check_has_concepts(data)
+
+
+def check_has_classes(data: Dataset) -> None:
+    train = data.split == "train"
+    if len(classes := set(data.labels[train])) < 2:
+        raise InputError(
+            f"Training needs two classes among the train rows, and {data.source} has "
+            f"{listing(classes) or 'no train rows'}. Check its labels, its split and --limit."
+        )
+    if learning_rows(data)[1].all():
+        raise InputError(f"{data.source} has too few images to train on and to validate with.")
 
 
 def learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
@@ -146,7 +189,7 @@ def _in_classes_of(data: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.isin(classes, classes[rows])
 
 
-def _lesson(
+def make_lesson(
     data: Dataset,
     is_train: np.ndarray,
     encoder: Encoder,
@@ -187,10 +230,3 @@ def _without_blank_concepts(lesson: Lesson, method: str) -> Lesson:
         left_out = lesson.vocabulary.take(np.flatnonzero(~labelled)).names
         warn(f"{method} leaves out {listing(left_out)}: no train row has a label for it.")
     return lesson.keeping(np.flatnonzero(labelled))
-
-
-def _levels(fitted: Bottleneck) -> np.ndarray:
-    lesson, known = fitted.lesson, fitted.lesson.concepts[~np.isnan(fitted.lesson.concepts)]
-    labels = lesson.concepts if np.isin(known, (0, 1)).all() else yes_no(lesson, YesNoOptions())
-    scores = fitted.extractor(lesson.features[lesson.train])
-    return find_levels(scores, np.nanmean(labels[lesson.train], axis=0), fitted.scale)

@@ -9,10 +9,9 @@ from cbmlab.annotators.similarity import SimilarityOptions, similarity_model_of
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder, open_encoder
-from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Method
 from cbmlab.models.methods import find_method
-from cbmlab.models.training import check_trainable, choose_backbone, train
+from cbmlab.models.training import Trained, check_trainable, choose_backbone, learn
 from cbmlab.options import Options
 from cbmlab.pipeline.settings import share_out
 
@@ -21,6 +20,7 @@ class Sources(Options):
     """What every method takes in a run, besides its own options."""
 
     backbone: str | None = None
+    bottleneck: Literal["logits", "probabilities", "hard"] | None = None
     annotator: Literal["similarity", "detector", "chat"] | None = None  # in place of its usual one
     annotations: str | None = None  # a file, in place of any annotator
 
@@ -49,6 +49,7 @@ class Plan:
     method: str
     options: Mapping[str, Any]  # checked, with the defaults filled in
     backbone: str | None
+    bottleneck: str | None
     annotations: str | None
     query: Query | None  # what to ask if no annotations are given
     similarity_model: str
@@ -64,16 +65,9 @@ class Plan:
 
     def train(
         self, data: Dataset, annotations: Annotations | None, seed: int, device: str | None
-    ) -> ConceptModel:
-        return train(
-            data,
-            self.method,
-            annotations=annotations,
-            backbone=self.backbone_for(annotations),
-            seed=seed,
-            device=device,
-            **self.options,
-        )
+    ) -> Trained:
+        backbone = self.backbone_for(annotations)
+        return learn(data, self.method, annotations, backbone, seed, device, self.options)
 
     def backbone_for(self, given: Annotations | None) -> str:
         similarity = similarity_model_of(given)
@@ -131,6 +125,7 @@ def make_plans(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[P
                 method=method,
                 options=settings.model_dump(),
                 backbone=sources.backbone,
+                bottleneck=sources.bottleneck,
                 annotations=sources.annotations,
                 query=query,
                 similarity_model=similarity_model,

@@ -21,6 +21,7 @@ from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.training import learning_rows
 from cbmlab.pipeline.plans import make_plans
 from cbmlab.pipeline.scoring import score_table
+from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables
 from cbmlab.quality.audits import Audit
 from cbmlab.storage import PathLike, check_output_folder
@@ -34,6 +35,7 @@ def run(
     annotations: Annotations | PathLike | None = None,
     model: PathLike | None = None,
     backbone: PathLike | None = None,
+    bottleneck: str | None = None,
     seed: int = 0,
     device: str | None = None,
     options: Mapping[str, Any] | None = None,
@@ -49,6 +51,8 @@ def run(
     annotations : in place of each method's annotator; the `cbm` methods still learn the truth
     model : the similarity model
     backbone : by default the similarity model, so that each image is encoded once
+    bottleneck : "logits", "probabilities" or "hard": what the heads read; by default each
+        method's own. The report then compares the three
     seed : changes training alone
     options : settings such as {"lam": 1e-3} for every method that has it, or {"cbm.lam": 1e-3}
     metrics : as for `audit`
@@ -57,7 +61,7 @@ def run(
     names = [methods] if isinstance(methods, str) else methods
     if not names:
         raise InputError("Name at least one method to train.")
-    flags = {"similarity.model": model, "backbone": backbone}
+    flags = {"similarity.model": model, "backbone": backbone, "bottleneck": bottleneck}
     options = {**(options or {}), **{key: flags[key] for key in flags if flags[key] is not None}}
     plans = make_plans({name: name for name in names}, options)
     folder, seed = check_output_folder(out), check_seed(seed)
@@ -72,35 +76,45 @@ def run(
     check_images(data.images)
 
     write_split(folder / "split.csv", data)
-    tables, trained, answers = {}, {}, {}
+    tables, models, answers, trades = {}, {}, {}, {}
     for plan in plans:
         if (taught := given[plan.name]) is None and (query := plan.query) is not None:
             if query.annotator not in answers:
                 answers[query.annotator] = query.ask(learning_rows(data)[0], device)
             taught = answers[query.annotator]
         say(f"Training {plan.name}")
-        fitted = plan.train(data, taught, seed, device)
+        trained = plan.train(data, taught, seed, device)
+        fitted = trained.model(plan.bottleneck)
         tables[plan.name] = save_model_and_scores(fitted, data, folder / plan.name, images)
-        trained[plan.name] = {"backbone": fitted.backbone, **fitted.provenance}
+        models[plan.name] = fitted
+        if plan.bottleneck is not None:
+            trades[plan.name] = bottleneck_trade(trained, data, plan.bottleneck)
 
     say("Auditing")
-    origin = {
-        "data": {
-            "source": data.source,
-            "hash": data.digest(),
-            "split_hash": content_hash(data.split),
-        }
-        | {key: value for key, value in data_options.items() if key in ("limit", "split_seed")},
-        "seed": seed,
-        "models": trained,
-        "libraries": {name: metadata.version(name) for name in ("torch", "transformers")},
-    }
-    result = audit_tables(tables, metrics=metrics)
     result = replace(
-        result, _title=f"Concept audit of {Path(*Path(data.source).parts[-2:])}", _origin=origin
+        audit_tables(tables, metrics=metrics),
+        _title=f"Concept audit of {short_source(data)}",
+        _origin=origin_of(data, data_options, seed, models),
+        _sections=[trade_section(trades)] if trades else [],
     )
     result.save(folder)
     return result
+
+
+def short_source(data: Dataset) -> str:
+    return str(Path(*Path(data.source).parts[-2:]))
+
+
+def origin_of(
+    data: Dataset, reading: Mapping[str, Any], seed: int, models: Mapping[str, ConceptModel]
+) -> dict[str, Any]:
+    hashes = {"source": data.source, "hash": data.digest(), "split_hash": content_hash(data.split)}
+    return {
+        "data": hashes | {key: reading[key] for key in ("limit", "split_seed") if key in reading},
+        "seed": seed,
+        "models": {name: {"backbone": m.backbone, **m.provenance} for name, m in models.items()},
+        "libraries": {name: metadata.version(name) for name in ("torch", "transformers")},
+    }
 
 
 def given_annotations(source: Annotations | PathLike | None, data: Dataset) -> Annotations | None:

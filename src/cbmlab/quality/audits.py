@@ -3,8 +3,8 @@
 import html
 import platform
 import textwrap
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from operator import attrgetter
@@ -18,7 +18,7 @@ from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.quality.presentation import report_content
 from cbmlab.quality.records import Row
 from cbmlab.quality.summary import Models, row_as_json, summary_columns, summary_rows
-from cbmlab.report.content import Report
+from cbmlab.report.content import Report, Section
 from cbmlab.report.page import render_page, write_report
 from cbmlab.storage import PathLike, check_output_folder, write_json
 from cbmlab.version import __version__
@@ -38,6 +38,7 @@ class Audit:
     _models: Models
     _title: str = "Concept audit"
     _origin: Mapping[str, Any] = field(default_factory=dict)  # how the scores were made
+    _sections: Sequence[Section] = ()
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -119,7 +120,8 @@ class Audit:
         }
         provenance = {"versions": versions, **self._origin, "audits": audits}
         columns = summary_columns(self._models)
-        return report_content(self._title, self._models, self._rows, columns, provenance)
+        content = report_content(self._title, self._models, self._rows, columns, provenance)
+        return replace(content, sections=self._sections)
 
     def _stacked(self, attribute: str) -> pd.DataFrame:
         has_seeds = any(len(audits) > 1 for audits in self._models.values())

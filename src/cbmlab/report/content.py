@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 
 from cbmlab.data.images import ImageRef
+from cbmlab.report.canvas import Drawing
+from cbmlab.report.paper_tables import PaperTable
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,17 @@ class Example:
 
 
 @dataclass(frozen=True, eq=False)
+class Section:
+    """What the maker of the models adds to their audit."""
+
+    name: str  # safe as an id and as a file name
+    title: str
+    text: str
+    table: PaperTable | None = None
+    drawing: Drawing | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Report:
     title: str
     findings: Sequence[Finding]
@@ -81,3 +94,4 @@ class Report:
     examples: Mapping[tuple[str, str], Sequence[Example]]  # by model and concept
     classes: Mapping[str, pd.DataFrame]  # by model
     provenance: Mapping[str, Any]
+    sections: Sequence[Section] = ()

@@ -62,9 +62,9 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def jpeg_url(image: Image.Image) -> str:
+def jpeg_url(image: Image.Image, quality: int = 80) -> str:
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=80)
+    image.save(file, "JPEG", quality=quality)
     return _data_url(file.getvalue(), "jpeg")
 
 
@@ -74,6 +74,7 @@ def _data_url(content: bytes, kind: str) -> str:
 
 def _drawings(report: Report) -> Iterator[Drawing]:
     styles = looks(finding.model for finding in report.findings)
+    yield from (section.drawing for section in report.sections if section.drawing)
     if report.curves:
         yield figures.draw_gaps(report.curves, styles)
     for number, (model, table) in enumerate(report.heat_maps.items(), start=1):

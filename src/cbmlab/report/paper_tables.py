@@ -1,5 +1,6 @@
 """Tables for a paper, as Markdown, LaTeX and plain text. A name stays text in each."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -36,6 +37,12 @@ class PaperTable:
     headings: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     names: int  # how many columns hold names; the rest hold figures
+
+
+def figure(value: float, spread: float = math.nan, digits: int = 2) -> str:
+    if math.isnan(value):
+        return "\N{EN DASH}"
+    return f"{value:.{digits}f}" + ("" if math.isnan(spread) else f" ± {spread:.2f}")
 
 
 def as_text(table: PaperTable) -> str:

@@ -1,0 +1,1 @@
+"""Repair: choosing images for an expert, and correcting a model with the answers."""

@@ -1,0 +1,151 @@
+"""One data set under repair: its next images to label, and its models before and after."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from cbmlab.console import say
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.tables import write_table
+from cbmlab.encoders.encoder import Encoder
+from cbmlab.labelling import budgeting, progress
+from cbmlab.labelling.answers import Answers, Conflict
+from cbmlab.labelling.correcting import Correction
+from cbmlab.labelling.geometry import Geometry
+from cbmlab.labelling.picking import pick
+from cbmlab.labelling.retraining import Retrainer
+from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.models.training import learning_rows, make_lesson
+from cbmlab.pipeline import running
+from cbmlab.pipeline.trades import bottleneck_trade, trade_section
+from cbmlab.quality.auditing import audit_tables
+from cbmlab.quality.audits import Audit
+
+
+class RepairOptions(SparseHeadOptions):
+    picking: Literal["informative", "random"] = "informative"
+
+
+@dataclass(frozen=True, eq=False)
+class Workshop:
+    data: Dataset
+    encoder: Encoder
+    options: RepairOptions
+    seed: int
+    device: str | None
+
+    @cached_property
+    def learning(self) -> Dataset:
+        """The train and val rows, without their truth."""
+        return replace(learning_rows(self.data)[0], truth=None)
+
+    def next_rows(
+        self, unavailable: np.ndarray, asked: np.ndarray, budget: int, with_sample: bool
+    ) -> np.ndarray:
+        """Rows outside two masks: those that cannot be answered, and those that were."""
+        own = self._rows
+        sample = budgeting.sample_rows(self.data, unavailable | asked, budget if with_sample else 0)
+        free, count = ~(unavailable | asked)[own], budget - len(sample)
+        picks = pick(self._geometry, free, asked[own], count, self.options.picking, self.seed)
+        return budgeting.interleaved(own[picks], sample, budget, self.seed)
+
+    def retrainer(self, annotations: Annotations) -> Retrainer:
+        is_train, given = self._geometry.train, annotations.for_dataset(self.learning)
+        if (blank := np.isnan(given.scores[is_train]).all(axis=0)).any():
+            given = replace(given, scores=np.where(blank, 0.0, given.scores))  # labels may fill it
+        lesson = make_lesson(self.learning, is_train, self.encoder, given, "annotations", self.seed)
+        return Retrainer(lesson, self._geometry, self.options, self.device)
+
+    def retrain(
+        self,
+        retrainer: Retrainer,
+        answers: Answers,
+        conflicts: Sequence[Conflict],
+        folder: Path,
+        *,
+        bottleneck: str,
+        simulate: bool,
+        images: bool,
+        reading: Mapping[str, Any],
+    ) -> Audit:
+        """Write the models, the corrected annotations and the report."""
+        names, answered = self.data.vocabulary.names, answers.spread_over(len(self.data))
+        truth, test = self.data.truth_for(names), self.data.split == "test"
+        # Test rows alone judge: the model chose the other labelled images, and learned from them.
+        known = np.where(np.isnan(truth), answered, truth)
+        judged = replace(self.data, truth=np.where(test[:, None], known, np.nan))
+        labels = answered[self._rows]
+        lessons = {"before": labels * np.nan, "repaired": labels}
+        lessons |= {"expert": truth[self._rows]} if simulate else {}
+
+        tables, models, corrections, trades = {}, {}, {}, {}
+        for name, given in lessons.items():
+            say(f"Training {name}")
+            corrections[name] = retrainer.corrected(given)
+            about = {
+                "labelled_images": int((~np.isnan(given)).any(axis=1).sum()),
+                "seed": self.seed,
+            }
+            trained = retrainer.trained(corrections[name], about)
+            models[name] = trained.model(bottleneck)
+            tables[name] = running.save_model_and_scores(
+                models[name], judged, folder / name, images
+            )
+            if name == "repaired":
+                trades[name] = bottleneck_trade(trained, judged, bottleneck)
+        self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
+
+        say("Auditing")
+        audit, order = audit_tables(tables), pd.Index(self._rows).get_indexer(answers.rows)
+        curve = progress.learning_curve(retrainer, labels, order[order >= 0], judged.take(test))
+        write_table(folder / "curve.csv", curve)
+        write_table(folder / "bottlenecks.csv", trades["repaired"])
+        expert = audit.summary.loc["expert"] if simulate and bottleneck != "hard" else None
+        sample = int(budgeting.labelled_rows(judged).sum())
+        trust = pd.Series(corrections["repaired"].trust, names)
+        sections = [
+            *([progress.conflict_section(conflicts)] if conflicts else ()),
+            progress.curve_section(
+                curve, expert, None if budgeting.has_test_truth(self.data) else sample
+            ),
+            trade_section(trades),
+            progress.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
+        ]
+        origin = running.origin_of(judged, reading, self.seed, models) | {"simulated": simulate}
+        title = (
+            f"{'Simulated repair' if simulate else 'Repair'} of {running.short_source(self.data)}"
+        )
+        audit = replace(audit, _title=title, _origin=origin, _sections=sections)
+        audit.save(folder)
+        return audit
+
+    def _corrected_annotations(self, correction: Correction) -> Annotations:
+        """They are label-aware, since a train or val row's class went into its probabilities."""
+        chances = expit(correction.extractor(self.encoder.embed_images(self.data.images)))
+        chances[self._rows] = correction.probabilities
+        provenance = {
+            "annotator": "repair",
+            "label_aware": True,
+            "backbone": self.encoder.provenance,
+        }
+        return Annotations(
+            self.data.ids, self.data.vocabulary, chances, "probabilities", provenance
+        )
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """Where the rows of `learning` stand in the data."""
+        return pd.Index(self.data.ids).get_indexer(self.learning.ids)
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        classes = np.unique(self.learning.labels, return_inverse=True)[1]
+        features = self.encoder.embed_images(self.learning.images)
+        return Geometry(features, classes, learning_rows(self.data)[1])

@@ -1,0 +1,51 @@
+"""What a head is allowed to read: logits, probabilities, or a hard yes and no."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cbmlab.errors import unknown_name
+from cbmlab.models.fitting import Bottleneck, Lesson
+from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.interventions import find_levels
+from cbmlab.models.parts import Extractor
+from cbmlab.models.yes_no import YesNoOptions, yes_no
+from cbmlab.solvers.sigmoids import fit_sigmoids
+
+ENDINGS = {"logits": "linear", "probabilities": "sigmoid", "hard": "step"}
+
+
+def check_bottleneck(kind: str | None) -> None:
+    if kind is not None and kind not in ENDINGS:
+        raise unknown_name("bottleneck", kind, ENDINGS)
+
+
+def with_bottleneck(fitted: Bottleneck, kind: str, options: SparseHeadOptions) -> Bottleneck:
+    """The same extractor on another scale, under a new sparse head."""
+    if kind == fitted.scale:
+        return fitted
+    lesson, extractor = fitted.lesson, replace(fitted.extractor, ending=ENDINGS[kind])
+    if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1
+        return replace(fitted, extractor=extractor, scale=kind)
+    if not fitted.is_calibrated:
+        extractor = extractor.rescaled(*calibration(lesson, extractor))
+    scores = extractor(lesson.features)
+    head = fit_sparse_head(scores, lesson, options)
+    residual = fitted.residual and fit_residual(head(scores), lesson)
+    return Bottleneck(lesson, extractor, head, kind, residual, is_calibrated=True)
+
+
+def calibration(lesson: Lesson, extractor: Extractor) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and intercepts that turn the extractor's outputs into logits of its own labels."""
+    labels = labels_of(lesson)
+    scores = replace(extractor, ending="linear")(lesson.features[lesson.train])
+    absent, present = find_levels(scores, np.nanmean(labels, axis=0), "logits")
+    gap = np.where(present > absent, present - absent, 1)
+    slopes, intercepts = fit_sigmoids((scores - absent) / gap, labels)
+    return slopes / gap, intercepts - slopes * absent / gap
+
+
+def labels_of(lesson: Lesson) -> np.ndarray:
+    """The train rows' yes and no, as the method was taught them or would have been."""
+    is_binary = np.isin(lesson.concepts[~np.isnan(lesson.concepts)], (0, 1)).all()
+    return (lesson.concepts if is_binary else yes_no(lesson, YesNoOptions()))[lesson.train]

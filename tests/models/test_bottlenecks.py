@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+import cbmlab
+from cbmlab.models.bottlenecks import with_bottleneck
+from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.models.methods import METHODS, cbm
+from tests.lessons import planted_lesson
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_any_method_can_have_a_hard_bottleneck(train, data, answers, tiny_clip, method, tmp_path):
+    train(method, annotations=answers, backbone=tiny_clip, bottleneck="hard").save(
+        tmp_path / "model"
+    )
+    model = cbmlab.load_model(tmp_path / "model")
+    assert (model.scale, set(np.unique(model.concepts(data)))) == ("hard", {0, 1})
+    assert np.mean(model.predict(data) == data.labels) > 0.9
+
+
+def test_a_harder_bottleneck_leaks_less_of_the_same_concepts():
+    rng = np.random.default_rng(0)
+    truth, classes = rng.integers(2, size=(1200, 3)), rng.integers(2, size=1200)
+    features = truth + 0.25 * classes[:, None] + rng.normal(0, 0.08, truth.shape)
+    lesson = planted_lesson(features, truth, classes)
+    fitted = cbm.fit_sequential(lesson, cbm.CbmOptions(lr=0.05, epochs=10))
+    logits, chances, hard = (
+        with_bottleneck(fitted, kind, SparseHeadOptions()).extractor(features)
+        for kind in ("logits", "probabilities", "hard")
+    )
+    assert spearmanr(logits[:, 0], chances[:, 0])[0] == pytest.approx(1)
+    assert cbmlab.metrics.leak(hard, truth, classes, lesson.train).value < 0.03
+    assert cbmlab.metrics.leak(logits, truth, classes, lesson.train).value > 0.1
+
+
+def test_a_run_shows_the_trade(squares, tiny_clip, tmp_path):
+    result = cbmlab.run(
+        squares, "ph-cbm", tmp_path / "out", model=tiny_clip, bottleneck="probabilities"
+    )
+    assert "What a harder bottleneck trades" in result._repr_html_()
+    assert cbmlab.load_model(tmp_path / "out/ph-cbm/model").scale == "probabilities"
+    with pytest.raises(cbmlab.InputError, match="'logits', 'probabilities' or 'hard'"):
+        cbmlab.run(squares, "ph-cbm", tmp_path / "out", model=tiny_clip, bottleneck="soft")
