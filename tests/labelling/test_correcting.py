@@ -10,8 +10,12 @@ from cbmlab.labelling.correcting import correct
 from cbmlab.labelling.geometry import Geometry
 from cbmlab.labelling.picking import pick
 from cbmlab.metrics.calibration import ece
+from cbmlab.models.bottlenecks import with_bottleneck
+from cbmlab.models.fitting import Bottleneck
+from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.parts import Linear
 from cbmlab.solvers.gaussian_process import LinearProcess, most_informative
+from tests.lessons import planted_lesson
 
 N, WIDTH = 1200, 60
 
@@ -108,3 +112,17 @@ def test_groups_sum_to_one_and_a_concept_without_labels_keeps_the_annotator(worl
     logits = found.extractor(geometry.features)
     np.testing.assert_allclose(logits[:, 5], unit_rows(geometry.features)[:, 5], atol=1e-12)
     assert roc_auc_score(truth[:, 6:], logits[:, 6:], average=None).min() > 0.8
+
+
+def test_a_hard_bottleneck_keeps_each_classes_rate_of_yes(world):
+    geometry, _ = world
+    rng, rates = np.random.default_rng(0), np.where(geometry.classes < 3, 0.2, 0.8)
+    truth = 1.0 * (rng.random((N, 1)) < rates[:, None])  # nothing in an image but its class tells
+    extractor = correct(geometry, paying_for(600, truth), annotator([0]), []).extractor
+    lesson = planted_lesson(geometry.features, truth, geometry.classes)
+    fitted = Bottleneck(lesson, extractor, None, is_calibrated=True)
+    hard = with_bottleneck(fitted, "hard", SparseHeadOptions()).extractor(geometry.features)
+    assert np.mean(extractor(geometry.features)[rates < 0.5] > 0) < 0.05
+    assert [hard[rates == rate].mean() for rate in (0.2, 0.8)] == pytest.approx(
+        [0.2, 0.8], abs=0.07
+    )

@@ -1,19 +1,20 @@
 """From a few expert labels to every image's concepts: a Gaussian process for each concept."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
-from cbmlab.labelling.geometry import Geometry
+from cbmlab.labelling.geometry import Geometry, Kernel
 from cbmlab.models.parts import ClassTerm, Extractor, Linear
 from cbmlab.solvers.gaussian_process import LinearProcess
 from cbmlab.solvers.rows import merge_equal_rows
 from cbmlab.solvers.sigmoids import fit_sigmoids
 
 # Each concept takes the pair under which its labels are likeliest.
-_CLASS_SHARES, _NOISES = (0.03, 0.5, 8.0), 2.0 ** np.arange(-9, 5)
+_KERNELS = [Kernel(share, whitened) for share in (0.5, 0.03, 8.0) for whitened in (False, True)]
+_NOISES = 2.0 ** np.arange(-9, 5)
 _LEAST_LABELS = 4  # with fewer, or with one value alone, the evidence cannot choose
 _LABELS_FOR_A_WHOLE_GROUP = 10
 
@@ -33,7 +34,7 @@ class _Fit:
     targets: np.ndarray  # centred
     mean: float
     process: LinearProcess
-    class_share: float
+    kernel: Kernel
     noise: float
 
 
@@ -54,7 +55,7 @@ def correct(
     for j, fit in fits.items():
         rest = fit.targets - trust[j] * guesses[fit.rows, j]
         slope, intercept, table[j] = geometry.unpack(
-            fit.process.weights(rest, fit.noise), fit.class_share
+            fit.process.weights(rest, fit.noise), fit.kernel
         )
         weight[j] += slope
         bias[j] += intercept + fit.mean
@@ -74,7 +75,7 @@ def correct(
     weight[unlabelled], bias[unlabelled] = prior.weight[unlabelled], prior.bias[unlabelled]
     values[:, unlabelled] = prior(geometry.units)[:, unlabelled]
     slopes[unlabelled], intercepts[unlabelled] = 1, 0
-    term = ClassTerm(geometry.classifier, table)
+    term = ClassTerm(geometry.classifier, table) if fits else None
     extractor = Extractor((Linear(weight, bias),), unit_inputs=True, class_term=term)
     chances = _consistent(expit(values * slopes + intercepts), labels, groups, whole)
     return Correction(extractor.rescaled(slopes, intercepts), chances, trust)
@@ -97,17 +98,17 @@ def _choose_processes(geometry: Geometry, labels: np.ndarray) -> dict[int, _Fit]
     for pattern, first in enumerate(firsts):
         if not len(rows := np.flatnonzero(known[:, first])):
             continue
-        processes = [LinearProcess(geometry.design(rows, share)) for share in _CLASS_SHARES]
+        processes = [LinearProcess(geometry.design(rows, kernel)) for kernel in _KERNELS]
         for j in np.flatnonzero(patterns == pattern).tolist():
             targets = labels[rows, j] - (mean := labels[rows, j].mean())
-            share, noise = 1, int(np.searchsorted(_NOISES, 1))
+            best, noise = 0, int(np.searchsorted(_NOISES, 1))
             if len(rows) >= _LEAST_LABELS and targets.any():
                 surprise = np.array([process.surprise(targets, _NOISES) for process in processes])
-                share, noise = divmod(int(surprise.argmin()), len(_NOISES))
-            fits[j] = _Fit(
-                rows, targets, mean, processes[share], _CLASS_SHARES[share], _NOISES[noise]
-            )
-    return fits
+                best, noise = divmod(int(surprise.argmin()), len(_NOISES))
+            fits[j] = _Fit(rows, targets, mean, processes[best], _KERNELS[best], _NOISES[noise])
+    # With a few yeses, a real concept looks like noise, so none counts as noisier than the median.
+    most = float(np.median([fit.noise for fit in fits.values()] or [1]))
+    return {j: replace(fit, noise=min(fit.noise, most)) for j, fit in fits.items()}
 
 
 def _trust(fits: dict[int, _Fit], guesses: np.ndarray, k: int) -> np.ndarray:

@@ -12,7 +12,16 @@ from cbmlab.models.parts import Linear
 
 _DISCRIMINANT_RIDGE = 0.25
 _MOST_DISCRIMINANT_SHARE = 0.75
+_WHITENING_FLOOR = 0.003
 _CLASSIFIER_CS = (10, 100, 1000)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A belief about what makes two images share a concept."""
+
+    class_share: float  # the weight of the class, against 1 for the features
+    whitened: bool = False  # faint directions of the features count as much as strong ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,24 +34,21 @@ class Geometry:
     def units(self) -> np.ndarray:
         return unit_rows(self.features.astype(np.float64))
 
-    def design(self, rows: np.ndarray, class_share: float) -> np.ndarray:
-        """Columns whose products are a kernel: the features, the directions that tell classes
-        apart, the classes themselves, and a constant. `class_share` weighs the middle two.
+    def design(self, rows: np.ndarray, kernel: Kernel) -> np.ndarray:
+        """Columns whose products are the kernel: the features, the directions that tell classes
+        apart, the classes themselves, and a constant.
         """
-        points, (along, own) = self._points(rows), _gains(class_share)
-        classes = np.eye(self._discriminants.shape[1])[self.classes[rows]]
-        parts = points, along * points @ self._discriminants, own * classes
-        return np.hstack([*parts, np.ones((len(points), 1))])
+        classes = np.eye(self.classes.max() + 1)[self.classes[rows]] * np.sqrt(kernel.class_share)
+        return np.hstack(
+            [self._points(rows) @ self._axes(kernel), classes, np.ones((len(rows), 1))]
+        )
 
-    def unpack(
-        self, weights: np.ndarray, class_share: float
-    ) -> tuple[np.ndarray, float, np.ndarray]:
+    def unpack(self, weights: np.ndarray, kernel: Kernel) -> tuple[np.ndarray, float, np.ndarray]:
         """A design's weights, as a slope on `units`, an intercept and a term for each class."""
-        (width, m), (along, own) = self._discriminants.shape, _gains(class_share)
-        plain, discriminating, by_class, constant = np.split(weights, np.cumsum([width, m, m]))
-        mean, size = self._centre_and_size
-        slope = (plain + along * self._discriminants @ discriminating) / size
-        return slope, float(constant[0] - slope @ mean), own * by_class
+        axes, (mean, size) = self._axes(kernel), self._centre_and_size
+        slope = axes @ weights[: axes.shape[1]] / size
+        by_class = weights[axes.shape[1] : -1] * np.sqrt(kernel.class_share)
+        return slope, float(weights[-1] - slope @ mean), by_class
 
     @cached_property
     def classifier(self) -> Linear:
@@ -74,10 +80,21 @@ class Geometry:
         ridge = Ridge(_DISCRIMINANT_RIDGE).fit(points, np.eye(self.classes.max() + 1)[self.classes])
         return ridge.coef_.T / (np.sqrt((points @ ridge.coef_.T).var(axis=0).sum()) or 1.0)
 
+    @cached_property
+    def _principal_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their variances, which sum to 1, and their directions."""
+        points = self._points(slice(None))
+        variances, directions = np.linalg.eigh(points.T @ points / len(points))
+        return variances[variances > 1e-12], directions[:, variances > 1e-12]
+
+    def _axes(self, kernel: Kernel) -> np.ndarray:
+        variances, directions = self._principal_axes
+        gains = 1 / (variances + _WHITENING_FLOOR) if kernel.whitened else np.ones(len(variances))
+        along = np.sqrt(min(kernel.class_share, _MOST_DISCRIMINANT_SHARE))
+        return np.hstack(
+            [directions * np.sqrt(gains / (gains @ variances)), along * self._discriminants]
+        )
+
     def _points(self, rows: np.ndarray | slice) -> np.ndarray:
         mean, size = self._centre_and_size
         return (self.units[rows] - mean) / size
-
-
-def _gains(class_share: float) -> tuple[float, float]:
-    return np.sqrt(min(class_share, _MOST_DISCRIMINANT_SHARE)), np.sqrt(class_share)

@@ -3,11 +3,11 @@
 import numpy as np
 
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.labelling.geometry import Geometry
+from cbmlab.labelling.geometry import Geometry, Kernel
 from cbmlab.solvers.gaussian_process import most_informative
 
 _MOST_CANDIDATES = 3000
-_CLASS_SHARE, _NOISE = 0.4, 0.5
+_KERNEL, _NOISE = Kernel(class_share=0.4), 0.5
 
 
 def pick(
@@ -23,6 +23,6 @@ def pick(
         return free[:count]
     known, candidates = np.flatnonzero(asked)[:_MOST_CANDIDATES], free[:_MOST_CANDIDATES]
     rows = np.concatenate([known, candidates])
-    design = unit_rows(geometry.design(rows, _CLASS_SHARE)[:, :-1])
+    design = unit_rows(geometry.design(rows, _KERNEL)[:, :-1])
     best = most_informative(design @ design.T, len(known), min(count, len(candidates)), _NOISE)
     return np.concatenate([rows[best], free[_MOST_CANDIDATES:]])[:count]

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtri
 
 from cbmlab.errors import unknown_name
 from cbmlab.models.fitting import Bottleneck, Lesson
@@ -29,10 +31,27 @@ def with_bottleneck(fitted: Bottleneck, kind: str, options: SparseHeadOptions) -
         return replace(fitted, extractor=extractor, scale=kind)
     if not fitted.is_calibrated:
         extractor = extractor.rescaled(*calibration(lesson, extractor))
+    if kind == "hard" and extractor.class_term is not None:
+        extractor = _keeping_each_classes_rate(extractor, lesson)
     scores = extractor(lesson.features)
     head = fit_sparse_head(scores, lesson, options)
     residual = fitted.residual and fit_residual(head(scores), lesson)
     return Bottleneck(lesson, extractor, head, kind, residual, is_calibrated=True)
+
+
+def _keeping_each_classes_rate(extractor: Extractor, lesson: Lesson) -> Extractor:
+    """Move the class term so that a class says yes as often as its probabilities expect.
+
+    Cut at one half, a concept that a fifth of a class has would be off for all of it, and so tell
+    more about the class than the truth does.
+    """
+    term = extractor.class_term
+    assert term is not None
+    logits = pd.DataFrame(replace(extractor, ending="linear")(lesson.features))
+    by_class, rates = logits.groupby(lesson.classes), expit(logits).groupby(lesson.classes).mean()
+    wanted = by_class.std() * ndtri(rates.clip(1e-6, 1 - 1e-6))
+    moves = (wanted - by_class.mean()).fillna(0).to_numpy().T * term.table.any(axis=1)[:, None]
+    return replace(extractor, class_term=replace(term, table=term.table + moves))
 
 
 def calibration(lesson: Lesson, extractor: Extractor) -> tuple[np.ndarray, np.ndarray]:
