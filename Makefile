@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/cbmlab demo --out out/demo
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: setup
 	$(BIN)/ruff check .

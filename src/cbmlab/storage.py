@@ -4,9 +4,11 @@ import json
 import math
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,11 @@ from typing import Any
 from cbmlab.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_RESULT_FILES = (
+    *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
+    *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
+)
+_waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -30,12 +37,29 @@ def copy_file(source: Path, path: Path) -> None:
 def _replacing(path: Path) -> Iterator[Path]:
     """A file to write, which then becomes `path`. After a failure, `path` is as it was."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    with written_together() as waiting:
+        waiting[partial := path.with_name(f".{uuid.uuid4().hex}.partial")] = path
+        try:
+            yield partial
+        except OSError as error:  # which names the partial file, or none
+            raise OSError(error.errno, f"{path} cannot be written: {error.strerror}") from error
+
+
+@contextmanager
+def written_together() -> Iterator[dict[Path, Path]]:
+    """The files that the block writes all appear at its end; after a failure, none does."""
+    if (outer := _waiting.get()) is not None:
+        yield outer
+        return
+    token = _waiting.set(waiting := dict[Path, Path]())
     try:
-        yield partial
-        partial.replace(path)
+        yield waiting
+        for partial, path in waiting.items():
+            partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        _waiting.reset(token)
+        for partial in waiting:
+            partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -71,6 +95,26 @@ def check_output_folder(folder: PathLike) -> Path:
     if not os.access(existing, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write into {path}: {existing} is read-only.")
     return path
+
+
+def check_results_folder(folder: PathLike, inputs: Iterable[object] = ()) -> Path:
+    """Also refuse a folder where results would take the place of files that aren't results."""
+    path = check_output_folder(folder)
+    given = {Path(file).resolve() for file in inputs if isinstance(file, str | os.PathLike)}
+    is_ours = any(_is_ours(path / name) for name in ("summary.json", "repair.json"))
+    for file in (path / name for name in _RESULT_FILES if (path / name).is_file()):
+        is_split = file.name == "split.csv" and file.read_bytes().startswith(b"image,label,split\n")
+        if file.resolve() in given or not (is_ours or is_split):
+            whose = "one of the inputs" if file.resolve() in given else "not from cbmlab"
+            raise InputError(f"{file} is {whose}, and would be overwritten. Choose another folder.")
+    return path
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        return bool({"provenance", "simulated"} & read_versioned_json(path, sys.maxsize).keys())
+    except InputError:
+        return False
 
 
 def check_output_file(file: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path:

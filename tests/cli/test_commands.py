@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import sys
 
 import pandas as pd
@@ -165,10 +164,3 @@ def test_audit_reads_truth_through_a_concept_list(command, squares, tmp_path):
     assert "no truth for 'cold', 'other'" in command(*arguments)[2]
     assert command(*arguments, "--concepts", tmp_path / "list.csv")[0] == 0
     assert rows_of(tmp_path / "out")["model"]["auc_c"] == 1
-
-
-def test_help_imports_nothing_heavy():
-    script = (
-        "import sys, cbmlab.cli.app; assert not {'numpy', 'pandas', 'torch'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)

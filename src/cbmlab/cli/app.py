@@ -56,6 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         try:
             app(arguments, prog_name="cbmlab")
+        except MemoryError:
+            sys.exit("Error: Out of memory. Use a sample of the rows (--limit), or fewer concepts.")
         except (InputError, MissingExtraError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(1 if isinstance(error, OSError) else 2)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cbmlab.cli import flags
-from cbmlab.storage import check_output_folder
+from cbmlab.storage import check_results_folder
 
 
 def audit(
@@ -32,7 +32,7 @@ def audit(
     """Audit any model's concept scores. Several tables are compared, under their file names."""
     from cbmlab.quality.auditing import audit_files
 
-    check_output_folder(out)
+    check_results_folder(out, inputs=(*tables, truth, concepts))
     result = audit_files(
         tables,
         truth,

@@ -16,7 +16,14 @@ from cbmlab.data.score_tables import LABEL_AWARE, scale_of
 from cbmlab.data.tables import read_table, write_table
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing
-from cbmlab.storage import PathLike, beside, check_output_file, read_versioned_json, write_json
+from cbmlab.storage import (
+    PathLike,
+    beside,
+    check_output_file,
+    read_versioned_json,
+    write_json,
+    written_together,
+)
 
 FORMAT = 1
 BOX_THRESHOLD = 0.15  # above which VLG-CBM counts a box as found
@@ -92,6 +99,7 @@ class Annotations:
             boxes=None if self.boxes is None else self.boxes[cells],
         )
 
+    @written_together()
     def save(self, path: PathLike) -> None:
         """Write the table and, beside it, `.provenance.json` and any `.boxes.csv`."""
         path = check_output_file(path)

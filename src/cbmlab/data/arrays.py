@@ -1,11 +1,13 @@
 """Checked NumPy arrays from whatever users hold: arrays, pandas or polars frames, tensors."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.limits import check_size
 from cbmlab.data.names import absent, check_unique, positions
 from cbmlab.errors import InputError, listing
 
@@ -56,6 +58,8 @@ def as_numbers(value: Any, what: str) -> np.ndarray:
 
 def as_scores(value: Any) -> np.ndarray:
     """(n, k), or (n, k, d) where each concept has a vector."""
+    if len(shape := list(getattr(value, "shape", ()))) > 1:  # before any copy is made
+        check_size("scores", rows=shape[0], concepts=shape[1], scores=math.prod(shape))
     scores = as_numbers(value, "scores")
     if scores.ndim not in (2, 3):
         raise InputError(f"scores must be (rows, concepts), not of shape {scores.shape}.")

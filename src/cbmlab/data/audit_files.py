@@ -1,6 +1,7 @@
 """Score tables on disk: one table, an `.npz`, or a table of scores joined to a table of truth."""
 
 import zipfile
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from cbmlab.data import cells
 from cbmlab.data.concept_lists import ListedConcept, read_concept_list
 from cbmlab.data.data_tables import IMAGE_COLUMNS, column_roles, read_ids
 from cbmlab.data.images import ImageFile
+from cbmlab.data.limits import check_size, unpacked_size
 from cbmlab.data.names import absent, path_key
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable, make_score_table
 from cbmlab.data.tables import Table, read_table, write_table
@@ -126,10 +128,13 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     if read_file(path, 2) != b"PK":
         raise InputError(f"{path} is not an .npz file. Save it with numpy.savez.")
     try:
+        check_size(path, bytes_of_arrays=unpacked_size(path))
         with np.load(path, allow_pickle=False) as file:
             stored = list(file.files)
             found = {name: file[name] for name in stored if name in _NPZ_REQUIRED + _NPZ_OPTIONAL}
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Pickled arrays are never loaded: save text with "
             "dtype=str."

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cbmlab.data import sheets
+from cbmlab.data.limits import check_size
 from cbmlab.data.names import check_unique, name_key, plain_text
 from cbmlab.data.tables import Table, read_table
 from cbmlab.data.text_files import read_file, read_text
@@ -91,6 +92,7 @@ def split_items(cell: str, separators: str) -> tuple[str, ...]:
 def _checked(listed: list[ListedConcept], source: object) -> list[ListedConcept]:
     if not listed:
         raise InputError(f"{source} names no concepts. Write one name a line.")
+    check_size(source, concepts=len(listed))
     try:
         check_unique((entry.concept.name for entry in listed), "concept")
     except InputError as error:

@@ -12,6 +12,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from cbmlab.data.limits import MOST, check_size
 from cbmlab.errors import InputError, counted
 
 IMAGE_SUFFIXES = frozenset(
@@ -41,6 +42,7 @@ class ImageFile:
     def load(self) -> Image.Image:
         try:
             with Image.open(self.path) as image:
+                check_size("it", pixels=image.width * image.height)
                 return to_rgb(image)
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise self._unreadable(error) from error
@@ -74,6 +76,10 @@ class ImageFile:
     def _unreadable(self, error: Exception) -> InputError:
         if isinstance(error, UnidentifiedImageError):
             return InputError(f"{self.path}: not an image in a known format")
+        if isinstance(error, Image.DecompressionBombError):
+            return InputError(
+                f"{self.path}: it is over the limit of {MOST['pixels']:,} pixels. Scale it down."
+            )
         return InputError(f"{self.path}: {getattr(error, 'strerror', None) or error}")
 
 

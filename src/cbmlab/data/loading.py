@@ -4,18 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.data import official, shapes
 from cbmlab.data.class_folders import read_class_folders
 from cbmlab.data.concept_lists import ConceptSource, read_concept_list
 from cbmlab.data.data_tables import read_data_table
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import fault_lines, find_faults
+from cbmlab.data.images import ImageFile, fault_lines, find_faults
+from cbmlab.data.limits import check_size
 from cbmlab.data.names import lookalike_classes
 from cbmlab.data.official import cub
 from cbmlab.data.official.layouts import Request
 from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
-from cbmlab.errors import InputError, counted, warn
+from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.storage import PathLike
 
 
@@ -50,6 +52,7 @@ def load_dataset(
     listed = None if concepts is None else read_concept_list(concepts)
     request = Request(listed, limit, split_seed, per_image, skip_unreadable)
     if path == "shapes" and not per_image:
+        check_size("The limit", rows=limit or 0)
         data = shapes.make_shapes(max(limit or 0, shapes.DEFAULT_SIZE), listed, split_seed)
     else:
         root = None if image_root is None else Path(image_root)
@@ -60,12 +63,38 @@ def load_dataset(
             warn(doubt)
     if limit is not None and limit < len(data):
         data = data.take(stratified_sample(data.labels, data.split, limit, split_seed))
+    n, k = len(data), len(data.vocabulary)
+    check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)
     if skip_unreadable and (faults := find_faults(data.images)):
         if len(faults) == len(data):
             raise InputError(f"No image of {data.source} can be read:{fault_lines(faults)}")
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
+    _warn_of_shared_images(data)
     return data
+
+
+def _warn_of_shared_images(data: Dataset) -> None:
+    """Only files of one size can be copies, so few need to be read."""
+    files = {row: i for row, i in enumerate(data.images) if isinstance(i, ImageFile) and i.exists}
+    rows = pd.DataFrame({"test": data.split[list(files)] == "test"}, list(files))
+    for likeness in (lambda file: file.path.stat().st_size, _digest_if_readable):
+        rows["key"] = [likeness(files[row]) for row in rows.index]
+        rows = rows[rows.groupby("key")["test"].transform("nunique") > 1]
+    if len(rows):
+        pair = rows[rows["key"] == rows["key"].iloc[0]].drop_duplicates("test").index
+        warn(
+            f"The same image is among the test rows and the train or val rows "
+            f"({counted(int(rows['test'].sum()), 'test row')}), such as "
+            f"{listing(data.ids[row] for row in pair)}. Test figures may be too good."
+        )
+
+
+def _digest_if_readable(image: ImageFile) -> str | None:
+    try:
+        return image.digest()
+    except InputError:
+        return None  # reported with the other unreadable images
 
 
 def _read(

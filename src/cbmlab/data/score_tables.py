@@ -9,6 +9,7 @@ import pandas as pd
 
 from cbmlab.data import arrays
 from cbmlab.data.images import ImageRef, as_image_refs
+from cbmlab.data.limits import check_size
 from cbmlab.data.names import absent, check_unique, positions
 from cbmlab.data.splits import SPLIT_SPELLINGS
 from cbmlab.errors import InputError, listing, unknown_name
@@ -104,6 +105,7 @@ def make_score_table(
         return None if given[what] is None else arrays.as_names(given[what], n, what)
 
     classes = arrays.as_names(given["labels"], n, "labels")
+    check_size("labels", classes=len(pd.unique(classes)))
     chances = None if probabilities is None else _probabilities(given["probabilities"], classes)
     references = None if images is None else as_image_refs(given["images"])
     if references is not None:

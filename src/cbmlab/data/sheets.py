@@ -8,9 +8,11 @@ import zipfile
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from cbmlab.data.limits import check_size, unpacked_size
 from cbmlab.data.text_files import read_text
 from cbmlab.errors import InputError
 
@@ -49,13 +51,16 @@ def workbook_rows(path: Path, header_test: HeaderTest) -> Rows:
     import openpyxl
 
     try:
+        check_size(path, bytes_when_unpacked=unpacked_size(path))
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             sheets = {}
             for sheet in book.worksheets:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # other programs record them wrongly
-                    sheets[sheet.title] = [list(map(_cell_text, row)) for row in sheet.iter_rows()]
+                    sheets[sheet.title] = _sheet_rows(sheet, path)
+    except InputError:
+        raise
     except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
         raise InputError(f"{path} is not a readable xlsx workbook ({error}).") from error
     scores = {
@@ -78,6 +83,10 @@ def parquet_columns(path: Path) -> tuple[list[str], list[pd.Series]]:
     import pyarrow.parquet
 
     try:
+        about = pyarrow.parquet.read_metadata(path)
+        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        cells = about.num_rows * about.num_columns
+        check_size(path, rows=about.num_rows, cells=cells, bytes_of_arrays=size)
         table = pyarrow.parquet.read_table(path)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file ({error}).") from error
@@ -93,6 +102,21 @@ def parquet_columns(path: Path) -> tuple[list[str], list[pd.Series]]:
                 f"{path}: column '{name}' holds {column.type}. Each cell must be one plain value."
             ) from error
     return table.column_names, columns
+
+
+def _sheet_rows(sheet: Any, path: Path) -> list[list[str]]:
+    """One stray cell in a far corner makes a small file a vast table."""
+    rows, width = [], 0
+    for row in sheet.iter_rows():
+        texts = list(map(_cell_text, row))
+        while texts and not texts[-1]:
+            texts.pop()
+        rows.append(texts)
+        width = max(width, len(texts))
+        check_size(
+            f"{path}, with its empty rows and columns,", rows=len(rows), cells=len(rows) * width
+        )
+    return rows
 
 
 def _split(text: str, separator: str) -> Rows:

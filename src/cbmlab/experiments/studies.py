@@ -20,7 +20,7 @@ from cbmlab.experiments.scheduling import Schedule, make_schedule
 from cbmlab.experiments.stages import run_stages
 from cbmlab.pipeline.running import write_split
 from cbmlab.report.paper_tables import as_text
-from cbmlab.storage import PathLike, check_output_folder
+from cbmlab.storage import PathLike, check_output_folder, check_results_folder, written_together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +72,7 @@ def study(
             warn(error)
         return Study(listed, pd.DataFrame(), listed.drop(columns="error").to_string(index=False))
 
+    check_results_folder(folder, (entry.path for entry in config.datasets))
     loaded = {entry.name: _load(entry) for entry in config.datasets}
     for data in loaded.values():
         check_images(data.images)
@@ -85,7 +86,8 @@ def study(
             say(f"{job} failed: {error}")
         run_stages(schedule, pool)
 
-    publish(config, outcomes := Outcomes(schedule, loaded, images), folder)
+    with written_together():
+        publish(config, outcomes := Outcomes(schedule, loaded, images), folder)
     if schedule.failures:
         warn(f"{counted(len(schedule.failures), 'job')} failed. The report says why.")
     return Study(_job_table(schedule, "failed"), outcomes.results, as_text(results_table(outcomes)))

@@ -26,7 +26,7 @@ from cbmlab.models.training import check_has_classes
 from cbmlab.pipeline import running
 from cbmlab.pipeline.settings import share_out
 from cbmlab.quality.audits import Audit
-from cbmlab.storage import PathLike, check_output_folder
+from cbmlab.storage import PathLike, check_output_file, check_results_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,7 +81,11 @@ def repair(
     if files and simulate:
         raise InputError("Give --labels or --simulate, not both.")
     check_bottleneck(bottleneck)
-    folder, seed = check_output_folder(out), check_seed(seed)
+    inputs = [data, annotations, data_options.get("concepts"), *files]
+    folder, seed = check_results_folder(out, inputs), check_seed(seed)
+    if (corrected := folder / "annotations.csv").exists() and not (folder / "curve.csv").exists():
+        raise InputError(f"{corrected} would be overwritten. Choose another folder.")
+    check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
     own, similarity = _settings(options or {}, model)
     data = budgeting.with_rows_to_judge(running.loaded(data, data_options), simulate)
     check_has_classes(data)

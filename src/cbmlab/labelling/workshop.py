@@ -27,6 +27,7 @@ from cbmlab.pipeline import running
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables
 from cbmlab.quality.audits import Audit
+from cbmlab.storage import written_together
 
 
 class RepairOptions(SparseHeadOptions):
@@ -100,13 +101,10 @@ class Workshop:
             )
             if name == "repaired":
                 trades[name] = bottleneck_trade(trained, judged, bottleneck)
-        self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
 
         say("Auditing")
         audit, order = audit_tables(tables), pd.Index(self._rows).get_indexer(answers.rows)
         curve = progress.learning_curve(retrainer, labels, order[order >= 0], judged.take(test))
-        write_table(folder / "curve.csv", curve)
-        write_table(folder / "bottlenecks.csv", trades["repaired"])
         expert = audit.summary.loc["expert"] if simulate and bottleneck != "hard" else None
         sample = int(budgeting.labelled_rows(judged).sum())
         trust = pd.Series(corrections["repaired"].trust, names)
@@ -123,7 +121,11 @@ class Workshop:
             f"{'Simulated repair' if simulate else 'Repair'} of {running.short_source(self.data)}"
         )
         audit = replace(audit, _title=title, _origin=origin, _sections=sections)
-        audit.save(folder)
+        with written_together():
+            self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
+            write_table(folder / "curve.csv", curve)
+            write_table(folder / "bottlenecks.csv", trades["repaired"])
+            audit.save(folder)
         return audit
 
     def _corrected_annotations(self, correction: Correction) -> Annotations:

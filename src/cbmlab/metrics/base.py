@@ -44,6 +44,7 @@ class Metric:
     rows: Literal["split", "test"] | float = "test"
     takes_vectors: bool = False  # scores of shape (n, k, d)
     needs_pairs: bool = True  # score j must stand for concept j
+    most_concepts: int | None = None  # where its work grows with their square
 
 
 def checked(

@@ -100,14 +100,15 @@ def confusions(residuals: np.ndarray, truth: np.ndarray, most: int = 2) -> list[
     """For each score, the other concepts that raise it most, with its own truth held equal."""
     ranks, known = np.nan_to_num(residuals), ~np.isnan(residuals)
     others = np.nan_to_num(truth - share(np.nansum(truth, axis=0), (~np.isnan(truth)).sum(axis=0)))
-    lengths = np.outer(np.linalg.norm(ranks, axis=0), np.linalg.norm(others, axis=0))
-    correlation = np.nan_to_num(share(ranks.T @ others, lengths)).round(9)
+    ranks, others = (np.nan_to_num(share(v, np.linalg.norm(v, axis=0))) for v in (ranks, others))
     # Four standard errors, since each score is tried against every concept.
     floors = np.maximum(_CONFUSING, 4 / np.sqrt(known.sum(axis=0).clip(min=1)))
-    return [
-        [int(j) for j in np.argsort(-row, kind="stable")[:most] if row[j] >= floor]
-        for row, floor in zip(correlation, floors, strict=True)
-    ]
+    blocks = (ranks[:, start : start + 256].T @ others for start in range(0, len(floors), 256))
+    found = []
+    for row, floor in zip((row for block in blocks for row in block.round(9)), floors, strict=True):
+        raising = np.flatnonzero(row >= floor)
+        found.append(raising[np.argsort(-row[raising], kind="stable")[:most]].tolist())
+    return found
 
 
 def _leak_size(residual: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:

@@ -103,4 +103,5 @@ METRIC = Metric(
     "where true concepts duplicate each other.",
     rows=0.7,
     needs_pairs=False,
+    most_concepts=2000,
 )

@@ -22,4 +22,5 @@ METRIC = Metric(
     "lower",
     "How far the scores' importance matrix lies from the truth's own. It can exceed 1.",
     rows=0.7,
+    most_concepts=2000,
 )

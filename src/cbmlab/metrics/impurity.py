@@ -154,4 +154,5 @@ METRIC = Metric(
     "How far each score's knowledge of the other concepts strays from what its own truth would "
     "give. Few test rows alone lift it, so read it against leak-free.",
     takes_vectors=True,
+    most_concepts=5000,
 )

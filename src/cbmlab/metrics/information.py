@@ -94,4 +94,5 @@ ICL = Metric(
     "lower",
     "The information that two scores share beyond their true concepts, on average. Compare it "
     "only at equal numbers of rows.",
+    most_concepts=2000,
 )

@@ -160,4 +160,5 @@ METRIC = Metric(
     "What exceeds leak-free is class information that the concepts' names don't account for.",
     rows="split",
     takes_vectors=True,
+    most_concepts=2000,
 )

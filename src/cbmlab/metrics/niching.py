@@ -56,4 +56,5 @@ METRIC = Metric(
     "How well each concept is still read once the scores that track it are masked. Chance is "
     "0.475, and scores that track nothing also reach it.",
     rows=0.8,
+    most_concepts=2000,
 )

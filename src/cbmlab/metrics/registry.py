@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.metrics import (
     alignment,
@@ -58,6 +60,16 @@ def choose_metrics(requested: Any) -> list[Metric]:
                 "each a name of its own."
             )
     return list(by_key.values())
+
+
+def check_affordable(metrics: Iterable[Metric], truth: np.ndarray | None) -> None:
+    count = 0 if truth is None else int((~np.isnan(truth)).any(axis=0).sum())
+    if over := [m for m in metrics if m.most_concepts and count > m.most_concepts]:
+        limits = ", ".join(f"{metric.key} takes {metric.most_concepts:,}" for metric in over)
+        raise InputError(
+            f"{count:,} concepts have true labels, but at most {limits}. Leave those metrics out "
+            "(metrics=['auc_c'], or --metric auc_c), or audit a sample of the concepts."
+        )
 
 
 def _resolved(item: Any) -> list[Metric]:

@@ -50,7 +50,9 @@ def _keeping_each_classes_rate(extractor: Extractor, lesson: Lesson) -> Extracto
     logits = pd.DataFrame(replace(extractor, ending="linear")(lesson.features))
     by_class, rates = logits.groupby(lesson.classes), expit(logits).groupby(lesson.classes).mean()
     wanted = by_class.std() * ndtri(rates.clip(1e-6, 1 - 1e-6))
-    moves = (wanted - by_class.mean()).fillna(0).to_numpy().T * term.table.any(axis=1)[:, None]
+    moves = (wanted - by_class.mean()).fillna(0).to_numpy().T * (term.table != 0).max(axis=1)[
+        :, None
+    ]
     return replace(extractor, class_term=replace(term, table=term.table + moves))
 
 

@@ -26,6 +26,7 @@ from cbmlab.storage import (
     read_versioned_json,
     write_bytes,
     write_json,
+    written_together,
 )
 from cbmlab.version import __version__
 
@@ -96,6 +97,7 @@ class ConceptModel:
             raise InputError(f"explain takes one image, not {len(images)}.")
         return next(self._explain_each(images, interventions))
 
+    @written_together()
     def save(self, folder: PathLike) -> None:
         """Write all that the model needs, but for a backbone that the hub has."""
         import safetensors.numpy

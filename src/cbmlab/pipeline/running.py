@@ -16,7 +16,7 @@ from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import check_seed
 from cbmlab.data.tables import write_table
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.metrics.registry import choose_metrics
+from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.training import learning_rows
 from cbmlab.pipeline.plans import make_plans
@@ -24,7 +24,7 @@ from cbmlab.pipeline.scoring import score_table
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables
 from cbmlab.quality.audits import Audit
-from cbmlab.storage import PathLike, check_output_folder
+from cbmlab.storage import PathLike, check_results_folder, written_together
 
 
 def run(
@@ -64,9 +64,11 @@ def run(
     flags = {"similarity.model": model, "backbone": backbone, "bottleneck": bottleneck}
     options = {**(options or {}), **{key: flags[key] for key in flags if flags[key] is not None}}
     plans = make_plans({name: name for name in names}, options)
-    folder, seed = check_output_folder(out), check_seed(seed)
-    choose_metrics(metrics)
+    inputs = (data, annotations, data_options.get("concepts"))
+    folder, seed = check_results_folder(out, inputs), check_seed(seed)
+    chosen = choose_metrics(metrics)
     data = loaded(data, data_options)
+    check_affordable(chosen, data.truth)
     given = {plan.name: given_annotations(plan.annotations or annotations, data) for plan in plans}
     _held = [plan.check(data, given[plan.name], device) for plan in plans]
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
@@ -128,8 +130,10 @@ def given_annotations(source: Annotations | PathLike | None, data: Dataset) -> A
 def save_model_and_scores(
     model: ConceptModel, data: Dataset, folder: Path, with_images: bool
 ) -> ScoreTable:
-    model.save(folder / "model")
-    write_score_table(folder / "scores.csv", table := score_table(model, data, with_images))
+    table = score_table(model, data, with_images)
+    with written_together():
+        model.save(folder / "model")
+        write_score_table(folder / "scores.csv", table)
     return table
 
 

@@ -18,7 +18,7 @@ from cbmlab.metrics.annotation import decisions
 from cbmlab.metrics.base import LEAST_FIT_ROWS, share
 from cbmlab.metrics.ranking import rank_concept
 from cbmlab.report.agreement_page import AgreementReport, Case, render_agreement
-from cbmlab.storage import PathLike, beside, check_output_file, write_bytes
+from cbmlab.storage import PathLike, beside, check_output_file, write_bytes, written_together
 
 _NEAR_CHANCE = 0.6
 _CONCEPTS_SHOWN, _CASES_OF_EACH_KIND = 5, 3
@@ -36,6 +36,7 @@ class Agreement:
         """The mean and the standard deviation, over concepts, of precision, recall and AUC."""
         return self.concepts[["precision", "recall", "auc"]].agg(["mean", "std"])
 
+    @written_together()
     def save(self, path: PathLike, *, images: bool = True) -> Path:
         """Write `.agreement.csv` and `.report.html` beside the annotations at `path`."""
         path = check_output_file(path)

@@ -20,7 +20,7 @@ from cbmlab.quality.records import Row
 from cbmlab.quality.summary import Models, row_as_json, summary_columns, summary_rows
 from cbmlab.report.content import Report, Section
 from cbmlab.report.page import render_page, write_report
-from cbmlab.storage import PathLike, check_output_folder, write_json
+from cbmlab.storage import PathLike, check_results_folder, write_json, written_together
 from cbmlab.version import __version__
 
 SUMMARY_FORMAT = 1
@@ -69,7 +69,8 @@ class Audit:
 
     def save(self, folder: PathLike) -> Path:
         """Write the report, `summary.json`, the tables and figures; return the report's path."""
-        self._write(folder := check_output_folder(folder))
+        with written_together():
+            self._write(folder := check_results_folder(folder))
         return folder / "report.html"
 
     def _write(self, folder: Path) -> dict[str, str]:

@@ -17,7 +17,7 @@ from cbmlab.metrics.disentanglement import DCI
 from cbmlab.metrics.leakage import Leak
 from cbmlab.metrics.matching import Matching, match
 from cbmlab.metrics.ranking import Ranking
-from cbmlab.metrics.registry import DEFAULT
+from cbmlab.metrics.registry import DEFAULT, check_affordable
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.quality import measuring
 from cbmlab.quality.cautions import data_cautions
@@ -31,6 +31,7 @@ from cbmlab.quality.verdicts import concept_table, worst_mistakes
 def examine(
     given: ScoreTable, metrics: Sequence[Metric], references: bool, seed: int
 ) -> ModelAudit:
+    check_affordable(metrics, given.truth)
     table = _sorted_by_name(given)
     sample = choose_sample(table, seed)
     model = Candidate(table.scores, table.truth, table.truth_names, table.scale, sample)

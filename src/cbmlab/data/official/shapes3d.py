@@ -16,6 +16,7 @@ from PIL import Image
 
 from cbmlab.data import shapes
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.limits import check_size
 from cbmlab.data.official.layouts import Request, check_not_a_web_page, damaged
 from cbmlab.data.splits import partition, stratified_sample
 from cbmlab.errors import MissingExtraError
@@ -40,9 +41,11 @@ def read(path: Path, request: Request) -> Dataset:
     path = _file(path)
     check_not_a_web_page(path, ADVICE)
     with _opened(path) as file:
-        factors, images = file["labels"][:], file["images"]
-        if factors.shape != (len(images), 6) or images.ndim != 4:
-            raise damaged(path, "it doesn't have six factors for each image")
+        labelled, images = file["labels"], file["images"]
+        if labelled.shape != (len(images), 6) or images.shape[3:] != (3,):
+            raise damaged(path, "it doesn't have RGB images with six factors each")
+        check_size(path, rows=len(images), bytes_of_arrays=images.nbytes)
+        factors = labelled[:]
     codes = np.column_stack([_codes(*pair) for pair in zip(factors.T, _GRIDS, strict=False)])
     labels = shapes.labels_of(codes)
     rows, split = _papers_rows(labels, request.split_seed)
