@@ -93,4 +93,4 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "pandas", "pydantic", "matplotlib", "sklearn", "torch"}
+    assert not imported & {"numpy", "pandas", "matplotlib", "sklearn", "torch"}

@@ -1,6 +1,7 @@
 """Files as earlier versions saved them must open whole. Never regenerate these samples."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,34 @@ import pytest
 import cbmlab
 from cbmlab.data.annotations import read_annotations
 from cbmlab.data.audit_files import read_score_table
+from cbmlab.data.concept_lists import read_concept_list
+from cbmlab.encoders.cache import VectorCache
+from cbmlab.experiments.configuration import read_study_file
+from cbmlab.experiments.jobs import stored
+from cbmlab.labelling.rounds import read_record
+from cbmlab.quality.audits import Audit
+from cbmlab.quality.stored import audit_from_json
 from tests.simulated import simulate
 
 STORED = Path(__file__).parent / "stored"
 NAMES = ("red object", "pill shaped object", "blue wall")
 
 
-def test_a_model_of_format_1_gives_the_scores_that_were_saved_with_it():
-    model, saved = cbmlab.load_model(STORED / "model-1"), read_score_table(STORED / "scores-1.csv")
-    scenes = cbmlab.load_dataset("shapes")
-    scenes = scenes.take(np.isin(scenes.ids, saved.ids))
+def scenes():
+    return cbmlab.load_dataset("shapes", concepts=NAMES)
+
+
+@pytest.mark.parametrize("kind", ["plain", "repaired", "tuned"])
+def test_a_model_of_format_1_gives_the_scores_that_were_saved_with_it(kind):
+    model = cbmlab.load_model(STORED / f"models-1/{kind}/model")
+    saved = read_score_table(STORED / f"models-1/{kind}/scores.csv")
+    shown = scenes().take(np.isin(scenes().ids, saved.ids))
     assert (model.vocabulary.names, model.classes) == (NAMES, ("other", "red pill"))
-    assert model.predict(scenes).tolist() == saved.predictions.tolist()
-    np.testing.assert_allclose(model.concepts(scenes), saved.scores, atol=0.5)  # bfloat16's error
+    assert model.predict(shown).tolist() == saved.predictions.tolist()
+    bfloat16s_error = 0.1 * np.ptp(saved.scores)
+    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=bfloat16s_error)
+    present, absent = (model.concepts(shown, {"blue wall": v})["blue wall"] for v in (1, 0))
+    assert (present > absent).all()
 
 
 def test_annotations_of_format_1():
@@ -44,3 +60,56 @@ def test_a_summary_keeps_the_keys_of_format_1(tmp_path):
     assert all(
         then.keys() <= now.keys() for then, now in zip(old["rows"], new["rows"], strict=True)
     )
+
+
+def test_a_repairs_record_of_format_1():
+    answers = read_record(STORED / "repair-1", scenes(), simulated=False)
+    assert answers.rows.tolist() == [0, 1, 2]
+    np.testing.assert_equal(answers.values, [[1, 1, 0], [0, np.nan, 0], [np.nan] * 3])
+
+
+def test_a_study_of_format_1():
+    (data,) = read_study_file(STORED / "study-1/study.toml").datasets
+    assert [str(point) for point in data.methods["ph-cbm"]] == ["lam=0.01", "lam=0.001"]
+    audit = Audit({"ph-cbm": [audit_from_json(stored(STORED / "study-1/audit.json"), {})]})
+    (saved,) = np.atleast_1d(
+        np.genfromtxt(STORED / "study-1/results.csv", delimiter=",", names=True)
+    )
+    assert audit.summary.loc["ph-cbm", ["auc_c", "leak"]].tolist() == [
+        saved["auc_c"],
+        saved["leak"],
+    ]
+    assert "blue wall" in audit._repr_html_()
+
+
+def test_a_proposed_concept_list_of_format_1():
+    (first, _) = (entry.concept for entry in read_concept_list(STORED / "proposal-1.csv"))
+    assert (first.name, first.classes) == ("a round end", ("red pill", "other"))
+
+
+def test_a_cache_of_format_1(private_cache):
+    shutil.copytree(STORED / "vectors-1", private_cache / "vectors-1")
+    assert VectorCache({"sample": 1}).read(["key"])["key"].tolist() == [0.5, -2]
+
+
+@pytest.mark.parametrize(
+    ("file", "read"),
+    [
+        (
+            "models-1/plain/model/model.json",
+            lambda home: cbmlab.load_model(home / "models-1/plain/model"),
+        ),
+        (
+            "annotations-1.provenance.json",
+            lambda home: read_annotations(home / "annotations-1.csv"),
+        ),
+        ("repair-1/repair.json", lambda home: read_record(home / "repair-1", scenes(), False)),
+        ("study-1/audit.json", lambda home: stored(home / "study-1/audit.json")),
+        ("summary.json", lambda home: cbmlab.audit(*simulate(60, 2).arrays, metrics=[]).save(home)),
+    ],
+)
+def test_a_newer_format_is_refused(tmp_path, file, read):
+    home = shutil.copytree(STORED, tmp_path / "stored")
+    (home / file).write_text('{"format": 99, "provenance": {}}')
+    with pytest.raises(cbmlab.InputError, match="format 99.*Upgrade cbmlab"):
+        read(home)

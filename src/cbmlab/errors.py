@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A mistake in what the user gave. The message names the cause and the fix."""
 
 
+class NewerFormatError(InputError):
+    """A later cbmlab wrote this file."""
+
+
 class MissingExtraError(ImportError):
     """A feature needs packages from an optional extra."""
 

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,9 +12,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, NewerFormatError
 
 PathLike = str | os.PathLike[str]
+RESULTS_FORMAT = 1  # of summary.json and repair.json
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
     *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
@@ -79,11 +79,21 @@ def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path} was not written by cbmlab: it has no 'format' number.")
     if content["format"] > newest_format:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} has format {content['format']}, and this cbmlab reads up to "
             f"{newest_format}. Upgrade cbmlab."
         )
     return content
+
+
+def read_if_intact(path: Path, newest_format: int) -> dict[str, Any] | None:
+    """None for a file that is missing, damaged or not ours. A newer one is still refused."""
+    try:
+        return read_versioned_json(path, newest_format)
+    except NewerFormatError:
+        raise
+    except InputError:
+        return None
 
 
 def check_output_folder(folder: PathLike) -> Path:
@@ -111,10 +121,7 @@ def check_results_folder(folder: PathLike, inputs: Iterable[object] = ()) -> Pat
 
 
 def _is_ours(path: Path) -> bool:
-    try:
-        return bool({"provenance", "simulated"} & read_versioned_json(path, sys.maxsize).keys())
-    except InputError:
-        return False
+    return bool({"provenance", "simulated"} & (read_if_intact(path, RESULTS_FORMAT) or {}).keys())
 
 
 def check_output_file(file: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path:

@@ -110,6 +110,7 @@ def test_groups_sum_to_one_and_a_concept_without_labels_keeps_the_annotator(worl
     found = correct(geometry, labels, prior, [[0, 1, 2]])
     np.testing.assert_allclose(found.probabilities[:, :3].sum(axis=1), 1)
     logits = found.extractor(geometry.features)
+    np.testing.assert_allclose(expit(logits[:, :3]).sum(axis=1), 1)
     np.testing.assert_allclose(logits[:, 5], unit_rows(geometry.features)[:, 5], atol=1e-12)
     assert roc_auc_score(truth[:, 6:], logits[:, 6:], average=None).min() > 0.8
 

@@ -28,7 +28,7 @@ from cbmlab.pipeline.scoring import score_table
 from cbmlab.quality.agreements import agreement
 from cbmlab.quality.examination import examine
 from cbmlab.quality.stored import audit_as_json
-from cbmlab.storage import read_versioned_json, write_json
+from cbmlab.storage import read_if_intact, write_json
 
 FORMAT = 1
 _AUDIT_SEED = 0
@@ -101,10 +101,7 @@ class Job:
 
 def stored(path: Path) -> dict[str, Any] | None:
     """A finished step's result. A damaged one counts as not done."""
-    try:
-        return read_versioned_json(path, FORMAT)
-    except InputError:  # never a newer format: the version is part of a job's key
-        return None
+    return read_if_intact(path, FORMAT)
 
 
 def encode_shard(

@@ -11,11 +11,10 @@ from cbmlab.errors import counted
 from cbmlab.experiments.configuration import StudyFile
 from cbmlab.experiments.outcomes import Outcomes
 from cbmlab.metrics.base import DEFINITIONS_VERSION
-from cbmlab.quality.audits import SUMMARY_FORMAT
 from cbmlab.quality.summary import Column, row_as_json
 from cbmlab.report.paper_tables import Entry, PaperTable, as_latex, as_markdown, figure
 from cbmlab.report.study_page import DataSection, StudyReport, write_study_report
-from cbmlab.storage import write_bytes, write_json
+from cbmlab.storage import RESULTS_FORMAT, write_bytes, write_json
 from cbmlab.version import __version__
 
 _ARROWS = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}", None: ""}
@@ -48,7 +47,7 @@ def publish(study: StudyFile, outcomes: Outcomes, folder: Path) -> None:
         for name, audit in outcomes.comparisons.items()
         for row in audit._rows
     ]
-    summary = {"format": SUMMARY_FORMAT, "rows": rows, "failures": failures}
+    summary = {"format": RESULTS_FORMAT, "rows": rows, "failures": failures}
     write_json(folder / "summary.json", summary | {"provenance": provenance})
     report = StudyReport(
         title=f"Study: {study.path.stem}",

@@ -76,7 +76,10 @@ def correct(
     values[:, unlabelled] = prior(geometry.units)[:, unlabelled]
     slopes[unlabelled], intercepts[unlabelled] = 1, 0
     term = ClassTerm(geometry.classifier, table) if fits else None
-    extractor = Extractor((Linear(weight, bias),), unit_inputs=True, class_term=term)
+    rivals = np.full(k, -1)
+    for number, members in enumerate(whole):
+        rivals[members] = number
+    extractor = Extractor((Linear(weight, bias),), True, class_term=term, rivals=rivals)
     chances = _consistent(expit(values * slopes + intercepts), labels, groups, whole)
     return Correction(extractor.rescaled(slopes, intercepts), chances, trust)
 

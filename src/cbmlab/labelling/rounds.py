@@ -14,15 +14,21 @@ from cbmlab.data.text_files import read_file
 from cbmlab.errors import InputError, collecting_warnings, warn
 from cbmlab.labelling.answers import Answers, Conflict, headers_of, questions_of, read_answers
 from cbmlab.report.labelling_page import Question, render_labelling_page
-from cbmlab.storage import keeping_previous, read_versioned_json, write_bytes, write_json
-
-FORMAT = 1
+from cbmlab.storage import (
+    RESULTS_FORMAT,
+    keeping_previous,
+    read_versioned_json,
+    write_bytes,
+    write_json,
+)
 
 
 def read_record(folder: Path, data: Dataset, simulated: bool) -> Answers:
     """The answers of earlier rounds. A simulation starts afresh, and never among real answers."""
     record, state = folder / "labels.csv", folder / "repair.json"
-    was_simulated = state.exists() and read_versioned_json(state, FORMAT).get("simulated", False)
+    was_simulated = state.exists() and read_versioned_json(state, RESULTS_FORMAT).get(
+        "simulated", False
+    )
     if (record.exists() or _sheets(folder)) and simulated != was_simulated:
         held = "a simulation" if was_simulated else "an expert's rounds"
         raise InputError(f"{folder} holds {held}. Choose another --out.")
@@ -40,7 +46,7 @@ def write_record(
     simulated: bool,
 ) -> None:
     """Every file that was given, and every earlier record, is kept as it was."""
-    write_json(folder / "repair.json", {"format": FORMAT, "simulated": simulated})
+    write_json(folder / "repair.json", {"format": RESULTS_FORMAT, "simulated": simulated})
     for file in files:
         digest = hashlib.sha256(content := read_file(file)).hexdigest()[:8]
         write_bytes(folder / "answers" / f"{file.stem}-{digest}{file.suffix}", content)

@@ -47,6 +47,7 @@ def _keeping_each_classes_rate(extractor: Extractor, lesson: Lesson) -> Extracto
     """
     term = extractor.class_term
     assert term is not None
+    extractor = replace(extractor, rivals=None)  # which would shift the rates again
     logits = pd.DataFrame(replace(extractor, ending="linear")(lesson.features))
     by_class, rates = logits.groupby(lesson.classes), expit(logits).groupby(lesson.classes).mean()
     wanted = by_class.std() * ndtri(rates.clip(1e-6, 1 - 1e-6))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, logsumexp, softmax
 
 from cbmlab.encoders.encoder import unit_rows
 
@@ -53,6 +53,7 @@ class Extractor:
     unit_inputs: bool = False  # scale each row of features to length 1 first
     ending: str = "linear"  # what follows the last layer
     class_term: ClassTerm | None = None  # added to the last layer's output
+    rivals: np.ndarray | None = None  # (k,) numbers groups of which one is true; -1 for no group
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         values = features.astype(np.float64)
@@ -60,7 +61,10 @@ class Extractor:
         added = self.class_term(values) if self.class_term else 0
         for layer in self.layers[:-1]:
             values = layer(values).clip(min=0)
-        return _ENDINGS[self.ending](self.layers[-1](values) + added)
+        logits = self.layers[-1](values) + added
+        return _ENDINGS[self.ending](
+            logits if self.rivals is None else _rivalled(logits, self.rivals)
+        )
 
     def keeping(self, concepts: np.ndarray) -> "Extractor":
         last = self.layers[-1]
@@ -86,6 +90,15 @@ class Extractor:
         return replace(self, layers=(*self.layers[:-1], layer))
 
 
+def _rivalled(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The log odds of each group's chances, once those are scaled to sum to 1."""
+    chances, rivalled = log_expit(logits), logits.copy()
+    for column in np.flatnonzero(groups >= 0):
+        others = (groups == groups[column]) & (np.arange(len(groups)) != column)
+        rivalled[:, column] = chances[:, column] - logsumexp(chances[:, others], axis=1)
+    return rivalled
+
+
 @dataclass(frozen=True, eq=False)
 class Parts:
     extractor: Extractor
@@ -103,7 +116,7 @@ class Parts:
     def as_tensors(self) -> dict[str, np.ndarray]:
         layers = {f"extractor.{i}": layer for i, layer in enumerate(self.extractor.layers)}
         layers |= {"head": self.head} | ({"residual": self.residual} if self.residual else {})
-        tensors = {}
+        tensors = {} if self.extractor.rivals is None else {"rivals": self.extractor.rivals}
         if term := self.extractor.class_term:
             layers["class_term"], tensors["class_term.table"] = term.classifier, term.table
         tensors |= {f"{name}.weight": layer.weight for name, layer in layers.items()}
@@ -123,7 +136,7 @@ class Parts:
         term = None if table is None else ClassTerm(layer("class_term"), table)
         own = tuple(layer(f"extractor.{i}") for i in range(layers))
         return cls(
-            Extractor(own, unit_inputs, ending, term),
+            Extractor(own, unit_inputs, ending, term, tensors.get("rivals")),
             layer("head"),
             tensors["levels"],
             layer("residual") if "residual.weight" in tensors else None,

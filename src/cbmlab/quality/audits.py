@@ -20,10 +20,15 @@ from cbmlab.quality.records import Row
 from cbmlab.quality.summary import Models, row_as_json, summary_columns, summary_rows
 from cbmlab.report.content import Report, Section
 from cbmlab.report.page import render_page, write_report
-from cbmlab.storage import PathLike, check_results_folder, write_json, written_together
+from cbmlab.storage import (
+    RESULTS_FORMAT,
+    PathLike,
+    check_results_folder,
+    write_json,
+    written_together,
+)
 from cbmlab.version import __version__
 
-SUMMARY_FORMAT = 1
 _OPTIONAL_TABLES = {
     "classes.csv": "classes",
     "interventions.csv": "head.interventions",
@@ -82,7 +87,7 @@ class Audit:
                 write_table(folder / name, table.reset_index())
         columns = summary_columns(self._models)
         summary = {
-            "format": SUMMARY_FORMAT,
+            "format": RESULTS_FORMAT,
             "rows": [row_as_json(row, columns) for row in self._rows],
             "cautions": self._report.cautions,
             "provenance": self._report.provenance,

@@ -37,7 +37,7 @@ def finding(row: Row, audits: Sequence[ModelAudit]) -> Finding:
         headline=headline,
         verdict_counts=counts,
         evidence=[*_label(row), *_accuracy(row, references), *_purity(row, references)],
-        actions=list(_actions(concepts) if judged else _what_is_missing(row)),
+        actions=list(_actions(concepts, row.scale) if judged else _what_is_missing(row)),
     )
 
 
@@ -136,7 +136,7 @@ def _purity(row: Row, references: Mapping[str, Row]) -> Iterator[str]:
         yield f"Its scores also mix concepts with one another ({'; '.join(mixed)})."
 
 
-def _actions(concepts: pd.DataFrame) -> Iterator[str]:
+def _actions(concepts: pd.DataFrame, scale: str) -> Iterator[str]:
     def named(verdict: str, worst_by: str, ascending: bool = True) -> str:
         chosen = concepts[concepts["verdict"] == verdict]
         return listing(chosen.sort_values(worst_by, ascending=ascending, kind="stable").index, 3)
@@ -146,10 +146,8 @@ def _actions(concepts: pd.DataFrame) -> Iterator[str]:
     if unreliable := named("unreliable", "auc"):
         yield f"Don't explain predictions with {unreliable}. Expert labels may mend that."
     if leaky := named("leaky", "leak_size", ascending=False):
-        yield (
-            f"Read {leaky} as partly the class itself. A head that reads 0 or 1, not the raw "
-            "score, gets less of that."
-        )
+        harder = " A head that reads 0 or 1, not the raw score, gets less of that."
+        yield f"Read {leaky} as partly the class itself.{harder * (scale != 'hard')}"
     if unjudged := named("too few labels", "positives"):
         yield f"Label more test images to judge {unjudged}."
     if (concepts["verdict"] == "keep").all():

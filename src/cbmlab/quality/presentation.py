@@ -111,7 +111,7 @@ def _notes(
             f"Figures are for the {about['test_rows']:,} test rows.",
             f"Mean ± standard deviation over {seeds} seeds; the sections below show the first."
             * (seeds > 1),
-            f"LEAK's probes were fitted on the {about['leak_fitted_on']}."
+            f"LEAK's probes were fitted on {about['leak_fitted_on']}."
             * (row.results["leak"].n > 0),
         ]
         reasons: dict[str, list[str]] = {}

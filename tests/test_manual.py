@@ -1,0 +1,120 @@
+"""The manual's Python, commands and study files, run in order on small stand-ins."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import typer
+
+import cbmlab
+from cbmlab.cli.app import app
+from cbmlab.encoders import checkpoints
+from cbmlab.experiments.configuration import read_study_file
+from tests import tiny_models
+from tests.simulated import simulate
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+class NamedTensor:
+    """As PyC's: no tensor itself, and sliced by name."""
+
+    def __init__(self, frame):
+        self.frame, self.tensor, self.annotations = frame, torch.tensor(frame.to_numpy()), None
+
+    def __getitem__(self, names):
+        return NamedTensor(self.frame[names])
+
+
+def a_readers_variables():
+    found, names = simulate(150, 3), ["a", "b", "c"]
+    scores, truth, labels = found.arrays
+
+    def model(query, input):
+        return SimpleNamespace(
+            logits=NamedTensor(pd.DataFrame(scores, columns=names).assign(y=0)[query])
+        )
+
+    model.intermediate_concept_names, model.task_names = names, ["y"]
+    outputs = 1 / (1 + np.exp(-scores)), np.repeat(scores, 2, axis=1), np.eye(3)[found.predictions]
+    np.savez("theirs.npz", scores=scores, truth=truth, labels=labels, names=names)
+    columns = {
+        f"{kind}:{n}": v[:, j]
+        for kind, v in (("score", scores), ("true", truth))
+        for j, n in enumerate(names)
+    }
+    pd.DataFrame({"label": labels} | columns).to_csv("scores.csv", index=False)
+    audit = cbmlab.audit(scores, truth, labels, metrics=[])
+    return dict.fromkeys(("first_seed", "second_seed", "baseline"), audit) | {
+        **{"scores": scores, "truth": truth, "labels": labels, "names": names, "x": None},
+        **{"predictions": found.predictions, "split": np.tile(["train", "test"], 75)},
+        **{"model": model, "torch": torch, "batches": [tuple(map(torch.tensor, outputs))]},
+        "my_model": lambda images, prompts: np.zeros((len(images), len(prompts))),
+    }
+
+
+@pytest.fixture
+def a_readers_folder(squares, tiny_clip, tmp_path, monkeypatch):
+    monkeypatch.chdir(squares.parent)
+    owl = tiny_models.save_owl(tmp_path / "owl", 1)
+    monkeypatch.setattr(
+        checkpoints, "_download", lambda name, _: owl if "owl" in name else Path(tiny_clip)
+    )
+    Path("concepts.csv").write_text("name\ncolour\nbright\n")
+    shutil.copy("images/000.png", "a.jpg")
+    shutil.copy("images/001.png", "b.jpg")
+    pd.read_csv(squares)[:30].to_csv("answers.csv", index=False)
+    cbmlab.annotate(cbmlab.load_dataset(squares)).save("annotations.csv")
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+def commands(code):
+    lines = (shlex.split(line.removeprefix("$ "), comments=True) for line in code.splitlines())
+    return [words[1:] for words in lines if words[:1] == ["cbmlab"]]
+
+
+def parse(name, *arguments):
+    typer.main.get_command(app).commands[name].make_context(name, list(arguments))
+
+
+@pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_the_examples_run(page, a_readers_folder, command, server):
+    variables = a_readers_variables()
+    for language, code in blocks(page):
+        code = code.replace("http://localhost:11434/v1", server.url)
+        if language == "python":
+            exec(code, variables)
+        elif language == "toml":
+            Path("study.toml").write_text(code.replace("[0, 1, 2]", "[0]").replace("300", "40"))
+            assert read_study_file(Path("study.toml")).datasets
+        for arguments in commands(code):
+            # Transcripts need the real data, and vocab needs a real language model.
+            if language == "console" or arguments[0] == "vocab":
+                parse(*arguments)
+            else:
+                status, _, err = command(*arguments)
+                assert status == 0, (arguments, err)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!http)(.*?)\)", page.read_text("utf-8")):
+        name, _, anchor = target.partition("#")
+        file = page.parent / name if name else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
