@@ -205,3 +205,22 @@ def test_real_blood_cells(real_data):
     table = pd.read_csv(real_data / "wbcatt/dataset.csv")
     assert data.truth.shape == (2500, 29)
     assert (truth_of(data, "granule_type: nil") == (table["granule_type"] == "nil")).all()
+
+
+@pytest.mark.parametrize("stray", ["#DIV/0!", "about 1", "0.5"])
+def test_one_stray_cell_does_not_turn_a_concept_into_a_group(squares, stray):
+    table = pd.read_csv(squares, dtype=str)
+    table.loc[7, "bright"] = stray
+    table.to_csv(squares, index=False)
+    with pytest.raises(InputError, match=f"column 'bright' has '{stray}'"):
+        load_dataset(squares)
+
+
+def test_a_constant_note_and_a_misspelt_group_are_warned_of(squares):
+    pd.read_csv(squares).assign(remarks="checked").to_csv(squares, index=False)
+    with pytest.warns(CbmlabWarning, match="'remarks' always says 'checked'"):
+        load_dataset(squares)
+    listed = "name,group\ncolour: red,hue\ncolour:\u00a0blue,Hue.\n"
+    (concepts := squares.with_name("list.csv")).write_text(listed, "utf-8")
+    with pytest.warns(CbmlabWarning, match="'hue', 'hue.' are read as different groups"):
+        assert load_dataset(squares, concepts=concepts).vocabulary.names[1] == "colour: blue"

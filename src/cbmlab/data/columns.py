@@ -16,6 +16,7 @@ from cbmlab.errors import InputError, listing, warn
 _MOST_VALUES = 20
 _LARGEST_CODE = 100
 _MOST_WORDS = 6
+_MOST_STRAYS = 2  # in a column of 0 and 1; with more, it is something else
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,11 @@ def check_columns(
                 f"{table.path}, column '{column.header}': {listing(odd)} is read as a value. "
                 "If it means unknown, leave those cells blank."
             )
+        if column.binary is None and len(column.distinct) == 1:
+            warn(
+                f"{table.path}, column '{column.header}' always says {listing(column.distinct)}, "
+                f"and is read as a concept. If it is a note, rename it 'meta:{column.header}'."
+            )
         if column.distinct == ["-1", "0", "1"]:
             warn(
                 f"{table.path}, column '{column.header}' holds -1, 0 and 1, and is read as three "
@@ -106,6 +112,11 @@ def _fault(column: ConceptColumn, labelled: np.ndarray) -> str | None:
         return f"has only '{values[0]}' among blanks, and blank means unknown. Write 0 for no"
     if column.binary is not None:
         return None
+    is_zero_one = {"0", "1"} == set(filter(_is_integer, values))
+    for value in values:
+        is_error = re.fullmatch(r"#[A-Z/0]+[!?]", value, re.IGNORECASE)
+        if is_error or (is_zero_one and not _is_integer(value) and len(values) <= _MOST_STRAYS + 2):
+            return f"has '{value}' among its values. Correct that cell, or blank it for unknown"
 
     def example(pattern: str) -> str | None:
         return next((value[:60] for value in values if re.search(pattern, value)), None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cbmlab.data import sheets
 from cbmlab.data.limits import check_size
-from cbmlab.data.names import check_unique, name_key, plain_text
+from cbmlab.data.names import check_unique, lookalike_classes, name_key, plain_text
 from cbmlab.data.tables import Table, read_table
 from cbmlab.data.text_files import read_file, read_text
 from cbmlab.data.vocabulary import Concept, Vocabulary
@@ -35,7 +35,7 @@ def read_concept_list(source: ConceptSource) -> list[ListedConcept]:
         return _checked([ListedConcept(Concept(str(name))) for name in source], "concepts=")
     path = Path(source)
     if (names := _plain_names(path)) is not None:
-        return _checked([ListedConcept(Concept(name)) for name in names], path)
+        return _checked([ListedConcept(Concept(plain_text(name))) for name in names], path)
     return _checked(_from_table(read_table(path, _COLUMNS)), path)
 
 
@@ -74,13 +74,17 @@ def _from_table(table: Table) -> list[ListedConcept]:
         header = found[column]
         return [""] * len(table) if header is None else list(table.cells[header])
 
+    if alike := lookalike_classes(map(name_key, cells("group")), "groups"):
+        warn(f"{table.path}: {alike}")
     listed = []
     rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
     for row, name, prompt, group, contrast, classes, column, values in rows:
         if values and not column:
             raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
         prompts, proposers = split_items(prompt, r"\|"), split_items(classes, r"\|")
-        concept = Concept(name, prompts, group or None, contrast or None, proposers)
+        concept = Concept(
+            plain_text(name), prompts, plain_text(group) or None, contrast or None, proposers
+        )
         listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
     return listed
 

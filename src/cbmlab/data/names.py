@@ -16,14 +16,14 @@ def name_key(name: str) -> str:
     return re.sub(r" ?: ?", ":", plain_text(name).casefold())
 
 
-def lookalike_classes(classes: Iterable[str]) -> str | None:
+def lookalike_classes(classes: Iterable[str], kind: str = "classes") -> str | None:
     """The warning to give if some classes differ only in case, width or a closing full stop."""
     spellings: dict[str, list[str]] = {}
     for name in sorted(set(classes)):
         key = name_key(unicodedata.normalize("NFKC", name)).rstrip(".")
         spellings.setdefault(key, []).append(name)
     alike = [name for names in spellings.values() if len(names) > 1 for name in names]
-    return f"{listing(alike)} are read as different classes. Is that meant?" if alike else None
+    return f"{listing(alike)} are read as different {kind}. Is that meant?" if alike else None
 
 
 def check_unique(names: Iterable[str], kind: str) -> None:

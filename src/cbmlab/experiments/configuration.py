@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cbmlab.annotators.annotating import ANNOTATORS
-from cbmlab.data.names import check_unique
+from cbmlab.data.names import check_unique, plain_text
 from cbmlab.data.text_files import read_text
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED, choose_metrics
@@ -179,7 +179,7 @@ def _read_data(
     trained = {name: entry.method for name, entry in entries.items() if entry.method}
     by_owner = share_out(shared | _choices(data, trained, home), option_owners(trained))
     methods: dict[str, Sequence[Point] | str] = {}
-    for name in data.methods or entries:
+    for name in map(plain_text, data.methods or entries):
         if name not in entries:
             raise unknown_name("method of this study", name, entries)
         scores = entries[name].scores
@@ -250,4 +250,4 @@ def _beside(home: Path, path: str) -> str:
 def _checked_name(name: str | None) -> str:
     if not name or name.strip(". ") != name or re.search(r'[\\/:*?"<>|\x00-\x1f]', name):
         raise InputError(f"Give it a 'name' that could be a folder's; it has {name!r}.")
-    return name
+    return plain_text(name)
