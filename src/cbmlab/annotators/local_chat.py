@@ -11,7 +11,13 @@ from PIL import Image
 
 from cbmlab.annotators.jobs import Task
 from cbmlab.annotators.replies import FOLLOW_UP, LEAST_MASS, Reading, read_text, word_of
-from cbmlab.encoders.checkpoints import Checkpoint, identity, load_network, load_part
+from cbmlab.encoders.checkpoints import (
+    Checkpoint,
+    identity,
+    load_image_processor,
+    load_network,
+    load_part,
+)
 from cbmlab.encoders.hardware import Hardware
 
 _QUESTIONS_AT_ONCE = 32
@@ -143,7 +149,7 @@ class LocalChat:
     @cached_property
     def processor(self) -> Any:
         processor = load_part("AutoProcessor", self.checkpoint)
-        processor.image_processor = load_part("AutoImageProcessor", self.checkpoint, backend="pil")
+        processor.image_processor = load_image_processor(self.checkpoint)
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False  # tiles cost 27 times as much
         return processor

@@ -11,8 +11,9 @@ from cbmlab.annotators import screening
 from cbmlab.annotators.brainstorming import LocalWriter, ServerWriter, brainstorm
 from cbmlab.annotators.briefs import spoken
 from cbmlab.annotators.server import Server, ServerOptions
-from cbmlab.data.dataset import Dataset, check_is_dataset
+from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
+from cbmlab.data.loading import load_dataset
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.data.tables import write_table
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
@@ -64,14 +65,21 @@ class Proposal:
 
 
 def propose_concepts(
-    data: Dataset, *, seed: int = 0, device: str | None = None, **options: Any
+    data: Dataset | PathLike,
+    out: PathLike | None = None,
+    *,
+    seed: int = 0,
+    device: str | None = None,
+    **options: Any,
 ) -> Proposal:
     """Ask a language model for each class's visual concepts, then filter and flag them.
 
     `options` include `model`, `base_url` and `domain`. The result's `concepts["name"]`, or the
-    file that it saves, is a concept list for `load_dataset`.
+    file `out`, is a concept list for `load_dataset`.
     """
-    check_is_dataset(data)
+    data = data if isinstance(data, Dataset) else load_dataset(data)
+    if out is not None:
+        check_output_file(out, inputs=[data.source])
     settings, seed = ProposalOptions.parse(options, "vocab"), check_seed(seed)
     if all(label.lstrip("-").isdecimal() for label in data.classes):
         raise InputError(
@@ -125,6 +133,8 @@ def propose_concepts(
         "models": [writer.identity, encoder.provenance, sentences.provenance],
         "exchanges": [asdict(exchange) for exchange in exchanges],
     }
-    return Proposal(
-        table(names, flags=raised), table(list(reasons), reason=list(reasons.values())), provenance
-    )
+    dropped = table(list(reasons), reason=list(reasons.values()))
+    proposal = Proposal(table(names, flags=raised), dropped, provenance)
+    if out is not None:
+        proposal.save(out)
+    return proposal

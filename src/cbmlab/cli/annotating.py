@@ -95,8 +95,7 @@ def vocab(
     check_output_file(out, inputs=(data, reading["concepts"]))
     dataset = flags.load(data, reading)
     options = _options(settings, "vocab", model=model, base_url=base_url, domain=domain)
-    proposal = cbmlab.propose_concepts(dataset, seed=seed, device=device, **options)
-    proposal.save(out)
+    proposal = cbmlab.propose_concepts(dataset, out, seed=seed, device=device, **options)
     print(f"{proposal}\nList to edit: {out}\nDropped, and why: {beside(out, 'dropped.csv')}")
 
 
@@ -107,6 +106,7 @@ def _options(settings: list[str] | None, owner: str, **from_flags: object) -> di
     }
     for key in given.keys() & {
         "data",
+        "out",
         "annotator",
         "label_aware",
         "class_concepts",

@@ -21,7 +21,7 @@ from cbmlab.experiments.own_scores import read_own_scores
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.models.concept_model import ConceptModel, load_model
-from cbmlab.models.training import learning_rows
+from cbmlab.models.lessons import learning_rows
 from cbmlab.pipeline.plans import Plan, Query
 from cbmlab.pipeline.running import given_annotations
 from cbmlab.pipeline.scoring import score_table

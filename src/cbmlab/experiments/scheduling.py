@@ -13,7 +13,7 @@ from cbmlab.experiments import identity
 from cbmlab.experiments.configuration import Point, StudyFile
 from cbmlab.experiments.jobs import Bench, Job, Source, stored
 from cbmlab.metrics.registry import REGISTERED
-from cbmlab.models.training import learning_rows
+from cbmlab.models.lessons import learning_rows
 from cbmlab.pipeline.running import given_annotations
 
 Grid = list[list[Job]]  # a method on a data set: by point, by seed

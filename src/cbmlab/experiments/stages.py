@@ -11,7 +11,7 @@ from cbmlab.experiments import jobs
 from cbmlab.experiments.executors import Task, Workers
 from cbmlab.experiments.jobs import Job, stored
 from cbmlab.experiments.scheduling import Schedule
-from cbmlab.models.training import learning_rows
+from cbmlab.models.lessons import learning_rows
 from cbmlab.pipeline.running import given_annotations
 
 _SHARDS, _LEAST_SHARD, _MOST_SHARD = 16, 32, 512

@@ -9,7 +9,7 @@ import pandas as pd
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import counted
-from cbmlab.labelling.answers import Conflict
+from cbmlab.labelling.merging import Conflict
 from cbmlab.labelling.retraining import Retrainer
 from cbmlab.quality.examination import examine
 from cbmlab.report.content import Section

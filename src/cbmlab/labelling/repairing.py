@@ -19,10 +19,11 @@ from cbmlab.data.splits import check_seed
 from cbmlab.encoders.encoder import open_encoder
 from cbmlab.errors import InputError
 from cbmlab.labelling import budgeting, rounds
-from cbmlab.labelling.answers import Answers, merge, read_answers
+from cbmlab.labelling.answers import Answers, read_answers
+from cbmlab.labelling.merging import merge
 from cbmlab.labelling.workshop import RepairOptions, Workshop
 from cbmlab.models.bottlenecks import check_bottleneck
-from cbmlab.models.training import check_has_classes
+from cbmlab.models.lessons import check_has_classes
 from cbmlab.pipeline import running
 from cbmlab.pipeline.settings import share_out
 from cbmlab.quality.audits import Audit

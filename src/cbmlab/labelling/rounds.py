@@ -12,7 +12,8 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.tables import write_table
 from cbmlab.data.text_files import read_file
 from cbmlab.errors import InputError, collecting_warnings, warn
-from cbmlab.labelling.answers import Answers, Conflict, headers_of, questions_of, read_answers
+from cbmlab.labelling.answers import Answers, headers_of, questions_of, read_answers
+from cbmlab.labelling.merging import Conflict
 from cbmlab.report.labelling_page import Question, render_labelling_page
 from cbmlab.storage import (
     RESULTS_FORMAT,

@@ -16,13 +16,14 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.tables import write_table
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.labelling import budgeting, progress
-from cbmlab.labelling.answers import Answers, Conflict
+from cbmlab.labelling.answers import Answers
 from cbmlab.labelling.correcting import Correction
 from cbmlab.labelling.geometry import Geometry
+from cbmlab.labelling.merging import Conflict
 from cbmlab.labelling.picking import pick
 from cbmlab.labelling.retraining import Retrainer
 from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.training import learning_rows, make_lesson
+from cbmlab.models.lessons import learning_rows, make_lesson
 from cbmlab.pipeline import running
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables

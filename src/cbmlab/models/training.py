@@ -6,28 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.annotators.annotating import annotate, check_has_concepts
+from cbmlab.annotators.annotating import annotate
 from cbmlab.annotators.similarity import similarity_model_of
 from cbmlab.data.annotations import Annotations, read_annotations
-from cbmlab.data.concept_lists import read_concept_list
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.names import absent
-from cbmlab.data.splits import check_seed, codes_of, partition
-from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder
-from cbmlab.errors import InputError, listing, warn
+from cbmlab.data.splits import check_seed
+from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.bottlenecks import check_bottleneck, labels_of, with_bottleneck
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Bottleneck, Lesson, Method
+from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Bottleneck, Method
 from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.interventions import find_levels
+from cbmlab.models.lessons import (
+    check_trainable,
+    learning_rows,
+    make_lesson,
+    without_blank_concepts,
+)
 from cbmlab.models.methods import find_method
 from cbmlab.models.parts import Parts
 from cbmlab.options import Options
 from cbmlab.storage import PathLike
-
-_LEAST_VALIDATION_ROWS = 4
-_VALIDATION_SHARES = (0.15, 0.45)  # the second for classes of two or three images
 
 
 def train(
@@ -116,7 +117,7 @@ def learn(
     lesson = make_lesson(data, is_train, encoder, annotations, source, seed)
     offered = lesson.vocabulary.names
     if source != IMAGES_ALONE:
-        lesson = _without_blank_concepts(lesson, method)
+        lesson = without_blank_concepts(lesson, method)
     if isinstance(settings, BackboneOptions) and settings.pretrain:
         lesson = lesson.seen_by(pretrained_on_classes(lesson, settings))
 
@@ -140,93 +141,3 @@ def choose_backbone(
     if method.compares_with_text and method.learns_from(settings) != TRUTH:
         return str(similarity_model or backbone or DEFAULT_MODEL)
     return str(backbone or similarity_model or DEFAULT_MODEL)
-
-
-def check_trainable(
-    data: Dataset, method: Method, settings: Options, has_annotations: bool
-) -> None:
-    """Everything that can be refused before an image is encoded."""
-    check_has_classes(data)
-    train = data.split == "train"
-    is_expert = method.learns_from(settings) == TRUTH
-    if is_expert and (data.truth is None or np.isnan(data.truth[train]).all()):
-        raise InputError(
-            f"'{method.name}' learns from true concepts, and the train rows of {data.source} have "
-            "none. Add concept columns, or use a method that needs none, such as 'lf-cbm'."
-        )
-    if words := getattr(settings, "words", None):
-        read_concept_list(words)
-    elif not has_annotations:
-        check_has_concepts(data)
-
-
-def check_has_classes(data: Dataset) -> None:
-    train = data.split == "train"
-    if len(classes := set(data.labels[train])) < 2:
-        raise InputError(
-            f"Training needs two classes among the train rows, and {data.source} has "
-            f"{listing(classes) or 'no train rows'}. Check its labels, its split and --limit."
-        )
-    if learning_rows(data)[1].all():
-        raise InputError(f"{data.source} has too few images to train on and to validate with.")
-
-
-def learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
-    """The train and val rows, and a mask of the first. Too few val rows are made up from train."""
-    data = data.take(_in_classes_of(data, data.split == "train") & (data.split != "test"))
-    is_train = data.split == "train"
-    if (~is_train).sum() < _LEAST_VALIDATION_ROWS:
-        for share in _VALIDATION_SHARES:
-            is_train = partition(data.labels, (1 - share, share), data.subjects, seed=0) == 0
-            if (~is_train).sum() >= _LEAST_VALIDATION_ROWS:
-                break
-        is_train |= ~_in_classes_of(data, is_train)
-    return data, is_train
-
-
-def _in_classes_of(data: Dataset, rows: np.ndarray) -> np.ndarray:
-    classes = codes_of(data.labels)  # numbers, because np.isin is quadratic on strings
-    return np.isin(classes, classes[rows])
-
-
-def make_lesson(
-    data: Dataset,
-    is_train: np.ndarray,
-    encoder: Encoder,
-    annotations: Annotations | None,
-    source: str,
-    seed: int,
-) -> Lesson:
-    """The only way by which the truth can reach a method."""
-    vocabulary, concepts = data.vocabulary, np.full((len(data), len(data.vocabulary)), np.nan)
-    if annotations is not None:
-        vocabulary, concepts = annotations.vocabulary, annotations.scores
-    elif source == TRUTH:
-        concepts = data.truth_for(vocabulary.names)
-    else:
-        encoder.check_reads_text()
-    names, classes = np.unique(data.labels, return_inverse=True)
-    return Lesson(
-        encoder=encoder,
-        images=data.images,
-        features=encoder.embed_images(data.images),
-        classes=classes,
-        class_names=tuple(names),
-        vocabulary=vocabulary,
-        concepts=concepts,
-        annotations=annotations,
-        train=is_train,
-        seed=seed,
-    )
-
-
-def _without_blank_concepts(lesson: Lesson, method: str) -> Lesson:
-    labelled = ~np.isnan(lesson.concepts[lesson.train]).all(axis=0)
-    if not labelled.any():
-        raise InputError(
-            f"'{method}' has nothing to learn from: every train row's concepts are blank."
-        )
-    if not labelled.all():
-        left_out = lesson.vocabulary.take(np.flatnonzero(~labelled)).names
-        warn(f"{method} leaves out {listing(left_out)}: no train row has a label for it.")
-    return lesson.keeping(np.flatnonzero(labelled))

@@ -10,8 +10,9 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Method
+from cbmlab.models.lessons import check_trainable
 from cbmlab.models.methods import find_method
-from cbmlab.models.training import Trained, check_trainable, choose_backbone, learn
+from cbmlab.models.training import Trained, choose_backbone, learn
 from cbmlab.options import Options
 from cbmlab.pipeline.settings import share_out
 

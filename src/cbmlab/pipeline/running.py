@@ -18,7 +18,7 @@ from cbmlab.data.tables import write_table
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.training import learning_rows
+from cbmlab.models.lessons import learning_rows
 from cbmlab.pipeline.plans import make_plans
 from cbmlab.pipeline.scoring import score_table
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
