@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import torch
 from scipy.special import expit, softmax
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
@@ -145,6 +144,7 @@ def test_units_class_names_and_column_order_change_nothing(data, result):
 
 
 def test_frames_and_tensors(data, result):
+    torch = pytest.importorskip("torch")
     scores = torch.tensor(data.scores, requires_grad=True)
     truth = pl.DataFrame(data.truth.astype(bool), schema=data.names)
     found = cbmlab.audit(
