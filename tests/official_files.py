@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from PIL import Image
 
 CELEBA = """5_o_Clock_Shadow Arched_Eyebrows Attractive Bags_Under_Eyes Bald Bangs Big_Lips Big_Nose
@@ -20,8 +21,7 @@ def _picture(path, shade, mode="RGB"):
 
 def write_shapes3d(path, count=None):
     """`count` random scenes, a third of them red pills, or else every combination of factors."""
-    import h5py
-
+    h5py = pytest.importorskip("h5py")
     hues = np.arange(10) * 0.1
     grid = np.array(
         list(itertools.product(hues, hues, hues, np.linspace(0.75, 1.25, 8), range(4), [0]))

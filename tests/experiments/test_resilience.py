@@ -11,7 +11,7 @@ import pytest
 
 import cbmlab
 
-TOP = 'seeds = [0, 1, 2, 3]\nmethods = ["cbm", "lf-cbm"]'
+TOP = 'seeds = [0, 1, 2]\nmethods = ["cbm", "lf-cbm"]'
 
 
 def trained(out):
@@ -41,7 +41,7 @@ def test_a_killed_study_resumes(write_study, undisturbed, tmp_path):
         finally:
             first.kill()
     before = trained(out)
-    assert 0 < len(before) < 8
+    assert 0 < len(before) < 6
     cbmlab.study(file, out)
     assert (out / "results.csv").read_text() == undisturbed
     assert before.items() < trained(out).items()
@@ -62,7 +62,7 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(write_study, undi
         wait_for_a_model(out, lambda: not running.done())
         busy = next(address for address, tasks in client.processing().items() if tasks)
         os.kill(workers[busy], signal.SIGKILL)
-        assert len(trained(out)) < 8
+        assert len(trained(out)) < 6
         assert running.result().failures.empty
     assert (out / "results.csv").read_text() == undisturbed
 

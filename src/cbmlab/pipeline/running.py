@@ -19,7 +19,7 @@ from cbmlab.errors import InputError, listing, warn
 from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.lessons import learning_rows
-from cbmlab.pipeline.plans import make_plans
+from cbmlab.pipeline.plans import Plan, make_plans
 from cbmlab.pipeline.scoring import score_table
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables
@@ -70,7 +70,7 @@ def run(
     data = loaded(data, data_options)
     check_affordable(chosen, data.truth)
     given = {plan.name: given_annotations(plan.annotations or annotations, data) for plan in plans}
-    _held = [plan.check(data, given[plan.name], device) for plan in plans]
+    encoders = {plan.name: plan.check(data, given[plan.name], device) for plan in plans}
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
         warn(
             f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
@@ -78,14 +78,13 @@ def run(
     check_images(data.images)
 
     write_split(folder / "split.csv", data)
-    tables, models, answers, trades = {}, {}, {}, {}
+    taught = _annotated(plans, given, data, device)
+    tables, models, trades = {}, {}, {}
     for plan in plans:
-        if (taught := given[plan.name]) is None and (query := plan.query) is not None:
-            if query.annotator not in answers:
-                answers[query.annotator] = query.ask(learning_rows(data)[0], device)
-            taught = answers[query.annotator]
+        if not plan.trains_backbone:
+            encoders[plan.name].embed_images(data.images)  # test rows too, under one progress bar
         say(f"Training {plan.name}")
-        trained = plan.train(data, taught, seed, device)
+        trained = plan.train(data, taught[plan.name], seed, device)
         fitted = trained.model(plan.bottleneck)
         tables[plan.name] = save_model_and_scores(fitted, data, folder / plan.name, images)
         models[plan.name] = fitted
@@ -101,6 +100,23 @@ def run(
     )
     result.save(folder)
     return result
+
+
+def _annotated(
+    plans: Sequence[Plan],
+    given: Mapping[str, Annotations | None],
+    data: Dataset,
+    device: str | None,
+) -> dict[str, Annotations | None]:
+    """Each plan's annotations. Test rows are asked about only where that costs nothing more."""
+    taught, answers = dict(given), {}
+    for plan in plans:
+        if taught[plan.name] is None and (query := plan.query) is not None:
+            if query.annotator not in answers:
+                rows = data if query.annotator == "similarity" else learning_rows(data)[0]
+                answers[query.annotator] = query.ask(rows, device)
+            taught[plan.name] = answers[query.annotator]
+    return taught
 
 
 def short_source(data: Dataset) -> str:
