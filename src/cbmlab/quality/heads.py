@@ -16,6 +16,7 @@ from cbmlab.quality.sampling import Sample
 
 HEAD_FIGURES = ("nec", "anec_5", "anec_avg")
 _TOP_WEIGHTS = 6
+_MOST_PATH_WORK = 10**9  # train rows times concepts times classes: ten times CUB
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +35,14 @@ def examine_head(sample: Sample, matching: Matching | None) -> HeadAudit:
     if table.head is None or table.split is None:
         return HeadAudit(results)
 
-    test, accuracies = sample.test, {}
-    if test.any():
-        accuracies = anec(table.scores, sample.classes, table.split == "train", test)
-    missing = undefined(f"needs {TARGETS[0]} concepts" if test.any() else NO_TEST_ROWS)
+    train, test, accuracies = table.split == "train", sample.test, {}
+    missing = undefined(f"needs {TARGETS[0]} concepts")
+    if not test.any():
+        missing = undefined(NO_TEST_ROWS)
+    elif int(train.sum()) * table.weights.size > _MOST_PATH_WORK:
+        missing = undefined("would take hours for so many rows, concepts and classes")
+    else:
+        accuracies = anec(table.scores, sample.classes, train, test)
     n, values = int(test.sum()), list(accuracies.values())
     results["anec_5"] = Result(values[0], n) if values else missing
     results["anec_avg"] = Result(float(np.mean(values)), n) if values else missing
