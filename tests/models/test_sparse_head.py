@@ -21,6 +21,8 @@ def test_reaches_sagas_minimum_on_unstandardised_inputs():
     saga = LogisticRegression(
         C=alpha / (lam * 400), l1_ratio=alpha, solver="saga", tol=1e-9, max_iter=20_000
     )
+    if saga.get_params().get("penalty") == "l2":  # before scikit-learn 1.8
+        saga.set_params(penalty="elasticnet")
     saga.fit(features, data.labels)
 
     def objective(model):
