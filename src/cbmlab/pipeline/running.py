@@ -69,7 +69,9 @@ def run(
     chosen = choose_metrics(metrics)
     data = loaded(data, data_options)
     check_affordable(chosen, data.truth)
-    given = {plan.name: given_annotations(plan.annotations or annotations, data) for plan in plans}
+    sources = {plan.name: plan.annotations or annotations for plan in plans}
+    read = {source: given_annotations(source, data) for source in dict.fromkeys(sources.values())}
+    given = {name: read[source] for name, source in sources.items()}
     encoders = {plan.name: plan.check(data, given[plan.name], device) for plan in plans}
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
         warn(
