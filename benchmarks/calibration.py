@@ -1,27 +1,122 @@
-"""How often the leakage test flags concepts, and how often intervals cover, in simulations.
+"""Whether the audit can be fooled, whether it still says yes, and whether its intervals cover.
 
-python -m benchmarks.calibration
+    python -m benchmarks.calibration [blind] [honest] [intervals] [--data FOLDER]
+
+FOLDER holds wbcatt/ and cub/, as docs/findings.md describes; without it, all truth is synthetic.
 """
 
+import argparse
 import warnings
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy.stats import norm
+from sklearn.linear_model import LogisticRegression
 
 import cbmlab
-from tests.simulated import simulate
+from benchmarks.blind_models import ZOO, World, real_world, synthetic_world
+from cbmlab.data.audit_arguments import make_score_table
+from cbmlab.metrics.excess import Excess
+from cbmlab.metrics.within_class import within_class
+from cbmlab.quality.measuring import rank_concepts
+from cbmlab.quality.references import Candidate
+from cbmlab.quality.sampling import choose_sample
+from cbmlab.quality.verdicts import concept_table
+from cbmlab.solvers.runtime import at_most_threads
+from tests.simulated import simulate, with_exceptions
 
 QUICK = {"metrics": [], "references": False}
+ROWS = (100, 300, 1000, 3000)
 SIGNAL = 1.5
 # Predictions are right 70% of the time, and otherwise a uniform guess.
 SHARE_KNOWN = 0.7
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
+def verdicts(**arguments: np.ndarray) -> pd.DataFrame:
+    """An audit's table of concepts, without the time that its other figures take."""
+    table = make_score_table(**arguments)
+    model = Candidate(table.scores, table.truth, table.names, table.scale, choose_sample(table, 0))
+    return concept_table(model, rank_concepts(model))
+
+
+def blind_audits(named_world: tuple[str, World], repeats: int) -> list[dict[str, object]]:
+    name, world = named_world
+    found = []
+    with at_most_threads(1), warnings.catch_warnings(action="ignore"):
+        for rows in dict.fromkeys(min(rows, len(world.labels)) for rows in ROWS):
+            for number, model in enumerate(ZOO):
+                for repeat in range(repeats):
+                    rng = np.random.default_rng([rows, number, repeat])
+                    concepts = verdicts(**model(world.sample(rows, rng), rng))
+                    about = {"truth": name, "rows": rows, "model": model.__name__}
+                    kept = (concepts["verdict"] == "keep").any()
+                    found.append(about | {"keep": kept, "seen": concepts["seen"].sum() > 0})
+    return found
+
+
+def blind(folder: Path | None, repeats: int) -> Iterator[object]:
+    worlds = {"synthetic": synthetic_world()}
+    if folder is not None:
+        worlds["cells"] = real_world(folder / "wbcatt")
+        worlds["birds"] = real_world(folder / "cub")
+        worlds["birds, by image"] = real_world(folder / "cub", "per_image.csv")
+    with ProcessPoolExecutor() as pool:
+        parts = pool.map(partial(blind_audits, repeats=repeats), worlds.items())
+        audits = pd.DataFrame([audit for part in parts for audit in part])
+    yield f"Percent of {len(audits)} blind audits in which any concept is kept, or seen"
+    for by in (["truth", "rows"], ["model"]):
+        yield (100 * audits.groupby(by, sort=False)[["keep", "seen"]].mean()).round(1)
+    yield (100 * audits[["keep", "seen"]].mean()).round(1)
+
+
+def honest() -> Iterator[str]:
+    for rows, classes in ((100, 2), (750, 5), (3000, 10)):
+        seen = [
+            verdicts(**with_exceptions(rows, 20, classes, 20, 0.85, seed))["seen"].fillna(False)
+            for seed in range(20)
+        ]
+        yield f"{rows} rows, within-class AUC 0.85, 20 exceptions: {np.mean(seen):.1%} seen"
+    for shared in (0, 3):
+        for classes in (2, 5):
+            accused = np.mean([is_accused(classes, shared, seed) for seed in range(150)])
+            gaps = np.array([named_gap(classes, shared, seed) for seed in range(20)])
+            yield (
+                f"{classes} classes, shared noise {shared}: {accused:.1%} accused of a leak at 200 "
+                f"rows; named F1 gap at 1,000: {gaps.mean():+.3f}, worst {abs(gaps).max():.3f}"
+            )
+
+
+def honest_scores(rows: int, classes: int, shared: float, seed: int) -> tuple[np.ndarray, ...]:
+    world = synthetic_world(k=12, classes=classes).sample(rows, rng := np.random.default_rng(seed))
+    noise = rng.normal(size=world.truth.shape) + shared * rng.normal(size=(rows, 1))
+    return world.truth + 0.4 * noise, world.truth, world.labels
+
+
+def is_accused(classes: int, shared: float, seed: int) -> bool:
+    result = cbmlab.audit(
+        *honest_scores(200, classes, shared, seed), metrics="leak", references=False
+    )
+    details = result._rows[0].results["leak"].details
+    as_a_whole = Excess(details["leak_excess"], details["leak_p"]).is_found
+    return as_a_whole or bool(result.concepts["leaky"].any())
+
+
+def named_gap(classes: int, shared: float, seed: int) -> float:
+    scores, truth, labels = honest_scores(2000, classes, shared, seed)
+    head = LogisticRegression(max_iter=500).fit(scores[:1000], labels[:1000])
+    split = np.repeat(["train", "test"], 1000)
+    found = cbmlab.audit(scores, truth, labels, head=head.decision_function, split=split, **QUICK)
+    return found.summary.at["model", "named_f1"] - found.summary.at["model", "f1_y"]
+
+
+def intervals() -> Iterator[str]:
     for rows, classes in ((200, 5), (750, 5), (1500, 50)):
-        flagged = {
-            leak: np.mean(
+        flagged = [
+            np.mean(
                 [
                     cbmlab.audit(*simulate(rows, 20, classes, leak=leak, seed=seed).arrays, **QUICK)
                     .concepts["leaky"]
@@ -30,26 +125,62 @@ def main() -> None:
                 ]
             )
             for leak in (0, 0.25)
-        }
-        true_auc, true_f1 = norm.cdf(SIGNAL / 2**0.5), SHARE_KNOWN + (1 - SHARE_KNOWN) / classes
-        covered = []
-        for seed in range(300):
-            data = simulate(rows, 3, classes, signal=SIGNAL, seed=seed)
-            result = cbmlab.audit(*data.arrays, predictions=data.predictions, **QUICK)
-            ends, each = result.intervals.loc["model"], result.concepts
-            covered.append(
-                [
-                    ends.at["f1_y", "low"] <= true_f1 <= ends.at["f1_y", "high"],
-                    ends.at["auc_c", "low"] <= true_auc <= ends.at["auc_c", "high"],
-                    ((each["auc_low"] <= true_auc) & (true_auc <= each["auc_high"])).mean(),
-                ]
-            )
-        f1, auc, concept = np.mean(covered, axis=0)
-        print(f"{rows} rows, {classes} classes")
-        print(
-            f"  flagged: {flagged[0]:.1%} of honest concepts, {flagged[0.25]:.1%} of leaks of 0.25"
+        ]
+        covered = np.mean([covers(rows, classes, seed) for seed in range(300)], axis=0)
+        yield f"{rows} rows, {classes} classes"
+        yield "  flagged: {:.1%} of honest concepts, {:.1%} of leaks of 0.25".format(*flagged)
+        yield "  covered: F1 {:.1%}, AUC(C) {:.1%}, one AUC {:.1%}, within {:.1%}".format(*covered)
+    for subjects, size, exceptions in ((100, 1, 3), (400, 1, 20), (10, 30, 3), (100, 4, 20)):
+        shares = ", ".join(
+            f"{within_coverage(subjects, size, exceptions, auc):.1%}" for auc in (0.5, 0.7, 0.85)
         )
-        print(f"  covered: F1(Y) {f1:.1%}, AUC(C) {auc:.1%}, one concept's AUC {concept:.1%}")
+        yield (
+            f"{subjects} subjects of {size} rows, {exceptions} exceptions: within-class AUCs of "
+            f"0.5, 0.7 and 0.85 covered in {shares}"
+        )
+
+
+def covers(rows: int, classes: int, seed: int) -> list[float]:
+    true_auc = norm.cdf(SIGNAL / 2**0.5)
+    true_f1 = SHARE_KNOWN + (1 - SHARE_KNOWN) / classes
+    data = simulate(rows, 3, classes, signal=SIGNAL, seed=seed)
+
+    result = cbmlab.audit(*data.arrays, predictions=data.predictions, **QUICK)
+    ends, each = result.intervals.loc["model"], result.concepts
+    return [
+        ends.at["f1_y", "low"] <= true_f1 <= ends.at["f1_y", "high"],
+        ends.at["auc_c", "low"] <= true_auc <= ends.at["auc_c", "high"],
+        ((each["auc_low"] <= true_auc) & (true_auc <= each["auc_high"])).mean(),
+        ((each["within_class_low"] <= true_auc) & (true_auc <= each["within_class_high"])).mean(),
+    ]
+
+
+def within_coverage(subjects: int, size: int, exceptions: int, auc: float) -> float:
+    """A subject's rows share 80% of their noise."""
+    rng, units = np.random.default_rng(0), np.repeat(np.arange(subjects), size)
+    data = with_exceptions(subjects, 1000, 2, exceptions, 0.5, seed=0)
+    truth, labels = data["truth"][units], data["labels"][units]
+    noise = 0.8**0.5 * data["scores"][units] + 0.2**0.5 * rng.normal(size=truth.shape)
+    scores = 2**0.5 * norm.ppf(auc) * truth + noise
+    found = [within_class(s, t, labels, units) for s, t in zip(scores.T, truth.T, strict=True)]
+    return float(np.mean([low <= auc <= high for low, high in (f.interval for f in found)]))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["blind", "honest", "intervals"])
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--repeats", type=int, default=10, help="of each blind model at each size")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    parts = {
+        "blind": partial(blind, arguments.data, arguments.repeats),
+        "honest": honest,
+        "intervals": intervals,
+    }
+    for part in arguments.parts:
+        for line in parts[part]():
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

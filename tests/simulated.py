@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 
 @dataclass
@@ -49,3 +50,14 @@ def simulate(n=1200, k=6, classes=3, signal=2.0, leak=0.0, seed=0):
     noise = np.sqrt(leak) * effects[labels] + np.sqrt(1 - leak) * rng.normal(size=(n, k))
     predictions = np.where(rng.random(n) < 0.7, labels, rng.integers(classes, size=n))
     return Simulated(signal * truth + noise, truth, labels, np.arange(n) < 0.6 * n, predictions)
+
+
+def with_exceptions(n, k, classes, exceptions, auc, seed=0):
+    """The class decides each concept but for so many rows. The scores are honest, with this AUC."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(n) % classes
+    usual = np.array([rng.permutation(classes) % 2 for _ in range(k)]).T
+    flips = np.array([rng.permutation(n) < exceptions for _ in range(k)]).T
+    truth = 1.0 * (usual[labels] ^ flips)
+    scores = 2**0.5 * norm.ppf(auc) * truth + rng.normal(size=(n, k))
+    return {"scores": scores, "truth": truth, "labels": labels}

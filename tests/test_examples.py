@@ -1,13 +1,51 @@
 import runpy
 from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[1] / "examples/audit_pytorch_cbm.py"
+import numpy as np
+import pytest
+
+import cbmlab
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 
 
 def test_the_pytorch_example_finds_the_leak_of_joint_training(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = runpy.run_path(str(EXAMPLE))["result"]
-    assert len(EXAMPLE.read_text().splitlines()) < 30
+    result = runpy.run_path(str(EXAMPLES / "audit_pytorch_cbm.py"))["result"]
+    assert len((EXAMPLES / "audit_pytorch_cbm.py").read_text().splitlines()) < 30
     assert result.summary.at["model", "leak"] > 0.3 > 0.1 > result.summary.at["leak-free", "leak"]
     assert "leaky" in set(result.concepts["verdict"])
     assert (tmp_path / "pytorch-audit/report.html").exists()
+
+
+def test_the_pyc_example_audits_what_the_real_heads_read(tmp_path, monkeypatch):
+    pytest.importorskip("torch_concepts")
+    monkeypatch.chdir(tmp_path)
+    made = runpy.run_path(str(EXAMPLES / "audit_pyc.py"))
+    summary = made["result"].summary
+    for name in ("CBM", "CEM"):
+        own = made[name.lower()](query=["class"], input=made["x"]).logits["class"].tensor
+        accuracy = (own.argmax(dim=1) == made["labels"])[1000:].double().mean()
+        assert summary.at[name, "accuracy_y"] == pytest.approx(float(accuracy))
+    assert summary.at["CEM", "named_f1"] < summary.at["CEM", "f1_y"] - 0.3
+    assert list(made["of_cbm"].concepts.index) == made["names"]
+
+
+def test_pycs_tensors_are_matched_by_name():
+    pyc, torch = pytest.importorskip("torch_concepts"), pytest.importorskip("torch")
+    from torch_concepts.tensor import AnnotatedTensor
+
+    rng = np.random.default_rng(0)
+    big, colour = rng.integers(2, size=200), rng.integers(3, size=200)
+    exact = torch.tensor(np.column_stack([big, np.eye(3)[colour]]))
+    scores = AnnotatedTensor(exact, pyc.Annotations(labels=["big", "colour"], cardinalities=[1, 3]))
+    backwards = pyc.Annotations(labels=["colour", "big"], cardinalities=[3, 1])
+    for truth in (
+        AnnotatedTensor(exact[:, [1, 2, 3, 0]], backwards),
+        AnnotatedTensor(torch.tensor(np.column_stack([colour, big])), backwards.to_concept_space()),
+    ):
+        concepts = cbmlab.audit(scores, truth, big, metrics=[]).concepts
+        assert concepts["auc"].to_dict() == dict.fromkeys(
+            ["big", "colour: 0", "colour: 1", "colour: 2"], 1
+        )

@@ -1,6 +1,7 @@
 """The public surface only grows: a line of public_surface.txt is never changed or removed."""
 
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -78,7 +79,11 @@ def surface():
 
 def test_the_public_surface_is_the_one_that_is_pinned():
     pinned = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
-    assert sorted(surface()) == sorted(pinned)
+    present = set(surface())
+    # An argument that was required may gain a default.
+    also_served = {re.sub(r"=.*\) at", ") at", line) for line in present}
+    assert not set(pinned) - present - also_served, "these were released, and are gone"
+    assert not present - set(pinned), "these are new: add them to public_surface.txt"
 
 
 def test_no_module_shadows_a_function():

@@ -40,13 +40,11 @@ def test_correcting_the_uncertain_first_beats_chance_and_both_end_on_the_truth()
     classes, scores = truth[:, 0].astype(int), 0.98 * truth + 0.01
     scores[:, 0] = rng.uniform(0.4, 0.6, 2000)
     head = cbmlab.SparseHead().fit(truth, classes)
-    given = {"scores": scores, "classes": classes, "weights": head.coef_, "seed": 0}
-    given |= {
-        "logits": scores @ head.coef_.T + head.intercept_,
-        "levels": np.repeat([[0], [1]], 8, 1),
-    }
-    curves = intervention_curves(truth=truth, units=np.array([0, 1, 1, 1, 2, 2, 3, 3]), **given)
+
+    def classify(corrected):
+        return head.predict(np.where(corrected, truth, scores))
+
+    levels, units = np.repeat([[0], [1]], 8, 1), np.array([0, 1, 1, 1, 2, 2, 3, 3])
+    curves = intervention_curves(scores, levels, units, classes, classify, seed=0)
     np.testing.assert_allclose(curves["random"].accuracy, np.linspace(0.5, 1, 5), atol=0.03)
     assert curves["most uncertain first"].accuracy[1:].tolist() == [1, 1, 1, 1]
-    unknown = intervention_curves(truth=truth * np.nan, units=np.arange(8), **given)
-    assert np.ptp(unknown["random"].accuracy) == 0

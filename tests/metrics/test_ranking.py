@@ -39,9 +39,8 @@ def test_a_concepts_interval_covers(positives, signal):
     rng, draws = np.random.default_rng(0), bootstrap_draws(400, None, 0)
     truth, true_auc, covered = (np.arange(400) < positives) * 1.0, norm.cdf(signal / 2**0.5), []
     for _ in range(400):
-        low, high = auc_interval(
-            rank_concept(signal * truth + rng.normal(size=400), truth, None, draws)
-        )
+        ranking = rank_concept(signal * truth + rng.normal(size=400), truth, None, draws)
+        low, high = auc_interval(ranking, positives, 400 - positives)
         covered.append(low <= true_auc <= high)
     assert np.mean(covered) >= 0.925
     assert positives * (1 - true_auc) < 20 or np.mean(covered) <= 0.975

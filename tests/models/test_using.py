@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from cbmlab import InputError
 from cbmlab.data.audit_files import read_score_table
-from cbmlab.models.interventions import find_levels
+from cbmlab.metrics.intervention import find_levels
 
 
 @pytest.mark.parametrize(

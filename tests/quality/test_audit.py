@@ -47,6 +47,9 @@ def test_the_summary_and_the_rows_that_each_figure_uses(data, result, tmp_path):
         "leak",
         "dis",
         "ois",
+        "named_f1",
+        "accuracy_y",
+        "f1_c",
     ]
     assert list(result.summary.index) == ["model", "perfect", "leak-free", "class-only", "random"]
     model, test = result.summary.loc["model"], ~data.train
@@ -105,7 +108,7 @@ def test_truth_on_test_rows_only(data):
     )
     alone = cbmlab.audit(*(array[test] for array in data.arrays))
     pd.testing.assert_frame_equal(
-        *(r.summary.drop(["leak-free", "random"]) for r in (partly, alone))
+        *(r.summary.drop(["leak-free", "random"]).drop(columns="named_f1") for r in (partly, alone))
     )
 
 
@@ -114,7 +117,7 @@ def test_hiding_most_truth_moves_nothing_beyond_sampling_error():
 
     def summary(scores, truth, labels, split):
         found = cbmlab.audit(scores, truth, labels, split=split, references=False).summary
-        return found.loc["model"].drop("f1_y")
+        return found.loc["model"].drop(["f1_y", "accuracy_y", "named_f1"])
 
     for fifth in range(5):
         shown = np.arange(15_000) % 5 == fifth
@@ -139,7 +142,10 @@ def test_units_class_names_and_column_order_change_nothing(data, result):
         split=data.split,
         predictions=renamed[data.predictions],
     )
-    pd.testing.assert_frame_equal(changed.summary, result.summary, atol=1e-9)
+    # F1(C) cuts logits at 0, so it alone depends on their origin.
+    pd.testing.assert_frame_equal(
+        *(r.summary.drop(columns="f1_c") for r in (changed, result)), atol=1e-9
+    )
     pd.testing.assert_frame_equal(changed.concepts.loc[data.names], result.concepts, atol=1e-9)
 
 
@@ -243,7 +249,7 @@ def test_constant_columns_missing_scores_and_a_class_without_fit_rows(data):
     assert (np.isnan(auc["c0"]), auc["c1"]) == (True, 0.5)
     assert auc["c2"] == pytest.approx(roc_auc_score(truth[720:-100, 2], scores[720:-100, 2]))
     assert result.summary.at["model", "auc_c"] == pytest.approx(auc.iloc[1:].mean())
-    assert result.summary.drop(columns="f1_y").notna().all(axis=None)
+    assert result.summary.drop(columns=["f1_y", "accuracy_y", "named_f1"]).notna().all(axis=None)
 
 
 def test_each_verdict():
@@ -275,7 +281,8 @@ def test_truth_that_the_class_decides(data):
         result = cbmlab.audit(data.scores[:, :3] + 3 * truth, truth, data.labels, metrics=[])
     assert result.summary.at["class-only", "auc_c"] == 1
     assert result.concepts["leaky"].isna().all()
-    assert "may be the class alone" in str(result)
+    assert set(result.concepts["verdict"]) == {"unproven"}
+    assert "not shown to see any" in str(result)
     assert result.summary["within_class_auc"].isna().all()
 
 
@@ -329,7 +336,7 @@ def test_metrics_by_name_and_by_callable():
 def test_embeddings(data, tmp_path):
     vectors = np.stack([data.scores, simulate(seed=1).scores], axis=2)
     result = cbmlab.audit(vectors, data.truth, data.labels, split=data.split)
-    assert result.summary.loc["model"].dropna().index.tolist() == ["leak", "ois"]
+    assert result.summary.loc["model"].dropna().index.tolist() == ["leak", "ois", "named_f1"]
     assert result.summary.at["leak-free", "leak"] < 0.05 < result.summary.at["model", "leak"]
     assert "not a vector" in saved_rows(result, tmp_path)["model"]["notes"]["dis"]
 
@@ -354,7 +361,7 @@ def test_another_number_of_scores(data, columns, tmp_path):
 
 
 def test_the_truths_curve_is_fitted_once(data, monkeypatch):
-    from cbmlab.data.score_tables import make_score_table
+    from cbmlab.data.audit_arguments import make_score_table
     from cbmlab.quality.auditing import audit_tables
 
     fits, solve = [], leakage.predict_along_path

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
 
 import cbmlab
+from benchmarks.blind_models import real_world
+from benchmarks.calibration import verdicts
 from cbmlab.metrics import dci, leak
 
 
@@ -33,5 +36,15 @@ def test_leak_and_dis_agree_with_scikit_learn(cells):
 def test_verdicts_tell_concepts_apart(cells):
     data, scores = cells
     result = cbmlab.audit(scores, data.truth, data.labels, split=data.split, metrics=[])
-    assert result.concepts["verdict"].value_counts()[["keep", "leaky"]].min() >= 5
+    assert result.concepts["seen"].sum() >= 15
+    assert {"keep", "leaky", "unproven"} <= set(result.concepts["verdict"])
     assert result.summary.at["class-only", "auc_c"] == pytest.approx(0.92, abs=0.01)
+
+
+def test_a_mix_of_the_classes_usual_values_sees_nothing(real_data):
+    world = real_world(real_data / "wbcatt")
+    concepts = verdicts(
+        scores=softmax(world.evidence, axis=1) @ world.usual, truth=world.truth, labels=world.labels
+    )
+    assert (concepts["within_class_low"] > 0.6).sum() >= 5
+    assert not concepts["seen"].any()

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -27,11 +28,9 @@ def shown(page):
 
 def test_it_opens_with_the_findings_and_keeps_text_as_text(open_page, folder):
     page = open_page(folder / "report.html")
-    assert page.locator("h2").first.inner_text() == "What to believe, and what to do"
-    assert (
-        page.locator("#findings h3").first.inner_text()
-        == f"{HOSTILE[0]}: Believe 2 of its 4 concepts."
-    )
+    headline = "It sees 2 of its 4 concepts, with no leak found. 2 fail the audit."
+    assert page.inner_text("#conclusion") == headline
+    assert page.locator("#findings h3").first.inner_text() == f"{HOSTILE[0]}: {headline}"
     assert shown(page) == HOSTILE
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
 
@@ -48,12 +47,53 @@ def test_the_concept_table_sorts_and_filters(open_page, folder):
     assert (shown(page), page.locator("output").inner_text()) == (["_private"], "1 of 4")
 
 
-def test_doubtful_concepts_show_their_worst_mistakes(open_page, folder):
+def test_every_concept_shows_its_worst_mistakes_exceptions_first(open_page, folder):
     rows = open_page(folder / "report.html").locator("#concepts tbody tr")
-    assert [rows.nth(index).locator("img").count() for index in range(4)] == [0, 6, 6, 0]
+    assert [rows.nth(index).locator("img").count() for index in range(4)] == [6] * 4
     data = simulate(400, 4)
-    worst = np.argmax(np.where(data.truth[:, 1] == 0, -data.scores[:, 1], -np.inf))
-    assert rows.nth(1).locator("img").first.get_attribute("alt") == f"row {worst}"
+    rate = pd.Series(data.truth[:, 0]).groupby(data.labels).transform("mean")
+    unusually_present = (data.truth[:, 0] == 1) & (rate <= 0.5)
+    worst = np.argmin(np.where(unusually_present, data.scores[:, 0], np.inf))
+    rows.first.locator("summary").click()
+    assert "Unusual for" in rows.first.locator("figcaption").first.inner_text()
+    missed = rows.first.locator("figure", has_text="Present").first
+    assert missed.locator("img").get_attribute("alt") == f"row {worst}"
+
+
+def test_counts_lead_to_their_rows_and_the_filters_stay_true_after_back(open_page, folder):
+    page = open_page(folder / "report.html")
+    page.click(".bar .inverted")
+    assert shown(page) == [HOSTILE[1]]
+    assert 0 <= page.locator("#each-concept").bounding_box()["y"] + 1 < 100
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    page.wait_for_timeout(100)
+    assert len(shown(page)) == (1 if page.input_value("select[name=verdict]") else 4)
+    targets = page.eval_on_selector_all("nav a", "links => links.map(a => a.hash)")
+    assert len(targets) >= 5
+    assert all(page.locator(target).count() == 1 for target in targets)
+
+
+@pytest.mark.parametrize("width", [1366, 768, 390])
+def test_the_first_screen_has_the_next_step_and_pictures_open_large(open_page, folder, width):
+    page = open_page(folder / "report.html")
+    page.set_viewport_size({"width": width, "height": 768})
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    command = page.locator("#next-step code")
+    assert command.bounding_box()["y"] + command.bounding_box()["height"] < 768
+    page.click("#next-step button")
+    assert page.evaluate("getSelection().toString()").startswith(
+        "cbmlab repair data.csv --concepts"
+    )
+    figure = page.locator("img.figure").first
+    assert figure.evaluate("image => image.width / image.naturalWidth") > 0.85
+    page.locator("#concepts summary").first.click()
+    for picture in (figure, page.locator("#concepts img").first):
+        small = picture.bounding_box()["width"]
+        picture.click()
+        assert page.locator("dialog img").bounding_box()["width"] > 1.15 * small
+        page.keyboard.press("Escape")
+        page.locator("dialog").wait_for(state="detached")
 
 
 def test_figures_are_saved_as_pdf_too(folder):
@@ -66,10 +106,14 @@ def test_312_concepts_fit_the_page(open_page, tmp_path):
     page = open_page(cbmlab.audit(*data.arrays, names=names, references=False).save(tmp_path))
     assert len(shown(page)) == 312
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.fill("input[name=name]", "tail pattern multi colored 311")
+    assert shown(page) == names[-1:]
+    page.click("button[type=reset]")
+    page.wait_for_function("document.querySelector('output').value == '312 of 312'")
     assert page.evaluate("document.body.scrollHeight") < 4500
 
 
 def test_a_notebook_shows_the_report():
     html = cbmlab.audit(*simulate(200, 2).arrays)._repr_html_()
     assert html.startswith("<iframe")
-    assert "Believe 2 of its 2 concepts" in html
+    assert "It sees 2 of its 2 concepts" in html

@@ -43,5 +43,6 @@ def audit(
         metrics=metrics,
         references=not no_references,
         seed=seed,
+        out=out,
     )
     print(f"{result}\n\nReport: {result.save(out)}")

@@ -26,8 +26,8 @@ def to_numpy(value: Any, what: str) -> np.ndarray:
 
 
 def column_names(value: Any) -> tuple[str, ...] | None:
-    """A frame's column names, unless they are only 0, 1, 2, ..."""
-    columns = list(getattr(value, "columns", ()))
+    """A frame's or a PyC tensor's column names, unless they are only 0, 1, 2, ..."""
+    columns = _pyc_columns(value) or list(getattr(value, "columns", ()))
     if columns == list(range(len(columns))):
         return None
     names = tuple(str(column).strip() for column in columns)
@@ -37,6 +37,24 @@ def column_names(value: Any) -> tuple[str, ...] | None:
             break
     check_unique(names, "column")
     return names
+
+
+def variable_names(value: Any) -> tuple[str, ...] | None:
+    """As `column_names`; a named series counts as one column."""
+    name = getattr(value, "name", None) if len(getattr(value, "shape", ())) == 1 else None
+    return (str(name),) if name else column_names(value)
+
+
+def _pyc_columns(value: Any) -> list[str]:
+    """A categorical variable has a column for each of its states."""
+    annotations = getattr(value, "annotations", None)
+    if annotations is None or not hasattr(annotations, "labels"):
+        return []
+    return [
+        label if len(states) == 1 else f"{label}: {state}"
+        for label, states in zip(annotations.labels, annotations.states, strict=True)
+        for state in states
+    ]
 
 
 def as_numbers(value: Any, what: str) -> np.ndarray:
@@ -68,6 +86,16 @@ def as_scores(value: Any) -> np.ndarray:
     return scores[:, :, 0] if scores.shape[2:] == (1,) else scores
 
 
+def filled_with_median(scores: np.ndarray) -> np.ndarray:
+    """A copy with each gap filled by its column's usual value; (n, k) or (n, k, d)."""
+    columns = scores.reshape(len(scores), -1).copy()
+    for column in np.flatnonzero(np.isnan(columns).any(axis=0)):
+        missing = np.isnan(columns[:, column])
+        known = columns[~missing, column]
+        columns[missing, column] = np.quantile(known, 0.5, method="lower") if known.size else 0
+    return columns.reshape(scores.shape)
+
+
 def as_truth(value: Any, n_rows: int) -> np.ndarray:
     truth = as_numbers(value, "truth")
     if truth.ndim != 2:
@@ -79,7 +107,8 @@ def as_truth(value: Any, n_rows: int) -> np.ndarray:
     if wrong.any():
         raise InputError(
             f"truth must be binary (0, 1, or NaN for unknown), but is {truth[wrong][0]:g} at "
-            f"{_place(value, wrong)}. Threshold a measurement; one-hot encode a category."
+            f"{_place(value, wrong)}. Threshold a measurement. For a category, give each value "
+            "a score named 'column: value'."
         )
     return truth
 

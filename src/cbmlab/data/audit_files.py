@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data import cells
+from cbmlab.data.audit_arguments import make_score_table
+from cbmlab.data.categories import categorical_headers, expand_categories
 from cbmlab.data.concept_lists import ListedConcept, read_concept_list
 from cbmlab.data.data_tables import IMAGE_COLUMNS, column_roles, read_ids
 from cbmlab.data.images import ImageFile
 from cbmlab.data.limits import check_size, unpacked_size
-from cbmlab.data.names import absent, path_key
-from cbmlab.data.score_tables import DISCOVERED, ScoreTable, make_score_table
+from cbmlab.data.names import absent, name_key, path_key
+from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.data.tables import Table, read_table, write_table
 from cbmlab.data.text_files import read_file
 from cbmlab.data.truth import read_truth
@@ -27,7 +29,11 @@ _KEYS = ("id", *IMAGE_COLUMNS)
 _PLAIN = (*_KEYS, "label", "split", "subject", "prediction")
 _PREFIXES = ("score", "true", "prob", "meta")
 _EXPECTED = (*_PLAIN, *(f"{prefix}:" for prefix in _PREFIXES))
-_NPZ_REQUIRED, _NPZ_OPTIONAL = ("scores", "truth", "labels"), ("predictions", "split", "names")
+_NPZ_REQUIRED = ("scores", "truth")
+_NPZ_OPTIONAL = (
+    *("labels", "predictions", "probabilities", "classes", "split", "subjects", "names"),
+    *("weights", "bias", "embeddings"),
+)
 
 
 def read_score_table(
@@ -60,7 +66,7 @@ def read_score_table(
     if unused := _other_headers(table):
         warn(f"{path}: ignoring {listing(unused)}. To keep a column, name it 'meta:<name>'.")
     if truth_path is None:
-        sources, truth, groups = [table], _true_columns(table), None
+        sources, truth, groups = [table], _true_columns(table, scored), None
         if truth is None and needs_truth:
             raise InputError(f"{path} has no 'true:<name>' columns. Add them, or give --truth.")
     else:
@@ -80,8 +86,10 @@ def read_score_table(
     def column(header: str, read: Callable[[Table], Any]) -> Any:
         return _agreed(sources, header, read)
 
-    sources[-1 if table.find("label") is None else 0].require("label", advice="Add the classes.")
     chances = table.prefixed("prob")
+    if chances or table.find("prediction") or unused:  # then the classes are mislaid, not left out
+        labelled = sources[-1 if table.find("label") is None else 0]
+        labelled.require("label", advice="Add the classes.")
     result = _made(
         path,
         scores=_numbers(table, scored),
@@ -161,8 +169,15 @@ def _predictions(table: Table) -> np.ndarray | None:
     return None if header is None else cells.read_classes(table, header)
 
 
-def _true_columns(table: Table) -> pd.DataFrame | None:
-    columns = {name: cells.read_binary(table, h) for name, h in table.prefixed("true").items()}
+def _true_columns(table: Table, scored: Collection[str]) -> pd.DataFrame | None:
+    """A column whose values have scores of their own, as `colour: red`, stays text."""
+    categories = categorical_headers(list(scored))
+    columns = {
+        name: table.cells[header]
+        if name_key(name) in categories
+        else cells.read_binary(table, header)
+        for name, header in table.prefixed("true").items()
+    }
     return pd.DataFrame(columns, index=table.cells.index) if columns else None
 
 
@@ -170,9 +185,11 @@ def _truth_of(
     table: Table, listed: list[ListedConcept] | None
 ) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
     """From `true:` columns, else as a DATA table. Concepts that have no score are passed over."""
-    truth = _true_columns(table)
+    scored = None if listed is None else [entry.concept.name for entry in listed]
+    truth = _true_columns(table, scored or ())
     if truth is not None:
-        scored = None if listed is None else [entry.concept.name for entry in listed]
+        if scored is not None:
+            truth = expand_categories(truth, scored, len(scored)).set_axis(truth.index)
         unscored = [] if scored is None else absent(list(truth), scored)
         # With names wrong on both sides, the audit's refusal should show both.
         mismatched = scored is not None and absent(scored, list(truth))

@@ -55,7 +55,10 @@ class ConceptColumn:
 
 
 def read_column(table: Table, header: str) -> ConceptColumn:
-    cells = table.cells[header]
+    return concept_column(header, table.cells[header])
+
+
+def concept_column(header: str, cells: pd.Series) -> ConceptColumn:
     binary = as_binary(cells)
     found = {cell: whole(cell) for cell in cells.unique()}
     missing = {cell for cell in found if cell.lower() in MISSING}

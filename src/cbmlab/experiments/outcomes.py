@@ -13,8 +13,10 @@ from cbmlab.experiments.differences import paired_difference
 from cbmlab.experiments.jobs import Job, stored
 from cbmlab.experiments.scheduling import Schedule, validation_values
 from cbmlab.metrics.registry import ALWAYS
+from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.quality.audits import Audit
 from cbmlab.quality.heads import HEAD_FIGURES
+from cbmlab.quality.next_steps import Remedies
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit
 from cbmlab.quality.stored import audit_from_json
 from cbmlab.quality.summary import Column, summary_columns
@@ -53,13 +55,20 @@ class Outcomes:
         """For each data set that has a result."""
         models: dict[str, dict[str, list[ModelAudit]]] = {}
         origins: dict[str, dict[str, object]] = {}
+        remedies: dict[str, dict[str, Remedies]] = {}
         for job, audit in self.audits.items():
             name = job.source.entry.name
+            remedies.setdefault(name, {}).setdefault(job.method, _remedies(job))
             models.setdefault(name, {}).setdefault(job.method, []).append(audit)
             about = (stored(job.training_file) or {}).get("model", {"scores": job.scores})
             origins.setdefault(name, {}).setdefault(job.method, about)
         return {
-            name: Audit(models[name], f"Concept audit of {name}", {"models": origins[name]})
+            name: Audit(
+                models[name],
+                f"Concept audit of {name}",
+                {"models": origins[name]},
+                _remedies=remedies[name],
+            )
             for name in models
         }
 
@@ -69,8 +78,8 @@ class Outcomes:
 
     @cached_property
     def headline_columns(self) -> list[Column]:
-        """The paper's, the within-class AUC, and any that were asked for."""
-        left_out = ("ap_c", "auc_y", *HEAD_FIGURES)
+        """The paper's, the within-class AUC, named F1, and any that were asked for."""
+        left_out = ("ap_c", "auc_y", "accuracy_y", "f1_c", *HEAD_FIGURES)
         return [
             column
             for column in self.columns
@@ -148,3 +157,12 @@ class Outcomes:
 
 def names_of(job: Job) -> dict[str, object]:
     return {"dataset": job.source.entry.name, "method": job.method, "seed": job.seed}
+
+
+def _remedies(job: Job) -> Remedies:
+    entry, out = job.source.entry, job.bench.folder
+    if job.point is None:
+        return Remedies(str(job.scores), str(out))
+    plan = job.point.plan
+    data = [str(entry.path), *as_flags(entry.reading)]
+    return remedies_of_run(plan, data, job.folder, out)

@@ -1,6 +1,6 @@
 """A study's output folder: its report, and its tables for a paper."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from cbmlab.errors import counted
 from cbmlab.experiments.configuration import StudyFile
 from cbmlab.experiments.outcomes import Outcomes
 from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.quality.comparison import UNEARNED_LEAK, is_unearned, place
 from cbmlab.quality.summary import Column, row_as_json
 from cbmlab.report.paper_tables import Entry, PaperTable, as_latex, as_markdown, figure
 from cbmlab.report.study_page import DataSection, StudyReport, write_study_report
@@ -63,6 +64,7 @@ def publish(study: StudyFile, outcomes: Outcomes, folder: Path) -> None:
 def results_table(outcomes: Outcomes) -> PaperTable:
     """The paper's Table 3."""
     columns, rows = outcomes.headline_columns, []
+    has_unearned = False
     seeds = outcomes.results["seed"].nunique()
     for dataset, audit in outcomes.comparisons.items():
         models = [row for row in audit._rows if row.kind == "model"]
@@ -71,18 +73,18 @@ def results_table(outcomes: Outcomes) -> PaperTable:
             name = row.name + " (label-aware)" * row.label_aware
             name += f" ({counted(count, 'seed')})" * (count < seeds)
             entries = [
-                Entry(
-                    figure(row.value(c.key), row.spread(c.key)),
-                    _rank(row.value(c.key), [rival.value(c.key) for rival in models], c),
-                )
+                Entry(figure(row.value(c.key), row.spread(c.key)), _mark(place(row, models, c)))
                 for c in columns
             ]
+            has_unearned |= any(is_unearned(row, column) for column in columns)
             rows.append([Entry(dataset), Entry(name), *entries])
     spread = (
         f", as mean ± standard deviation over {seeds} seeds. A seed varies the starting weights "
         "and the order of batches, not the split, the annotations or the audit"
     )
     caption = f"Test rows{spread * (seeds > 1)}. The best is bold, and the second best underlined."
+    if has_unearned:
+        caption += f" {UNEARNED_LEAK}"
     return PaperTable(caption, ["Data", "Method", *map(_heading, columns)], rows, names=2)
 
 
@@ -144,6 +146,7 @@ def _sections(outcomes: Outcomes, folder: Path) -> Iterator[DataSection]:
             description=repr(outcomes.loaded[name]).removeprefix(
                 f"{outcomes.loaded[name].source}: "
             ),
+            conclusion=audit._report.conclusion,
             cautions=audit._report.cautions,
             pictures=audit._write(folder / "datasets" / name),
             points=own.set_index("method")
@@ -156,13 +159,8 @@ def _heading(column: Column) -> str:
     return column.label + _ARROWS[column.better]
 
 
-def _rank(value: float, rivals: Sequence[float], column: Column) -> int | None:
-    """1 or 2, by the figures as shown; ties share a place."""
-    shown = {round(rival, 2) for rival in rivals if not np.isnan(rival)}
-    places = sorted(shown, reverse=column.better == "higher")[:2]
-    if column.better is None or len(shown) < 2 or round(value, 2) not in places:
-        return None
-    return 1 + places.index(round(value, 2))
+def _mark(rank: int | None) -> int | None:
+    return rank if rank in (1, 2) else None
 
 
 def _with_interval(value: float, low: float, high: float) -> str:

@@ -25,6 +25,7 @@ from cbmlab.labelling.workshop import RepairOptions, Workshop
 from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.lessons import check_has_classes
 from cbmlab.pipeline import running
+from cbmlab.pipeline.remedies import as_flags, option_flags
 from cbmlab.pipeline.settings import share_out
 from cbmlab.quality.audits import Audit
 from cbmlab.storage import PathLike, check_output_file, check_results_folder
@@ -120,6 +121,7 @@ def repair(
     audit, sheet, page = None, None, None
     if len(answers.rows):
         given = given or annotate(shop.learning, device=device, **similarity.model_dump())
+        kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
         audit = shop.retrain(
             shop.retrainer(given),
             answers,
@@ -129,6 +131,7 @@ def repair(
             simulate=simulate,
             images=images,
             reading=data_options,
+            arguments=[data.source, *as_flags(data_options | kept), *option_flags(options or {})],
         )
     if budget and not simulate:
         needless, with_sample = (

@@ -25,6 +25,7 @@ from cbmlab.labelling.retraining import Retrainer
 from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.lessons import learning_rows, make_lesson
 from cbmlab.pipeline import running
+from cbmlab.pipeline.remedies import remedies_of_repair
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables
 from cbmlab.quality.audits import Audit
@@ -76,8 +77,12 @@ class Workshop:
         simulate: bool,
         images: bool,
         reading: Mapping[str, Any],
+        arguments: Sequence[str],
     ) -> Audit:
-        """Write the models, the corrected annotations and the report."""
+        """Write the models, the corrected annotations and the report.
+
+        `arguments` are the command's, for the report to offer again.
+        """
         names, answered = self.data.vocabulary.names, answers.spread_over(len(self.data))
         truth, test = self.data.truth_for(names), self.data.split == "test"
         # Test rows alone judge: the model chose the other labelled images, and learned from them.
@@ -121,7 +126,9 @@ class Workshop:
         title = (
             f"{'Simulated repair' if simulate else 'Repair'} of {running.short_source(self.data)}"
         )
-        audit = replace(audit, _title=title, _origin=origin, _sections=sections)
+        budget = len(answers.rows) if simulate else None
+        remedies = {name: remedies_of_repair(arguments, name, folder, budget) for name in models}
+        audit = replace(audit, _title=title, _origin=origin, _sections=sections, _remedies=remedies)
         with written_together():
             self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
             write_table(folder / "curve.csv", curve)

@@ -1,8 +1,11 @@
 """CAS: whether rows with similar representations of a concept share its true value."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from cbmlab.data import arrays
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics import base
 from cbmlab.metrics.base import Metric, Result
@@ -14,17 +17,27 @@ _CLUSTERINGS = 50
 _MOST_ROWS = 1000  # each clustering is quadratic in the rows
 
 
-def cas(scores: np.ndarray, truth: np.ndarray, labels: np.ndarray, seed: int = 0) -> Result:
-    """The Concept Alignment Score (Espinosa Zarlenga et al., 2022).
+def cas(scores: Any, truth: Any, labels: Any = None, *, seed: int = 0) -> Result:
+    """The Concept Alignment Score (Espinosa Zarlenga et al., 2022). Higher is better.
 
     The homogeneity of k-medoids clusters, averaged over 50 cluster counts from 2 to n. Equal
     vectors count as one point, so that hard scores don't start with every medoid in one place.
+
+    Parameters
+    ----------
+    scores : (n, k) or (n, k, d)
+    truth : (n, k) of 0, 1, or NaN for unknown
+    labels : (n,) classes, for the same figure against them, as `details["cas_task"]`
+    seed : picks 1,000 rows, if there are more
     """
     from sklearn.metrics import homogeneity_score
 
+    scores, truth, _ = base.checked(scores, truth)
+    n = len(scores)
+    classes = np.zeros(n) if labels is None else codes_of(arrays.as_names(labels, n, "labels"))
     known = ~(np.isnan(truth) | base.unknown_scores(scores))
     sample = np.random.default_rng(seed).permutation(np.flatnonzero(known.any(axis=1)))
-    sample, classes = np.sort(sample[:_MOST_ROWS]), codes_of(labels)
+    sample = np.sort(sample[:_MOST_ROWS])
 
     def areas(concept: int) -> np.ndarray:
         rows = sample[known[sample, concept]]
@@ -49,7 +62,8 @@ def cas(scores: np.ndarray, truth: np.ndarray, labels: np.ndarray, seed: int = 0
     of_concepts, of_labels = np.mean(
         list(in_threads(areas, np.flatnonzero(usable).tolist())), axis=0
     )
-    return Result(float(of_concepts), len(sample), details={"cas_task": float(of_labels)})
+    details = {} if labels is None else {"cas_task": float(of_labels)}
+    return Result(float(of_concepts), len(sample), details=details)
 
 
 METRIC = Metric(
@@ -60,4 +74,5 @@ METRIC = Metric(
     "Whether rows that a concept's representation puts together share its true value. Noise "
     "scores high too, so read it against random.",
     takes_vectors=True,
+    judges_embeddings=True,
 )

@@ -7,11 +7,13 @@ from typing import Any, Literal
 import numpy as np
 
 from cbmlab.data import arrays
+from cbmlab.data.categories import expand_categories
 from cbmlab.errors import InputError
 
 # Raise it when a metric's definition changes: summaries record it.
-DEFINITIONS_VERSION = 1
+DEFINITIONS_VERSION = 2
 LEAST_FIT_ROWS, LEAST_SCORED_ROWS = 20, 10
+LEAST_OF_EACH_VALUE = 10  # test rows with a concept and without, for a verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ def undefined(reason: str) -> Result:
 @dataclass(frozen=True)
 class Metric:
     """`compute` is given those that it names of: scores, truth, labels, train, names, subjects,
-    scale and seed. It returns a `Result`.
+    embeddings, scale and seed. It returns a `Result`.
     """
 
     key: str
@@ -44,16 +46,21 @@ class Metric:
     rows: Literal["split", "test"] | float = "test"
     takes_vectors: bool = False  # scores of shape (n, k, d)
     needs_pairs: bool = True  # score j must stand for concept j
+    judges_embeddings: bool = False  # where a model has both, it gets those and not the scores
     most_concepts: int | None = None  # where its work grows with their square
 
 
 def checked(
-    scores: Any, truth: Any, *, paired: bool = True
+    scores: Any, truth: Any, *, paired: bool = True, vectors: bool = True
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...] | None]:
     """Scores and truth as arrays, with truth's columns in the scores' order, and their names."""
     values = arrays.as_scores(scores)
+    if values.ndim == 3 and not vectors:
+        raise InputError(f"This metric needs one number for each score, not {values.shape}.")
+    names = arrays.column_names(scores)
+    truth = expand_categories(truth, names, values.shape[1])
     true = arrays.as_truth(truth, len(values))
-    names, true_names = arrays.column_names(scores), arrays.column_names(truth)
+    true_names = arrays.column_names(truth)
     if names and true_names and (paired or set(names) == set(true_names)):
         true = true[:, arrays.order_by_name(names, true_names, "truth")]
     if paired and values.shape[1] != true.shape[1]:
@@ -82,15 +89,6 @@ def varies(truth: np.ndarray) -> np.ndarray:
 def unknown_scores(scores: np.ndarray) -> np.ndarray:
     """(n, k), also where each concept has a vector."""
     return np.isnan(scores).reshape(*scores.shape[:2], -1).any(axis=2)
-
-
-def filled_with_median(scores: np.ndarray) -> np.ndarray:
-    scores = scores.copy()
-    for column in np.flatnonzero(np.isnan(scores).any(axis=0)):
-        missing = np.isnan(scores[:, column])
-        known = scores[~missing, column]
-        scores[missing, column] = np.quantile(known, 0.5, method="lower") if known.size else 0
-    return scores
 
 
 def mean_of_defined(values: np.ndarray) -> float:

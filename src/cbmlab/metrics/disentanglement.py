@@ -52,7 +52,7 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
         )
 
     targets = truth[:, usable]
-    probes = _fit_probes(base.filled_with_median(scores), targets, train, probe=probe)
+    probes = _fit_probes(arrays.filled_with_median(scores), targets, train, probe=probe)
     importance[:, usable] = probes.importance
     held_out = targets[~train]
     accuracy = base.share((probes.predictions == held_out).sum(0), (~np.isnan(held_out)).sum(0))

@@ -154,5 +154,6 @@ METRIC = Metric(
     "How far each score's knowledge of the other concepts strays from what its own truth would "
     "give. Few test rows alone lift it, so read it against leak-free.",
     takes_vectors=True,
+    judges_embeddings=True,
     most_concepts=5000,
 )

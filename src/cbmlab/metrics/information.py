@@ -4,11 +4,13 @@ After Parisini et al. Continuous scores use scikit-learn's estimators with three
 """
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.special import digamma
 from scipy.stats import entropy
 
+from cbmlab.data import arrays
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics import base
 from cbmlab.metrics.base import Metric, Result
@@ -18,10 +20,20 @@ _MOST_ICL_ROWS = 2000  # it takes a neighbour search for every pair of concepts
 _TOO_FEW = f"needs {base.LEAST_FIT_ROWS} test rows with true concepts, and two classes or concepts"
 
 
-def ctl(scores: np.ndarray, truth: np.ndarray, labels: np.ndarray, seed: int = 0) -> Result:
-    """Concept-task leakage: the mean of max(0, I(score; y) - I(truth; y)) / H(y)."""
+def ctl(scores: Any, truth: Any, labels: Any, *, seed: int = 0) -> Result:
+    """Concept-task leakage: the mean of max(0, I(score; y) - I(truth; y)) / H(y). 0 is none.
+
+    Parameters
+    ----------
+    scores : (n, k), as the head reads them
+    truth : (n, k) of 0, 1, or NaN for unknown
+    labels : (n,) classes
+    seed : for the jitter that breaks ties
+    """
     from sklearn.feature_selection import mutual_info_classif
 
+    scores, truth, _ = base.checked(scores, truth, vectors=False)
+    labels = arrays.as_names(labels, len(scores), "labels")
     known, discrete, excess = ~np.isnan(scores + truth), _is_discrete(scores), []
     for column in np.flatnonzero(base.varies(truth)):
         rows = known[:, column]
@@ -39,10 +51,18 @@ def ctl(scores: np.ndarray, truth: np.ndarray, labels: np.ndarray, seed: int = 0
     return Result(float(np.mean(excess)), int(known.any(axis=1).sum()))
 
 
-def icl(scores: np.ndarray, truth: np.ndarray, seed: int = 0) -> Result:
-    """Interconcept leakage: the mean excess of normalised information between two scores."""
+def icl(scores: Any, truth: Any, *, seed: int = 0) -> Result:
+    """Interconcept leakage: the mean excess of normalised information between two scores.
+
+    Parameters
+    ----------
+    scores : (n, k), as the head reads them
+    truth : (n, k) of 0, 1, or NaN for unknown
+    seed : for the jitter that breaks ties, and to pick 2,000 rows if there are more
+    """
     from sklearn.feature_selection import mutual_info_regression
 
+    scores, truth, _ = base.checked(scores, truth, vectors=False)
     rows = np.flatnonzero(~np.isnan(scores + truth).all(axis=1))
     rows = np.sort(np.random.default_rng(seed).permutation(rows)[:_MOST_ICL_ROWS])
     scores, truth = scores[rows], truth[rows]

@@ -1,5 +1,7 @@
 """95% intervals for F1 and AUC, by a bootstrap over rows or subjects."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import brentq
 
@@ -29,27 +31,35 @@ def bootstrap_interval(estimate: float, resampled: np.ndarray) -> Interval:
     return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
 
 
-def auc_interval(ranking: Ranking) -> Interval:
-    """One concept's interval.
+def auc_interval(ranking: Ranking, positives: int, negatives: int) -> Interval:
+    """One concept's interval, given how many subjects have it and how many don't.
 
     A bootstrap cannot imagine mistakes that it has not seen, so where there are few, the interval
     also spans Newcombe's score interval.
     """
     if ranking.resampled is None:
         return np.nan, np.nan
-    auc, rarer = ranking.auc, min(ranking.positives, ranking.negatives)
+    auc = ranking.auc
     low, high = bootstrap_interval(auc, ranking.resampled)
-    if rarer * min(auc, 1 - auc) >= _FEW_ERRORS:
+    if min(positives, negatives) * min(auc, 1 - auc) >= _FEW_ERRORS:
         return low, high
 
-    def outside(true: float) -> float:
-        others = (ranking.positives + ranking.negatives) / 2 - 1
+    def variance(true: float) -> float:
+        others = (positives + negatives) / 2 - 1
         spread = 1 + others * ((1 - true) / (2 - true) + true / (1 + true))
-        variance = true * (1 - true) * spread / (ranking.positives * ranking.negatives)
-        return abs(auc - true) - _Z * np.sqrt(variance)
+        return true * (1 - true) * spread / (positives * negatives)
+
+    wide_low, wide_high = newcombe_interval(auc, variance)
+    return min(low, wide_low), max(high, wide_high)
+
+
+def newcombe_interval(auc: float, variance: Callable[[float], float]) -> Interval:
+    """The true AUCs from which `auc` is no surprise, given the variance that each would have."""
+
+    def outside(true: float) -> float:
+        return abs(auc - true) - _Z * np.sqrt(variance(true))
 
     inner = float(np.clip(auc, 1e-12, 1 - 1e-12))
-    return (
-        min(low, brentq(outside, 0, inner) if auc > 0 else 0),
-        max(high, brentq(outside, inner, 1) if auc < 1 else 1),
-    )
+    low = brentq(outside, 0, inner) if auc > 0 else 0.0
+    high = brentq(outside, inner, 1) if auc < 1 else 1.0
+    return low, high

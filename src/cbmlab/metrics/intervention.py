@@ -1,5 +1,6 @@
 """How the label improves as an expert corrects more and more of each image's concepts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from cbmlab.metrics.classification import class_counts
 
 _MOST_STEPS = 50
+_TAIL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,26 +20,36 @@ class InterventionCurve:
     f1: np.ndarray
 
 
+def find_levels(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarray:
+    """(2, k): the scores that stand for absent and present, given the train rows' scores.
+
+    These are 0 and 1, or else Koh et al.'s 5th and 95th percentiles. The 95th of a concept with a
+    share under 10% may be an image without it, so there the middle of that share is taken.
+    """
+    if scale in ("probabilities", "hard"):
+        return np.repeat([[0.0], [1.0]], scores.shape[1], axis=1)
+    low, high = np.minimum(_TAIL, (1 - shares) / 2), 1 - np.minimum(_TAIL, shares / 2)
+    return np.array([np.quantile(s, ends) for s, *ends in zip(scores.T, low, high, strict=True)]).T
+
+
 def intervention_curves(
     scores: np.ndarray,
-    truth: np.ndarray,
-    classes: np.ndarray,
-    logits: np.ndarray,
-    weights: np.ndarray,
     levels: np.ndarray,
     units: np.ndarray,
+    classes: np.ndarray,
+    classify: Callable[[np.ndarray], np.ndarray],
     seed: int,
 ) -> dict[str, InterventionCurve]:
-    """For a random order, and for the most uncertain first. Unknown truth leaves a score alone.
+    """For a random order, and for the most uncertain first.
 
     Parameters
     ----------
-    classes : (n,) numbered as the columns of `logits`, (n, m), which a linear head gave
-    weights : (m, k) of that head
+    scores : (n, k) of the concepts that can be corrected
     levels : (2, k), the scores that stand for absent and for present
     units : (k,) numbers from 0; concepts that share one, as a group does, are corrected together
+    classes : (n,) numbers from 0
+    classify : from an (n, k) mask of the concepts that are corrected, to the predicted classes
     """
-    changes = np.where(np.isnan(truth), 0, np.where(truth == 1, levels[1], levels[0]) - scores)
     sureness = np.abs(scores - levels.mean(axis=0)) / (levels[1] - levels[0]).clip(min=1e-12)
     count = int(units.max()) + 1
     least_sure = np.column_stack([sureness[:, units == u].min(axis=1) for u in range(count)])
@@ -45,9 +57,10 @@ def intervention_curves(
     steps = np.unique(np.linspace(0, count, _MOST_STEPS + 1).round().astype(int))
 
     def curve(order: np.ndarray) -> InterventionCurve:
-        turns, figures = order.argsort(axis=1)[:, units], []
+        turns = order.argsort(axis=1)[:, units]
+        figures = []
         for step in steps:
-            predicted = (logits + (changes * (turns < step)) @ weights.T).argmax(axis=1)
+            predicted = classify(turns < step)
             figures.append(
                 (np.mean(predicted == classes), class_counts(classes, predicted).macro_f1)
             )

@@ -9,12 +9,13 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from cbmlab.data import arrays
+from cbmlab.data.class_columns import sorted_classes
 from cbmlab.data.names import name_key
-from cbmlab.data.score_tables import sorted_classes
 from cbmlab.data.splits import codes_of
-from cbmlab.errors import unknown_name
+from cbmlab.errors import unknown_name, warn
 from cbmlab.metrics.base import Metric, Result, checked, share, too_few_rows, unknown_scores
 from cbmlab.metrics.classification import class_counts
+from cbmlab.metrics.outliers import describe_outliers, tame_outliers
 from cbmlab.metrics.probes import fitted
 from cbmlab.metrics.reuse import reused
 from cbmlab.solvers.svm_path import predict_along_path
@@ -55,6 +56,10 @@ def leak(
     if order not in ("correlation-ratio", "pearson"):
         raise unknown_name("order", order, ("correlation-ratio", "pearson"))
     scores, truth, column_names = checked(scores, truth)
+    tamed, wild = tame_outliers(scores)
+    if wild.any():
+        warn(describe_outliers(scores, wild))
+        scores = tamed
     labels = arrays.as_names(labels, len(scores), "labels")
     train = arrays.as_mask(train, len(scores))
 
@@ -156,9 +161,10 @@ METRIC = Metric(
     "LEAK",
     leak,
     "lower",
-    "How much better the scores predict the label than the true concepts do. "
-    "What exceeds leak-free is class information that the concepts' names don't account for.",
+    "How much better the scores predict the label than the true concepts do. Scores near chance "
+    "get a low one whatever they carry, so read it beside named F1.",
     rows="split",
     takes_vectors=True,
+    judges_embeddings=True,
     most_concepts=2000,
 )

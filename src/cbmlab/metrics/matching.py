@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from cbmlab.data import arrays
 from cbmlab.metrics import base
 from cbmlab.metrics.base import Metric, Result
 from cbmlab.metrics.ranking import rank_concept, relative_ranks
@@ -26,7 +27,9 @@ def match(scores: np.ndarray, truth: np.ndarray, train: np.ndarray) -> Matching:
     lead = np.zeros((truth.shape[1], scores.shape[1]))  # AUC - 0.5: the gap in mean rank
     reason = base.too_few_rows(fit, scored)
     if not reason:
-        ranks = np.column_stack([relative_ranks(s) for s in base.filled_with_median(scores[fit]).T])
+        ranks = np.column_stack(
+            [relative_ranks(s) for s in arrays.filled_with_median(scores[fit]).T]
+        )
         yes, no = (
             base.share(rows.T @ ranks, rows.sum(0)[:, None])
             for rows in (truth[fit] == 1, truth[fit] == 0)

@@ -1,6 +1,7 @@
 """The metrics that an audit can be asked for. A new one is a module and a line here."""
 
 import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -35,6 +36,8 @@ REGISTERED = (
 )
 DEFAULT = ("leak", "dis", "ois")
 ALWAYS = ("f1_y", "auc_c", "ap_c", "within_class_auc")  # cheap, so never left out
+# As cheap; but a user's own metric of one of these names takes its place.
+UNLESS_REPLACED = ("named_f1", "accuracy_y", "f1_c")
 _OTHER_NAMES = {"dci": "dis", "calibration": "ece", "calibration_error": "ece"}
 
 
@@ -76,7 +79,7 @@ def _resolved(item: Any) -> list[Metric]:
     known = {metric.key: metric for metric in REGISTERED}
     if isinstance(item, str):
         name = _OTHER_NAMES.get(item.lower(), item.lower())
-        if name not in (*known, "default", *ALWAYS):
+        if name not in (*known, "default", *ALWAYS, *UNLESS_REPLACED):
             raise unknown_name("metric", item, ["default", *known])
         return [known[key] for key in (DEFAULT if name == "default" else [name]) if key in known]
     if not callable(item):
@@ -87,7 +90,9 @@ def _resolved(item: Any) -> list[Metric]:
             return [replace(metric, compute=item)]
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     reading = (function.__doc__ or "A metric of your own.").strip().splitlines()[0]
-    return [Metric(name, name, item, None, reading, rows="split", takes_vectors=True)]
+    # A function that cannot tell the fit rows from the others is given test rows alone.
+    rows: Any = "split" if "train" in inspect.signature(item).parameters else "test"
+    return [Metric(name, name, item, None, reading, rows, takes_vectors=True)]
 
 
 def _renamed(metric: Metric, key: str) -> Metric:

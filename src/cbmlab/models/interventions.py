@@ -11,20 +11,6 @@ from cbmlab.data.names import positions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, listing, unknown_name
 
-_TAIL = 0.05
-
-
-def find_levels(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarray:
-    """(2, k): the scores that stand for absent and present, given the train rows' scores.
-
-    These are 0 and 1, or else Koh et al.'s 5th and 95th percentiles. The 95th of a concept with a
-    share under 10% may be an image without it, so there the middle of that share is taken.
-    """
-    if scale in ("probabilities", "hard"):
-        return np.repeat([[0.0], [1.0]], scores.shape[1], axis=1)
-    low, high = np.minimum(_TAIL, (1 - shares) / 2), 1 - np.minimum(_TAIL, shares / 2)
-    return np.array([np.quantile(s, ends) for s, *ends in zip(scores.T, low, high, strict=True)]).T
-
 
 def settings_of(interventions: Any, vocabulary: Vocabulary, n: int) -> np.ndarray:
     """(n, k) of 0, 1, or NaN to leave alone. A 1 sets the rest of its exclusive group to 0."""

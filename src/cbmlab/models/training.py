@@ -13,12 +13,12 @@ from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.names import absent
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
+from cbmlab.metrics.intervention import find_levels
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.bottlenecks import check_bottleneck, labels_of, with_bottleneck
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Bottleneck, Method
 from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.interventions import find_levels
 from cbmlab.models.lessons import (
     check_trainable,
     learning_rows,

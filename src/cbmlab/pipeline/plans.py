@@ -54,6 +54,7 @@ class Plan:
     annotations: str | None
     query: Query | None  # what to ask if no annotations are given
     similarity_model: str
+    given: Mapping[str, Any]  # the options that the user set for it, as `--option` takes them
 
     def check(self, data: Dataset, given: Annotations | None, device: str | None) -> Encoder:
         """Refuse what can be refused before any long work. While the encoder that this returns
@@ -113,6 +114,7 @@ def make_plans(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[P
         for name, (kind, _) in ANNOTATORS.items()
     }
     similarity_model = queries["similarity"].options.get("model", SimilarityOptions().model)
+    of_annotators = {f"{a}.{key}": value for a in ANNOTATORS for key, value in shared[a].items()}
     plans = []
     for name, method in methods.items():
         recipe, sources = find_method(method), Sources(**_parsed(Sources, shared[name], name))
@@ -130,6 +132,7 @@ def make_plans(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[P
                 annotations=sources.annotations,
                 query=query,
                 similarity_model=similarity_model,
+                given=shared[name] | of_annotators,
             )
         )
     return plans

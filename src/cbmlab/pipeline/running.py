@@ -20,6 +20,7 @@ from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.lessons import learning_rows
 from cbmlab.pipeline.plans import Plan, make_plans
+from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.pipeline.scoring import score_table
 from cbmlab.pipeline.trades import bottleneck_trade, trade_section
 from cbmlab.quality.auditing import audit_tables
@@ -94,11 +95,15 @@ def run(
             trades[plan.name] = bottleneck_trade(trained, data, plan.bottleneck)
 
     say("Auditing")
+    typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
     result = replace(
         audit_tables(tables, metrics=metrics),
         _title=f"Concept audit of {short_source(data)}",
         _origin=origin_of(data, data_options, seed, models),
         _sections=[trade_section(trades)] if trades else [],
+        _remedies={
+            plan.name: remedies_of_run(plan, typed, folder / plan.name, folder) for plan in plans
+        },
     )
     result.save(folder)
     return result

@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE, Head, ScoreTable
+from cbmlab.data.heads import Head
+from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE, ScoreTable
 from cbmlab.models.concept_model import ConceptModel
 
 
@@ -18,6 +19,10 @@ def score_table(
     marks = {LABEL_AWARE: about["label_aware"], DISCOVERED: about["discovered"]}
     marks[BYPASSED] = model._parts.residual is not None
     chances = pd.DataFrame(softmax(found.logits, axis=1), columns=list(model.classes))
+
+    def rerun(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return model._parts.head(scores) + found.bypass[rows]
+
     return ScoreTable(
         scores=found.scores,
         names=model.vocabulary.names,
@@ -33,7 +38,7 @@ def score_table(
         subjects=data.subjects,
         groups=tuple(concept.group for concept in judged),
         weights=model.weights.to_numpy(),
-        head=Head(model.classes, found.logits, model._parts.levels),
+        head=Head(model.classes, rerun, levels=model._parts.levels),
         ids=data.ids,
         images=data.images if with_images else None,
         meta={**data.meta, **{mark: np.full(len(data), "yes") for mark in marks if marks[mark]}},

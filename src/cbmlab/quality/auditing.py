@@ -6,21 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cbmlab.data.audit_arguments import make_score_table
 from cbmlab.data.audit_files import read_score_table
-from cbmlab.data.score_tables import ScoreTable, make_score_table
+from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import check_seed
 from cbmlab.errors import InputError, warn
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.quality.audits import Audit
 from cbmlab.quality.examination import examine, needs_matching
+from cbmlab.quality.next_steps import Remedies
 from cbmlab.quality.references import MEANINGS
 
 
 def audit(
     scores: Any,
     truth: Any,
-    labels: Any,
+    labels: Any = None,
     *,
     predictions: Any = None,
     split: Any = None,
@@ -30,6 +32,10 @@ def audit(
     scale: str | None = None,
     probabilities: Any = None,
     weights: Any = None,
+    bias: Any = None,
+    head: Any = None,
+    classes: Any = None,
+    embeddings: Any = None,
     images: Any = None,
     metrics: Any = None,
     references: bool = True,
@@ -42,18 +48,24 @@ def audit(
 
     Parameters
     ----------
-    scores : (n, k), or (n, k, d) for concept embeddings: what the model's head reads
-    truth : (n, k) of 0, 1, or NaN for unknown
-    labels : (n,) true classes, as strings or integers
+    scores : (n, k): what the model's head reads. (n, k, d) vectors get no verdicts
+    truth : (n, k) of 0, 1, or NaN for unknown. A column of words or codes stands for the scores
+        named `column: value`
+    labels : (n,) true classes, as strings or integers; None audits the concepts alone
     predictions : (n,) the model's classes, for F1(Y)
     split : (n,) "train", "val" or "test"; without it, all rows are test rows
     names : (k,) the concepts' names, where the tables have none
     groups : each concept's exclusive group, or a mapping of groups to their concepts
     subjects : (n,) rows with the same value stay together in every split and resample
     scale : "logits", "probabilities", "hard" or "cosines"; inferred if not given
-    probabilities : (n, classes), named or in sorted order, for the label's AUC
-    weights : (classes, k) of the head, shown beside each concept
-    images : (n,) paths or PIL images, to show each doubtful concept's worst mistakes
+    probabilities : (n, classes), for the label's AUC
+    weights : (classes, k) of a linear head, shown beside each concept
+    bias : (classes,) of that head. With it, the audit can rerun the head, as with `head`
+    head : a function or torch module from (n, k) scores, or else from the embeddings, to
+        (n, classes) logits; for the model's own named F1, intervention curves and ANEC
+    classes : the order of the unnamed columns of the logits and of `probabilities`; else sorted
+    embeddings : (n, k, d), which a concept embedding model's head reads; for LEAK, OIS and CAS
+    images : (n,) paths or PIL images, to show each concept's worst mistakes
     metrics : names or callables, in place of LEAK, DIS and OIS; the name "default" keeps those
     references : whether to add the rows perfect, leak-free, class-only and random
     seed : for every split, shuffle and resample
@@ -70,6 +82,10 @@ def audit(
         scale=scale,
         probabilities=probabilities,
         weights=weights,
+        bias=bias,
+        head=head,
+        classes=classes,
+        embeddings=embeddings,
         images=images,
     )
     result = audit_tables({"model": table}, metrics=metrics, references=references, seed=seed)
@@ -101,6 +117,7 @@ def audit_files(
     metrics: Any,
     references: bool,
     seed: int,
+    out: Path,
 ) -> Audit:
     chosen, tables = choose_metrics(metrics), {}
     all_truth = any(metric.key == "matching" for metric in chosen)
@@ -114,8 +131,11 @@ def audit_files(
             raise InputError(f"{path}: {error}") from None
         tables[name] = table if images else replace(table, images=None)
     result = audit_tables(tables, metrics=metrics, references=references, seed=seed)
+    files = dict(zip(tables, paths, strict=True))
     return replace(
-        result, _origin={"tables": dict(zip(tables, paths, strict=True)), "truth": truth}
+        result,
+        _origin={"tables": files, "truth": truth},
+        _remedies={name: Remedies(str(path), str(out)) for name, path in files.items()},
     )
 
 
@@ -128,14 +148,15 @@ def compare(audits: Mapping[str, Audit | Sequence[Audit]]) -> Audit:
         raise InputError(
             'compare takes names and audits, such as {"ours": audit, "theirs": audit}.'
         )
-    models = {}
+    models, remedies = {}, {}
     for name, given in audits.items():
         seeds = given if isinstance(given, Sequence) else [given]
         if not seeds or not all(isinstance(s, Audit) and len(s._models) == 1 for s in seeds):
             raise InputError(f"'{name}' must be the audit of one model, or a list of such audits.")
         models[str(name)] = [found for s in seeds for each in s._models.values() for found in each]
+        remedies[str(name)] = next(iter(seeds[0]._remedies.values()), Remedies())
     check_model_names(models)
-    return Audit(models, "Comparison of concept audits")
+    return Audit(models, "Comparison of concept audits", _remedies=remedies)
 
 
 def check_model_names(models: Iterable[str]) -> None:

@@ -2,9 +2,8 @@
 
 import html
 import platform
-import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
 from operator import attrgetter
@@ -15,11 +14,13 @@ import pandas as pd
 
 from cbmlab.data.tables import write_table
 from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.quality.next_steps import Remedies
 from cbmlab.quality.presentation import report_content
 from cbmlab.quality.records import Row
 from cbmlab.quality.summary import Models, row_as_json, summary_columns, summary_rows
-from cbmlab.report.content import Report, Section
+from cbmlab.report.content import Finding, Report, Section
 from cbmlab.report.page import render_page, write_report
+from cbmlab.report.terminal import as_terminal_text
 from cbmlab.storage import (
     RESULTS_FORMAT,
     PathLike,
@@ -44,6 +45,7 @@ class Audit:
     _title: str = "Concept audit"
     _origin: Mapping[str, Any] = field(default_factory=dict)  # how the scores were made
     _sections: Sequence[Section] = ()
+    _remedies: Mapping[str, Remedies] = field(default_factory=dict)  # by model
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -89,6 +91,8 @@ class Audit:
         summary = {
             "format": RESULTS_FORMAT,
             "rows": [row_as_json(row, columns) for row in self._rows],
+            "conclusion": self._report.conclusion,
+            "findings": {found.model: _as_json(found) for found in self._report.findings},
             "cautions": self._report.cautions,
             "provenance": self._report.provenance,
         }
@@ -96,13 +100,7 @@ class Audit:
         return pictures
 
     def __repr__(self) -> str:
-        table = self.summary.rename_axis(index=None).to_string(float_format="%.3f", na_rep="-")
-        paragraphs = [
-            f"{found.model}: " + " ".join([found.headline, *found.evidence, *found.actions])
-            for found in self._report.findings
-        ]
-        paragraphs += [" ".join(self._report.notes), *self._report.cautions]
-        return "\n\n".join([table, *(textwrap.fill(text, 100) for text in paragraphs)])
+        return as_terminal_text(self._report)
 
     def _repr_html_(self) -> str:
         page = html.escape(render_page(self._report))
@@ -126,7 +124,9 @@ class Audit:
         }
         provenance = {"versions": versions, **self._origin, "audits": audits}
         columns = summary_columns(self._models)
-        content = report_content(self._title, self._models, self._rows, columns, provenance)
+        content = report_content(
+            self._title, self._models, self._rows, columns, provenance, self._remedies
+        )
         return replace(content, sections=self._sections)
 
     def _stacked(self, attribute: str) -> pd.DataFrame:
@@ -138,3 +138,8 @@ class Audit:
                     labels = {"model": name} | ({"seed": seed} if has_seeds else {})
                     tables.append(table.assign(**labels)[[*labels, *table.columns]])
         return pd.concat(tables) if tables else pd.DataFrame()
+
+
+def _as_json(finding: Finding) -> dict[str, Any]:
+    steps = [asdict(step) for step in finding.steps]
+    return {"headline": finding.headline, "evidence": finding.evidence, "steps": steps}

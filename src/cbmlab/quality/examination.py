@@ -12,29 +12,39 @@ from cbmlab.data.dataset import content_hash
 from cbmlab.data.names import name_key
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError
-from cbmlab.metrics.base import Metric, Result, undefined
+from cbmlab.metrics.base import Metric, Result, share, undefined
 from cbmlab.metrics.disentanglement import DCI
 from cbmlab.metrics.leakage import Leak
 from cbmlab.metrics.matching import Matching, match
+from cbmlab.metrics.outliers import describe_outliers, tame_outliers
 from cbmlab.metrics.ranking import Ranking
 from cbmlab.metrics.registry import DEFAULT, check_affordable
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.quality import measuring
 from cbmlab.quality.cautions import data_cautions
 from cbmlab.quality.heads import examine_head
+from cbmlab.quality.mistakes import worst_mistakes
+from cbmlab.quality.null_tests import with_null_tests
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.quality.references import MEANINGS, Candidate, reference_candidates
-from cbmlab.quality.sampling import Sample, choose_sample
-from cbmlab.quality.verdicts import concept_table, worst_mistakes
+from cbmlab.quality.sampling import Sample, choose_sample, val_rows_judge
+from cbmlab.quality.verdicts import concept_table
 
 
 def examine(
     given: ScoreTable, metrics: Sequence[Metric], references: bool, seed: int
 ) -> ModelAudit:
     check_affordable(metrics, given.truth)
-    table = _sorted_by_name(given)
+    table, outliers = _tamed(_sorted_by_name(given))
     sample = choose_sample(table, seed)
-    model = Candidate(table.scores, table.truth, table.truth_names, table.scale, sample)
+    model = Candidate(
+        table.scores,
+        table.truth,
+        table.truth_names,
+        table.scale,
+        sample,
+        embeddings=table.embeddings,
+    )
     matching, spare = None, None
     if needs_matching(given, metrics):
         matching = match(table.scores, table.truth, sample.fit)
@@ -56,10 +66,11 @@ def examine(
     by_name = _described(concept_table(model, rankings), table, matching)
     concepts = by_name.loc[[name for name in given.truth_names if name in by_name.index]]
     head = examine_head(sample, matching)
+    purity = with_null_tests(row.results, model, any_leaky=(by_name["verdict"] == "leaky").any())
     return ModelAudit(
         row=replace(
             row,
-            results={**label_results, **row.results, **head.results},
+            results={**label_results, **head.results, **row.results, **purity},
             intervals={**label_intervals, **row.intervals},
             backbone=table.backbone,
             label_aware=table.label_aware,
@@ -69,8 +80,8 @@ def examine(
         concepts=concepts,
         classes=classes,
         head=head,
-        mistakes=worst_mistakes(model, by_name),
-        cautions=tuple(data_cautions(sample, by_name)),
+        mistakes=worst_mistakes(model),
+        cautions=(*outliers, *data_cautions(model, sample, by_name)),
         gaps=_gaps(row, others.get("leak-free"), model.names),
         importance=_importance(row, table, given, concepts),
         provenance=_provenance(sample),
@@ -85,7 +96,7 @@ def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
         return False
     k, k_true = len(table.names), len(table.truth_names)
     if asked or (k != k_true and metrics and not any(metric.needs_pairs for metric in metrics)):
-        if table.scores.ndim == 3:
+        if table.scores.ndim == 3 or table.embeddings is not None:
             raise InputError("Matching scores to concepts needs one number for each, not a vector.")
         return True
     try:
@@ -110,11 +121,24 @@ def _sorted_by_name(table: ScoreTable) -> ScoreTable:
         scores=table.scores.take(scores, axis=1),
         names=tuple(table.names[column] for column in scores),
         weights=None if table.weights is None else table.weights[:, scores],
-        head=table.head and replace(table.head, levels=table.head.levels[:, scores]),
+        head=table.head and table.head.reordered(scores),
+        embeddings=None if table.embeddings is None else table.embeddings[:, scores],
         truth=table.truth.take(truths, axis=1),
         truth_names=tuple(table.truth_names[column] for column in truths),
         groups=table.groups and tuple(table.groups[column] for column in truths),
     )
+
+
+def _tamed(table: ScoreTable) -> tuple[ScoreTable, list[str]]:
+    """Without wild scores or embeddings, and with a caution if there were any."""
+    cautions = []
+    for part in ("scores", "embeddings"):
+        if (values := getattr(table, part)) is not None:
+            tamed, wild = tame_outliers(values)
+            if wild.any():
+                cautions.append(describe_outliers(values, wild, table.ids))
+                table = replace(table, **{part: tamed})  # type: ignore[arg-type]
+    return table, cautions
 
 
 def _matched(model: Candidate, matching: Matching) -> Candidate:
@@ -145,7 +169,10 @@ def _reference_row(
 ) -> Row:
     """A reference has no head, so its F1 is that of LEAK's probe on all of its concepts."""
     row = _row(name, candidate, measuring.rank_concepts(candidate), metrics)
-    leak, labels = row.results["leak"], dict.fromkeys(of_model, undefined("needs a model's head"))
+    leak, labels = (
+        row.results["leak"],
+        dict.fromkeys([*of_model, "named_f1"], undefined("needs a model's head")),
+    )
     if "probe_f1" in leak.details and of_model["f1_y"].note is None:
         labels["f1_y"] = Result(leak.details["probe_f1"], leak.n)
     return replace(row, kind="reference", results={**labels, **row.results})
@@ -154,16 +181,26 @@ def _reference_row(
 def _described(
     concepts: pd.DataFrame, table: ScoreTable, matching: Matching | None
 ) -> pd.DataFrame:
-    """Add each concept's group, its largest weight in the head, and the score that it was given."""
+    """Add each concept's group, its part in the head, and the score that it was given."""
     every = np.arange(len(table.names))
     scores, truths = (every, every) if matching is None else (matching.scores, matching.concepts)
     concepts.insert(0, "group", [table.groups[j] if table.groups else None for j in truths])
     weights = np.nan if table.weights is None else np.abs(table.weights).max(axis=0)[scores]
     concepts.insert(len(concepts.columns) - 2, "weight", weights)
+    concepts.insert(len(concepts.columns) - 2, "influence", _influence(table)[scores])
     if matching is not None:
         concepts.insert(1, "matched_score", [table.names[column] for column in scores])
         concepts.insert(2, "matched_sign", matching.signs)
     return concepts
+
+
+def _influence(table: ScoreTable) -> np.ndarray:
+    """Each score's share of what moves the head. Unlike a weight, it has no units."""
+    if table.weights is None or table.scores.ndim == 3:
+        return np.full(len(table.names), np.nan)
+    pull = np.ptp(table.weights, axis=0) if len(table.weights) > 1 else np.abs(table.weights[0])
+    effect = pull * arrays.filled_with_median(table.scores).std(axis=0)
+    return share(effect, effect.sum())
 
 
 def _gaps(row: Row, honest: Row | None, names: Sequence[str]) -> pd.DataFrame | None:
@@ -191,16 +228,19 @@ def _importance(
 
 def _provenance(sample: Sample) -> dict[str, object]:
     table = sample.table
+    judges = "val" if val_rows_judge(table) else "test"
+    others = "train rows" if val_rows_judge(table) else "train and val rows"
     return {
         "audit_seed": sample.seed,
         "scores": len(table.names),
+        "embeddings": table.embeddings is not None or table.scores.ndim == 3,
+        "has_labels": table.has_labels,
         "concepts": len(table.truth_names),
         "dropped": table.dropped,
         "rows": len(table.labels),
         "test_rows": int(sample.test.sum()),
-        "leak_fitted_on": "70% of the test rows"
-        if sample.fits_on_test_rows
-        else "train and val rows",
+        "judged_on": judges,
+        "leak_fitted_on": f"70% of the {judges} rows" if sample.fits_on_test_rows else others,
         "labels_hash": content_hash(sample.classes),
         "split_hash": content_hash(table.split),
         "truth_hash": content_hash(table.truth),

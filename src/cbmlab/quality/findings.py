@@ -1,167 +1,177 @@
-"""The audit in plain sentences: what to believe, what to do, and what to bear in mind."""
+"""One model's audit in sentences, for a reader who has not read the manual."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.errors import counted, listing
-from cbmlab.quality.measuring import NO_TEST_ROWS, NO_TRUTH
+from cbmlab.errors import counted
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.excess import Excess
+from cbmlab.quality.next_steps import Remedies, steps_for
 from cbmlab.quality.records import ModelAudit, Row
-from cbmlab.quality.summary import Models, references_of
+from cbmlab.quality.summary import references_of
+from cbmlab.quality.verdicts import FAILED, SOUND, UNSETTLED, VERDICTS
 from cbmlab.report.content import Finding
 
-# Smaller differences from a reference row are within what another shuffle would give.
-_REAL_LEAK, _REAL_IMPURITY, _REAL_ENTANGLEMENT = 0.05, 0.03, 0.1
-_FEW_TEST_ROWS = 200
+_NOTABLE_LOSS, _NOTABLE_CHANGE = 0.1, 0.03
 
 
-def finding(row: Row, audits: Sequence[ModelAudit]) -> Finding:
-    concepts, references = audits[0].concepts, references_of(audits)
-    judged = concepts["verdict"].notna().all() and row.results["auc_c"].note is None
-    counts = concepts["verdict"].value_counts().to_dict() if judged else {}
-    if not judged:
-        headline = "Its concepts have no verdicts."
-    elif counts.get("too few labels") == len(concepts):
-        headline = "There are too few labels to judge any of its concepts."
-    else:
-        kept = f"{counts.get('keep', 0)} of its {counted(len(concepts), 'concept')}"
-        kept += " (first seed)" * (len(audits) > 1)
-        untested = concepts["decided_by_class"][concepts["verdict"] == "keep"]
-        if len(untested) and untested.all():
-            headline = f"{kept} are accurate, but on this data that may be the class alone."
-        else:
-            headline = f"Believe {kept}."
+def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Finding:
+    """`row` holds the means over the seeds' `audits`. Verdicts and tests are the first's."""
+    audit = audits[0]
+    evidence = [
+        *_label(row),
+        *_accuracy(row, audit, references_of(audits)),
+        *_leak(audit),
+        *_impurity(audit),
+        *_interventions(audit),
+    ]
     return Finding(
         model=row.name,
-        headline=headline,
-        verdict_counts=counts,
-        evidence=[*_label(row), *_accuracy(row, references), *_purity(row, references)],
-        actions=list(_actions(concepts, row.scale) if judged else _what_is_missing(row)),
+        headline=_headline(audit) + (" (First seed.)" if len(audits) > 1 else ""),
+        concepts=_by_verdict(audit.concepts) if audit.has_verdicts else {},
+        evidence=evidence,
+        steps=steps_for(audit, remedies),
     )
 
 
-def cautions(models: Models) -> list[str]:
-    """Each said once: with the models' names only where it doesn't hold for all."""
-    holders: dict[str, dict[str, None]] = {}
-    for name, audits in models.items():
-        for caution in (caution for audit in audits for caution in audit.cautions):
-            holders.setdefault(caution, {})[name] = None
-    said = [
-        caution if len(names) == len(models) else f"{', '.join(names)}: {caution}"
-        for caution, names in holders.items()
-    ]
-    fewest = min(audits[0].row.results["auc_c"].n or np.inf for audits in models.values())
-    if fewest < _FEW_TEST_ROWS:
-        said.append(f"Only {fewest} test rows have true concepts, so mind the intervals.")
-    return said + list(_differences(models))
+def _by_verdict(concepts: pd.DataFrame) -> dict[str, list[str]]:
+    """Within a verdict, the clearest cases come first."""
+    found = {}
+    for verdict in VERDICTS:
+        own = concepts[concepts["verdict"] == verdict]
+        key = own["leak_size"] if verdict == "leaky" else own["auc"]
+        ordered = key.sort_values(ascending=verdict in FAILED, kind="stable")
+        if len(own):
+            found[verdict] = ordered.index.tolist()
+    return found
 
 
-def _differences(models: Models) -> Iterator[str]:
-    first = {name: audits[0] for name, audits in models.items()}
+def _headline(audit: ModelAudit) -> str:
+    """What is seen, what of that leaks, and what can't be told."""
+    if not audit.has_verdicts:
+        return "Its concepts have no verdicts."
+    total = counted(len(audit.concepts), "concept")
+    if audit.count("too few labels") == len(audit.concepts):
+        return "There are too few labels to judge any of its concepts."
+    seen, sound = int(audit.concepts["seen"].sum()), audit.count(*SOUND)
+    leaky = audit.count("leaky")
+    if not seen:
+        opening = f"It is not shown to see any of its {total}"
+    elif seen == sound:
+        opening = f"It sees {seen} of its {total}"
+    else:
+        opening = f"It sees {seen} of its {total}, but {_only(sound)} accurately"
+    if leaky:
+        opening += f"; {leaky} of those also {_verb(leaky, 'encode')} the class"
+    elif sound and audit.class_excess.is_found:
+        opening += f", but as a whole its {audit.read_by_head} also encode the class"
+    elif sound:
+        opening += ", with no leak found"
+    rest = []
+    if failed := audit.count(*FAILED):
+        rest.append(f"{failed} {_verb(failed, 'fail')} the audit")
+    if unsettled := audit.count(*UNSETTLED):
+        rest.append(f"{unsettled} cannot be judged on this data")
+    return f"{opening}. {', and '.join(rest)}." if rest else f"{opening}."
 
-    def differing(values: Mapping[str, object]) -> str:
-        known = {name: value for name, value in values.items() if value is not None}
-        return "; ".join(f"{n}: {v}" for n, v in known.items()) * (len(set(known.values())) > 1)
 
-    if backbones := differing({name: audit.row.backbone for name, audit in first.items()}):
-        yield f"The backbones differ, which alone can explain a gap between models ({backbones})."
-    if sizes := differing({name: audit.provenance["scores"] for name, audit in first.items()}):
-        yield f"The numbers of scores differ, and DIS, LEAK and OIS depend on that size ({sizes})."
-    if differing(
-        {n: (a.provenance["labels_hash"], a.provenance["split_hash"]) for n, a in first.items()}
-    ):
-        yield "The models' tables differ in their rows, labels or split, so gaps may be the data's."
-    unbounded = {"cosines": "logits"}
-    if differing({name: unbounded.get(a.row.scale, a.row.scale) for name, a in first.items()}):
-        scales = differing({name: audit.row.scale for name, audit in first.items()})
-        yield f"The scales differ, and LEAK is lower for probabilities and hard scores ({scales})."
+def _only(count: int) -> str:
+    return f"only {count}" if count else "none"
 
-    aucs = pd.DataFrame({name: audit.concepts["auc"] for name, audit in first.items()})
-    lacking = {name: aucs.index.difference(audit.concepts.index) for name, audit in first.items()}
-    for name, concepts in lacking.items():
-        if len(concepts) and not first[name].provenance["dropped"]:
-            yield f"{name} lacks concepts that others have: {listing(concepts, 10)}."
-    if any(map(len, lacking.values())) and len(shared := aucs.dropna()):
-        means = "; ".join(f"{name}: {auc:.2f}" for name, auc in shared.mean().items())
-        yield f"AUC(C) on the {counted(len(shared), 'concept')} that all share: {means}."
+
+def _verb(count: int, plural: str) -> str:
+    return f"{plural}s" if count == 1 else plural
 
 
 def _label(row: Row) -> Iterator[str]:
-    f1 = row.results["f1_y"]
+    f1, named = row.results["f1_y"], row.results.get("named_f1")
     if not np.isnan(f1.value):
         yield (
-            f"It predicts the label with F1 {f1.value:.2f}; always naming the commonest class "
-            f"scores {f1.details['f1_majority']:.2f}."
+            f"It predicts the class with F1 {f1.value:.2f}, where always naming the commonest "
+            f"class gets {f1.details['f1_majority']:.2f}."
         )
+    if named is None or "unshuffled_f1" not in named.details:
+        return
+    whole, kept = round(named.details["unshuffled_f1"], 2), round(named.value, 2)
+    whose = "a stand-in classifier's F1" if named.details.get("named_by_probe") else "its F1"
+    figures = (
+        f"keeping only what the scores say about the concepts themselves takes {whose} from "
+        f"{whole:.2f} to {kept:.2f}"
+    )
+    if round(whole - kept, 2) <= _NOTABLE_LOSS:
+        yield f"Little of its accuracy comes from things that its concepts don't name: {figures}."
+    else:
+        part = "Most" if kept < whole / 2 else "Part"
+        yield f"{part} of its accuracy comes from things that its concepts don't name: {figures}."
 
 
-def _accuracy(row: Row, references: Mapping[str, Row]) -> Iterator[str]:
+def _accuracy(row: Row, audit: ModelAudit, references: Mapping[str, Row]) -> Iterator[str]:
     auc, within = row.value("auc_c"), row.value("within_class_auc")
     if np.isnan(auc):
         return
-    sentence = f"Its concepts have a mean AUC of {auc:.2f}"
-    if "class-only" in references and not np.isnan(
-        by_class := references["class-only"].value("auc_c")
-    ):
-        sentence += f"; knowing the class alone earns {by_class:.2f}"
-    yield f"{sentence}."
+    sentence = f"Its concept scores have a mean AUC of {auc:.2f} (0.5 is guessing, 1 is perfect)."
+    by_class = references["class-only"].value("auc_c") if "class-only" in references else np.nan
+    if not np.isnan(by_class):
+        sentence += f" Knowing the class, without looking at any concept, earns {by_class:.2f}."
     if not np.isnan(within):
-        meaning = ", so it hardly sees the concepts themselves" * (within < 0.6)
-        yield f"Among images of one class the AUC is {within:.2f}{meaning}."
-
-
-def _purity(row: Row, references: Mapping[str, Row]) -> Iterator[str]:
-    if "leak-free" not in references:
-        return
-    honest = references["leak-free"]
-
-    def against(key: str) -> str:
-        return f"{key.upper()} {row.value(key):.2f}, leak-free {honest.value(key):.2f}"
-
-    excess = {key: row.value(key) - honest.value(key) for key in ("leak", "dis", "ois")}
-    if excess["leak"] > _REAL_LEAK:
-        yield f"Its scores say more about the class than the true concepts do ({against('leak')})."
-    elif not np.isnan(excess["leak"]):
-        yield f"As a whole, its scores leak no more than honest ones would ({against('leak')})."
-    mixed = [
-        against(key)
-        for key, is_real in (
-            ("dis", -excess["dis"] > _REAL_ENTANGLEMENT),
-            ("ois", excess["ois"] > _REAL_IMPURITY),
-        )
-        if is_real
-    ]
-    if mixed:
-        yield f"Its scores also mix concepts with one another ({'; '.join(mixed)})."
-
-
-def _actions(concepts: pd.DataFrame, scale: str) -> Iterator[str]:
-    def named(verdict: str, worst_by: str, ascending: bool = True) -> str:
-        chosen = concepts[concepts["verdict"] == verdict]
-        return listing(chosen.sort_values(worst_by, ascending=ascending, kind="stable").index, 3)
-
-    if inverted := named("inverted", "auc"):
-        yield f"Check the wording or the sign of {inverted}, for running backwards."
-    if unreliable := named("unreliable", "auc"):
-        yield f"Don't explain predictions with {unreliable}. Expert labels may mend that."
-    if leaky := named("leaky", "leak_size", ascending=False):
-        harder = " A head that reads 0 or 1, not the raw score, gets less of that."
-        yield f"Read {leaky} as partly the class itself.{harder * (scale != 'hard')}"
-    if unjudged := named("too few labels", "positives"):
-        yield f"Label more test images to judge {unjudged}."
-    if (concepts["verdict"] == "keep").all():
-        yield "No single concept needs attention."
-
-
-def _what_is_missing(row: Row) -> Iterator[str]:
-    reason = row.results["auc_c"].note
-    if reason == NO_TRUTH:
+        sentence += f" Among images of one class, where that is no help, it has {within:.2f}."
+    yield sentence
+    judged = row.results["auc_c"].details.get("auc_c_judged", np.nan)
+    if not np.isnan(judged) and round(judged, 2) != round(auc, 2):
+        rare = audit.concepts["auc"].notna() & (audit.concepts["verdict"] == "too few labels")
         yield (
-            "To say more, the audit needs true concept labels. Give the table a 0/1 column for "
-            "each concept, filled in on some 200 test images; the rest may stay blank."
+            f"That mean includes {counted(int(rare.sum()), 'concept')} with too few labels to "
+            f"judge (under {LEAST_OF_EACH_VALUE} test images have it, or lack it). Without such "
+            f"concepts the mean AUC is {judged:.2f}."
         )
-    elif reason == NO_TEST_ROWS:
-        yield "Mark some rows 'test' in the split, or leave the split out."
+
+
+def _leak(audit: ModelAudit) -> Iterator[str]:
+    excess, what = audit.class_excess, audit.read_by_head
+    figures = (
+        f"beyond the true concepts they explain {excess.size:.0%} of it, p = {excess.p_value:.3f}"
+    )
+    if excess.is_found:
+        sentence = f"Its {what} also encode the class ({figures})."
+    elif leaky := audit.count("leaky"):
+        sentence = f"{counted(leaky, 'concept score')} also {_verb(leaky, 'encode')} the class."
     else:
-        yield f"A verdict {reason or 'needs a score for each concept'}."
+        if not np.isnan(excess.p_value):
+            yield f"No sizeable leak of the class into its {what} was found ({figures})."
+        return
+    by_truth = audit.row.results["leak"].details.get("truth_f1", np.nan)
+    if not np.isnan(by_truth):
+        sentence += f" The true concepts alone predict the class with F1 {by_truth:.2f}"
+        if round(audit.row.value("f1_y") - by_truth, 2) >= _NOTABLE_CHANGE:
+            sentence += (
+                ", less than the model, so the list may lack a concept that the class needs."
+            )
+        else:
+            sentence += "."
+    yield sentence
+
+
+def _impurity(audit: ModelAudit) -> Iterator[str]:
+    details = audit.row.results["ois"].details
+    excess = Excess(details.get("impurity_excess", np.nan), details.get("impurity_p", np.nan))
+    if excess.is_found:
+        yield (
+            f"Its {audit.read_by_head} mix concepts with one another: other concepts explain "
+            f"{excess.size:.0%} of what a score's own concept doesn't (p = {excess.p_value:.3f})."
+        )
+
+
+def _interventions(audit: ModelAudit) -> Iterator[str]:
+    if audit.head.interventions is None:
+        return
+    before, after = audit.head.interventions.loc["random", "f1_y"].round(2).iloc[[0, -1]]
+    opening = "If an expert corrects all of its concepts, its F1"
+    if round(before - after, 2) >= _NOTABLE_CHANGE:
+        yield (
+            f"{opening} falls from {before:.2f} to {after:.2f}, so it relies on something other "
+            "than what the concepts mean."
+        )
+    else:
+        yield f"{opening} goes from {before:.2f} to {after:.2f}."

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cbmlab.data.score_tables import sorted_classes
+from cbmlab.data.class_columns import sorted_classes
 from cbmlab.errors import InputError
-from cbmlab.metrics.base import Metric, Result, undefined
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Metric, Result, undefined
 from cbmlab.metrics.classification import class_counts
+from cbmlab.metrics.concept_f1 import concept_f1
 from cbmlab.metrics.intervals import Interval, bootstrap_interval
 from cbmlab.metrics.ranking import Ranking, rank_concept
 from cbmlab.quality.references import Candidate
@@ -21,6 +22,7 @@ from cbmlab.solvers.runtime import in_threads
 
 NO_TEST_ROWS = "needs test rows, and the split has none"
 NO_TRUTH = "needs true concept labels on test rows"
+NO_LABELS = "needs the class labels"
 NOT_FOR_VECTORS = "needs one score for each concept, not a vector"
 
 Figures = tuple[dict[str, Result], dict[str, Interval]]
@@ -51,21 +53,34 @@ def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figure
         reason = obstacle(candidate.sample) or (
             NOT_FOR_VECTORS if candidate.paired.ndim == 3 else reason
         )
-        return dict.fromkeys(("auc_c", "ap_c", "within_class_auc"), undefined(reason)), {}
+        return dict.fromkeys(("auc_c", "ap_c", "within_class_auc", "f1_c"), undefined(reason)), {}
     n, auc = int(candidate.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
     pairs = sum(ranking.class_pairs for ranking in defined)
     # A resample that misses a rare concept's positives keeps that concept's own AUC.
     resampled = np.mean(
         [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in defined], axis=0
     )
+    judged = [r.auc for r in defined if min(r.positives, r.negatives) >= LEAST_OF_EACH_VALUE]
+    details = {"auc_c_judged": float(np.mean(judged)) if judged else np.nan}
+    within = undefined("needs a concept that varies within a class")
+    if not candidate.sample.table.has_labels:
+        within = undefined(NO_LABELS)
+    elif pairs:
+        within = Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
     results = {
-        "auc_c": Result(auc, n, resamples=resampled),
+        "auc_c": Result(auc, n, details=details, resamples=resampled),
         "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
-        "within_class_auc": Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
-        if pairs
-        else undefined("needs a concept that varies within a class"),
+        "within_class_auc": within,
+        "f1_c": _concept_f1(candidate),
     }
     return results, {"auc_c": bootstrap_interval(auc, resampled)}
+
+
+def _concept_f1(candidate: Candidate) -> Result:
+    table, test = candidate.sample.table, candidate.sample.test
+    groups = dict(zip(table.truth_names, table.groups or (), strict=False))
+    own = [groups.get(name) for name in candidate.names]
+    return concept_f1(candidate.paired[test], candidate.truth[test], own, candidate.scale)
 
 
 def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
@@ -73,7 +88,8 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
     table, test = sample.table, sample.test
     if table.predictions is None or not test.any():
         reason = "needs the model's predictions" if test.any() else NO_TEST_ROWS
-        return ({"f1_y": undefined(reason)}, {}), None
+        missing = undefined(reason if table.has_labels else NO_LABELS)
+        return (dict.fromkeys(("f1_y", "accuracy_y"), missing), {}), None
     n, both = int(test.sum()), np.concatenate([table.labels[test], table.predictions[test]])
     names = pd.Index(sorted_classes(both))
     actual, predicted = np.split(names.get_indexer(both), 2)
@@ -87,7 +103,16 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
         [class_counts(actual[firsts], predicted[firsts], d).macro_f1 for d in drawn]
     )
     details = {"f1_majority": majority}
-    results = {"f1_y": Result(counts.macro_f1, n, details=details, resamples=resampled)}
+    accuracy = float(np.mean(actual == predicted))
+    accuracies = drawn @ (actual[firsts] == predicted[firsts]) / drawn.sum(axis=1)
+    results = {
+        "f1_y": Result(counts.macro_f1, n, details=details, resamples=resampled),
+        "accuracy_y": Result(accuracy, n, resamples=accuracies),
+    }
+    intervals = {
+        "f1_y": bootstrap_interval(counts.macro_f1, resampled),
+        "accuracy_y": bootstrap_interval(accuracy, accuracies),
+    }
     classes = pd.DataFrame(
         {"n": counts.actual, "precision": counts.precision, "recall": counts.recall},
         index=names.rename("class"),
@@ -101,7 +126,7 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
             if defined
             else undefined("needs two classes among the test rows")
         )
-    return (results, {"f1_y": bootstrap_interval(counts.macro_f1, resampled)}), classes
+    return (results, intervals), classes
 
 
 def run_metric(metric: Metric, candidate: Candidate) -> Result:
@@ -114,12 +139,19 @@ def run_metric(metric: Metric, candidate: Candidate) -> Result:
         return undefined(reason)
     if scores.ndim == 3 and not metric.takes_vectors:
         return undefined(NOT_FOR_VECTORS)
+    if candidate.embeddings is not None and metric.judges_embeddings:
+        scores = candidate.embeddings
+    labels = inspect.signature(metric.compute).parameters.get("labels")
+    if not sample.table.has_labels and labels is not None and labels.default is labels.empty:
+        return undefined(NO_LABELS)
 
     rows = sample.fit | sample.scored if metric.rows == "split" else sample.labelled_test
+    subjects = sample.table.subjects
     offered: dict[str, Any] = {
-        "labels": sample.table.labels[rows],
+        "labels": sample.table.labels[rows] if sample.table.has_labels else None,
         "names": candidate.names,
-        "subjects": sample.subjects(rows),
+        "subjects": (sample.subjects(rows) if subjects is None else subjects[rows]),
+        "embeddings": None if candidate.embeddings is None else candidate.embeddings[rows],
         "scale": candidate.scale,
         "seed": sample.seed,
     }

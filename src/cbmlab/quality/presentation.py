@@ -1,18 +1,22 @@
 """Turning audits into the plain tables and arrays that the report draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cbmlab.quality import findings
+from cbmlab.errors import counted
+from cbmlab.quality import comparison
+from cbmlab.quality.findings import finding
 from cbmlab.quality.heads import HEAD_FIGURES
+from cbmlab.quality.next_steps import Remedies
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.quality.references import MEANINGS
 from cbmlab.quality.summary import Column, Models
 from cbmlab.quality.verdicts import VERDICTS
 from cbmlab.report import content
+
+_SHOWN_FIRST = ("f1_y", "named_f1", "accuracy_y", "auc_y", "auc_c", "within_class_auc", "f1_c")
 
 
 def report_content(
@@ -21,32 +25,45 @@ def report_content(
     rows: Sequence[Row],
     columns: Sequence[Column],
     provenance: Mapping[str, Any],
+    remedies: Mapping[str, Remedies],
 ) -> content.Report:
     first = {name: audits[0] for name, audits in models.items()}
     own = rows[: len(models)]
     shown = [c for c in columns if any(_was_asked_for(row, c.key) for row in own)]
     of_heads = [column for column in shown if column.key in HEAD_FIGURES]
-    main = [column for column in shown if column not in of_heads]
+    main = sorted((column for column in shown if column not in of_heads), key=_shown_at)
+    findings = {
+        row.name: finding(row, models[row.name], remedies.get(row.name, Remedies())) for row in own
+    }
+    leader = findings[comparison.best_first(models)[0]]
+    references = {row.name.split(" (")[0] for row in rows[len(own) :]}
     return content.Report(
         title=title,
-        findings=[findings.finding(row, models[row.name]) for row in own],
-        cautions=findings.cautions(models),
+        conclusion=comparison.compared(models) or leader.headline,
+        leader=leader,
+        findings=list(findings.values()),
+        cautions=comparison.cautions(models),
         summary=_table(rows, main, own),
         heads=_heads(first, _table(own, of_heads, own)) if of_heads else None,
         notes=_notes(own, first, shown),
-        references=MEANINGS if len(rows) > len(own) else {},
+        references={name: meaning for name, meaning in MEANINGS.items() if name in references},
         curves={name: audit.gaps for name, audit in first.items() if audit.gaps is not None},
         heat_maps={name: a.importance for name, a in first.items() if a.importance is not None},
         verdicts=VERDICTS,
         concepts={name: audit.concepts for name, audit in first.items() if _has_truth(audit)},
         examples={
-            (name, concept): [content.Example(m.image, m.id, m.truth, m.score) for m in mistakes]
+            (name, concept): [content.Example(**vars(mistake)) for mistake in mistakes]
             for name, audit in first.items()
             for concept, mistakes in audit.mistakes.items()
         },
         classes={name: a.classes for name, a in first.items() if a.classes is not None},
         provenance=provenance,
     )
+
+
+def _shown_at(column: Column) -> int:
+    """The label's figures, then the concepts', then the rest."""
+    return _SHOWN_FIRST.index(column.key) if column.key in _SHOWN_FIRST else len(_SHOWN_FIRST)
 
 
 def _was_asked_for(row: Row, key: str) -> bool:
@@ -75,20 +92,14 @@ def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]
 def _table_row(row: Row, columns: Sequence[Column], models: Sequence[Row]) -> content.TableRow:
     cells = []
     for column in columns:
-        value, sign = row.value(column.key), -1 if column.better == "lower" else 1
-        rivals = [
-            sign * round(m.value(column.key), 2)
-            for m in models
-            if not np.isnan(m.value(column.key))
-        ]
-        is_best = row.kind == "model" and column.better is not None and len(set(rivals)) > 1
         result = row.results.get(column.key)
         cells.append(
             content.Cell(
-                value,
+                row.value(column.key),
                 row.intervals.get(column.key),
                 row.spread(column.key),
-                is_best=is_best and sign * round(value, 2) == max(rivals),
+                is_best=row.kind == "model" and comparison.place(row, models, column) == 1,
+                is_unearned=comparison.is_unearned(row, column),
                 note=f"{column.label} {result.note}" if result and result.note else "",
             )
         )
@@ -108,12 +119,13 @@ def _notes(
         seeds = max(map(len, row.per_seed.values()), default=1)
         notes = [
             f"{sizes}{f', on {row.backbone}' if row.backbone else ''}.",
-            f"Figures are for the {about['test_rows']:,} test rows.",
+            f"Figures are for the {about['test_rows']:,} {about.get('judged_on', 'test')} rows.",
             f"Mean ± standard deviation over {seeds} seeds; the sections below show the first."
             * (seeds > 1),
             f"LEAK's probes were fitted on {about['leak_fitted_on']}."
             * (row.results["leak"].n > 0),
         ]
+        notes += _remarks(row, columns)
         reasons: dict[str, list[str]] = {}
         for column in columns:
             if column.key in row.results and (reason := row.results[column.key].note):
@@ -125,3 +137,17 @@ def _notes(
         note if len(names) == len(rows) else f"{', '.join(names)}: {note}"
         for note, names in sorted(holders.items(), key=lambda item: len(item[1]) < len(rows))
     ]
+
+
+def _remarks(row: Row, columns: Sequence[Column]) -> Iterator[str]:
+    """On figures that were measured in another way than a reader would assume."""
+    details = {name: value for r in row.results.values() for name, value in r.details.items()}
+    if details.get("named_by_probe"):
+        yield "Named F1 is that of a logistic probe, since the model's own head was not given."
+    if left_out := details.get("f1_c_left_out"):
+        yield (
+            f"F1(C) leaves out {counted(round(left_out), 'yes/no concept')}, since {row.scale} "
+            "have no threshold."
+        )
+    if any(comparison.is_unearned(row, column) for column in columns):
+        yield f"\N{DAGGER} {comparison.UNEARNED_LEAK}"

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cbmlab.data.images import ImageRef
 from cbmlab.metrics.base import Metric, Result, undefined
+from cbmlab.metrics.excess import Excess
 from cbmlab.metrics.intervals import Interval
 from cbmlab.quality.heads import HeadAudit
 
@@ -44,6 +45,8 @@ class Mistake:
     id: str
     truth: bool
     score: float
+    label: str = ""
+    is_exception: bool = False  # it differs from most of its class
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +64,19 @@ class ModelAudit:
     gaps: pd.DataFrame | None  # by concept, in LEAK's order: model, and leak-free if it was made
     importance: pd.DataFrame | None  # scores by true concepts
     provenance: Mapping[str, Any]
+
+    @property
+    def has_verdicts(self) -> bool:
+        return bool(self.concepts["verdict"].notna().all()) and not self.row.results["auc_c"].note
+
+    @property
+    def class_excess(self) -> Excess:
+        details = self.row.results["leak"].details
+        return Excess(details.get("leak_excess", np.nan), details.get("leak_p", np.nan))
+
+    @property
+    def read_by_head(self) -> str:
+        return "embeddings" if self.provenance.get("embeddings") else "scores"
+
+    def count(self, *verdicts: str) -> int:
+        return int(self.concepts["verdict"].isin(verdicts).sum())

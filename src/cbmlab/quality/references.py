@@ -1,5 +1,6 @@
 """Scores with known properties, audited like the model's so that its figures mean something."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -11,10 +12,10 @@ from cbmlab.quality.sampling import Sample
 
 MEANINGS = {
     "perfect": "The true concepts themselves: the best that this data allows.",
-    "leak-free": "Each score shuffled among rows with the same true value: the model's AUC and no "
-    "other information. What the model has beyond this row is real.",
-    "class-only": "Each concept's usual value in the row's true class: what recognising the class "
-    "earns without ever looking at the concept.",
+    "leak-free": "Each score shuffled among images with the same true value: the model's AUC and "
+    "no other information. It is one shuffle, so a small gap to it proves nothing.",
+    "class-only": "Each concept's usual value in the image's true class: what recognising the "
+    "class earns without ever looking at the concept.",
     "random": "Each score shuffled: the floor.",
 }
 FROM_MODEL_SCORES = ("leak-free", "random")
@@ -32,6 +33,7 @@ class Candidate:
     # Only where scores and concepts were matched: every score, to go with every true concept.
     unpaired: np.ndarray | None = None
     whole_sample: Sample | None = None
+    embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not `paired`
 
 
 def reference_candidates(
@@ -43,22 +45,25 @@ def reference_candidates(
     sides = codes_of(split).astype(np.int8)
 
     def from_truth(scores: np.ndarray, scale: str) -> Candidate:
-        return replace(
-            model, paired=scores, scale=scale, unpaired=None if spare is None else scores
-        )
+        unpaired = None if spare is None else scores
+        return replace(model, paired=scores, scale=scale, unpaired=unpaired, embeddings=None)
 
     def from_scores(keeping: np.ndarray | None) -> Candidate:
+        embeddings = model.embeddings
+        if embeddings is not None:  # by the same draws, so that each stays with its score
+            embeddings = _shuffled(embeddings, sides, keeping, copy.deepcopy(rng))
         scores = _shuffled(model.paired, sides, keeping, rng)
         if spare is None:
-            return replace(model, paired=scores)
+            return replace(model, paired=scores, embeddings=embeddings)
         unpaired = np.hstack([scores, _shuffled(spare, sides, None, rng)])
         return replace(model, paired=scores, unpaired=unpaired)
 
     yield "perfect", from_truth(model.truth, "hard")
     yield "leak-free", from_scores(keeping=model.truth)
-    class_only = from_truth(_class_means(model.truth, sample), "probabilities")
-    yield "class-only", replace(class_only, sample=sample.scored_only(), whole_sample=None)
-    del class_only
+    if sample.table.has_labels:
+        class_only = from_truth(_class_means(model.truth, sample), "probabilities")
+        yield "class-only", replace(class_only, sample=sample.scored_only(), whole_sample=None)
+        del class_only
     yield "random", from_scores(keeping=None)
 
 

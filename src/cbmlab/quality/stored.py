@@ -25,7 +25,7 @@ def audit_as_json(audit: ModelAudit) -> dict[str, Any]:
         "frames": {name: _frame_as_json(getattr(audit, name)) for name in _FRAMES},
         "head": {name: _frame_as_json(getattr(audit.head, name)) for name in _HEAD_FRAMES},
         "mistakes": {
-            concept: [(mistake.id, mistake.truth, mistake.score) for mistake in mistakes]
+            concept: [(m.id, m.truth, m.score, m.label, m.is_exception) for m in mistakes]
             for concept, mistakes in audit.mistakes.items()
         },
         "cautions": audit.cautions,
@@ -36,6 +36,8 @@ def audit_as_json(audit: ModelAudit) -> dict[str, Any]:
 def audit_from_json(saved: Mapping[str, Any], images: Mapping[str, ImageRef]) -> ModelAudit:
     """`images`, by id, are those that the report may show."""
     frames = {name: _frame(saved["frames"][name]) for name in _FRAMES}
+    if "seen" not in frames["concepts"]:
+        frames["concepts"] = _without_evidence(frames["concepts"])
     return ModelAudit(
         row=_row(saved["row"]),
         references={name: _row(row) for name, row in saved["references"].items()},
@@ -49,6 +51,17 @@ def audit_from_json(saved: Mapping[str, Any], images: Mapping[str, ImageRef]) ->
         provenance=saved["provenance"],
         **frames,
     )
+
+
+def _without_evidence(concepts: pd.DataFrame) -> pd.DataFrame:
+    """Under the first definitions, a concept could pass without being tested for being seen."""
+    unknown = ("within_class_low", "within_class_high", "exceptions", "influence")
+    concepts = concepts.assign(**dict.fromkeys(unknown, np.nan))
+    concepts["seen"] = pd.array([None] * len(concepts), dtype="boolean")
+    passed = concepts["verdict"].isin(("keep", "leaky"))
+    concepts.loc[passed, "reason"] += " It was not tested for being seen: run the study again."
+    concepts.loc[passed, "verdict"] = "unproven"
+    return concepts
 
 
 def _row_as_json(row: Row) -> dict[str, Any]:

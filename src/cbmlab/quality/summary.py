@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.metrics.base import Result, mean_of_defined
-from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED
+from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED, UNLESS_REPLACED
 from cbmlab.quality.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.quality.references import FROM_MODEL_SCORES, MEANINGS
 
@@ -27,8 +27,8 @@ _BUILT_IN = (
         "f1_y",
         "F1(Y)",
         "higher",
-        "Macro F1 of the label. A good one says nothing about the concepts. In a reference row it "
-        "is the F1 of a linear probe on that row's scores.",
+        "How well the class is predicted (macro F1), which says nothing of the concepts. In a "
+        "reference row it is the F1 of a linear probe on that row's scores.",
     ),
     Column(
         "auc_c",
@@ -49,6 +49,21 @@ _BUILT_IN = (
         "higher",
         "AUC among images of one class, where recognising the class is no help. 0.5 is guessing.",
     ),
+    Column(
+        "named_f1",
+        "Named F1",
+        "higher",
+        "F1(Y) once all that the scores hold besides the concepts themselves is shuffled away. Far "
+        "under F1(Y), the model predicts from things that its concepts don't name.",
+    ),
+    Column("accuracy_y", "Accuracy", "higher", "The share of images given the right class."),
+    Column(
+        "f1_c",
+        "F1(C)",
+        "higher",
+        "Macro F1 of the concepts' answers: a choice in each group, else yes or no. Read it "
+        "against class-only.",
+    ),
     Column("auc_y", "AUC(Y)", "higher", "Each class's AUC against the rest, averaged."),
     Column("nec", "NEC", None, "How many concepts the head gives a weight, for the mean class."),
     Column("anec_5", "ANEC-5", "higher", "The accuracy of a new head with five concepts a class."),
@@ -61,7 +76,12 @@ def summary_columns(models: Models) -> list[Column]:
     metrics = [*REGISTERED, *(metric for audit in audits for metric in audit.metrics)]
     known = {column.key: column for column in _BUILT_IN}
     known |= {m.key: Column(m.key, m.label, m.better, m.reading) for m in metrics}
-    keys = [*ALWAYS, *DEFAULT, *(key for audit in audits for key in audit.row.results)]
+    keys = [
+        *ALWAYS,
+        *DEFAULT,
+        *UNLESS_REPLACED,
+        *(key for audit in audits for key in audit.row.results),
+    ]
     return [known[key] for key in dict.fromkeys(keys)]
 
 

@@ -1,7 +1,7 @@
 """Everything that a report shows, already computed and worded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -12,12 +12,18 @@ from cbmlab.report.paper_tables import PaperTable
 
 
 @dataclass(frozen=True)
+class Step:
+    text: str
+    command: str | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     model: str
     headline: str
-    verdict_counts: Mapping[str, int]
+    concepts: Mapping[str, Sequence[str]]  # by verdict, best first
     evidence: Sequence[str]
-    actions: Sequence[str]
+    steps: Sequence[Step]  # the most pressing first
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Cell:
     spread: float  # over seeds; NaN with one
     is_best: bool
     note: str
+    is_unearned: bool = False  # good only because the concepts are poor
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,8 @@ class Example:
     id: str
     truth: bool
     score: float
+    label: str = field(default="", kw_only=True)
+    is_exception: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +90,8 @@ class Section:
 @dataclass(frozen=True, eq=False)
 class Report:
     title: str
+    conclusion: str  # one sentence on all the models
+    leader: Finding  # the model most to be trusted, whose first step is the next
     findings: Sequence[Finding]
     cautions: Sequence[str]
     summary: Table
@@ -89,7 +100,7 @@ class Report:
     references: Mapping[str, str]  # what each reference row means
     curves: Mapping[str, pd.DataFrame]  # by model; by concept: model, and perhaps leak-free
     heat_maps: Mapping[str, pd.DataFrame]  # by model; scores by true concepts
-    verdicts: Sequence[str]  # best first
+    verdicts: Mapping[str, str]  # what each means, best first
     concepts: Mapping[str, pd.DataFrame]  # by model
     examples: Mapping[tuple[str, str], Sequence[Example]]  # by model and concept
     classes: Mapping[str, pd.DataFrame]  # by model

@@ -4,11 +4,12 @@ import base64
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 from PIL import Image
 
@@ -19,7 +20,8 @@ from cbmlab.report.canvas import Drawing, looks
 from cbmlab.report.content import Example, Report
 from cbmlab.storage import to_json, write_bytes
 
-_THUMBNAIL_SIDE = 96
+_THUMBNAIL_SIDES = (128, 448)
+_PIXELS_OF_ALL_THUMBNAILS = 30_000_000  # about 5 MB of JPEG
 
 
 def write_report(report: Report, folder: Path) -> dict[str, str]:
@@ -100,17 +102,19 @@ def _page(report: Report, pictures: Mapping[str, str]) -> str:
 def _thumbnails(examples: Iterable[Example]) -> dict[str, str]:
     """By id, so that an image which several concepts get wrong is stored once."""
     images = {example.id: example.image for example in examples}
+    side = int(np.clip(np.sqrt(_PIXELS_OF_ALL_THUMBNAILS / max(1, len(images))), *_THUMBNAIL_SIDES))
     with ThreadPoolExecutor() as pool:
-        made = dict(zip(images, pool.map(_thumbnail, images.values()), strict=True))
+        urls = pool.map(partial(_thumbnail, side=side), images.values())
+        made = dict(zip(images, urls, strict=True))
     if failed := [name for name, url in made.items() if url is None]:
         warn(f"No thumbnail for {counted(len(failed), 'unreadable image')}, such as '{failed[0]}'.")
     return {name: url for name, url in made.items() if url is not None}
 
 
-def _thumbnail(reference: ImageRef) -> str | None:
+def _thumbnail(reference: ImageRef, side: int) -> str | None:
     try:
         image = reference.load()
     except InputError:
         return None
-    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.thumbnail((side, side))
     return jpeg_url(image)

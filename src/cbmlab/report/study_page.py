@@ -18,6 +18,7 @@ from cbmlab.storage import to_json, write_bytes
 class DataSection:
     name: str
     description: str
+    conclusion: str
     cautions: Sequence[str]
     pictures: Mapping[str, str]  # of the data set's own report
     points: pd.DataFrame  # by method, a row for each seed: the label's F1, then concept metrics

@@ -17,14 +17,17 @@ function sortBy(table, heading) {
   table.tBodies[0].append(...keyed.map(([, row]) => row));
 }
 
+// So that "cell size" finds "cell_size: big".
+function words(text) {
+  return text.toLowerCase().replace(/[\s_:-]+/g, " ").trim();
+}
+
 function filter(form) {
   const rows = [...document.getElementById(form.dataset.table).tBodies[0].rows];
   const wanted = [...new FormData(form)].filter(([, value]) => value);
   for (const row of rows) {
     row.hidden = !wanted.every(([key, value]) =>
-      key === "name"
-        ? row.dataset.name.toLowerCase().includes(value.trim().toLowerCase())
-        : row.dataset[key] === value,
+      key === "name" ? words(row.dataset.name).includes(words(value)) : row.dataset[key] === value,
     );
   }
   form.querySelector("output").value = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
@@ -36,11 +39,24 @@ for (const button of document.querySelectorAll(".sortable thead button")) {
 for (const form of document.querySelectorAll("form.filters")) {
   form.addEventListener("input", () => filter(form));
   form.addEventListener("submit", (event) => event.preventDefault());
+  // A reset, and a return by Back, change the fields only after their events.
+  form.addEventListener("reset", () => setTimeout(filter, 0, form));
+  for (const event of ["pageshow", "popstate"]) addEventListener(event, () => setTimeout(filter, 0, form));
   filter(form);
 }
 
-// Each image is stored once, however many concepts show it.
-const thumbnails = new Map(JSON.parse(document.getElementById("thumbnails")?.textContent ?? "[]"));
-for (const image of document.querySelectorAll("img[data-thumbnail]")) {
-  image.src = thumbnails.get(image.dataset.thumbnail);
+for (const link of document.querySelectorAll('a[href^="#"]')) {
+  link.addEventListener("click", (event) => {
+    const target = document.getElementById(link.getAttribute("href").slice(1));
+    const form = target.querySelector("form.filters");
+    if (form) {
+      for (const field of form.querySelectorAll("[name]")) field.value = link.dataset[field.name] ?? "";
+      filter(form);
+    }
+    // In a notebook the page has no address of its own, and the link would leave it.
+    if (location.protocol === "about:") {
+      event.preventDefault();
+      target.scrollIntoView();
+    }
+  });
 }

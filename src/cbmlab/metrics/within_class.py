@@ -1,0 +1,109 @@
+"""AUC among images of one class, where recognising the class is no help, with its uncertainty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from cbmlab.metrics.intervals import Interval, newcombe_interval
+
+# The model's variance weighs as much as this many exceptions' own.
+_PRIOR_EXCEPTIONS = 20
+
+
+@dataclass(frozen=True)
+class WithinClass:
+    """The figures are NaN without an exception."""
+
+    exceptions: int  # subjects with a row that differs from most of its class
+    auc: float = np.nan
+    interval: Interval = (np.nan, np.nan)
+    null_error: float = np.nan  # the AUC's standard error if the score ignored the concept
+
+    @property
+    def p_value(self) -> float:
+        """One-sided, of a rank test stratified by class."""
+        return float(ndtr((0.5 - self.auc) / self.null_error))
+
+
+def find_exceptions(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(n,) mask of the rows that differ from most of their class. In a tie, those that have it."""
+    present = np.bincount(classes, truth == 1)
+    absent = np.bincount(classes, truth == 0)
+    is_usual = present > absent
+    return truth == 1 - is_usual[classes]
+
+
+def within_class(
+    score: np.ndarray, truth: np.ndarray, classes: np.ndarray, subjects: np.ndarray | None = None
+) -> WithinClass:
+    """For one concept. All are (n,); `classes` and `subjects` are numbers from 0."""
+    rows = np.flatnonzero(~np.isnan(score + truth))
+    rows = rows[np.lexsort((score[rows], classes[rows]))]
+    subjects = rows if subjects is None else subjects[rows]
+    classes = classes[rows]
+    present = truth[rows] == 1
+    exceptions = len(np.unique(subjects[find_exceptions(truth[rows], classes)]))
+    if not exceptions:
+        return WithinClass(0)
+
+    wins, pairs = _comparisons(score[rows], present, classes)
+    auc = float(wins.sum() / pairs.sum())
+    pair_count = pairs.sum() / 2
+    null_variance = _null_variance(present, classes, subjects) / pair_count**2
+    # DeLong's variance, with a subject's rows summed as Obuchowski does.
+    own_variance = np.sum(np.bincount(subjects, wins - auc * pairs) ** 2) / pair_count**2
+    subject_pairs = pair_count * (len(np.unique(subjects)) / len(rows)) ** 2
+
+    def modelled(true: float) -> float:
+        return _newcombe_variance(true, null_variance, subject_pairs)
+
+    # A few exceptions cannot show their own spread, so Newcombe's model stands in for it.
+    ratio = own_variance / modelled(auc) if 0 < auc < 1 else 1.0
+    weight = exceptions / (exceptions + _PRIOR_EXCEPTIONS)
+    scale = max(ratio, weight * ratio + 1 - weight)
+    interval = newcombe_interval(auc, lambda true: scale * modelled(true))
+    return WithinClass(exceptions, auc, interval, float(np.sqrt(null_variance)))
+
+
+def _comparisons(
+    score: np.ndarray, present: np.ndarray, classes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, its pairs that are in the right order, and all its pairs.
+
+    Rows are sorted by class, then score. A pair is two rows of a class that differ in truth.
+    """
+    is_new = (score[1:] != score[:-1]) | (classes[1:] != classes[:-1])
+    tie = np.append(0, np.cumsum(is_new))
+
+    def below_and_total(counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        in_tie = np.bincount(tie, counted)
+        in_class = np.bincount(classes, counted)
+        below = (np.cumsum(in_tie) - in_tie / 2)[tie] - (np.cumsum(in_class) - in_class)[classes]
+        return below, in_class[classes]
+
+    absent_below, absent_total = below_and_total(~present)
+    present_below, present_total = below_and_total(present)
+    wins = np.where(present, absent_below, present_total - present_below)
+    return wins, np.where(present, absent_total, present_total)
+
+
+def _null_variance(present: np.ndarray, classes: np.ndarray, subjects: np.ndarray) -> float:
+    """Of the stratified Mann-Whitney count, if a subject's rows of one value scored alike.
+
+    Ties are not allowed for: that would let one lucky flip of a hard score look like proof.
+    """
+    units = 2 * subjects + present
+    size = np.bincount(classes)
+    unit_count = np.bincount(np.unique(units * len(size) + classes) % len(size))
+    rank_spread = size * np.sqrt((1 + 1 / unit_count.clip(min=1)) / 12)
+    rate = np.bincount(classes, present) / size.clip(min=1)
+    leverage = (present - rate[classes]) * rank_spread[classes]
+    return float(np.sum(np.bincount(units, leverage) ** 2))
+
+
+def _newcombe_variance(auc: float, null_variance: float, pairs: float) -> float:
+    """Newcombe's variance of an AUC, written so that it is `null_variance` at 0.5."""
+    lone = min(1 / pairs, 4 * null_variance)
+    shared = 1.5 * (4 * null_variance - lone)
+    return auc * (1 - auc) * (lone + shared * ((1 - auc) / (2 - auc) + auc / (1 + auc)))

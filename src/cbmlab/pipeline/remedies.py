@@ -1,0 +1,76 @@
+"""The commands that a report offers for cbmlab's own models, with the user's paths and flags."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cbmlab.pipeline.plans import Plan
+from cbmlab.quality.next_steps import Remedies
+
+_OTHER_BACKBONE = "facebook/dinov2-small"
+_BUDGET = "50"
+
+
+def as_flags(values: Mapping[str, Any]) -> list[str]:
+    """Those keywords of a function that differ from their defaults and can be typed."""
+    flags = []
+    for name, value in values.items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            flags.append(flag)
+        elif value and isinstance(value, str | int | os.PathLike):
+            flags += [flag, str(value)]
+    return flags
+
+
+def option_flags(options: Mapping[str, Any]) -> list[str]:
+    return [word for key, value in options.items() for word in ("--option", f"{key}={value}")]
+
+
+def remedies_of_run(plan: Plan, data: Sequence[str], home: Path, out: Path) -> Remedies:
+    """`data` is DATA with its flags; `home` holds the model and its scores."""
+    run = ["cbmlab", "run", *data, "--method", plan.method]
+    own = {key: value for key, value in plan.given.items() if key != "bottleneck"}
+    but_backbone = {key: value for key, value in plan.given.items() if key != "backbone"}
+    retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
+    may_retrain = not plan.reads_annotations and plan.backbone != _OTHER_BACKBONE
+    repair = ["cbmlab", "repair", *data, "--budget", _BUDGET, "--out", f"{out}-repair"]
+    return Remedies(
+        scores=str(home / "scores.csv"),
+        out=str(out),
+        repair=shlex.join(repair) if plan.reads_annotations else None,
+        retrain=shlex.join([*retrain, "--out", f"{out}-dinov2"]) if may_retrain else None,
+        harden=shlex.join(
+            [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-hard"]
+        ),
+        predict=_predict(home),
+        is_ours=True,
+    )
+
+
+def remedies_of_repair(
+    arguments: Sequence[str], name: str, out: Path, simulated_budget: int | None
+) -> Remedies:
+    """`arguments` are DATA and the flags that stay the same from round to round."""
+    command = ["cbmlab", "repair", *arguments]
+    if simulated_budget is None:
+        more = [*command, "--budget", _BUDGET, "--out", str(out)]
+        harden = [*command, "--bottleneck", "hard", "--out", str(out)]
+    else:
+        command += ["--simulate", "--budget"]
+        more = [*command, str(2 * simulated_budget), "--out", f"{out}-more"]
+        harden = [*command, str(simulated_budget), "--bottleneck", "hard", "--out", f"{out}-hard"]
+    return Remedies(
+        scores=str(out / name / "scores.csv"),
+        out=str(out),
+        repair=None if name == "expert" else shlex.join(more),
+        harden=shlex.join(harden),
+        predict=_predict(out / name),
+        is_ours=True,
+    )
+
+
+def _predict(home: Path) -> str:
+    return shlex.join(["cbmlab", "predict", str(home / "model"), "image.jpg"])
