@@ -22,7 +22,6 @@ for _ in range(300):  # joint training, which lets the label bend the concepts
     optimiser.step()
 
 scores = extractor(features)
-predictions = head(scores).argmax(dim=1)
-result = cbmlab.audit(scores, truth, labels, predictions=predictions, split=split, names=names)
+result = cbmlab.audit(scores, truth, labels, head=head, split=split, names=names)
 print(result)
 result.save("pytorch-audit")

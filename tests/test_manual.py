@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -23,26 +22,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-class NamedTensor:
-    """As PyC's: no tensor itself, and sliced by name."""
-
-    def __init__(self, frame):
-        self.frame, self.tensor, self.annotations = frame, torch.tensor(frame.to_numpy()), None
-
-    def __getitem__(self, names):
-        return NamedTensor(self.frame[names])
-
-
 def a_readers_variables():
     found, names = simulate(150, 3), ["a", "b", "c"]
     scores, truth, labels = found.arrays
 
-    def model(query, input):
-        return SimpleNamespace(
-            logits=NamedTensor(pd.DataFrame(scores, columns=names).assign(y=0)[query])
-        )
-
-    model.intermediate_concept_names, model.task_names = names, ["y"]
     outputs = 1 / (1 + np.exp(-scores)), np.repeat(scores, 2, axis=1), np.eye(3)[found.predictions]
     np.savez("theirs.npz", scores=scores, truth=truth, labels=labels, names=names)
     columns = {
@@ -53,9 +36,9 @@ def a_readers_variables():
     pd.DataFrame({"label": labels} | columns).to_csv("scores.csv", index=False)
     audit = cbmlab.audit(scores, truth, labels, metrics=[])
     return dict.fromkeys(("first_seed", "second_seed", "baseline"), audit) | {
-        **{"scores": scores, "truth": truth, "labels": labels, "names": names, "x": None},
+        **{"scores": scores, "truth": truth, "labels": labels, "names": names},
         **{"predictions": found.predictions, "split": np.tile(["train", "test"], 75)},
-        **{"model": model, "torch": torch, "batches": [tuple(map(torch.tensor, outputs))]},
+        **{"torch": torch, "batches": [tuple(map(torch.tensor, outputs))]},
         "my_model": lambda images, prompts: np.zeros((len(images), len(prompts))),
     }
 

@@ -88,7 +88,7 @@ def test_one_logit_for_two_classes_and_a_head_that_takes_logarithms(data):
     [
         ({"bias": [0, 0, 0]}, "Give weights= too"),
         ({"weights": np.ones((3, 6)), "bias": [0, 0]}, "bias has 2 values"),
-        ({"head": lambda s: s}, "a column for each of the classes"),
+        ({"head": lambda s: s[:, :2]}, "a column for each of the classes"),
         ({"head": lambda s: s[:, 9]}, r"head failed on scores of shape \(600, 6\): IndexError"),
         ({"head": np.ones((3, 6))}, "head must be a function"),
         ({"head": lambda s: s[:, :3], "classes": ["a", "b", "c"]}, "lacks '0', '1', '2'"),

@@ -34,7 +34,7 @@ def test_blind_models_are_hardly_ever_kept(world):
 
 
 def test_a_lookup_is_unseen_and_the_summary_agrees_with_itself():
-    data = with_exceptions(1500, 6, 4, 150, 0.5)
+    data = with_exceptions(3000, 6, 4, 300, 0.5)
     usual = pd.DataFrame(data["truth"]).groupby(data["labels"]).transform("mean")
     result = cbmlab.audit(usual + 0.2 * data["scores"], data["truth"], data["labels"])
     assert set(result.concepts["verdict"]) == {"unseen"}

@@ -1,7 +1,7 @@
 """`Plan`: all that decides one model, but for the data and the seed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from cbmlab.annotators.annotating import ANNOTATORS, annotate, check_annotator
@@ -54,7 +54,7 @@ class Plan:
     annotations: str | None
     query: Query | None  # what to ask if no annotations are given
     similarity_model: str
-    given: Mapping[str, Any]  # the options that the user set for it, as `--option` takes them
+    given: Mapping[str, Any] = field(compare=False)  # as the user set them with `--option`
 
     def check(self, data: Dataset, given: Annotations | None, device: str | None) -> Encoder:
         """Refuse what can be refused before any long work. While the encoder that this returns
