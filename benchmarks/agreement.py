@@ -21,8 +21,8 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 from benchmarks.synthetic import SIZES, Problem, make_problem
-from cbmlab.data.audit_files import read_score_table
 from cbmlab.metrics import dci, leak, ois
+from cbmlab.readers.audit_files import read_score_table
 
 Case = tuple[str, str, Problem]
 

@@ -19,8 +19,8 @@ import torch
 from PIL import Image
 
 import cbmlab
-from cbmlab.annotators.chat import Chat, ChatOptions
-from cbmlab.annotators.local_chat import LocalChat
+from cbmlab.annotators.chat.annotator import Chat, ChatOptions
+from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.checkpoints import load_network, load_part
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder

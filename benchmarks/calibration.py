@@ -19,13 +19,13 @@ from sklearn.linear_model import LogisticRegression
 
 import cbmlab
 from benchmarks.blind_models import ZOO, World, real_world, synthetic_world
-from cbmlab.data.audit_arguments import make_score_table
+from cbmlab.auditing.measuring import rank_concepts
+from cbmlab.auditing.references import Candidate
+from cbmlab.auditing.rows import choose_sample
+from cbmlab.auditing.verdicts import concept_table
 from cbmlab.metrics.excess import Excess
 from cbmlab.metrics.within_class import within_class
-from cbmlab.quality.measuring import rank_concepts
-from cbmlab.quality.references import Candidate
-from cbmlab.quality.sampling import choose_sample
-from cbmlab.quality.verdicts import concept_table
+from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.solvers.runtime import at_most_threads
 from tests.simulated import simulate, with_exceptions
 

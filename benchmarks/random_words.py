@@ -22,7 +22,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.checkpoints import find_checkpoint, load_part
 from cbmlab.encoders.encoder import DEFAULT_MODEL
-from cbmlab.experiments.configuration import read_study_file
+from cbmlab.studies.config import read_study_file
 
 SIZES, POOL, SEEDS, METHODS = (4, 16, 64, 256), 512, range(5), ("labo", "lf-cbm", "ph-cbm")
 

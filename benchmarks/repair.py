@@ -22,7 +22,7 @@ import cbmlab
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import make_split
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder, unit_rows
-from cbmlab.labelling.workshop import RepairOptions, Workshop
+from cbmlab.repairing.state import RepairOptions, Workshop
 
 BUDGETS, SEEDS = (50, 200), range(5)
 

@@ -13,10 +13,9 @@ import pytest
 from PIL import Image
 
 import cbmlab
-from cbmlab import InputError
-from cbmlab.data import limits
-from cbmlab.data.audit_files import read_score_table
+from cbmlab import InputError, limits
 from cbmlab.errors import CbmlabWarning
+from cbmlab.readers.audit_files import read_score_table
 from tests.simulated import simulate
 
 

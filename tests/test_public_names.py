@@ -9,24 +9,24 @@ from pathlib import Path
 import typer
 
 import cbmlab
-from cbmlab.annotators.annotating import ANNOTATORS
-from cbmlab.annotators.proposing import Proposal
+from cbmlab.annotators.api import ANNOTATORS
+from cbmlab.auditing.agreement import Agreement
+from cbmlab.auditing.result import Audit
 from cbmlab.cli.app import app
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.vocabulary import Concept, Vocabulary
-from cbmlab.experiments.studies import Study
-from cbmlab.labelling.repairing import Repair
-from cbmlab.metrics.disentanglement import DCI
-from cbmlab.metrics.impurity import Impurity
-from cbmlab.metrics.leakage import Leak
+from cbmlab.metrics.dci_score import DCI
+from cbmlab.metrics.leak_score import Leak
+from cbmlab.metrics.ois_score import Impurity
 from cbmlab.metrics.registry import REGISTERED
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.explanations import Explanation
 from cbmlab.models.methods import METHODS
-from cbmlab.pipeline.plans import option_owners
-from cbmlab.quality.agreements import Agreement
-from cbmlab.quality.audits import Audit
+from cbmlab.pipeline.spec import option_owners
+from cbmlab.repairing.api import Repair
+from cbmlab.studies.api import Study
+from cbmlab.vocab.api import Proposal
 
 RETURNED = (
     Agreement,

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 import cbmlab
-from cbmlab.data.annotations import read_annotations
-from cbmlab.data.audit_files import read_score_table
-from cbmlab.data.concept_lists import read_concept_list
+from cbmlab.auditing.result import Audit
+from cbmlab.auditing.stored import audit_from_json
 from cbmlab.encoders.cache import VectorCache
-from cbmlab.experiments.configuration import read_study_file
-from cbmlab.experiments.jobs import stored
-from cbmlab.labelling.rounds import read_record
-from cbmlab.quality.audits import Audit
-from cbmlab.quality.stored import audit_from_json
+from cbmlab.readers.annotations import read_annotations
+from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.repairing.rounds import read_record
+from cbmlab.studies.config import read_study_file
+from cbmlab.studies.jobs import stored
 from tests.simulated import simulate
 
 STORED = Path(__file__).parent / "stored"

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 import cbmlab
 from cbmlab import InputError
-from cbmlab.annotators.detection import Detector, best_boxes
+from cbmlab.annotators.detectors.base import Detector, best_boxes
 from tests import tiny_models
 
 pytestmark = pytest.mark.filterwarnings("ignore:The annotator finds")

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import cbmlab
-from cbmlab.data.audit_files import read_score_table
 from cbmlab.models.methods import METHODS
+from cbmlab.readers.audit_files import read_score_table
 from tests import tiny_models
-from tests.lessons import BRIEFLY
+from tests.training_data import BRIEFLY
 
 
 def test_nine_methods_in_one_run(command, squares, tiny_clip, tmp_path, open_page):

@@ -5,7 +5,7 @@ from sklearn.metrics import f1_score
 
 import cbmlab
 from benchmarks.calibration import honest_scores
-from cbmlab.metrics.concept_f1 import concept_f1
+from cbmlab.metrics.f1_c import concept_f1
 from tests.simulated import simulate
 
 QUICK = {"metrics": [], "references": False}

@@ -8,12 +8,12 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import homogeneity_score, mutual_info_score, roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
-from cbmlab.metrics.alignment import cas
-from cbmlab.metrics.calibration import ece
-from cbmlab.metrics.importance_gap import ois_eq3
-from cbmlab.metrics.information import ctl, icl
+from cbmlab.metrics.cas_score import cas
+from cbmlab.metrics.ctl_icl import ctl, icl
+from cbmlab.metrics.ece import ece
 from cbmlab.metrics.matching import match
-from cbmlab.metrics.niching import nis
+from cbmlab.metrics.nis_score import nis
+from cbmlab.metrics.ois_eq3 import ois_eq3
 from tests.simulated import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Stochastic Optimizer")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import cbmlab
-from tests.lessons import BRIEFLY
+from tests.training_data import BRIEFLY
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.encoder import open_encoder
-from cbmlab.encoders.tuning import Tail
+from cbmlab.encoders.fine_tuning import Tail
 from tests import tiny_models
 
 RESNET = "timm/resnet18.a1_in1k"

@@ -6,7 +6,7 @@ import cbmlab
 from cbmlab.models.bottlenecks import with_bottleneck
 from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.methods import METHODS, cbm
-from tests.lessons import planted_lesson
+from tests.training_data import planted_lesson
 
 
 @pytest.mark.parametrize("method", METHODS)

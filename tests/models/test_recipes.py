@@ -15,7 +15,7 @@ from cbmlab.errors import CbmlabWarning
 from cbmlab.models.autoencoder import AutoencoderOptions, fit_dictionary
 from cbmlab.models.methods import cbm, vlg_cbm
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no, yes_no
-from tests.lessons import planted_lesson
+from tests.training_data import planted_lesson
 
 
 def test_an_independent_model_with_every_concept_corrected_is_its_head_on_the_truth(train, data):

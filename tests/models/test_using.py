@@ -8,8 +8,8 @@ from PIL import Image
 from scipy.special import softmax
 
 from cbmlab import InputError
-from cbmlab.data.audit_files import read_score_table
 from cbmlab.metrics.intervention import find_levels
+from cbmlab.readers.audit_files import read_score_table
 
 
 @pytest.mark.parametrize(

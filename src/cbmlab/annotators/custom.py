@@ -7,8 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from PIL import Image
 
-from cbmlab.annotators.briefs import PromptOptions
-from cbmlab.annotators.jobs import Answer, Questioner, Task
+from cbmlab.annotators.cached import Answer, Questioner, Task
+from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.arrays import as_numbers
 from cbmlab.errors import InputError
 

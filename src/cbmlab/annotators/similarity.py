@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cbmlab.annotators.briefs import Brief, PromptOptions, Scored
+from cbmlab.annotators.prompts import Brief, PromptOptions, Scored
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder, unit_rows

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotating, auditing, predicting, repairing, running, studying
+from cbmlab.cli import annotate, audit, predict, repair, run, study
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -32,14 +32,14 @@ def _cbmlab(
 
 
 for _command in (
-    running.demo,
-    running.run,
-    auditing.audit,
-    annotating.annotate,
-    predicting.predict,
-    repairing.repair,
-    annotating.vocab,
-    studying.study,
+    run.demo,
+    run.run,
+    audit.audit,
+    annotate.annotate,
+    predict.predict,
+    repair.repair,
+    annotate.vocab,
+    study.study,
 ):
     app.command()(_command)
 

@@ -124,7 +124,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 def load(data: str, reading: Mapping[str, Any]) -> "Dataset":
     """Read DATA, and say how each column was read."""
     from cbmlab.console import say
-    from cbmlab.data.loading import load_dataset
+    from cbmlab.readers.loading import load_dataset
 
     dataset = load_dataset(data, **reading)
     say(dataset.describe())

@@ -1,33 +1,23 @@
 """A vision-language model's scores for each image and concept, and their files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.cells import read_numbers
-from cbmlab.data.data_tables import IMAGE_COLUMNS, read_ids
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.names import absent, name_key, path_key, positions
-from cbmlab.data.score_tables import LABEL_AWARE, scale_of
-from cbmlab.data.tables import read_table, write_table
-from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.data.score_tables import LABEL_AWARE
+from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted, listing
-from cbmlab.storage import (
-    PathLike,
-    beside,
-    check_output_file,
-    read_versioned_json,
-    write_json,
-    written_together,
-)
+from cbmlab.names import absent, name_key, path_key, positions
+from cbmlab.storage import PathLike, beside, check_output_file, write_json, written_together
+from cbmlab.tables.table import write_table
 
 FORMAT = 1
 BOX_THRESHOLD = 0.15  # above which VLG-CBM counts a box as found
-_BOX_COLUMNS = ["score", "x0", "y0", "x1", "y1"]
+BOX_COLUMNS = ["score", "x0", "y0", "x1", "y1"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +99,7 @@ class Annotations:
             rows, columns, ranks = np.nonzero(~np.isnan(self.boxes[..., 0]))
             found = {"image": np.array(self.ids, dtype=object)[rows]}
             found["concept"] = np.array(self.vocabulary.names, dtype=object)[columns]
-            found |= dict(zip(_BOX_COLUMNS, self.boxes[rows, columns, ranks].T, strict=True))
+            found |= dict(zip(BOX_COLUMNS, self.boxes[rows, columns, ranks].T, strict=True))
             write_table(beside(path, "boxes.csv"), found | mark)
         described = {"format": FORMAT, "scale": self.scale, "has_boxes": has_boxes}
         described |= {"provenance": self.provenance, "concepts": self.vocabulary.as_json()}
@@ -118,47 +108,9 @@ class Annotations:
         write_table(path, {"image": self.ids} | mark | {f"score:{name}": s for name, s in scores})
 
 
-def read_annotations(file: PathLike) -> Annotations:
-    """Any table with `image` and `score:<name>` columns will do; files beside it are optional."""
-    table = read_table(file, (*IMAGE_COLUMNS, "id", "score:"))
-    scored = table.prefixed("score")
-    if not scored:
-        raise InputError(f"{table.path} has no 'score:<name>' columns, so it holds no annotations.")
-    ids = tuple(read_ids(table, table.require(*IMAGE_COLUMNS, "id")))
-    scores = read_numbers(table, list(scored.values()))
-    companion, boxes = beside(table.path, "provenance.json"), beside(table.path, "boxes.csv")
-    described = read_versioned_json(companion, FORMAT) if companion.exists() else {}
-    try:
-        known = Vocabulary.from_json(described.get("concepts", ()))
-        provenance = dict(described.get("provenance", {}))
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{companion} is damaged ({error!r}). Restore or remove it.") from error
-    if table.find(f"meta:{LABEL_AWARE}"):
-        provenance["label_aware"] = True
-    concepts = [
-        Concept(name) if found is None else known.concepts[found]
-        for name, found in zip(scored, positions(scored, known.names), strict=True)
-    ]
-    return Annotations(
-        ids,
-        Vocabulary(tuple(concepts)),
-        scores,
-        scale_of(scores, described.get("scale")),
-        provenance,
-        _read_boxes(boxes, ids, list(scored))
-        if described.get("has_boxes") and boxes.exists()
-        else None,
-    )
-
-
-def _read_boxes(path: Path, ids: Sequence[str], names: Sequence[str]) -> np.ndarray:
-    table = read_table(path, ("image", "concept", *_BOX_COLUMNS))
-    values = read_numbers(table, [table.require(header) for header in _BOX_COLUMNS])
-    images, concepts = (table.cells[table.require(header)] for header in ("image", "concept"))
-    rows = pd.Index(map(path_key, ids)).get_indexer(images.map(path_key))
-    columns = pd.Index(map(name_key, names)).get_indexer(concepts.map(name_key))
-    ranks = table.cells.groupby([rows, columns]).cumcount().to_numpy()
-    boxes = np.full((len(ids), len(names), ranks.max() + 1, 5), np.nan, dtype=np.float32)
-    kept = (rows >= 0) & (columns >= 0)  # the table may have lost rows or columns since
-    boxes[rows[kept], columns[kept], ranks[kept]] = values[kept]
-    return boxes
+def overlaps(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """Each box's intersection with `box`, over their union; 0 for a box of NaN."""
+    sides = np.minimum(boxes[..., 2:], box[2:]) - np.maximum(boxes[..., :2], box[:2])
+    shared = sides.clip(min=0).prod(axis=-1)
+    union = (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) + (box[2:] - box[:2]).prod() - shared
+    return np.nan_to_num(shared / union.clip(min=1e-12))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.limits import check_size
-from cbmlab.data.names import absent, check_unique, positions
 from cbmlab.errors import InputError, listing
+from cbmlab.limits import check_size
+from cbmlab.names import absent, check_unique, positions
 
 
 def to_numpy(value: Any, what: str) -> np.ndarray:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cbmlab.data.images import ImageRef, as_image_refs
-from cbmlab.data.names import positions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted
+from cbmlab.names import positions
 
 
 @dataclass(frozen=True, eq=False, repr=False)

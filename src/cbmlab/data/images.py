@@ -12,8 +12,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from cbmlab.data.limits import MOST, check_size
 from cbmlab.errors import InputError, counted
+from cbmlab.limits import MOST, check_size
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}

@@ -1,16 +1,15 @@
 """What an audit reads: one model's concept scores, beside the truth and the labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from cbmlab.data.arrays import filled_with_median
-from cbmlab.data.heads import Head
 from cbmlab.data.images import ImageRef
-from cbmlab.data.names import absent
 from cbmlab.errors import InputError, unknown_name
+from cbmlab.names import absent
 
 SCALES = ("logits", "probabilities", "hard", "cosines")
 # A `meta:` column of this name marks scores that come from an annotator who knew the class.
@@ -24,6 +23,25 @@ DISCOVERED = "discovered"
 # and predictions that a residual helped to make.
 BYPASSED = "bypassed"
 NO_LABEL = ""  # every row's class, where the concepts are audited alone
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    classes: tuple[str, ...]
+    # From what it reads to (m, classes) logits. Whatever reaches it past the concepts, such as a
+    # residual, is taken from the table's rows that the second argument lists.
+    forward: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    reads_embeddings: bool = False
+    levels: np.ndarray | None = None  # (2, k): the scores that stand for absent and for present
+
+    def reordered(self, columns: list[int]) -> "Head":
+        """The same head, for a table whose columns were taken in this order."""
+        back = np.argsort(columns)
+        return replace(
+            self,
+            forward=lambda inputs, rows: self.forward(inputs[:, back], rows),
+            levels=None if self.levels is None else self.levels[:, columns],
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from cbmlab.data.names import check_unique, name_key
+from cbmlab.names import check_unique, name_key
 
 
 @dataclass(frozen=True)

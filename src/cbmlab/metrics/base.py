@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from cbmlab.data import arrays
-from cbmlab.data.categories import expand_categories
 from cbmlab.errors import InputError
+from cbmlab.readers.categories import expand_categories
 
 # Raise it when a metric's definition changes: summaries record it.
 DEFINITIONS_VERSION = 2

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.stats import false_discovery_control
 
 from cbmlab.data.splits import codes_of
+from cbmlab.metrics.auc import relative_ranks
 from cbmlab.metrics.base import share
-from cbmlab.metrics.ranking import relative_ranks
 from cbmlab.solvers.resampling import count_larger_spreads
 from cbmlab.solvers.runtime import in_threads
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from cbmlab.data.splits import codes_of
-from cbmlab.metrics.ranking import Ranking
+from cbmlab.metrics.auc import Ranking
 
 Interval = tuple[float, float]
 _TAILS, _Z = (0.025, 0.975), 1.959964

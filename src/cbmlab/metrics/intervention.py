@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbmlab.metrics.classification import class_counts
+from cbmlab.metrics.f1_y import class_counts
 
 _MOST_STEPS = 50
 _TAIL = 0.05

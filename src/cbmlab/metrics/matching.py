@@ -7,8 +7,8 @@ from scipy.optimize import linear_sum_assignment
 
 from cbmlab.data import arrays
 from cbmlab.metrics import base
+from cbmlab.metrics.auc import rank_concept, relative_ranks
 from cbmlab.metrics.base import Metric, Result
-from cbmlab.metrics.ranking import rank_concept, relative_ranks
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import chi2
 
-from cbmlab.metrics.ranking import relative_ranks
+from cbmlab.metrics.auc import relative_ranks
 
 _BINS, _LEVEL, _LEAST_OF_EACH = 5, 0.01, 10
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cbmlab.metrics.base import Result
-from cbmlab.metrics.classification import class_counts
+from cbmlab.metrics.f1_y import class_counts
 
 # From scores, and the row whose other information goes with each, to class numbers.
 Classifier = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -10,28 +10,28 @@ import numpy as np
 
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.metrics import (
-    alignment,
-    calibration,
-    disentanglement,
-    importance_gap,
-    impurity,
-    information,
-    leakage,
+    cas_score,
+    ctl_icl,
+    dci_score,
+    ece,
+    leak_score,
     matching,
-    niching,
+    nis_score,
+    ois_eq3,
+    ois_score,
 )
 from cbmlab.metrics.base import Metric
 
 REGISTERED = (
-    leakage.METRIC,
-    disentanglement.METRIC,
-    impurity.METRIC,
-    importance_gap.METRIC,
-    niching.METRIC,
-    information.CTL,
-    information.ICL,
-    alignment.METRIC,
-    calibration.METRIC,
+    leak_score.METRIC,
+    dci_score.METRIC,
+    ois_score.METRIC,
+    ois_eq3.METRIC,
+    nis_score.METRIC,
+    ctl_icl.CTL,
+    ctl_icl.ICL,
+    cas_score.METRIC,
+    ece.METRIC,
     matching.METRIC,
 )
 DEFAULT = ("leak", "dis", "ois")

@@ -9,9 +9,9 @@ from pydantic import Field
 from cbmlab.console import progress
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError
-from cbmlab.models.descent import as_array, batches
-from cbmlab.models.fitting import Lesson
+from cbmlab.models.method import Lesson
 from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.train_loop import as_array, batches
 from cbmlab.options import Options
 
 if TYPE_CHECKING:

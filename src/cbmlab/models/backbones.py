@@ -10,9 +10,9 @@ from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images import DECODING_VERSION
 from cbmlab.encoders.encoder import Encoder
-from cbmlab.encoders.tuning import Tail
-from cbmlab.models.descent import Schedule, descend
-from cbmlab.models.fitting import Lesson
+from cbmlab.encoders.fine_tuning import Tail
+from cbmlab.models.method import Lesson
+from cbmlab.models.train_loop import Schedule, descend
 from cbmlab.options import Options
 
 if TYPE_CHECKING:

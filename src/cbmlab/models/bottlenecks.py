@@ -8,8 +8,8 @@ from scipy.special import expit, ndtri
 
 from cbmlab.errors import unknown_name
 from cbmlab.metrics.intervention import find_levels
-from cbmlab.models.fitting import Bottleneck, Lesson
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.method import Bottleneck, Lesson
 from cbmlab.models.parts import Extractor
 from cbmlab.models.yes_no import YesNoOptions, yes_no
 from cbmlab.solvers.sigmoids import fit_sigmoids

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from cbmlab.encoders.tuning import Tail
+from cbmlab.encoders.fine_tuning import Tail
 from cbmlab.models.backbones import BackboneOptions
-from cbmlab.models.descent import Schedule, descend, random_weights
-from cbmlab.models.fitting import Lesson
+from cbmlab.models.method import Lesson
 from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.train_loop import Schedule, descend, random_weights
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -12,7 +12,6 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.data.dataset import images_of
-from cbmlab.data.text_files import read_file
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.errors import InputError, counted, require_vision, warn
@@ -28,6 +27,7 @@ from cbmlab.storage import (
     write_json,
     written_together,
 )
+from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
 FORMAT = 1

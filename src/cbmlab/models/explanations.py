@@ -9,7 +9,7 @@ import pandas as pd
 
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted
-from cbmlab.report.contributions import draw_contributions
+from cbmlab.report.figures import draw_contributions
 from cbmlab.storage import PathLike, check_output_file, write_bytes
 
 _SHOWN = 10

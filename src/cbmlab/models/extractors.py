@@ -7,9 +7,9 @@ import pandas as pd
 
 from cbmlab.annotators.similarity import directions_behind
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.models.descent import Schedule, descend, random_weights
-from cbmlab.models.fitting import Lesson
+from cbmlab.models.method import Lesson
 from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.train_loop import Schedule, descend, random_weights
 
 if TYPE_CHECKING:
     from torch import Tensor

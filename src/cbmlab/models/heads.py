@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from cbmlab.models.descent import Schedule, descend
-from cbmlab.models.fitting import Lesson
+from cbmlab.models.method import Lesson
 from cbmlab.models.parts import Linear
 from cbmlab.models.sparse_head import SparseHead
+from cbmlab.models.train_loop import Schedule, descend
 from cbmlab.options import Options
 
 if TYPE_CHECKING:

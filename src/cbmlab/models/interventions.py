@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data import arrays
-from cbmlab.data.names import positions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, listing, unknown_name
+from cbmlab.names import positions
 
 
 def settings_of(interventions: Any, vocabulary: Vocabulary, n: int) -> np.ndarray:

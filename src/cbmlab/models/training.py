@@ -6,28 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.annotators.annotating import annotate
+from cbmlab.annotators.api import annotate
 from cbmlab.annotators.similarity import similarity_model_of
-from cbmlab.data.annotations import Annotations, read_annotations
+from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
-from cbmlab.data.names import absent
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.metrics.intervention import find_levels
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.bottlenecks import check_bottleneck, labels_of, with_bottleneck
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.fitting import IMAGES_ALONE, TRUTH, Bottleneck, Method
 from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.lessons import (
+from cbmlab.models.method import IMAGES_ALONE, TRUTH, Bottleneck, Method
+from cbmlab.models.methods import find_method
+from cbmlab.models.parts import Parts
+from cbmlab.models.training_data import (
     check_trainable,
     learning_rows,
     make_lesson,
     without_blank_concepts,
 )
-from cbmlab.models.methods import find_method
-from cbmlab.models.parts import Parts
+from cbmlab.names import absent
 from cbmlab.options import Options
+from cbmlab.readers.annotations import read_annotations
 from cbmlab.storage import PathLike
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cbmlab.data.annotations import BOX_THRESHOLD, Annotations
 from cbmlab.errors import warn
-from cbmlab.models.fitting import Lesson
+from cbmlab.models.method import Lesson
 from cbmlab.options import Options
 
 # Their scores order images well, but how high they run depends on the words.

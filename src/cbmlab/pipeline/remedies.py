@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cbmlab.pipeline.plans import Plan
-from cbmlab.quality.next_steps import Remedies
+from cbmlab.auditing.next_steps import Remedies
+from cbmlab.pipeline.spec import Plan
 
 _OTHER_BACKBONE = "facebook/dinov2-small"
 _BUDGET = "50"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cbmlab.data.images import ImageRef
 from cbmlab.report.canvas import Drawing
-from cbmlab.report.paper_tables import PaperTable
+from cbmlab.report.tables import PaperTable
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cbmlab.data.images import ImageRef
-from cbmlab.data.tables import as_text
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.report.page import jpeg_url, render_template
+from cbmlab.tables.table import as_text
 
 _LONGEST_SIDE, _QUALITY = 768, 92
 

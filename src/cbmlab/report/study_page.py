@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from cbmlab.report.canvas import Drawing, house_style, looks, short
 from cbmlab.report.page import render_template, shown
-from cbmlab.report.paper_tables import PaperTable
+from cbmlab.report.tables import PaperTable
 from cbmlab.storage import to_json, write_bytes
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cbmlab.errors import listing
 from cbmlab.report.content import Finding, Report, Step, Table
-from cbmlab.report.paper_tables import Entry, PaperTable, as_text, figure
+from cbmlab.report.tables import Entry, PaperTable, as_text, figure
 
 _WIDTH = 100
 

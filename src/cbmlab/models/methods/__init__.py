@@ -1,7 +1,7 @@
 """The methods. A new one is a module and a line here."""
 
 from cbmlab.errors import unknown_name
-from cbmlab.models.fitting import Method
+from cbmlab.models.method import Method
 from cbmlab.models.methods import cbm, dn_cbm, labo, lf_cbm, naive, ph_cbm, vlg_cbm
 
 METHODS = {

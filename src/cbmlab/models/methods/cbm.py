@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from cbmlab.models.classifiers import ClassifierOptions, ConceptClassifier, fit_concept_classifier
-from cbmlab.models.descent import descend, random_weights
 from cbmlab.models.extractors import filled
-from cbmlab.models.fitting import TRUTH, Bottleneck, Lesson, Method
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.method import TRUTH, Bottleneck, Lesson, Method
 from cbmlab.models.parts import Linear
+from cbmlab.models.train_loop import descend, random_weights
 
 if TYPE_CHECKING:
     from torch import Tensor

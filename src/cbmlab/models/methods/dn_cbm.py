@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from cbmlab.data.concept_lists import read_concept_list
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.autoencoder import AutoencoderOptions, Dictionary, fit_dictionary
 from cbmlab.models.extractors import filled, text_directions
-from cbmlab.models.fitting import IMAGES_ALONE, Bottleneck, Lesson, Method
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.method import IMAGES_ALONE, Bottleneck, Lesson, Method
+from cbmlab.readers.concept_lists import read_concept_list
 
 
 class DnCbmOptions(AutoencoderOptions, SparseHeadOptions):

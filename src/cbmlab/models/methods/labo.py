@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from cbmlab.data.names import name_key
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import listing, warn
-from cbmlab.models.descent import Schedule
 from cbmlab.models.extractors import fit_linear_copy, text_directions
-from cbmlab.models.fitting import Bottleneck, Lesson, Method
 from cbmlab.models.heads import fit_softmax_head
+from cbmlab.models.method import Bottleneck, Lesson, Method
 from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.train_loop import Schedule
+from cbmlab.names import name_key
 
 # The original multiplies by 100 the products of embeddings that are each about 10 long.
 _TEMPERATURES = {"cosines": 10_000, "logits": 100}

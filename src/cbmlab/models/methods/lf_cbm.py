@@ -5,8 +5,8 @@ from pydantic import Field
 
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.extractors import cubed_cosines, filled, fit_cubed_cosine_projection
-from cbmlab.models.fitting import Bottleneck, Lesson, Method, passing
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.method import Bottleneck, Lesson, Method, passing
 
 _TOP_IMAGES = 5
 

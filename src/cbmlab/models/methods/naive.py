@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from cbmlab.models.classifiers import ClassifierOptions, fit_concept_classifier
-from cbmlab.models.fitting import Bottleneck, Lesson, Method
 from cbmlab.models.heads import fit_svm_head
+from cbmlab.models.method import Bottleneck, Lesson, Method
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no
 
 

@@ -9,8 +9,8 @@ from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.extractors import fit_activation_vectors, text_directions
-from cbmlab.models.fitting import TRUTH, Bottleneck, Lesson, Method
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.method import TRUTH, Bottleneck, Lesson, Method
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no
 

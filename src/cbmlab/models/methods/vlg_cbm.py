@@ -3,13 +3,13 @@
 import numpy as np
 from pydantic import Field
 
-from cbmlab.data.boxes import overlaps
+from cbmlab.data.annotations import overlaps
 from cbmlab.data.images import Crop
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.classifiers import ConceptClassifier, Extras
-from cbmlab.models.descent import Schedule
-from cbmlab.models.fitting import Bottleneck, Lesson, Method, passing
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.method import Bottleneck, Lesson, Method, passing
+from cbmlab.models.train_loop import Schedule
 from cbmlab.models.yes_no import YesNoOptions, threshold_of, with_yes_no, yes_no
 
 _LEAST_WIDTH = 32  # narrower hidden layers lose concepts to dead units

@@ -1,0 +1,1 @@
+"""The `chat` annotator, in this process or behind a server."""

@@ -1,0 +1,108 @@
+"""The `chat` annotator: a yes/no question for each image and concept."""
+
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from pydantic import Field
+
+from cbmlab.annotators.cached import Answer, Questioner, Task
+from cbmlab.annotators.chat.client import Server, ServerOptions
+from cbmlab.annotators.chat.local import LocalChat
+from cbmlab.annotators.chat.remote import ServerChat
+from cbmlab.annotators.chat.replies import Reading
+from cbmlab.annotators.prompts import PromptOptions
+from cbmlab.data.images import ImageInMemory, ImageRef
+from cbmlab.encoders.checkpoints import find_checkpoint
+from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.errors import warn
+
+DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+# The concept comes last, so that in process all questions share the work on the other words.
+_TEMPLATE = "Reply only with Yes or No. Does the image contain {concept}?"
+_DRIFT, _ANSWERS_BETWEEN_DRIFT_CHECKS = 0.25, 2000
+
+
+class ChatOptions(PromptOptions, ServerOptions):
+    model: str | None = None
+    max_tokens: int = Field(default=24, ge=1)
+    concurrency: int = Field(default=4, ge=1)  # requests in flight
+    max_side: int = Field(default=1024, ge=16)  # of the pictures that are sent, in pixels
+    checks: bool = True  # that the model sees, and that a server's answers don't drift
+
+
+class Chat(Questioner):
+    def __init__(self, options: ChatOptions, device: str | None) -> None:
+        self.options, self.templates = options, options.templates
+        self.model: LocalChat | ServerChat
+        if options.base_url is None:
+            hardware = choose_hardware(device)
+            checkpoint = find_checkpoint(options.model or DEFAULT_CHAT_MODEL)
+            self.model = LocalChat(checkpoint, hardware, options.max_tokens)
+        else:
+            server = Server(options.model, options)
+            self.model = ServerChat(
+                server, options.max_tokens, options.max_side, options.concurrency
+            )
+
+    @property
+    def provenance(self) -> Mapping[str, Any]:
+        return {**self.model.recipe, **self.model.provenance}
+
+    @property
+    def recipe(self) -> Mapping[str, Any]:
+        return self.model.recipe
+
+    def usual_template(self, label_aware: bool) -> str:
+        return "This is an image of {label}. " * label_aware + _TEMPLATE
+
+    def answer(self, tasks: Iterable[Task]) -> Generator[Answer, None, None]:
+        tasks = iter(tasks)
+        if (first := next(tasks, None)) is None:
+            return
+        if self.options.checks:
+            self._check_sight()
+        watching = self.options.checks and self.options.base_url is not None
+        early, answers_since = None, 0
+        with closing(self.model.ask(chain([first], tasks))) as results:
+            for row, readings in results:
+                vectors = {question: np.array([r.chance]) for question, r in readings.items()}
+                causes = [reading.cause for reading in readings.values() if reading.cause]
+                yield Answer(row, vectors, causes, all(r.is_final for r in readings.values()))
+                if row == first.row:
+                    early = readings.get(first.questions[0], early)
+                elif watching and early:
+                    answers_since += 1
+                    if answers_since == _ANSWERS_BETWEEN_DRIFT_CHECKS:
+                        watching, answers_since = not self._has_drifted(first, early), 0
+        if answers_since and early:
+            self._has_drifted(first, early)
+
+    def _check_sight(self) -> None:
+        question = "Reply only with Yes or No. Is this picture red?"
+        pictures = (
+            ImageInMemory(Image.new("RGB", (224, 224), colour)) for colour in ("red", "blue")
+        )
+        red, blue = (self._ask_one(picture, question).chance for picture in pictures)
+        if not red - blue > 0.2:
+            warn(
+                f"'{self.provenance['model']}' could not tell a red picture from a blue one. "
+                "It may not see images at all: some servers drop them for a text-only model."
+            )
+
+    def _has_drifted(self, first: Task, early: Reading) -> bool:
+        again = self._ask_one(first.image, first.questions[0])
+        if drifted := abs(again.chance - early.chance) > _DRIFT:
+            warn(
+                f"The server's answer to an early question has drifted from {early.chance:.2f} to "
+                f"{again.chance:.2f}, so answers may not match their images. Restart the server, "
+                "and annotate again with an empty CBMLAB_CACHE."
+            )
+        return drifted
+
+    def _ask_one(self, image: ImageRef, question: str) -> Reading:
+        ((_, readings),) = self.model.ask([Task(0, image, [question])])
+        return readings[question]

@@ -1,0 +1,155 @@
+"""A chat vision-language model in this process."""
+
+import copy
+from collections.abc import Generator, Iterable, Sequence
+from functools import cached_property
+from itertools import groupby, takewhile
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cbmlab.annotators.cached import Task
+from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, Reading, read_text, word_of
+from cbmlab.encoders.checkpoints import (
+    Checkpoint,
+    identity,
+    load_image_processor,
+    load_network,
+    load_part,
+)
+from cbmlab.encoders.hardware import Hardware
+
+_QUESTIONS_AT_ONCE = 32
+
+
+class LocalChat:
+    def __init__(self, checkpoint: Checkpoint, hardware: Hardware, max_tokens: int) -> None:
+        self.checkpoint, self.hardware, self.max_tokens = checkpoint, hardware, max_tokens
+        self.provenance = identity(checkpoint, hardware)
+        self.recipe = {
+            "revision": checkpoint.revision,
+            "precision": hardware.precision,
+            "max_tokens": max_tokens,
+        }
+
+    def ask(self, tasks: Iterable[Task]) -> Generator[tuple[int, dict[str, Reading]], None, None]:
+        for task in tasks:
+            image = task.image.load()
+            readings = {}
+            for question, (yes, no) in zip(
+                task.questions, self.masses(image, task.questions), strict=True
+            ):
+                is_clear = yes + no >= LEAST_MASS
+                readings[question] = (
+                    Reading(yes / (yes + no)) if is_clear else self._press(image, question)
+                )
+            yield task.row, readings
+
+    def masses(self, image: Image.Image, questions: Sequence[str]) -> np.ndarray:
+        """(questions, 2): the probabilities that the reply opens with yes, and with no.
+
+        The image, and the words that all questions start with, go through the network once.
+        """
+        import torch
+
+        prompts = [self.prompt([question]) for question in questions]
+        tokens = self.processor.tokenizer(prompts, add_special_tokens=False).input_ids
+        alike_so_far = takewhile(lambda ids: len(set(ids)) == 1, zip(*tokens, strict=False))
+        shared = min(len(list(alike_so_far)), min(map(len, tokens)) - 1)
+        tails, inputs = [ids[shared:] for ids in tokens], self.inputs(image, prompts[0])
+        length = inputs["input_ids"].shape[1]
+        cut = length - len(tails[0])
+        if inputs["input_ids"][0, cut:].tolist() != tails[0]:  # this template puts the image last
+            return np.vstack([self.full_pass(image, prompt) for prompt in prompts])
+
+        masses = np.empty((len(questions), 2))
+        by_token = {
+            key for key, value in inputs.items() if getattr(value, "shape", None) == (1, length)
+        }
+        opening = {
+            key: value[:, :cut] if key in by_token else value for key, value in inputs.items()
+        }
+        with torch.inference_mode():
+            seen = self.network(**opening, use_cache=True, logits_to_keep=1).cache
+            # Tails of one length need no padding, and so no masks or position numbers.
+            by_length = sorted(range(len(tails)), key=lambda index: len(tails[index]))
+            for _, group in groupby(by_length, key=lambda index: len(tails[index])):
+                alike = list(group)
+                for start in range(0, len(alike), _QUESTIONS_AT_ONCE):
+                    batch, cache = alike[start : start + _QUESTIONS_AT_ONCE], copy.deepcopy(seen)
+                    cache.batch_repeat_interleave(len(batch))
+                    ids = torch.tensor(
+                        [tails[index] for index in batch], device=self.hardware.device
+                    )
+                    masses[batch] = self._yes_and_no(
+                        self.network(input_ids=ids, cache=cache, logits_to_keep=1)
+                    )
+        return masses
+
+    def full_pass(self, image: Image.Image, prompt: str) -> np.ndarray:
+        """(1, 2), as `masses` gives them, with nothing shared."""
+        import torch
+
+        with torch.inference_mode():
+            return self._yes_and_no(self.network(**self.inputs(image, prompt), logits_to_keep=1))
+
+    def prompt(self, turns: Sequence[str]) -> str:
+        """The user's and the model's turns in alternation, after the image."""
+        messages: list[dict[str, Any]] = [
+            {
+                "role": "assistant" if index % 2 else "user",
+                "content": [{"type": "text", "text": text}],
+            }
+            for index, text in enumerate(turns)
+        ]
+        messages[0]["content"].insert(0, {"type": "image"})
+        return self.processor.apply_chat_template(messages, add_generation_prompt=True)
+
+    def inputs(self, image: Image.Image, prompt: str) -> Any:
+        start = self.processor.tokenizer.bos_token
+        inputs = self.processor(
+            text=[prompt],
+            images=[[image]],
+            add_special_tokens=not (start and prompt.startswith(start)),
+            return_tensors="pt",
+        )
+        return inputs.to(device=self.hardware.device, dtype=self.network.dtype)
+
+    def _press(self, image: Image.Image, question: str) -> Reading:
+        """Let the model say its piece and, if that holds no answer, follow up once."""
+        inputs = self.inputs(image, self.prompt([question]))
+        ids = self.network.generate(**inputs, max_new_tokens=self.max_tokens, do_sample=False)
+        reply = self.processor.decode(
+            ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True
+        )
+        reading = read_text(reply)
+        if reading.cause is None:
+            return reading
+        ((yes, no),) = self.full_pass(image, self.prompt([question, reply.strip(), FOLLOW_UP]))
+        return Reading(yes / (yes + no)) if yes + no >= LEAST_MASS else reading
+
+    def _yes_and_no(self, output: Any) -> np.ndarray:
+        chances = output.logits[:, -1].float().softmax(dim=-1).cpu().numpy()
+        return np.column_stack([chances[:, ids].sum(axis=1) for ids in self._answer_tokens])
+
+    @cached_property
+    def _answer_tokens(self) -> list[list[int]]:
+        words = {
+            index: word_of(token) for token, index in self.processor.tokenizer.get_vocab().items()
+        }
+        return [
+            sorted(i for i, word in words.items() if word == answer) for answer in ("yes", "no")
+        ]
+
+    @cached_property
+    def network(self) -> Any:
+        return load_network("AutoModelForImageTextToText", self.checkpoint, self.hardware)
+
+    @cached_property
+    def processor(self) -> Any:
+        processor = load_part("AutoProcessor", self.checkpoint)
+        processor.image_processor = load_image_processor(self.checkpoint)
+        if hasattr(processor.image_processor, "do_image_splitting"):
+            processor.image_processor.do_image_splitting = False  # tiles cost 27 times as much
+        return processor

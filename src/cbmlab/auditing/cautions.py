@@ -1,0 +1,185 @@
+"""What a reader must know about the data before trusting one model's figures."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from cbmlab.auditing.references import Candidate
+from cbmlab.auditing.rows import Sample, val_rows_judge
+from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE_CAUTION, ScoreTable
+from cbmlab.data.splits import crossing_subjects
+from cbmlab.errors import counted, listing
+from cbmlab.metrics.base import unknown_scores
+from cbmlab.metrics.missingness import missing_by_score
+from cbmlab.names import lookalike_classes
+
+_FEW_SUBJECTS = 30
+_NOTABLE_DISAGREEMENT = 0.02
+_MOST_CLASSES_REARRANGED = 1000
+_NO_CLASS = re.compile(r"-\d+|255|9999?|nan|n/a|\?|unlabell?ed|ignored?", re.IGNORECASE)
+
+
+def data_cautions(model: Candidate, sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
+    yield from _about_rows(sample)
+    yield from _about_labels(sample.table)
+    yield from _about_predictions(sample)
+    yield from _about_the_model(sample.table)
+    if sample.labelled_test.any():
+        yield from _about_concepts(model, sample, concepts)
+
+
+def _about_rows(sample: Sample) -> Iterator[str]:
+    table = sample.table
+    if val_rows_judge(table):
+        yield (
+            "The split has no test rows, so the val rows judge. If they helped to choose the "
+            "model, its figures are too good."
+        )
+    if table.split is not None and (crossing := crossing_subjects(table.split, table.subjects)):
+        yield crossing
+    if sample.units is None:
+        return
+    if table.subjects is None:
+        copies = len(sample.units) - sample.units.max() - 1
+        yield (
+            f"{copies:,} of the {len(sample.units):,} rows repeat another row's scores exactly. "
+            "Repeated rows are no new evidence, so each counts once in intervals and verdicts. "
+            "If rows belong together, as a patient's do, name their subjects."
+        )
+    count = sample.count(sample.test)
+    if 0 < count < min(_FEW_SUBJECTS, sample.test.sum()):
+        yield (
+            f"The test rows come from only {counted(count, 'subject')}. So few subjects can prove "
+            "little, and the intervals of F1(Y) and AUC(C) may be too narrow. Add more subjects."
+        )
+
+
+def _about_labels(table: ScoreTable) -> Iterator[str]:
+    if not table.has_labels:
+        yield (
+            "There are no class labels, so the concepts are audited alone. Without them, nothing "
+            "can show that a concept is seen and not guessed from the class, or that it leaks."
+        )
+        return
+    if alike := lookalike_classes(table.labels):
+        yield alike
+    classes = set(table.labels)
+    predicted = set() if table.predictions is None else set(table.predictions)
+    if strangers := predicted - classes:
+        yield f"The model predicts {listing(sorted(strangers))}, which no row has as its label."
+    for name in sorted(classes - predicted):
+        is_ordinary = classes == {"-1", "1"} or (name.isdecimal() and len(classes) > int(name) / 2)
+        if _NO_CLASS.fullmatch(name) and not is_ordinary:
+            yield (
+                f"The label '{name}' of {counted(int((table.labels == name).sum()), 'row')} looks "
+                "like a code for no label, but counts as a class in every figure. If it is one, "
+                "leave those rows out."
+            )
+
+
+def _about_predictions(sample: Sample) -> Iterator[str]:
+    table = sample.table
+    if table.predictions is None:
+        return
+    sources = {}
+    if table.probabilities is not None:
+        sources["the likeliest class by the probabilities"] = table.probabilities
+    if table.head is not None:
+        logits = table.head.forward(table.head_inputs(), np.arange(len(table.labels)))
+        sources["the head's answer"] = pd.DataFrame(logits, columns=list(table.head.classes))
+    for what, outputs in sources.items():
+        columns = outputs.columns.get_indexer(table.predictions)
+        values = outputs.to_numpy()
+        differs = (columns < 0) | (values[np.arange(len(values)), columns] < values.max(axis=1))
+        if differs.mean() > _NOTABLE_DISAGREEMENT:
+            yield (
+                f"In {differs.mean():.0%} of the rows, the predictions contradict {what}. Unless "
+                "you chose a threshold, check the order of the columns, and give it with classes=."
+            )
+            return
+    if _fit_better_rearranged(table.labels[sample.test], table.predictions[sample.test]):
+        yield (
+            "The predictions would fit the labels far better with the classes swapped around. "
+            "Check that both name the classes alike, and give the columns' order with classes=."
+        )
+
+
+def _fit_better_rearranged(labels: np.ndarray, predictions: np.ndarray) -> bool:
+    codes, names = pd.factorize(np.concatenate([labels, predictions]))
+    if not 0 < len(names) <= min(_MOST_CLASSES_REARRANGED, len(labels) / 5):
+        return False
+    confusion = np.zeros((len(names), len(names)))
+    np.add.at(confusion, tuple(np.split(codes, 2)), 1)
+    recalls = confusion / confusion.sum(axis=1, keepdims=True).clip(min=1)
+    best = recalls[linear_sum_assignment(recalls, maximize=True)].mean()
+    return bool(best - recalls.diagonal().mean() > 0.3 + len(labels) ** -0.5)
+
+
+def _about_the_model(table: ScoreTable) -> Iterator[str]:
+    if table.label_aware:
+        yield LABEL_AWARE_CAUTION
+    if table.is_marked(BYPASSED):
+        yield (
+            "A residual carries the features straight to the label, bypassing the concepts. Its "
+            "F1 is not the concepts' doing, and an explanation by them is partial."
+        )
+    if table.is_marked(DISCOVERED):
+        yield (
+            "Its scores are discovered units, whose names are guesses. Each true concept is judged "
+            "by the unit that matches it best on the fit rows, whatever that unit is called."
+        )
+    if table.dropped:
+        yield f"The model dropped {listing(table.dropped, 10)}; its figures are for the rest."
+
+
+def _about_concepts(model: Candidate, sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
+    table = sample.table
+    varying = concepts[["positives", "negatives"]].min(axis=1) > 0
+    decided = concepts["decided_by_class"]
+    if decided.any() and decided[varying].all():
+        yield (
+            "All test images of a class have the same true concepts, so this data cannot tell "
+            "seeing a concept from recognising the class. That takes labels for each image."
+        )
+    elif decided.any():
+        yield (
+            f"All test images of a class agree on {listing(concepts.index[decided])}. There, this "
+            "data cannot tell seeing a concept from recognising the class."
+        )
+    if not varying.all():
+        yield (
+            "These concepts are left out of the means, since each has one true value in all the "
+            f"test rows: {listing(concepts.index[~varying], 10)}."
+        )
+    if biased := _missing_by_score(model):
+        yield (
+            f"Whether the truth is missing depends on the score, for {listing(biased)}. If the "
+            "hard or the wrong cases went unlabelled, their figures and verdicts are too good. "
+            "Label a random sample of the test images."
+        )
+    if gaps := int(unknown_scores(table.scores).sum()):
+        yield (
+            f"The table lacks {counted(gaps, 'score')}. A row is left out of that concept's own "
+            "figures; LEAK, DIS and the head's figures fill the gap with the column's usual value."
+        )
+    labelled = ~np.isnan(table.truth).all(axis=1)
+    fitted = set(table.labels[sample.fit & labelled])
+    if table.has_labels and (unfitted := set(table.labels[sample.scored & labelled]) - fitted):
+        yield (
+            f"No fit rows have the class {listing(sorted(unfitted))}. LEAK's probes both get it "
+            "wrong, and class-only gives it each concept's overall mean."
+        )
+
+
+def _missing_by_score(model: Candidate) -> list[str]:
+    if model.paired.ndim == 3:
+        return []
+    test = model.sample.test
+    rows_per_subject = test.sum() / max(1, model.sample.count(test))
+    found = missing_by_score(
+        model.paired[test], model.truth[test], model.sample.classes[test], rows_per_subject
+    )
+    return [model.names[column] for column in np.flatnonzero(found)]

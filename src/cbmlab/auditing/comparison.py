@@ -1,0 +1,137 @@
+"""What can be said of several models together: which to trust, and what may mislead."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.records import ModelAudit, Row
+from cbmlab.auditing.summary import Column, Models
+from cbmlab.auditing.verdicts import RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.errors import counted, listing
+
+_FEW_TEST_ROWS = 200
+_LEVEL_WITH = 0.9  # of the leader's concepts
+_MOST_RIVALS_NAMED = 4
+UNEARNED_LEAK = (
+    f"A LEAK is never marked best where AUC(C) is under {RELIABLE_FROM}: scores near chance get a "
+    "low one whatever they carry."
+)
+
+
+def best_first(models: Models) -> list[str]:
+    """By the concepts that are seen and accurate, then by those that don't leak either."""
+
+    def merit(name: str) -> tuple[float, ...]:
+        audit = models[name][0]
+        aucs = np.nan_to_num([audit.row.value(key) for key in ("within_class_auc", "auc_c")])
+        return audit.count(*SOUND), audit.count("keep"), *aucs
+
+    return sorted(models, key=merit, reverse=True)
+
+
+def compared(models: Models) -> str | None:
+    """One sentence; None for a single model, whose headline serves."""
+    if len(models) == 1:
+        return None
+    audits = {name: models[name][0] for name in best_first(models)}
+    (leader, best), *_ = audits.items()
+    if not any(audit.has_verdicts for audit in audits.values()):
+        return "No model's concepts have verdicts, so none can be trusted yet."
+    sound = {name: audit.count(*SOUND) for name, audit in audits.items()}
+    if not sound[leader]:
+        if 2 * best.count(*UNSETTLED) > len(best.concepts):
+            return (
+                f"No model is shown to see any concept: {leader} is the most accurate, but this "
+                "data cannot tell whether it does more than recognise the class."
+            )
+        return "Trust no model's explanations: none is shown to see any concept accurately."
+    level = [name for name in audits if sound[name] >= _LEVEL_WITH * sound[leader]]
+    others = [f"{sound[name]} for {name}" for name in list(audits)[1:]]
+    if len(others) > _MOST_RIVALS_NAMED:
+        others = [f"at most {list(sound.values())[1]} for the others"]
+    figures = (
+        f"sees {sound[leader]} of its {counted(len(best.concepts), 'concept')} accurately, "
+        f"against {_joined(others)}"
+    )
+    if leaky := best.count("leaky"):
+        figures += f"; but for {leaky} of the {sound[leader]}, the score also encodes the class"
+    if len(level) > 1:
+        return f"{_joined(level)} are about equally trustworthy: {leader} {figures}."
+    return f"Trust {leader} most: it {figures}."
+
+
+def place(row: Row, rivals: Sequence[Row], column: Column) -> int | None:
+    """1 for the best of `rivals`, 2 for the next, by the figures as shown. Ties share a place."""
+    if column.better is None or np.isnan(row.value(column.key)) or is_unearned(row, column):
+        return None
+    sign = 1 if column.better == "lower" else -1
+    own = sign * round(row.value(column.key), 2)
+    shown = {
+        value
+        for rival in rivals
+        if not np.isnan(value := sign * round(rival.value(column.key), 2))
+        and (value >= own or not is_unearned(rival, column))
+    }
+    return 1 + sorted(shown).index(own) if len(shown) > 1 else None
+
+
+def is_unearned(row: Row, column: Column) -> bool:
+    has_leak = column.key == "leak" and row.kind == "model" and not np.isnan(row.value("leak"))
+    return has_leak and row.value("auc_c") < RELIABLE_FROM
+
+
+def cautions(models: Models) -> list[str]:
+    """Each said once: with the models' names only where it doesn't hold for all."""
+    holders: dict[str, dict[str, None]] = {}
+    for name, audits in models.items():
+        for caution in (caution for audit in audits for caution in audit.cautions):
+            holders.setdefault(caution, {})[name] = None
+    said = [
+        caution if len(names) == len(models) else f"{', '.join(names)}: {caution}"
+        for caution, names in holders.items()
+    ]
+    fewest = min(audits[0].row.results["auc_c"].n or np.inf for audits in models.values())
+    if fewest < _FEW_TEST_ROWS:
+        said.append(
+            f"Only {fewest} test rows have true concepts, so the figures are uncertain. Read each "
+            "with its interval."
+        )
+    return said + list(_differences({name: audits[0] for name, audits in models.items()}))
+
+
+def _joined(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _differing(values: Mapping[str, object]) -> str:
+    known = {name: value for name, value in values.items() if value is not None}
+    if len(set(known.values())) < 2:
+        return ""
+    return "; ".join(f"{name}: {value}" for name, value in known.items())
+
+
+def _differences(audits: Mapping[str, ModelAudit]) -> Iterator[str]:
+    if backbones := _differing({name: audit.row.backbone for name, audit in audits.items()}):
+        yield f"The backbones differ, which alone can explain a gap between models ({backbones})."
+    if sizes := _differing({name: audit.provenance["scores"] for name, audit in audits.items()}):
+        yield f"The numbers of scores differ, and DIS, LEAK and OIS depend on that size ({sizes})."
+    if _differing(
+        {n: (a.provenance["labels_hash"], a.provenance["split_hash"]) for n, a in audits.items()}
+    ):
+        yield "The models' tables differ in their rows, labels or split, so gaps may be the data's."
+    scales = {name: audit.row.scale for name, audit in audits.items()}
+    if _differing({name: scale.replace("cosines", "logits") for name, scale in scales.items()}):
+        yield (
+            "The scales differ, and LEAK is lower for probabilities and hard scores "
+            f"({_differing(scales)})."
+        )
+
+    aucs = pd.DataFrame({name: audit.concepts["auc"] for name, audit in audits.items()})
+    lacking = {name: aucs.index.difference(audit.concepts.index) for name, audit in audits.items()}
+    for name, concepts in lacking.items():
+        if len(concepts) and not audits[name].provenance["dropped"]:
+            yield f"{name} lacks concepts that others have: {listing(concepts, 10)}."
+    if any(map(len, lacking.values())) and len(shared := aucs.dropna()):
+        means = "; ".join(f"{name}: {auc:.2f}" for name, auc in shared.mean().items())
+        yield f"AUC(C) on the {counted(len(shared), 'concept')} that all share: {means}."

@@ -1,0 +1,248 @@
+"""The audit of one score table: the model's row, its reference rows and its concepts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing import measuring
+from cbmlab.auditing.cautions import data_cautions
+from cbmlab.auditing.heads import examine_head
+from cbmlab.auditing.mistakes import worst_mistakes
+from cbmlab.auditing.null_tests import with_null_tests
+from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
+from cbmlab.auditing.references import MEANINGS, Candidate, reference_candidates
+from cbmlab.auditing.rows import Sample, choose_sample, val_rows_judge
+from cbmlab.auditing.verdicts import concept_table
+from cbmlab.console import progress
+from cbmlab.data import arrays
+from cbmlab.data.dataset import content_hash
+from cbmlab.data.score_tables import DISCOVERED, ScoreTable
+from cbmlab.errors import InputError
+from cbmlab.metrics.auc import Ranking
+from cbmlab.metrics.base import Metric, Result, share, undefined
+from cbmlab.metrics.dci_score import DCI
+from cbmlab.metrics.leak_score import Leak
+from cbmlab.metrics.matching import Matching, match
+from cbmlab.metrics.outliers import describe_outliers, tame_outliers
+from cbmlab.metrics.registry import DEFAULT, check_affordable
+from cbmlab.metrics.reuse import shared_work
+from cbmlab.names import name_key
+
+
+def examine(
+    given: ScoreTable, metrics: Sequence[Metric], references: bool, seed: int
+) -> ModelAudit:
+    check_affordable(metrics, given.truth)
+    table, outliers = _tamed(_sorted_by_name(given))
+    sample = choose_sample(table, seed)
+    model = Candidate(
+        table.scores,
+        table.truth,
+        table.truth_names,
+        table.scale,
+        sample,
+        embeddings=table.embeddings,
+    )
+    matching, spare = None, None
+    if needs_matching(given, metrics):
+        matching = match(table.scores, table.truth, sample.fit)
+        model, spare = _matched(model, matching), np.delete(table.scores, matching.scores, axis=1)
+
+    (label_results, label_intervals), classes = measuring.label_figures(sample)
+    references = references and not measuring.obstacle(sample)
+    others = {}
+    with (
+        shared_work(),
+        progress("Auditing", 1 + len(MEANINGS) * references, passing=True) as advance,
+    ):
+        rankings = measuring.rank_concepts(model)
+        row = _row("model", model, rankings, metrics)
+        advance(1)
+        for name, candidate in reference_candidates(model, spare) if references else ():
+            others[name] = _reference_row(name, candidate, metrics, label_results)
+            advance(1)
+    by_name = _described(concept_table(model, rankings), table, matching)
+    concepts = by_name.loc[[name for name in given.truth_names if name in by_name.index]]
+    head = examine_head(sample, matching)
+    purity = with_null_tests(row.results, model, any_leaky=(by_name["verdict"] == "leaky").any())
+    return ModelAudit(
+        row=replace(
+            row,
+            results={**label_results, **head.results, **row.results, **purity},
+            intervals={**label_intervals, **row.intervals},
+            backbone=table.backbone,
+            label_aware=table.label_aware,
+        ),
+        references=others,
+        metrics=tuple(metrics),
+        concepts=concepts,
+        classes=classes,
+        head=head,
+        mistakes=worst_mistakes(model),
+        cautions=(*outliers, *data_cautions(model, sample, by_name)),
+        gaps=_gaps(row, others.get("leak-free"), model.names),
+        importance=_importance(row, table, given, concepts),
+        provenance=_provenance(sample),
+    )
+
+
+def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
+    """Whether concepts must be matched to scores by the data. If names should do it, they must."""
+    asked = any(metric.compute is match for metric in metrics)
+    asked = asked or (table.is_marked(DISCOVERED) and not table.is_paired)
+    if table.is_paired and not asked:
+        return False
+    k, k_true = len(table.names), len(table.truth_names)
+    if asked or (k != k_true and metrics and not any(metric.needs_pairs for metric in metrics)):
+        if table.scores.ndim == 3 or table.embeddings is not None:
+            raise InputError("Matching scores to concepts needs one number for each, not a vector.")
+        return True
+    try:
+        arrays.order_by_name(table.names, table.truth_names, "truth")
+    except InputError as error:
+        sizes = f"There are {k} scores and {k_true} true concepts. " * (k != k_true)
+        raise InputError(
+            f"{sizes}{error} If the scores aren't meant to pair up by name, ask for the metrics "
+            "'dis' and 'matching'."
+        ) from None
+    return False
+
+
+def _sorted_by_name(table: ScoreTable) -> ScoreTable:
+    """Ties and random draws go by position, which must not depend on the user's column order."""
+    scores, truths = (
+        sorted(range(len(names)), key=[name_key(name) for name in names].__getitem__)
+        for names in (table.names, table.truth_names)
+    )
+    return replace(
+        table,
+        scores=table.scores.take(scores, axis=1),
+        names=tuple(table.names[column] for column in scores),
+        weights=None if table.weights is None else table.weights[:, scores],
+        head=table.head and table.head.reordered(scores),
+        embeddings=None if table.embeddings is None else table.embeddings[:, scores],
+        truth=table.truth.take(truths, axis=1),
+        truth_names=tuple(table.truth_names[column] for column in truths),
+        groups=table.groups and tuple(table.groups[column] for column in truths),
+    )
+
+
+def _tamed(table: ScoreTable) -> tuple[ScoreTable, list[str]]:
+    """Without wild scores or embeddings, and with a caution if there were any."""
+    cautions = []
+    for part in ("scores", "embeddings"):
+        if (values := getattr(table, part)) is not None:
+            tamed, wild = tame_outliers(values)
+            if wild.any():
+                cautions.append(describe_outliers(values, wild, table.ids))
+                table = replace(table, **{part: tamed})  # type: ignore[arg-type]
+    return table, cautions
+
+
+def _matched(model: Candidate, matching: Matching) -> Candidate:
+    chosen = model.paired[:, matching.scores]
+    top = 1 if model.scale in ("hard", "probabilities") else 0
+    return Candidate(
+        paired=np.where(matching.signs < 0, top - chosen, chosen),
+        truth=model.truth[:, matching.concepts],
+        names=tuple(model.names[column] for column in matching.concepts),
+        scale=model.scale,
+        sample=model.sample.scored_only(),
+        unpaired=model.paired,
+        whole_sample=model.sample,
+    )
+
+
+def _row(
+    name: str, candidate: Candidate, rankings: Sequence[Ranking], metrics: Sequence[Metric]
+) -> Row:
+    results, intervals = measuring.ranking_figures(candidate, rankings)
+    results |= dict.fromkeys(DEFAULT, NOT_ASKED_FOR)
+    results |= {metric.key: measuring.run_metric(metric, candidate) for metric in metrics}
+    return Row(name, "model", results, intervals, candidate.scale)
+
+
+def _reference_row(
+    name: str, candidate: Candidate, metrics: Sequence[Metric], of_model: Mapping[str, Result]
+) -> Row:
+    """A reference has no head, so its F1 is that of LEAK's probe on all of its concepts."""
+    row = _row(name, candidate, measuring.rank_concepts(candidate), metrics)
+    leak, labels = (
+        row.results["leak"],
+        dict.fromkeys([*of_model, "named_f1"], undefined("needs a model's head")),
+    )
+    if "probe_f1" in leak.details and of_model["f1_y"].note is None:
+        labels["f1_y"] = Result(leak.details["probe_f1"], leak.n)
+    return replace(row, kind="reference", results={**labels, **row.results})
+
+
+def _described(
+    concepts: pd.DataFrame, table: ScoreTable, matching: Matching | None
+) -> pd.DataFrame:
+    """Add each concept's group, its part in the head, and the score that it was given."""
+    every = np.arange(len(table.names))
+    scores, truths = (every, every) if matching is None else (matching.scores, matching.concepts)
+    concepts.insert(0, "group", [table.groups[j] if table.groups else None for j in truths])
+    weights = np.nan if table.weights is None else np.abs(table.weights).max(axis=0)[scores]
+    concepts.insert(len(concepts.columns) - 2, "weight", weights)
+    concepts.insert(len(concepts.columns) - 2, "influence", _influence(table)[scores])
+    if matching is not None:
+        concepts.insert(1, "matched_score", [table.names[column] for column in scores])
+        concepts.insert(2, "matched_sign", matching.signs)
+    return concepts
+
+
+def _influence(table: ScoreTable) -> np.ndarray:
+    """Each score's share of what moves the head. Unlike a weight, it has no units."""
+    if table.weights is None or table.scores.ndim == 3:
+        return np.full(len(table.names), np.nan)
+    pull = np.ptp(table.weights, axis=0) if len(table.weights) > 1 else np.abs(table.weights[0])
+    effect = pull * arrays.filled_with_median(table.scores).std(axis=0)
+    return share(effect, effect.sum())
+
+
+def _gaps(row: Row, honest: Row | None, names: Sequence[str]) -> pd.DataFrame | None:
+    leak = row.results["leak"]
+    if not isinstance(leak, Leak) or not len(leak.gaps):
+        return None
+    gaps = pd.DataFrame({"model": leak.gaps}, [names[column] for column in leak.order])
+    if honest is not None and isinstance(reference := honest.results["leak"], Leak):
+        gaps["leak-free"] = reference.gaps
+    return gaps
+
+
+def _importance(
+    row: Row, table: ScoreTable, given: ScoreTable, concepts: pd.DataFrame
+) -> pd.DataFrame | None:
+    """In the user's order, but for matched scores, which come first and so form a diagonal."""
+    dci = row.results["dis"]
+    if not isinstance(dci, DCI) or np.isnan(dci.importance).all():
+        return None
+    scores = dict.fromkeys([*concepts.get("matched_score", ()), *given.names])
+    truths = dict.fromkeys([*concepts.index, *given.truth_names])
+    importance = pd.DataFrame(dci.importance, list(table.names), list(table.truth_names))
+    return importance.loc[list(scores), list(truths)]
+
+
+def _provenance(sample: Sample) -> dict[str, object]:
+    table = sample.table
+    judges = "val" if val_rows_judge(table) else "test"
+    others = "train rows" if val_rows_judge(table) else "train and val rows"
+    return {
+        "audit_seed": sample.seed,
+        "scores": len(table.names),
+        "embeddings": table.embeddings is not None or table.scores.ndim == 3,
+        "has_labels": table.has_labels,
+        "concepts": len(table.truth_names),
+        "dropped": table.dropped,
+        "rows": len(table.labels),
+        "test_rows": int(sample.test.sum()),
+        "judged_on": judges,
+        "leak_fitted_on": f"70% of the {judges} rows" if sample.fits_on_test_rows else others,
+        "labels_hash": content_hash(sample.classes),
+        "split_hash": content_hash(table.split),
+        "truth_hash": content_hash(table.truth),
+        "scores_hash": content_hash(table.scores),
+    }

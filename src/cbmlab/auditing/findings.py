@@ -1,0 +1,177 @@
+"""One model's audit in sentences, for a reader who has not read the manual."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.next_steps import Remedies, steps_for
+from cbmlab.auditing.records import ModelAudit, Row
+from cbmlab.auditing.summary import references_of
+from cbmlab.auditing.verdicts import FAILED, SOUND, UNSETTLED, VERDICTS
+from cbmlab.errors import counted
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.excess import Excess
+from cbmlab.report.content import Finding
+
+_NOTABLE_LOSS, _NOTABLE_CHANGE = 0.1, 0.03
+
+
+def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Finding:
+    """`row` holds the means over the seeds' `audits`. Verdicts and tests are the first's."""
+    audit = audits[0]
+    evidence = [
+        *_label(row),
+        *_accuracy(row, audit, references_of(audits)),
+        *_leak(audit),
+        *_impurity(audit),
+        *_interventions(audit),
+    ]
+    return Finding(
+        model=row.name,
+        headline=_headline(audit) + (" (First seed.)" if len(audits) > 1 else ""),
+        concepts=_by_verdict(audit.concepts) if audit.has_verdicts else {},
+        evidence=evidence,
+        steps=steps_for(audit, remedies),
+    )
+
+
+def _by_verdict(concepts: pd.DataFrame) -> dict[str, list[str]]:
+    """Within a verdict, the clearest cases come first."""
+    found = {}
+    for verdict in VERDICTS:
+        own = concepts[concepts["verdict"] == verdict]
+        key = own["leak_size"] if verdict == "leaky" else own["auc"]
+        ordered = key.sort_values(ascending=verdict in FAILED, kind="stable")
+        if len(own):
+            found[verdict] = ordered.index.tolist()
+    return found
+
+
+def _headline(audit: ModelAudit) -> str:
+    """What is seen, what of that leaks, and what can't be told."""
+    if not audit.has_verdicts:
+        return "Its concepts have no verdicts."
+    total = counted(len(audit.concepts), "concept")
+    if audit.count("too few labels") == len(audit.concepts):
+        return "There are too few labels to judge any of its concepts."
+    seen, sound = int(audit.concepts["seen"].sum()), audit.count(*SOUND)
+    leaky = audit.count("leaky")
+    if not seen:
+        opening = f"It is not shown to see any of its {total}"
+    elif seen == sound:
+        opening = f"It sees {seen} of its {total}"
+    else:
+        opening = f"It sees {seen} of its {total}, but {_only(sound)} accurately"
+    if leaky:
+        opening += f"; {leaky} of those also {_verb(leaky, 'encode')} the class"
+    elif sound and audit.class_excess.is_found:
+        opening += f", but as a whole its {audit.read_by_head} also encode the class"
+    elif sound:
+        opening += ", with no leak found"
+    rest = []
+    if failed := audit.count(*FAILED):
+        rest.append(f"{failed} {_verb(failed, 'fail')} the audit")
+    if unsettled := audit.count(*UNSETTLED):
+        rest.append(f"{unsettled} cannot be judged on this data")
+    return f"{opening}. {', and '.join(rest)}." if rest else f"{opening}."
+
+
+def _only(count: int) -> str:
+    return f"only {count}" if count else "none"
+
+
+def _verb(count: int, plural: str) -> str:
+    return f"{plural}s" if count == 1 else plural
+
+
+def _label(row: Row) -> Iterator[str]:
+    f1, named = row.results["f1_y"], row.results.get("named_f1")
+    if not np.isnan(f1.value):
+        yield (
+            f"It predicts the class with F1 {f1.value:.2f}, where always naming the commonest "
+            f"class gets {f1.details['f1_majority']:.2f}."
+        )
+    if named is None or "unshuffled_f1" not in named.details:
+        return
+    whole, kept = round(named.details["unshuffled_f1"], 2), round(named.value, 2)
+    whose = "a stand-in classifier's F1" if named.details.get("named_by_probe") else "its F1"
+    figures = (
+        f"keeping only what the scores say about the concepts themselves takes {whose} from "
+        f"{whole:.2f} to {kept:.2f}"
+    )
+    if round(whole - kept, 2) <= _NOTABLE_LOSS:
+        yield f"Little of its accuracy comes from things that its concepts don't name: {figures}."
+    else:
+        part = "Most" if kept < whole / 2 else "Part"
+        yield f"{part} of its accuracy comes from things that its concepts don't name: {figures}."
+
+
+def _accuracy(row: Row, audit: ModelAudit, references: Mapping[str, Row]) -> Iterator[str]:
+    auc, within = row.value("auc_c"), row.value("within_class_auc")
+    if np.isnan(auc):
+        return
+    sentence = f"Its concept scores have a mean AUC of {auc:.2f} (0.5 is guessing, 1 is perfect)."
+    by_class = references["class-only"].value("auc_c") if "class-only" in references else np.nan
+    if not np.isnan(by_class):
+        sentence += f" Knowing the class, without looking at any concept, earns {by_class:.2f}."
+    if not np.isnan(within):
+        sentence += f" Among images of one class, where that is no help, it has {within:.2f}."
+    yield sentence
+    judged = row.results["auc_c"].details.get("auc_c_judged", np.nan)
+    if not np.isnan(judged) and round(judged, 2) != round(auc, 2):
+        rare = audit.concepts["auc"].notna() & (audit.concepts["verdict"] == "too few labels")
+        yield (
+            f"That mean includes {counted(int(rare.sum()), 'concept')} with too few labels to "
+            f"judge (under {LEAST_OF_EACH_VALUE} test images have it, or lack it). Without such "
+            f"concepts the mean AUC is {judged:.2f}."
+        )
+
+
+def _leak(audit: ModelAudit) -> Iterator[str]:
+    excess, what = audit.class_excess, audit.read_by_head
+    figures = (
+        f"beyond the true concepts they explain {excess.size:.0%} of it, p = {excess.p_value:.3f}"
+    )
+    if excess.is_found:
+        sentence = f"Its {what} also encode the class ({figures})."
+    elif leaky := audit.count("leaky"):
+        sentence = f"{counted(leaky, 'concept score')} also {_verb(leaky, 'encode')} the class."
+    else:
+        if not np.isnan(excess.p_value):
+            yield f"No sizeable leak of the class into its {what} was found ({figures})."
+        return
+    by_truth = audit.row.results["leak"].details.get("truth_f1", np.nan)
+    if not np.isnan(by_truth):
+        sentence += f" The true concepts alone predict the class with F1 {by_truth:.2f}"
+        if round(audit.row.value("f1_y") - by_truth, 2) >= _NOTABLE_CHANGE:
+            sentence += (
+                ", less than the model, so the list may lack a concept that the class needs."
+            )
+        else:
+            sentence += "."
+    yield sentence
+
+
+def _impurity(audit: ModelAudit) -> Iterator[str]:
+    details = audit.row.results["ois"].details
+    excess = Excess(details.get("impurity_excess", np.nan), details.get("impurity_p", np.nan))
+    if excess.is_found:
+        yield (
+            f"Its {audit.read_by_head} mix concepts with one another: other concepts explain "
+            f"{excess.size:.0%} of what a score's own concept doesn't (p = {excess.p_value:.3f})."
+        )
+
+
+def _interventions(audit: ModelAudit) -> Iterator[str]:
+    if audit.head.interventions is None:
+        return
+    before, after = audit.head.interventions.loc["random", "f1_y"].round(2).iloc[[0, -1]]
+    opening = "If an expert corrects all of its concepts, its F1"
+    if round(before - after, 2) >= _NOTABLE_CHANGE:
+        yield (
+            f"{opening} falls from {before:.2f} to {after:.2f}, so it relies on something other "
+            "than what the concepts mean."
+        )
+    else:
+        yield f"{opening} goes from {before:.2f} to {after:.2f}."

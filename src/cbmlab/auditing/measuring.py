@@ -1,0 +1,182 @@
+"""The figures of one summary row."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cbmlab.auditing.references import Candidate
+from cbmlab.auditing.rows import Sample
+from cbmlab.errors import InputError
+from cbmlab.metrics.auc import Ranking, rank_concept
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Metric, Result, undefined
+from cbmlab.metrics.f1_c import concept_f1
+from cbmlab.metrics.f1_y import class_counts
+from cbmlab.metrics.intervals import Interval, bootstrap_interval
+from cbmlab.readers.class_columns import sorted_classes
+from cbmlab.solvers.rows import merge_equal_rows
+from cbmlab.solvers.runtime import in_threads
+
+NO_TEST_ROWS = "needs test rows, and the split has none"
+NO_TRUTH = "needs true concept labels on test rows"
+NO_LABELS = "needs the class labels"
+NOT_FOR_VECTORS = "needs one score for each concept, not a vector"
+
+Figures = tuple[dict[str, Result], dict[str, Interval]]
+
+
+def obstacle(sample: Sample) -> str | None:
+    """Why no concept figure can be given."""
+    if not sample.test.any():
+        return NO_TEST_ROWS
+    return None if sample.labelled_test.any() else NO_TRUTH
+
+
+def rank_concepts(candidate: Candidate) -> list[Ranking]:
+    sample = candidate.sample
+    truth, classes = candidate.truth[sample.test].T.copy(), sample.classes[sample.test]
+    if candidate.paired.ndim == 3 or obstacle(sample):
+        return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
+    scores, draws = candidate.paired[sample.test].T.copy(), sample.draws
+    return list(
+        in_threads(lambda j: rank_concept(scores[j], truth[j], classes, draws), range(len(truth)))
+    )
+
+
+def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figures:
+    defined = [ranking for ranking in rankings if not np.isnan(ranking.auc)]
+    if not defined:
+        reason = "needs a concept with both true values among the test rows"
+        reason = obstacle(candidate.sample) or (
+            NOT_FOR_VECTORS if candidate.paired.ndim == 3 else reason
+        )
+        return dict.fromkeys(("auc_c", "ap_c", "within_class_auc", "f1_c"), undefined(reason)), {}
+    n, auc = int(candidate.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
+    pairs = sum(ranking.class_pairs for ranking in defined)
+    # A resample that misses a rare concept's positives keeps that concept's own AUC.
+    resampled = np.mean(
+        [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in defined], axis=0
+    )
+    judged = [r.auc for r in defined if min(r.positives, r.negatives) >= LEAST_OF_EACH_VALUE]
+    details = {"auc_c_judged": float(np.mean(judged)) if judged else np.nan}
+    within = undefined("needs a concept that varies within a class")
+    if not candidate.sample.table.has_labels:
+        within = undefined(NO_LABELS)
+    elif pairs:
+        within = Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
+    results = {
+        "auc_c": Result(auc, n, details=details, resamples=resampled),
+        "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
+        "within_class_auc": within,
+        "f1_c": _concept_f1(candidate),
+    }
+    return results, {"auc_c": bootstrap_interval(auc, resampled)}
+
+
+def _concept_f1(candidate: Candidate) -> Result:
+    table, test = candidate.sample.table, candidate.sample.test
+    groups = dict(zip(table.truth_names, table.groups or (), strict=False))
+    own = [groups.get(name) for name in candidate.names]
+    return concept_f1(candidate.paired[test], candidate.truth[test], own, candidate.scale)
+
+
+def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
+    """F1(Y), the label's AUC where there are probabilities, and a table of the classes."""
+    table, test = sample.table, sample.test
+    if table.predictions is None or not test.any():
+        reason = "needs the model's predictions" if test.any() else NO_TEST_ROWS
+        missing = undefined(reason if table.has_labels else NO_LABELS)
+        return (dict.fromkeys(("f1_y", "accuracy_y"), missing), {}), None
+    n, both = int(test.sum()), np.concatenate([table.labels[test], table.predictions[test]])
+    names = pd.Index(sorted_classes(both))
+    actual, predicted = np.split(names.get_indexer(both), 2)
+    counts = class_counts(actual, predicted)
+    majority = class_counts(actual, np.full(n, counts.actual.argmax())).macro_f1
+    # Rows with the same label and prediction are alike, so only their sum in a resample matters.
+    firsts, pairs = merge_equal_rows(np.column_stack([actual, predicted]))
+    members = sparse.csc_array((np.ones(n, dtype=np.int32), pairs, np.arange(n + 1)))
+    drawn = (members @ sample.draws).T
+    resampled = np.array(
+        [class_counts(actual[firsts], predicted[firsts], d).macro_f1 for d in drawn]
+    )
+    details = {"f1_majority": majority}
+    accuracy = float(np.mean(actual == predicted))
+    accuracies = drawn @ (actual[firsts] == predicted[firsts]) / drawn.sum(axis=1)
+    results = {
+        "f1_y": Result(counts.macro_f1, n, details=details, resamples=resampled),
+        "accuracy_y": Result(accuracy, n, resamples=accuracies),
+    }
+    intervals = {
+        "f1_y": bootstrap_interval(counts.macro_f1, resampled),
+        "accuracy_y": bootstrap_interval(accuracy, accuracies),
+    }
+    classes = pd.DataFrame(
+        {"n": counts.actual, "precision": counts.precision, "recall": counts.recall},
+        index=names.rename("class"),
+    )
+    if table.probabilities is not None:
+        chances = table.probabilities.reindex(columns=names).to_numpy()[test]
+        classes["auc"] = [rank_concept(chances[:, c], actual == c).auc for c in range(len(names))]
+        defined = classes["auc"].notna().any()
+        results["auc_y"] = (
+            Result(classes["auc"].mean(), n)
+            if defined
+            else undefined("needs two classes among the test rows")
+        )
+    return (results, intervals), classes
+
+
+def run_metric(metric: Metric, candidate: Candidate) -> Result:
+    """Call a metric on the rows that it asks for, with the arguments that it names."""
+    scores, truth, sample = candidate.paired, candidate.truth, candidate.sample
+    if not metric.needs_pairs and candidate.unpaired is not None:
+        sample = candidate.whole_sample or sample
+        scores, truth = candidate.unpaired, sample.table.truth
+    if reason := obstacle(sample):
+        return undefined(reason)
+    if scores.ndim == 3 and not metric.takes_vectors:
+        return undefined(NOT_FOR_VECTORS)
+    if candidate.embeddings is not None and metric.judges_embeddings:
+        scores = candidate.embeddings
+    labels = inspect.signature(metric.compute).parameters.get("labels")
+    if not sample.table.has_labels and labels is not None and labels.default is labels.empty:
+        return undefined(NO_LABELS)
+
+    rows = sample.fit | sample.scored if metric.rows == "split" else sample.labelled_test
+    subjects = sample.table.subjects
+    offered: dict[str, Any] = {
+        "labels": sample.table.labels[rows] if sample.table.has_labels else None,
+        "names": candidate.names,
+        "subjects": (sample.subjects(rows) if subjects is None else subjects[rows]),
+        "embeddings": None if candidate.embeddings is None else candidate.embeddings[rows],
+        "scale": candidate.scale,
+        "seed": sample.seed,
+    }
+    if metric.rows == "split":
+        offered["train"] = sample.fit[rows]
+    elif metric.rows != "test":
+        offered["train"] = sample.first_part(rows, metric.rows)[rows]
+    result = metric.compute(scores[rows], truth[rows], **_wanted(metric, offered))
+    if isinstance(result, Result):
+        return result
+    value = float(getattr(result, "value", result))
+    return (
+        Result(value, int(rows.sum())) if np.isfinite(value) else undefined(f"came out as {value}")
+    )
+
+
+def _wanted(metric: Metric, offered: dict[str, Any]) -> dict[str, Any]:
+    signature = inspect.signature(metric.compute)
+    configured = getattr(metric.compute, "keywords", {})
+    wanted = {k: v for k, v in offered.items() if k in signature.parameters and k not in configured}
+    try:
+        signature.bind("scores", "truth", **wanted)
+    except TypeError as error:
+        raise InputError(
+            f"The metric '{metric.key}' must take scores and truth, then any of "
+            f"{', '.join(offered)} under those names: {error}."
+        ) from error
+    return wanted

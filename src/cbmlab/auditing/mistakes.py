@@ -1,0 +1,44 @@
+"""The test images that each concept gets most wrong, for the report to show."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cbmlab.auditing.records import Mistake
+from cbmlab.auditing.references import Candidate
+from cbmlab.metrics.within_class import find_exceptions
+
+_OF_EACH_KIND = 3
+
+
+def worst_mistakes(model: Candidate) -> dict[str, list[Mistake]]:
+    """By concept. Exceptions to their class come first: they show what a model really sees."""
+    if model.sample.table.images is None or model.paired.ndim == 3:
+        return {}
+    found = {name: list(_mistakes(model, column)) for column, name in enumerate(model.names)}
+    return {name: mistakes for name, mistakes in found.items() if mistakes}
+
+
+def _mistakes(model: Candidate, column: int) -> Iterator[Mistake]:
+    table = model.sample.table
+    assert table.images is not None
+    known = ~np.isnan(model.paired[:, column] + model.truth[:, column])
+    rows = np.flatnonzero(model.sample.test & known)
+    score, truth = model.paired[rows, column], model.truth[rows, column]
+    if len(np.unique(truth)) < 2:
+        return
+    is_exception = find_exceptions(truth, model.sample.classes[rows]) & table.has_labels
+    middle = (score[truth == 0].mean() + score[truth == 1].mean()) / 2
+    error = np.where(truth == 1, middle - score, score - middle)
+    order = np.lexsort((-error, ~is_exception))
+    for value in (0, 1):
+        for place in order[(truth[order] == value) & (error[order] > 0)][:_OF_EACH_KIND]:
+            row = rows[place]
+            yield Mistake(
+                table.images[row],
+                table.ids[row] if table.ids else f"row {row}",
+                bool(value),
+                float(score[place]),
+                table.labels[row],
+                bool(is_exception[place]),
+            )

@@ -1,0 +1,127 @@
+"""What to do about a model's findings, with the command that does it."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
+from cbmlab.auditing.records import ModelAudit
+from cbmlab.auditing.verdicts import FAILED, SOUND, UNSETTLED
+from cbmlab.errors import counted
+from cbmlab.report.content import Step
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """The commands that suit one model. The defaults are for a model of the user's own."""
+
+    scores: str = "scores.csv"  # its audit table
+    out: str = "audit"
+    repair: str | None = None  # None if expert labels taught it, or may have
+    retrain: str | None = None  # for one that they did teach: on another backbone
+    harden: str | None = None
+    predict: str | None = None
+    is_ours: bool = False
+
+    def audit(self, *flags: str, ending: str) -> str:
+        return shlex.join(["cbmlab", "audit", self.scores, *flags, "--out", f"{self.out}-{ending}"])
+
+
+def steps_for(audit: ModelAudit, remedies: Remedies) -> list[Step]:
+    """The most pressing comes first: the one that concerns the most concepts."""
+    if not audit.has_verdicts:
+        return [_for_want_of_verdicts(audit, remedies)]
+    steps = sorted(_steps(audit, remedies), key=lambda counted_step: -counted_step[0])
+    return [step for _, step in steps]
+
+
+def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
+    if failed := audit.count(*FAILED):
+        yield failed, _mend(failed, remedies)
+    leaky = audit.count("leaky")
+    leaks = leaky or (audit.class_excess.is_found and audit.count(*SOUND))
+    if leaks:
+        yield leaks, _harden(leaky, audit, remedies)
+    if unsettled := audit.count(*UNSETTLED):
+        yield unsettled, _label_more(unsettled, audit, remedies)
+    if inverted := audit.count("inverted"):
+        text = f"Check the wording or the sign of the {counted(inverted, 'inverted concept')}."
+        yield 0, Step(text)
+    if audit.count(*SOUND) == len(audit.concepts) and not leaks:
+        yield 0, _move_on(remedies)
+
+
+def _mend(failed: int, remedies: Remedies) -> Step:
+    warning = f"Don't explain predictions with the {counted(failed, 'concept')} that failed."
+    if remedies.repair:
+        return Step(f"{warning} An expert's labels on a few images can mend them:", remedies.repair)
+    if remedies.is_ours:
+        advice = "The model already learned from expert labels, so try another backbone"
+        return Step(f"{warning} {advice}{':' if remedies.retrain else '.'}", remedies.retrain)
+    return Step(
+        f"{warning} To build a model that learns them from a few expert labels, list your images "
+        "in data.csv and the concepts in concepts.csv, and run:",
+        "cbmlab repair data.csv --concepts concepts.csv --budget 50 --out repair",
+    )
+
+
+def _harden(leaky: int, audit: ModelAudit, remedies: Remedies) -> Step:
+    what = f"the {counted(leaky, 'leaky score')}" if leaky else f"its {audit.read_by_head}"
+    if audit.row.scale == "hard":
+        return Step(
+            f"Treat {what} as partly a guess from the class: even as a plain yes or no, the "
+            "mistakes follow the class."
+        )
+    advice = (
+        f"The model can read the class off {what}. Retrain it to read each concept as a plain yes "
+        "or no, which passes on much less"
+    )
+    if remedies.harden:
+        return Step(f"{advice}:", remedies.harden)
+    return Step(
+        f"{advice} (for cbmlab's own models, --bottleneck hard). Save those 0/1 scores in "
+        f"{remedies.scores}, and audit again:",
+        remedies.audit("--scale", "hard", ending="hard"),
+    )
+
+
+def _label_more(unsettled: int, audit: ModelAudit, remedies: Remedies) -> Step:
+    if not audit.provenance.get("has_labels", True):
+        return Step(
+            f"Add each image's class to {remedies.scores}, as the column 'label', and audit again:",
+            remedies.audit(ending="labelled"),
+        )
+    return Step(
+        f"To settle the {counted(unsettled, 'concept')} that cannot be judged, label more test "
+        "images one by one; each concept's reason says how many, and of which classes. Put all "
+        "the labels in labels.csv (an image column, and one for each concept), and audit again:",
+        remedies.audit("--truth", "labels.csv", ending="labelled"),
+    )
+
+
+def _move_on(remedies: Remedies) -> Step:
+    if remedies.predict:
+        return Step("Every concept passed. See how it explains an image:", remedies.predict)
+    return Step(
+        "Every concept passed. For a paper, add the other measures of leakage:",
+        remedies.audit(*(f"--metric={m}" for m in ("default", "nis", "ctl", "icl")), ending="full"),
+    )
+
+
+def _for_want_of_verdicts(audit: ModelAudit, remedies: Remedies) -> Step:
+    reason = audit.row.results["auc_c"].note
+    if reason == NO_TRUTH and remedies.repair:
+        return Step(
+            "The audit needs true concept labels. This picks images for an expert to label, both "
+            "to judge the concepts and to mend them:",
+            remedies.repair,
+        )
+    if reason == NO_TRUTH:
+        return Step(
+            "The audit needs true concept labels, on some 200 test images. Put them in labels.csv "
+            "(an image column, and a 0/1 column for each concept), and audit again:",
+            remedies.audit("--truth", "labels.csv", ending="labelled"),
+        )
+    if reason == NO_TEST_ROWS:
+        return Step("Mark some rows 'test' in the split, or leave the split out.")
+    return Step(f"A verdict {reason or 'needs a score for each concept'}.")

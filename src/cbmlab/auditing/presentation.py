@@ -1,0 +1,153 @@
+"""Turning audits into the plain tables and arrays that the report draws."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from cbmlab.auditing import comparison
+from cbmlab.auditing.findings import finding
+from cbmlab.auditing.heads import HEAD_FIGURES
+from cbmlab.auditing.next_steps import Remedies
+from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
+from cbmlab.auditing.references import MEANINGS
+from cbmlab.auditing.summary import Column, Models
+from cbmlab.auditing.verdicts import VERDICTS
+from cbmlab.errors import counted
+from cbmlab.report import content
+
+_SHOWN_FIRST = ("f1_y", "named_f1", "accuracy_y", "auc_y", "auc_c", "within_class_auc", "f1_c")
+
+
+def report_content(
+    title: str,
+    models: Models,
+    rows: Sequence[Row],
+    columns: Sequence[Column],
+    provenance: Mapping[str, Any],
+    remedies: Mapping[str, Remedies],
+) -> content.Report:
+    first = {name: audits[0] for name, audits in models.items()}
+    own = rows[: len(models)]
+    shown = [c for c in columns if any(_was_asked_for(row, c.key) for row in own)]
+    of_heads = [column for column in shown if column.key in HEAD_FIGURES]
+    main = sorted((column for column in shown if column not in of_heads), key=_shown_at)
+    findings = {
+        row.name: finding(row, models[row.name], remedies.get(row.name, Remedies())) for row in own
+    }
+    leader = findings[comparison.best_first(models)[0]]
+    references = {row.name.split(" (")[0] for row in rows[len(own) :]}
+    return content.Report(
+        title=title,
+        conclusion=comparison.compared(models) or leader.headline,
+        leader=leader,
+        findings=list(findings.values()),
+        cautions=comparison.cautions(models),
+        summary=_table(rows, main, own),
+        heads=_heads(first, _table(own, of_heads, own)) if of_heads else None,
+        notes=_notes(own, first, shown),
+        references={name: meaning for name, meaning in MEANINGS.items() if name in references},
+        curves={name: audit.gaps for name, audit in first.items() if audit.gaps is not None},
+        heat_maps={name: a.importance for name, a in first.items() if a.importance is not None},
+        verdicts=VERDICTS,
+        concepts={name: audit.concepts for name, audit in first.items() if _has_truth(audit)},
+        examples={
+            (name, concept): [content.Example(**vars(mistake)) for mistake in mistakes]
+            for name, audit in first.items()
+            for concept, mistakes in audit.mistakes.items()
+        },
+        classes={name: a.classes for name, a in first.items() if a.classes is not None},
+        provenance=provenance,
+    )
+
+
+def _shown_at(column: Column) -> int:
+    """The label's figures, then the concepts', then the rest."""
+    return _SHOWN_FIRST.index(column.key) if column.key in _SHOWN_FIRST else len(_SHOWN_FIRST)
+
+
+def _was_asked_for(row: Row, key: str) -> bool:
+    return key in row.results and row.results[key].note != NOT_ASKED_FOR.note
+
+
+def _has_truth(audit: ModelAudit) -> bool:
+    return bool(audit.concepts[["positives", "negatives"]].to_numpy().any())
+
+
+def _heads(audits: Mapping[str, ModelAudit], table: content.Table) -> content.Heads:
+    def having(part: str) -> dict[str, pd.DataFrame]:
+        found = {name: getattr(audit.head, part) for name, audit in audits.items()}
+        return {name: frame for name, frame in found.items() if frame is not None}
+
+    return content.Heads(table, having("interventions"), having("sparsity"), having("top_weights"))
+
+
+def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]) -> content.Table:
+    return content.Table(
+        [content.Column(column.label, column.better, column.reading) for column in columns],
+        [_table_row(row, columns, models) for row in rows],
+    )
+
+
+def _table_row(row: Row, columns: Sequence[Column], models: Sequence[Row]) -> content.TableRow:
+    cells = []
+    for column in columns:
+        result = row.results.get(column.key)
+        cells.append(
+            content.Cell(
+                row.value(column.key),
+                row.intervals.get(column.key),
+                row.spread(column.key),
+                is_best=row.kind == "model" and comparison.place(row, models, column) == 1,
+                is_unearned=comparison.is_unearned(row, column),
+                note=f"{column.label} {result.note}" if result and result.note else "",
+            )
+        )
+    return content.TableRow(
+        row.name + " (label-aware)" * row.label_aware, row.kind == "model", cells
+    )
+
+
+def _notes(
+    rows: Sequence[Row], audits: Mapping[str, ModelAudit], columns: Sequence[Column]
+) -> list[str]:
+    """What each model's figures were measured on, and why any is missing."""
+    holders: dict[str, list[str]] = {}
+    for row in rows:
+        about = audits[row.name].provenance
+        sizes = f"{about['scores']} scores, as {row.scale}, for {about['concepts']} true concepts"
+        seeds = max(map(len, row.per_seed.values()), default=1)
+        notes = [
+            f"{sizes}{f', on {row.backbone}' if row.backbone else ''}.",
+            f"Figures are for the {about['test_rows']:,} {about.get('judged_on', 'test')} rows.",
+            f"Mean ± standard deviation over {seeds} seeds; the sections below show the first."
+            * (seeds > 1),
+            f"LEAK's probes were fitted on {about['leak_fitted_on']}."
+            * (row.results["leak"].n > 0),
+        ]
+        notes += _remarks(row, columns)
+        reasons: dict[str, list[str]] = {}
+        for column in columns:
+            if column.key in row.results and (reason := row.results[column.key].note):
+                reasons.setdefault(reason, []).append(column.label)
+        notes += [f"{', '.join(labels)}: {reason}." for reason, labels in reasons.items()]
+        for note in filter(None, notes):
+            holders.setdefault(note, []).append(row.name)
+    return [
+        note if len(names) == len(rows) else f"{', '.join(names)}: {note}"
+        for note, names in sorted(holders.items(), key=lambda item: len(item[1]) < len(rows))
+    ]
+
+
+def _remarks(row: Row, columns: Sequence[Column]) -> Iterator[str]:
+    """On figures that were measured in another way than a reader would assume."""
+    details = {name: value for r in row.results.values() for name, value in r.details.items()}
+    if details.get("named_by_probe"):
+        yield "Named F1 is that of a logistic probe, since the model's own head was not given."
+    if left_out := details.get("f1_c_left_out"):
+        yield (
+            f"F1(C) leaves out {counted(round(left_out), 'yes/no concept')}, since {row.scale} "
+            "have no threshold."
+        )
+    if any(comparison.is_unearned(row, column) for column in columns):
+        yield f"\N{DAGGER} {comparison.UNEARNED_LEAK}"

@@ -1,0 +1,90 @@
+"""Scores with known properties, audited like the model's so that its figures mean something."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.rows import Sample
+from cbmlab.data.splits import codes_of
+
+MEANINGS = {
+    "perfect": "The true concepts themselves: the best that this data allows.",
+    "leak-free": "Each score shuffled among images with the same true value: the model's AUC and "
+    "no other information. It is one shuffle, so a small gap to it proves nothing.",
+    "class-only": "Each concept's usual value in the image's true class: what recognising the "
+    "class earns without ever looking at the concept.",
+    "random": "Each score shuffled: the floor.",
+}
+FROM_MODEL_SCORES = ("leak-free", "random")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """Scores to be measured."""
+
+    paired: np.ndarray  # column j stands for column j of `truth`
+    truth: np.ndarray
+    names: tuple[str, ...]
+    scale: str
+    sample: Sample
+    # Only where scores and concepts were matched: every score, to go with every true concept.
+    unpaired: np.ndarray | None = None
+    whole_sample: Sample | None = None
+    embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not `paired`
+
+
+def reference_candidates(
+    model: Candidate, spare: np.ndarray | None
+) -> Iterator[tuple[str, Candidate]]:
+    """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""
+    sample, rng = model.sample, np.random.default_rng(model.sample.seed)
+    split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
+    sides = codes_of(split).astype(np.int8)
+
+    def from_truth(scores: np.ndarray, scale: str) -> Candidate:
+        unpaired = None if spare is None else scores
+        return replace(model, paired=scores, scale=scale, unpaired=unpaired, embeddings=None)
+
+    def from_scores(keeping: np.ndarray | None) -> Candidate:
+        embeddings = model.embeddings
+        if embeddings is not None:  # by the same draws, so that each stays with its score
+            embeddings = _shuffled(embeddings, sides, keeping, copy.deepcopy(rng))
+        scores = _shuffled(model.paired, sides, keeping, rng)
+        if spare is None:
+            return replace(model, paired=scores, embeddings=embeddings)
+        unpaired = np.hstack([scores, _shuffled(spare, sides, None, rng)])
+        return replace(model, paired=scores, unpaired=unpaired)
+
+    yield "perfect", from_truth(model.truth, "hard")
+    yield "leak-free", from_scores(keeping=model.truth)
+    if sample.table.has_labels:
+        class_only = from_truth(_class_means(model.truth, sample), "probabilities")
+        yield "class-only", replace(class_only, sample=sample.scored_only(), whole_sample=None)
+        del class_only
+    yield "random", from_scores(keeping=None)
+
+
+def _shuffled(
+    scores: np.ndarray, sides: np.ndarray, truth: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Each column permuted within a split and, given `truth`, among rows with the same value."""
+    columns = np.swapaxes(scores, 0, 1).copy()
+    values = None if truth is None else np.nan_to_num(truth.T, nan=2).astype(np.int8, order="C")
+    for index, column in enumerate(columns):
+        strata = sides if values is None else 3 * sides + values[index]
+        for stratum in np.flatnonzero(np.bincount(strata)):
+            rows = np.flatnonzero(strata == stratum)
+            column[rows] = column[rng.permutation(rows)]
+    return np.swapaxes(columns, 0, 1)
+
+
+def _class_means(truth: np.ndarray, sample: Sample) -> np.ndarray:
+    """A class with no truth among the fit rows gets the concept's overall mean."""
+    known = pd.DataFrame(truth[sample.fit])
+    means = (
+        known.groupby(sample.classes[sample.fit]).mean().reindex(range(sample.classes.max() + 1))
+    )
+    return means.fillna(known.mean()).to_numpy()[sample.classes]

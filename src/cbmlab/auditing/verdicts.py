@@ -1,0 +1,204 @@
+"""The table of concepts: each one's figures, its verdict and the reason for it."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.references import Candidate
+from cbmlab.errors import counted, listing
+from cbmlab.metrics.auc import Ranking
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.concept_leakage import (
+    FALSE_DISCOVERY_RATE,
+    class_leaks,
+    confusions,
+    residual_ranks,
+)
+from cbmlab.metrics.intervals import auc_interval
+from cbmlab.metrics.seen import SEEN_FROM, Sight, judge_sight
+
+# Best first.
+VERDICTS = {
+    "keep": "read from the image, accurate, and with no sizeable leak",
+    "leaky": "read from the image, but the score also encodes the class",
+    "unproven": "accurate, but the data cannot show that it is read from the image",
+    "too few labels": "too few test images have it, or lack it",
+    "unseen": "accurate only because the class gives it away",
+    "unreliable": "too often wrong",
+    "inverted": "scores higher where the concept is absent",
+}
+SOUND = ("keep", "leaky")
+UNSETTLED = ("unproven", "too few labels")
+FAILED = ("unseen", "unreliable", "inverted")
+INVERTED_BELOW, RELIABLE_FROM = 0.4, 0.75
+_CLASSES_NAMED = 3
+
+
+def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Which concepts vary, yet never within a class that has two labelled rows to show it."""
+    by_class = pd.DataFrame(truth).groupby(classes)
+    lowest, highest = by_class.min(), by_class.max()
+    steady = ~(lowest < highest).any() & (by_class.count() > 1).any()
+    return (steady & (lowest.min() < highest.max())).to_numpy()
+
+
+def concept_table(model: Candidate, rankings: Sequence[Ranking]) -> pd.DataFrame:
+    sample = model.sample
+    truth, classes = model.truth[sample.test], sample.classes[sample.test]
+    subjects = sample.subjects(sample.test)
+    scores = model.paired[sample.test] if model.paired.ndim == 2 else np.full(truth.shape, np.nan)
+    table = _accuracy(model, rankings)
+    decided = decided_by_class(truth, classes)
+
+    enough = table[["positives", "negatives"]].min(axis=1) >= LEAST_OF_EACH_VALUE
+    tested = (enough & table["auc"].notna()).to_numpy() & ~decided & sample.table.has_labels
+    residuals = residual_ranks(scores, truth)
+    leaks = class_leaks(residuals, truth, classes, tested, subjects, sample.seed)
+    # Without classes there is no "within a class", so nothing can count as seen.
+    judged = scores if sample.table.has_labels else np.full(truth.shape, np.nan)
+    sight = judge_sight(judged, truth, classes, subjects, ~(leaks.q_value > FALSE_DISCOVERY_RATE))
+
+    table["within_class_auc"] = [found.auc for found in sight.within]
+    table[["within_class_low", "within_class_high"]] = [found.interval for found in sight.within]
+    table["exceptions"] = [found.exceptions for found in sight.within]
+    table["seen"] = sight.seen
+    table["decided_by_class"] = decided
+    table["leak_size"] = leaks.size
+    table["leak_q"] = leaks.q_value
+    table["leaky"] = pd.arrays.BooleanArray(leaks.leaky, ~tested)
+    table["confused_with"] = [
+        " | ".join(model.names[other] for other in others)
+        for others in confusions(residuals, truth)
+    ]
+    table[["verdict", "reason"]] = [
+        _verdict(concept, partial(_why_unproven, concept, column, model, sight))
+        for column, concept in enumerate(table.itertuples())
+    ]
+    return table
+
+
+def _accuracy(model: Candidate, rankings: Sequence[Ranking]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "positives": [ranking.positives for ranking in rankings],
+            "negatives": [ranking.negatives for ranking in rankings],
+            "auc": [ranking.auc for ranking in rankings],
+        },
+        index=pd.Index(model.names, name="concept"),
+    )
+    sample, intervals = model.sample, []
+    for ranking, truth in zip(rankings, model.truth.T, strict=True):
+        positives = min(ranking.positives, sample.count(sample.test & (truth == 1)))
+        negatives = min(ranking.negatives, sample.count(sample.test & (truth == 0)))
+        intervals.append(auc_interval(ranking, positives, negatives))
+    table[["auc_low", "auc_high"]] = intervals
+    table["ap"] = [ranking.average_precision for ranking in rankings]
+    return table
+
+
+def _verdict(concept: Any, why_unproven: Callable[[], str]) -> tuple[str | None, str]:
+    """The first rule that applies."""
+    if min(concept.positives, concept.negatives) < LEAST_OF_EACH_VALUE:
+        return "too few labels", (
+            f"The test images include {concept.positives:,} with it and {concept.negatives:,} "
+            f"without. A verdict needs {LEAST_OF_EACH_VALUE} of each."
+        )
+    if np.isnan(concept.auc):
+        return None, "A vector has no AUC. Give probabilities as scores, and these as embeddings."
+    auc = f"AUC {_under(concept.auc, RELIABLE_FROM)}"
+    if concept.auc < INVERTED_BELOW and concept.auc_high < 0.5:
+        return "inverted", f"It runs backwards: images without it score higher ({auc})."
+    if concept.auc < RELIABLE_FROM:
+        return "unreliable", _why_unreliable(concept, auc)
+    within = f"within-class AUC {_under(concept.within_class_auc, SEEN_FROM)}"
+    if concept.seen is not pd.NA and not concept.seen:
+        return "unseen", (
+            f"It is accurate ({auc}) only because the class gives it away. Among images of one "
+            f"class it is hardly better than guessing ({within})."
+        )
+    if concept.seen is pd.NA or concept.auc_low <= 0.5:
+        return "unproven", why_unproven()
+    if concept.leaky is not pd.NA and concept.leaky:
+        return "leaky", (
+            f"It is read from the image ({within}), but its score also encodes the class. Among "
+            f"images with the same true value, the class explains {concept.leak_size:.0%} of the "
+            "score's ranking."
+        )
+    return "keep", (
+        f"It is accurate ({auc}), also among images of one class ({within}), and no sizeable leak "
+        "of the class was found."
+    )
+
+
+def _under(value: float, bar: float) -> str:
+    """With enough digits that a figure under the bar never reads as the bar."""
+    if value < bar <= round(value, 2):
+        return f"{math.floor(1000 * value) / 1000:.3f}"
+    return f"{value:.2f}"
+
+
+def _why_unreliable(concept: Any, auc: str) -> str:
+    if concept.auc_high >= RELIABLE_FROM:
+        return (
+            f"The result is inconclusive: {auc} is under the {RELIABLE_FROM} that is needed, but "
+            f"more test images could show anything from {concept.auc_low:.2f} to "
+            f"{concept.auc_high:.2f}."
+        )
+    if concept.auc_low <= 0.5 or concept.auc < 0.5:
+        return f"It is no better than chance ({auc}, where 0.5 is guessing)."
+    return f"It ranks too many images wrongly ({auc}, where {RELIABLE_FROM} is needed)."
+
+
+def _why_unproven(concept: Any, column: int, model: Candidate, sight: Sight) -> str:
+    table = model.sample.table
+    auc = f"AUC {concept.auc:.2f}"
+    if not table.has_labels:
+        return (
+            f"It is accurate ({auc}), but recognising the class could score as well. Give each "
+            "image's class label to find out."
+        )
+    noun = "test image" if table.subjects is None else "test subject"
+    within = (
+        f"within-class AUC {concept.within_class_auc:.2f}, between {concept.within_class_low:.2f} "
+        f"and {concept.within_class_high:.2f}"
+    )
+    if concept.auc_low <= 0.5:
+        finding = f"It looks accurate ({auc}), but with so few {noun}s that could be luck."
+    elif not concept.exceptions:
+        finding = (
+            f"It is accurate ({auc}), but no {noun} differs from its class, so recognising the "
+            "class would score as well."
+        )
+    elif sight.follows_doubt[column]:
+        finding = (
+            f"It follows the concept within a class (AUC {concept.within_class_auc:.2f}), but so "
+            "would a model that is only unsure of the class."
+        )
+    else:
+        finding = (
+            f"It is accurate ({auc}), but {counted(concept.exceptions, 'exception')} to the "
+            f"classes' usual values cannot show that it is seen ({within})."
+        )
+    more = sight.more_exceptions(column)
+    return f"{finding} {_labels_needed(model.truth[:, column], table.labels, more, noun)}"
+
+
+def _labels_needed(truth: np.ndarray, labels: np.ndarray, exceptions: int, noun: str) -> str:
+    """From the classes where exceptions are commonest, going by all labelled rows."""
+    rates = pd.Series(truth).groupby(labels).mean().dropna()
+    rarer = np.minimum(rates, 1 - rates).sort_values(ascending=False, kind="stable")
+    richest = rarer[rarer >= rarer.iloc[0] / 2][:_CLASSES_NAMED]
+    if not richest.iloc[0]:
+        return (
+            f"To settle it, find and label about {counted(exceptions, noun)} that differ, such as "
+            f"'{rates.idxmax()}' without it or '{rates.idxmin()}' with it."
+        )
+    count = float(f"{max(10, exceptions / richest.mean()):.1e}")
+    return (
+        f"To settle it, label about {10 * math.ceil(count / 10):,} more {noun}s of "
+        f"{listing(richest.index)}."
+    )

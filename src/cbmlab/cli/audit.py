@@ -1,0 +1,48 @@
+"""`cbmlab audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cbmlab.cli import flags
+from cbmlab.storage import check_results_folder
+
+
+def audit(
+    tables: Annotated[
+        list[Path], Argument(metavar="TABLE...", help="Scores as CSV, xlsx, Parquet or .npz.")
+    ],
+    out: flags.Out,
+    truth: Annotated[
+        Path | None, Option(metavar="TABLE", help="True concepts, joined on 'id' or 'image'.")
+    ] = None,
+    scale: Annotated[
+        str | None, Option(help="logits, probabilities, hard or cosines; inferred if not given.")
+    ] = None,
+    metrics: flags.Metrics = None,
+    no_references: Annotated[
+        bool, Option("--no-references", help="Leave out the reference rows.")
+    ] = False,
+    seed: Annotated[int, Option(help="For every split, shuffle and resample.")] = 0,
+    no_images: flags.NoImages = False,
+    concepts: flags.Concepts = None,
+    image_root: flags.ImageRoot = None,
+) -> None:
+    """Audit any model's concept scores. Several tables are compared, under their file names."""
+    from cbmlab.auditing.api import audit_files
+
+    check_results_folder(out, inputs=(*tables, truth, concepts))
+    result = audit_files(
+        tables,
+        truth,
+        concepts=concepts,
+        scale=scale,
+        image_root=image_root,
+        images=not no_images,
+        metrics=metrics,
+        references=not no_references,
+        seed=seed,
+        out=out,
+    )
+    print(f"{result}\n\nReport: {result.save(out)}")

@@ -1,0 +1,51 @@
+"""`cbmlab repair`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from cbmlab.cli import flags
+
+
+@flags.reads_data
+def repair(
+    data: flags.Data,
+    out: flags.Out,
+    budget: Annotated[
+        int, Option(metavar="N", help="How many images to pick for the next round, or to simulate.")
+    ] = 0,
+    labels: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Repeatable: a sheet with answers.")
+    ] = None,
+    simulate: Annotated[bool, Option("--simulate", help="Answer from DATA's own truth.")] = False,
+    bottleneck: flags.Bottleneck = "logits",
+    annotations: flags.Annotations = None,
+    model: flags.SimilarityModel = None,
+    backbone: flags.Backbone = None,
+    seed: Annotated[int, Option(help="Changes only which images are picked.")] = 0,
+    device: flags.Device = None,
+    settings: flags.Settings = None,
+    no_images: flags.NoImages = False,
+    **reading: Any,
+) -> None:
+    """Pick images for an expert to label, and retrain on the answers."""
+    from cbmlab.repairing import api as repairing
+
+    result = repairing.repair(
+        data,
+        budget,
+        out,
+        labels=labels,
+        simulate=simulate,
+        bottleneck=str(bottleneck),
+        annotations=annotations,
+        model=model,
+        backbone=backbone,
+        seed=seed,
+        device=device,
+        options=flags.parse_settings(settings),
+        images=not no_images,
+        **reading,
+    )
+    print(result if result.audit is None else f"{result}\n\nReport: {out / 'report.html'}")

@@ -1,0 +1,57 @@
+"""`cbmlab run` and `cbmlab demo`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from cbmlab.cli import flags
+
+
+def demo(out: flags.Out = Path("cbmlab-demo"), device: flags.Device = None) -> None:
+    """Train and audit three models on the built-in scenes."""
+    run("shapes", ["cbm", "labo", "lf-cbm"], out, device=device)
+
+
+@flags.reads_data
+def run(
+    data: flags.Data,
+    method: Annotated[
+        list[str],
+        Option(
+            metavar="NAME",
+            help="Repeatable: cbm, cbm-independent, cbm-joint, naive, labo, lf-cbm, vlg-cbm, "
+            "ph-cbm, dn-cbm.",
+        ),
+    ],
+    out: flags.Out,
+    annotations: flags.Annotations = None,
+    model: flags.SimilarityModel = None,
+    backbone: flags.Backbone = None,
+    bottleneck: flags.Bottleneck = None,
+    seed: flags.Seed = 0,
+    device: flags.Device = None,
+    settings: flags.Settings = None,
+    metrics: flags.Metrics = None,
+    no_images: flags.NoImages = False,
+    **reading: Any,
+) -> None:
+    """Annotate labelled images, train models on them, and audit the models' concepts."""
+    from cbmlab.pipeline import api as running
+
+    result = running.run(
+        data,
+        method,
+        out,
+        annotations=annotations,
+        model=model,
+        backbone=backbone,
+        bottleneck=bottleneck,
+        seed=seed,
+        device=device,
+        options=flags.parse_settings(settings),
+        metrics=metrics,
+        images=not no_images,
+        **reading,
+    )
+    print(f"{result}\n\nReport: {out / 'report.html'}")

@@ -1,0 +1,106 @@
+"""From a data set to a `Lesson`: the rows and the labels that a method may see."""
+
+import numpy as np
+
+from cbmlab.annotators.api import check_has_concepts
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.splits import codes_of, partition
+from cbmlab.encoders.encoder import Encoder
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.models.method import TRUTH, Lesson, Method
+from cbmlab.options import Options
+from cbmlab.readers.concept_lists import read_concept_list
+
+_LEAST_VALIDATION_ROWS = 4
+_VALIDATION_SHARES = (0.15, 0.45)  # the second for classes of two or three images
+
+
+def check_trainable(
+    data: Dataset, method: Method, settings: Options, has_annotations: bool
+) -> None:
+    """Everything that can be refused before an image is encoded."""
+    check_has_classes(data)
+    train = data.split == "train"
+    is_expert = method.learns_from(settings) == TRUTH
+    if is_expert and (data.truth is None or np.isnan(data.truth[train]).all()):
+        raise InputError(
+            f"'{method.name}' learns from true concepts, and the train rows of {data.source} have "
+            "none. Add concept columns, or use a method that needs none, such as 'lf-cbm'."
+        )
+    if words := getattr(settings, "words", None):
+        read_concept_list(words)
+    elif not has_annotations:
+        check_has_concepts(data)
+
+
+def check_has_classes(data: Dataset) -> None:
+    train = data.split == "train"
+    if len(classes := set(data.labels[train])) < 2:
+        raise InputError(
+            f"Training needs two classes among the train rows, and {data.source} has "
+            f"{listing(classes) or 'no train rows'}. Check its labels, its split and --limit."
+        )
+    if learning_rows(data)[1].all():
+        raise InputError(f"{data.source} has too few images to train on and to validate with.")
+
+
+def learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
+    """The train and val rows, and a mask of the first. Too few val rows are made up from train."""
+    data = data.take(_in_classes_of(data, data.split == "train") & (data.split != "test"))
+    is_train = data.split == "train"
+    if (~is_train).sum() < _LEAST_VALIDATION_ROWS:
+        for share in _VALIDATION_SHARES:
+            is_train = partition(data.labels, (1 - share, share), data.subjects, seed=0) == 0
+            if (~is_train).sum() >= _LEAST_VALIDATION_ROWS:
+                break
+        is_train |= ~_in_classes_of(data, is_train)
+    return data, is_train
+
+
+def _in_classes_of(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    classes = codes_of(data.labels)  # numbers, because np.isin is quadratic on strings
+    return np.isin(classes, classes[rows])
+
+
+def make_lesson(
+    data: Dataset,
+    is_train: np.ndarray,
+    encoder: Encoder,
+    annotations: Annotations | None,
+    source: str,
+    seed: int,
+) -> Lesson:
+    """The only way by which the truth can reach a method."""
+    vocabulary, concepts = data.vocabulary, np.full((len(data), len(data.vocabulary)), np.nan)
+    if annotations is not None:
+        vocabulary, concepts = annotations.vocabulary, annotations.scores
+    elif source == TRUTH:
+        concepts = data.truth_for(vocabulary.names)
+    else:
+        encoder.check_reads_text()
+    names, classes = np.unique(data.labels, return_inverse=True)
+    return Lesson(
+        encoder=encoder,
+        images=data.images,
+        features=encoder.embed_images(data.images),
+        classes=classes,
+        class_names=tuple(names),
+        vocabulary=vocabulary,
+        concepts=concepts,
+        annotations=annotations,
+        train=is_train,
+        seed=seed,
+    )
+
+
+def without_blank_concepts(lesson: Lesson, method: str) -> Lesson:
+    labelled = ~np.isnan(lesson.concepts[lesson.train]).all(axis=0)
+    if not labelled.any():
+        raise InputError(
+            f"'{method}' has nothing to learn from: every train row's concepts are blank."
+        )
+    if not labelled.all():
+        left_out = lesson.vocabulary.take(np.flatnonzero(~labelled)).names
+        warn(f"{method} leaves out {listing(left_out)}: no train row has a label for it.")
+    return lesson.keeping(np.flatnonzero(labelled))

@@ -1,0 +1,1 @@
+"""Files and users' arguments to values: DATA, concept lists, annotations and audit tables."""

@@ -1,0 +1,63 @@
+"""Annotations from their files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.annotations import BOX_COLUMNS, FORMAT, Annotations
+from cbmlab.data.score_tables import LABEL_AWARE, scale_of
+from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.errors import InputError
+from cbmlab.names import name_key, path_key, positions
+from cbmlab.readers.cells import read_numbers
+from cbmlab.readers.data_tables import IMAGE_COLUMNS, read_ids
+from cbmlab.storage import PathLike, beside, read_versioned_json
+from cbmlab.tables.table import read_table
+
+
+def read_annotations(file: PathLike) -> Annotations:
+    """Any table with `image` and `score:<name>` columns will do; files beside it are optional."""
+    table = read_table(file, (*IMAGE_COLUMNS, "id", "score:"))
+    scored = table.prefixed("score")
+    if not scored:
+        raise InputError(f"{table.path} has no 'score:<name>' columns, so it holds no annotations.")
+    ids = tuple(read_ids(table, table.require(*IMAGE_COLUMNS, "id")))
+    scores = read_numbers(table, list(scored.values()))
+    companion, boxes = beside(table.path, "provenance.json"), beside(table.path, "boxes.csv")
+    described = read_versioned_json(companion, FORMAT) if companion.exists() else {}
+    try:
+        known = Vocabulary.from_json(described.get("concepts", ()))
+        provenance = dict(described.get("provenance", {}))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{companion} is damaged ({error!r}). Restore or remove it.") from error
+    if table.find(f"meta:{LABEL_AWARE}"):
+        provenance["label_aware"] = True
+    concepts = [
+        Concept(name) if found is None else known.concepts[found]
+        for name, found in zip(scored, positions(scored, known.names), strict=True)
+    ]
+    return Annotations(
+        ids,
+        Vocabulary(tuple(concepts)),
+        scores,
+        scale_of(scores, described.get("scale")),
+        provenance,
+        _read_boxes(boxes, ids, list(scored))
+        if described.get("has_boxes") and boxes.exists()
+        else None,
+    )
+
+
+def _read_boxes(path: Path, ids: Sequence[str], names: Sequence[str]) -> np.ndarray:
+    table = read_table(path, ("image", "concept", *BOX_COLUMNS))
+    values = read_numbers(table, [table.require(header) for header in BOX_COLUMNS])
+    images, concepts = (table.cells[table.require(header)] for header in ("image", "concept"))
+    rows = pd.Index(map(path_key, ids)).get_indexer(images.map(path_key))
+    columns = pd.Index(map(name_key, names)).get_indexer(concepts.map(name_key))
+    ranks = table.cells.groupby([rows, columns]).cumcount().to_numpy()
+    boxes = np.full((len(ids), len(names), ranks.max() + 1, 5), np.nan, dtype=np.float32)
+    kept = (rows >= 0) & (columns >= 0)  # the table may have lost rows or columns since
+    boxes[rows[kept], columns[kept], ranks[kept]] = values[kept]
+    return boxes

@@ -1,0 +1,141 @@
+"""What the text in a table's cells means: numbers, yes and no, class names, splits."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.splits import SPLIT_SPELLINGS
+from cbmlab.names import plain_text
+from cbmlab.tables.table import Table
+
+# Blanks as R, pandas and Excel write them. Only where a number or a yes/no is due:
+# a class or a concept may really be called NA.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-"})
+_YES = ("1", "+1", "true", "yes", "present", "y", "t", "wahr", "vrai", "verdadero")
+_NO = ("0", "-1", "false", "no", "absent", "n", "f", "falsch", "faux", "falso")
+_BINARY = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | dict.fromkeys(MISSING, np.nan)
+
+_NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
+_COMMA_GROUPED = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
+_POINT_GROUPED = r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+"
+
+
+def whole(value: str) -> str:
+    """`1` for `1.0`, `1,00` and `1E+00`: one blank makes pandas save integers as floats."""
+    number = unicodedata.normalize("NFKC", value).replace("\N{MINUS SIGN}", "-")
+    if re.fullmatch(r"[+-]?\d+(\.\d*)?[eE][+-]\d\d", number) and float(number).is_integer():
+        return str(int(float(number)))
+    found = re.fullmatch(r"([+-]?\d+)(?:[.,]0+)?", number)
+    return found[1] if found else value
+
+
+def as_binary(column: pd.Series) -> np.ndarray | None:
+    """0, 1 and NaN, or None if the column holds anything but yes, no and blank."""
+    codes, values = pd.factorize(column)
+    words = [whole(value).lower() for value in values]
+    if not set(words) <= _BINARY.keys() or {"0", "-1"} <= set(words):
+        return None
+    return np.array([_BINARY[word] for word in words])[codes]
+
+
+def read_binary(table: Table, header: str) -> np.ndarray:
+    column = table.cells[header]
+    values = as_binary(column)
+    if values is None:
+        words = column.map(whole).str.lower()
+        advice = "True concepts must be 0, 1 or blank: threshold a measurement first"
+        table.refuse(header, ~words.isin(_BINARY), f"is not yes or no. {advice}")
+        table.refuse(
+            header, words == "-1", "is mixed with 0. Use one for no, and blank for unknown"
+        )
+    assert values is not None
+    return values
+
+
+def read_numbers(table: Table, headers: Sequence[str]) -> np.ndarray:
+    """(n, len(headers)) finite numbers, with NaN for blanks. One decimal mark holds for all."""
+    decimal_comma = _uses_decimal_comma(table, headers)
+    numbers = np.empty((len(table), len(headers)))
+    for position, header in enumerate(headers):
+        numbers[:, position] = _read_number_column(table, header, decimal_comma)
+        infinite = np.isinf(numbers[:, position])
+        table.refuse(header, infinite, "is infinite. Clip the scores, or leave the cell blank")
+    return numbers
+
+
+def read_classes(table: Table, header: str) -> np.ndarray:
+    """Class names. A column of whole numbers reads the same with or without `.0`."""
+    codes, names = pd.factorize(table.filled(header))
+    names = [plain_text(name) for name in names]
+    integers = [whole(name) for name in names]
+    if all(re.fullmatch(r"[+-]?\d+", name) for name in integers):
+        names = integers
+    return np.array(names, dtype=object)[codes]
+
+
+def read_split(table: Table) -> np.ndarray | None:
+    if (header := table.find("split")) is None:
+        return None
+    split = table.cells[header].str.lower().map(SPLIT_SPELLINGS)
+    table.refuse(header, split.isna(), "is not a split. Use train, val or test")
+    return split.to_numpy(dtype=object)
+
+
+def read_subjects(table: Table) -> np.ndarray | None:
+    return None if (header := table.find("subject")) is None else table.filled(header)
+
+
+def read_meta(table: Table) -> dict[str, np.ndarray]:
+    columns = table.prefixed("meta").items()
+    return {name: table.cells[header].to_numpy(dtype=object) for name, header in columns}
+
+
+def _uses_decimal_comma(table: Table, headers: Sequence[str]) -> bool:
+    with_commas = [h for h in headers if table.cells[h].str.contains(",", regex=False).any()]
+    for header in with_commas:
+        column = table.cells[header]
+        grouped = column.str.fullmatch(rf"{_COMMA_GROUPED}(?:\.\d*)?")
+        if (column.str.contains(r"\d,\d") & ~grouped).any():
+            return True
+    has_points = any(table.cells[h].str.contains(".", regex=False).any() for h in headers)
+    if with_commas and not has_points:
+        if table.separator == ";":
+            return True
+        table.refuse(
+            with_commas[0],
+            table.cells[with_commas[0]].str.fullmatch(_COMMA_GROUPED),
+            "could have a decimal comma or a thousands separator. Save numbers with a point",
+        )
+    return False
+
+
+def _read_number_column(table: Table, header: str, decimal_comma: bool) -> np.ndarray:
+    text = table.cells[header].str.lower()
+    if not decimal_comma and text.str.fullmatch(_NUMBER).all():
+        return _floats(text)
+    if text.isin(("true", "false")).any() and (hard := as_binary(text)) is not None:
+        return hard
+    missing, percent = text.isin(MISSING), text.str.endswith("%")
+    text = text.str.replace("\N{MINUS SIGN}", "-").str.replace("[%\xa0\u202f]| %", "", regex=True)
+    if decimal_comma:
+        grouped = text.str.fullmatch(rf"{_POINT_GROUPED}(?:,\d*)?")
+        table.refuse(
+            header,
+            text.str.contains(".", regex=False) & ~grouped,
+            "has a decimal point, and other cells a decimal comma. Use one of the two",
+        )
+        text = text.str.replace(".", "").str.replace(",", ".")
+    else:
+        grouped = text.str.fullmatch(rf"{_COMMA_GROUPED}(?:\.\d*)?")
+        text = text.mask(grouped, text.str.replace(",", ""))
+    wrong = ~(missing | text.str.fullmatch(_NUMBER))
+    table.refuse(header, wrong, "is not a number. Leave the cell blank if it is unknown")
+    return _floats(text.mask(missing, "nan")) / np.where(percent, 100, 1)
+
+
+def _floats(text: pd.Series) -> np.ndarray:
+    # Arrow's cast rounds correctly, so a written float reads back bit for bit.
+    return text.astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)

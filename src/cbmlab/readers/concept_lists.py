@@ -1,0 +1,104 @@
+"""Concept lists: one name a line, or a table that adds prompts, groups and where truth lies."""
+
+import csv
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.limits import check_size
+from cbmlab.names import check_unique, lookalike_classes, name_key, plain_text
+from cbmlab.storage import PathLike
+from cbmlab.tables import sheets
+from cbmlab.tables.table import Table, read_table
+from cbmlab.tables.text_files import read_file, read_text
+
+_COLUMNS = ("name", "prompt", "group", "contrast", "classes", "column", "values")
+
+ConceptSource = PathLike | Vocabulary | Sequence[str]
+
+
+@dataclass(frozen=True)
+class ListedConcept:
+    concept: Concept
+    column: str | None = None  # the concept is true where this column of DATA ...
+    values: tuple[str, ...] = ()  # ... holds one of these
+
+
+def read_concept_list(source: ConceptSource) -> list[ListedConcept]:
+    if isinstance(source, Vocabulary):
+        return [ListedConcept(concept) for concept in source]
+    if not isinstance(source, str | os.PathLike):
+        return _checked([ListedConcept(Concept(str(name))) for name in source], "concepts=")
+    path = Path(source)
+    if (names := _plain_names(path)) is not None:
+        return _checked([ListedConcept(Concept(plain_text(name))) for name in names], path)
+    return _checked(_from_table(read_table(path, _COLUMNS)), path)
+
+
+def _plain_names(path: Path) -> list[str] | None:
+    """The names, if the file is a bare list and not a table with a header."""
+    signature = read_file(path, 4)
+    if signature == b"PAR1":
+        return None
+    if signature == b"PK\x03\x04":
+        rows = [[cell for cell in row if cell] for row in sheets.workbook_rows(path, lambda _: 0)]
+        lines = [row[0].strip() for row in rows if row]
+        if any(len(row) > 1 for row in rows):
+            return None
+    else:
+        lines = [line.strip() for line in read_text(path).splitlines()]
+    lines = [line for line in lines if line.strip(",;\t") and not line.startswith("#")]
+    for line in lines[: sheets.HEADER_SEARCH_ROWS]:
+        cells = {name_key(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)}
+        if "name" in cells or (len(cells) > 1 and cells & {"prompt", "values"}):
+            return None
+    # A spreadsheet quotes a name that holds a comma, and may pad the line with separators.
+    names = [line.rstrip(",;\t") for line in lines]
+    return [next(csv.reader([n]))[0].strip() if re.fullmatch('".*"', n) else n for n in names]
+
+
+def _from_table(table: Table) -> list[ListedConcept]:
+    names = table.filled(table.require("name", advice="Head the concepts' column 'name'."))
+    found = {column: table.find(column) for column in _COLUMNS}
+    used = [*found.values(), table.find("flags"), *table.prefixed("meta").values()]
+    if unused := [header for header in table.headers if header not in used]:
+        warn(
+            f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
+        )
+
+    def cells(column: str) -> list[str]:
+        header = found[column]
+        return [""] * len(table) if header is None else list(table.cells[header])
+
+    if alike := lookalike_classes(map(name_key, cells("group")), "groups"):
+        warn(f"{table.path}: {alike}")
+    listed = []
+    rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
+    for row, name, prompt, group, contrast, classes, column, values in rows:
+        if values and not column:
+            raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
+        prompts, proposers = split_items(prompt, r"\|"), split_items(classes, r"\|")
+        concept = Concept(
+            plain_text(name), prompts, plain_text(group) or None, contrast or None, proposers
+        )
+        listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
+    return listed
+
+
+def split_items(cell: str, separators: str) -> tuple[str, ...]:
+    return tuple(plain_text(item) for item in re.split(separators, cell) if item.strip())
+
+
+def _checked(listed: list[ListedConcept], source: object) -> list[ListedConcept]:
+    if not listed:
+        raise InputError(f"{source} names no concepts. Write one name a line.")
+    check_size(source, concepts=len(listed))
+    try:
+        check_unique((entry.concept.name for entry in listed), "concept")
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    return listed

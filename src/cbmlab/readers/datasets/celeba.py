@@ -1,0 +1,101 @@
+"""CelebA (Liu et al., 2015), official or from Kaggle: Male, from the other 39 attributes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.images import ImageFile
+from cbmlab.data.vocabulary import Concept
+from cbmlab.errors import InputError
+from cbmlab.readers.datasets import layouts
+from cbmlab.readers.datasets.layouts import Request, damaged, find
+from cbmlab.readers.truth import choose_concepts
+from cbmlab.tables.text_files import read_text
+
+NAME = re.compile(r"celeb_?a")
+ADVICE = (
+    "Get the aligned and cropped images and the annotations from "
+    "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html, or Kaggle's copy. The folder should hold "
+    "img_align_celeba/ (unpacked), list_attr_celeba.txt and list_eval_partition.txt, or their .csv."
+)
+_LABEL, _IMAGES = "Male", "img_align_celeba"
+_PAPERS_NAMES = {"High_Cheekbones": "High Cheekbone"}
+_TRAIN_END, _TRAIN_ROWS, _VAL_ROWS = 50_000, 25_000, 5_000
+
+
+def is_at(path: Path) -> bool:
+    return any((_attributes_file(path), _partition_file(path), _image_folder(path)))
+
+
+def read(root: Path, request: Request) -> Dataset:
+    attributes, partition, folder = (
+        _attributes_file(root),
+        _partition_file(root),
+        _image_folder(root),
+    )
+    if not (attributes and partition and folder):
+        parts = {"list_attr_celeba": attributes, "list_eval_partition": partition, _IMAGES: folder}
+        lacking = " and ".join(name for name, found in parts.items() if not found)
+        if not folder and (archive := find(root, f"{_IMAGES}.zip", f"Img/{_IMAGES}.zip")):
+            layouts.check_not_a_web_page(archive, ADVICE)
+            lacking += f" (unpack {archive})"
+        raise InputError(f"{root} lacks {lacking}. {ADVICE}")
+
+    names, files, values = _read_attributes(attributes)
+    sides = dict(layouts.pairs(partition, ADVICE))
+    side = np.array([sides.get(file, "") for file in files])
+    if not np.isin(side, ("0", "1", "2")).all():
+        raise damaged(partition, "it doesn't give every image a 0, 1 or 2")
+    train, val, test = (np.flatnonzero(side == number) for number in "012")
+    rows = np.sort(np.concatenate([train[:_TRAIN_END][-_TRAIN_ROWS:], val[:_VAL_ROWS], test]))
+
+    columns = dict(zip(names, values[rows].T.astype(float), strict=True))
+    labels = np.where(columns.pop(_LABEL), "male", "female").astype(object)
+    known = {Concept(_PAPERS_NAMES.get(n, n.replace("_", " "))): v for n, v in columns.items()}
+    truth, ids = choose_concepts(known, request.listed, len(rows)), tuple(files[r] for r in rows)
+    data = Dataset(
+        source=str(root),
+        ids=ids,
+        images=tuple(ImageFile(folder.absolute() / name) for name in ids),
+        labels=labels,
+        split=np.array(["train", "val", "test"], dtype=object)[side[rows].astype(int)],
+        vocabulary=truth.vocabulary,
+        truth=truth.values,
+        readings=(f"CelebA; the label is its attribute {_LABEL}",),
+    )
+    return layouts.check_complete(data, folder, (), request, ADVICE)
+
+
+def _attributes_file(root: Path) -> Path | None:
+    return find(root, "list_attr_celeba.txt", "Anno/list_attr_celeba.txt", "list_attr_celeba.csv")
+
+
+def _partition_file(root: Path) -> Path | None:
+    stem = "list_eval_partition"
+    return find(root, f"{stem}.txt", f"Eval/{stem}.txt", f"{stem}.csv")
+
+
+def _image_folder(root: Path) -> Path | None:
+    return find(root, f"{_IMAGES}/{_IMAGES}", _IMAGES, f"Img/{_IMAGES}")
+
+
+def _read_attributes(path: Path) -> tuple[list[str], list[str], np.ndarray]:
+    """The attributes' names, the files, and a mask of what is present."""
+    layouts.check_not_a_web_page(path, ADVICE)
+    lines = [line for line in read_text(path).replace(",", " ").splitlines() if line.strip()]
+    count = int(lines.pop(0)) if lines and lines[0].strip().isdecimal() else None
+    names = [name for line in lines[:1] for name in line.split() if name != "image_id"]
+    if _LABEL not in names:
+        raise damaged(path, f"its header doesn't name the attribute {_LABEL}")
+    if count not in (None, len(lines) - 1):
+        raise damaged(path, f"it announces {count:,} images and has {len(lines) - 1:,}")
+    files, values = [], np.zeros((len(lines) - 1, len(names)), dtype=bool)
+    for row, line in enumerate(lines[1:]):
+        file, *marks = line.split()
+        if len(marks) != len(names) or not {"1", "-1"}.issuperset(marks):
+            raise damaged(path, f"'{file}' doesn't have {len(names)} values of 1 or -1")
+        files.append(file)
+        values[row] = [mark == "1" for mark in marks]
+    return names, files, values

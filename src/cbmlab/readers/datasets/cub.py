@@ -1,0 +1,116 @@
+"""CUB-200-2011 (Wah et al., 2011), with the 112 concepts of Koh et al. (2020)."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.images import ImageFile
+from cbmlab.data.vocabulary import Concept
+from cbmlab.errors import InputError, listing
+from cbmlab.readers.datasets.layouts import Request, check_complete, damaged, find, pairs
+from cbmlab.readers.truth import choose_concepts
+from cbmlab.tables.text_files import read_text
+
+NAME = re.compile(r"^cub($|[^a-z])")
+ADVICE = (
+    "Get CUB_200_2011.tgz from https://www.vision.caltech.edu/datasets/cub_200_2011/ and unpack "
+    "it. The folder should hold images/, images.txt, classes.txt, image_class_labels.txt, "
+    "train_test_split.txt and attributes/image_attribute_labels.txt."
+)
+_LISTS = ("images.txt", "classes.txt", "image_class_labels.txt", "train_test_split.txt")
+_LABELS = "attributes/image_attribute_labels.txt"
+_ATTRIBUTES, _NOT_VISIBLE, _VAL_SHARE = 312, 1, 0.2
+
+
+def is_at(path: Path) -> bool:
+    return sum((_root(path) / name).is_file() for name in (*_LISTS, _LABELS)) >= 3
+
+
+def read(path: Path, request: Request) -> Dataset:
+    root = _root(path)
+    if lacking := [name for name in _LISTS if not (root / name).is_file()]:
+        raise InputError(f"{root} lacks {listing(lacking)}. {ADVICE}")
+    files, species, classes, sides = (dict(pairs(root / name, ADVICE)) for name in _LISTS)
+    try:
+        labels = np.array([species[classes[number]] for number in files], dtype=object)
+        is_train = np.array([sides[number] == "1" for number in files])
+    except KeyError as error:
+        raise damaged(root, f"its lists disagree about the id {error}") from error
+
+    has_labels, values = (root / _LABELS).is_file(), np.full((len(files), _ATTRIBUTES), np.nan)
+    if has_labels:
+        values = _image_labels(root / _LABELS, list(files))
+        values = values if request.per_image else _class_votes(values, labels, is_train)
+    names = _names(root, everything=request.listed is not None)
+    known = {Concept(name): values[:, attribute - 1] for name, attribute in names.items()}
+    truth = choose_concepts(known, request.listed, len(files))
+    ids = tuple(f"images/{file}" for file in files.values())
+    origin = "each image's own labels" if request.per_image else "each class's majority on train"
+    data = Dataset(
+        source=str(root),
+        ids=ids,
+        images=tuple(ImageFile(root.absolute() / name) for name in ids),
+        labels=labels,
+        split=_split(is_train, labels, request.split_seed),
+        vocabulary=truth.vocabulary,
+        truth=truth.values,
+        readings=(f"CUB-200-2011; true concepts: {origin if has_labels else 'none'}",),
+    )
+    lacking = [] if has_labels else [f"{_LABELS}, from which the true concepts come"]
+    return check_complete(data, root, lacking, request, ADVICE)
+
+
+def _root(path: Path) -> Path:
+    return find(path, "CUB_200_2011") or path
+
+
+def _names(root: Path, everything: bool) -> dict[str, int]:
+    """The 112 by the paper's names; for a concept list, also all 312 by their official ones."""
+    fixed = pd.read_csv(Path(__file__).with_name("cub_concepts.tsv"), sep="\t")
+    names = dict(zip(fixed["name"], fixed["attribute"], strict=True))
+    places = ("attributes/attributes.txt", "attributes.txt", "../attributes.txt")
+    if everything and (official := find(root, *places)):
+        lines = (
+            line.split(maxsplit=1) for line in read_text(official).splitlines() if line.strip()
+        )
+        names |= {name.strip(): int(number) for number, name in lines}
+    return names
+
+
+def _image_labels(path: Path, images: list[str]) -> np.ndarray:
+    """(n, 312). A no for a part that the labeller could not see is unknown."""
+    try:  # some lines have a sixth field
+        table = pd.read_csv(
+            io.StringIO(read_text(path)), sep=r"\s+", header=None, usecols=range(4), dtype=int
+        )
+    except ValueError as error:
+        raise damaged(path, "not every line starts with four whole numbers") from error
+    image, attribute, present, certainty = table.to_numpy().T
+    rows = pd.Index(images).astype(int).get_indexer(image)
+    usable = (rows >= 0) & (attribute >= 1) & (attribute <= _ATTRIBUTES)
+    values = np.full((len(images), _ATTRIBUTES), -1.0)
+    answers = np.where((present == 0) & (certainty == _NOT_VISIBLE), np.nan, present)
+    values[rows[usable], attribute[usable] - 1] = answers[usable]
+    if cut := int((values < 0).any(axis=1).sum()):
+        raise damaged(path, f"it lacks labels for {cut:,} of the {len(images):,} images")
+    return values
+
+
+def _class_votes(values: np.ndarray, labels: np.ndarray, is_train: np.ndarray) -> np.ndarray:
+    """Each image gets its class's majority among the official train images. A tie is a yes."""
+    lead = pd.DataFrame(2 * values[is_train] - 1).groupby(labels[is_train]).sum()
+    return (lead >= 0).astype(float).reindex(labels).to_numpy()
+
+
+def _split(is_train: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+    """A fifth of the official train images validate, spread evenly over the classes."""
+    split = np.where(is_train, "train", "test").astype(object)
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(is_train))
+    rows = rows[np.argsort(labels[rows], kind="stable")]
+    every = round(1 / _VAL_SHARE)
+    split[rows[every - 1 :: every]] = "val"
+    return split

@@ -1,0 +1,69 @@
+"""What the readers of the official downloads share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cbmlab.data.dataset import Dataset
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.tables.text_files import read_file, read_text
+
+
+@dataclass(frozen=True)
+class Request:
+    """How the user wants DATA read."""
+
+    listed: Sequence[ListedConcept] | None
+    limit: int | None
+    split_seed: int
+    per_image: bool
+    skip_unreadable: bool
+
+
+def find(root: Path, *places: str) -> Path | None:
+    """The first of the places that exists."""
+    return next((root / place for place in places if (root / place).exists()), None)
+
+
+def check_not_a_web_page(path: Path, advice: str) -> None:
+    if read_file(path, 200).lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise InputError(
+            f"{path} is a web page, as a download leaves when its quota is spent. Delete it and "
+            f"download it again. {advice}"
+        )
+
+
+def pairs(path: Path, advice: str) -> Iterator[tuple[str, str]]:
+    """The two fields of each line, between any spaces or commas."""
+    check_not_a_web_page(path, advice)
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if fields := line.replace(",", " ").split():
+            if len(fields) != 2:
+                raise damaged(path, f"line {number} doesn't have two fields")
+            yield fields[0], fields[1]
+
+
+def damaged(path: Path, fault: str) -> InputError:
+    return InputError(f"{path} is damaged: {fault}. Download it again.")
+
+
+def check_complete(
+    data: Dataset, folder: Path, lacking_files: Sequence[str], request: Request, advice: str
+) -> Dataset:
+    """Say exactly what a partial copy lacks; go on without it only on request."""
+    present = np.array([(folder / name).is_file() for name in data.ids])
+    lacks = list(lacking_files)
+    if not present.all():
+        absent = [name for name, found in zip(data.ids, present, strict=True) if not found]
+        lacks.append(f"{len(absent):,} of its {len(data):,} images, from {listing(absent[:1])} on")
+    if not lacks:
+        return data
+    message = f"{data.source} is a partial copy. It lacks {', and '.join(lacks)}."
+    if not request.skip_unreadable or not present.any():
+        go_on = " --skip-unreadable goes on with what is there." * bool(present.any())
+        raise InputError(f"{message}{go_on} {advice}")
+    warn(message)
+    return data.take(present)

@@ -1,0 +1,74 @@
+"""Which images an expert labels next: those that teach the model most, and a sample to judge it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.splits import make_split
+from cbmlab.encoders.encoder import unit_rows
+from cbmlab.errors import InputError, warn
+from cbmlab.repairing.feature_space import Geometry, Kernel
+from cbmlab.solvers.gaussian_process import most_informative
+
+_MOST_CANDIDATES = 3000
+_KERNEL, _NOISE = Kernel(class_share=0.4), 0.5
+_SAMPLE_SHARE = 0.25
+_ENOUGH_TEST_ROWS = 30
+
+
+def pick(
+    geometry: Geometry, free: np.ndarray, asked: np.ndarray, count: int, how: str, seed: int
+) -> np.ndarray:
+    """Rows in the mask `free`, the most useful first, given that those in `asked` have labels.
+
+    "informative" takes those that tell most about all the others. Every image counts as equally
+    uncertain beforehand, or else the oddest would win, and they teach little.
+    """
+    free = np.random.default_rng(seed).permutation(np.flatnonzero(free))
+    if how == "random":
+        return free[:count]
+    known, candidates = np.flatnonzero(asked)[:_MOST_CANDIDATES], free[:_MOST_CANDIDATES]
+    rows = np.concatenate([known, candidates])
+    design = unit_rows(geometry.design(rows, _KERNEL)[:, :-1])
+    best = most_informative(design @ design.T, len(known), min(count, len(candidates)), _NOISE)
+    return np.concatenate([rows[best], free[_MOST_CANDIDATES:]])[:count]
+
+
+def labelled_rows(data: Dataset) -> np.ndarray:
+    return ~np.isnan(data.truth_for(data.vocabulary.names)).all(axis=1)
+
+
+def has_test_truth(data: Dataset) -> bool:
+    test = data.split == "test"
+    return (labelled_rows(data) & test).sum() >= min(_ENOUGH_TEST_ROWS, test.sum())
+
+
+def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:
+    """Data that has no test rows, or none that a simulation could answer for, is split anew."""
+    test = data.split == "test"
+    if simulate and not (labelled_rows(data) & ~test).any():
+        raise InputError(
+            f"--simulate answers from true concepts, and the train rows of {data.source} have none."
+        )
+    if (test & labelled_rows(data) if simulate else test).any():
+        return data
+    warn(f"{data.source} has no test rows to judge by, so its other rows are split anew.")
+    data = data.take(~test)
+    return replace(data, split=make_split(data.labels, data.subjects, seed=0))
+
+
+def sample_rows(data: Dataset, unavailable: np.ndarray, budget: int) -> np.ndarray:
+    """The next test rows of one fixed random order, which no model and no seed has a say in."""
+    test = np.random.default_rng(0).permutation(np.flatnonzero(data.split == "test"))
+    return test[~unavailable[test]][: round(_SAMPLE_SHARE * budget)]
+
+
+def interleaved(picks: np.ndarray, sample: np.ndarray, budget: int, seed: int) -> np.ndarray:
+    """Any start of the list has its share of both, and a labeller cannot tell which is which."""
+    rng = np.random.default_rng(seed)
+    turns = [(np.arange(len(rows)) + rng.random(len(rows))) / len(rows) for rows in (picks, sample)]
+    rows = np.concatenate([picks, sample])[np.argsort(np.concatenate(turns), kind="stable")]
+    if len(rows) < budget:
+        warn(f"Only {len(rows)} images are left to label, of a budget of {budget}.")
+    return rows

@@ -1,0 +1,183 @@
+"""An expert's answers, and the sheets that they come on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.names import name_key, path_key
+from cbmlab.readers.cells import MISSING, read_binary, whole
+from cbmlab.readers.columns import read_column
+from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.readers.data_tables import IMAGE_COLUMNS, column_roles
+from cbmlab.tables.table import Table, read_table
+
+CANNOT_TELL = "?"
+_KEYS = (*IMAGE_COLUMNS, "id")
+_TAKEN = (*_KEYS, "label", "split", "subject")
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """The images that someone has looked at, in the order of the answers. One may repeat."""
+
+    source: str
+    rows: np.ndarray  # (n,) of the data set
+    values: np.ndarray  # (n, k): 0, 1 or NaN
+
+    def spread_over(self, n_rows: int) -> np.ndarray:
+        labels = np.full((n_rows, self.values.shape[1]), np.nan)
+        labels[self.rows] = self.values
+        return labels
+
+    def as_table(self, data: Dataset) -> pd.DataFrame:
+        """An image with no answer at all is marked, so that it counts as seen."""
+        marks = np.where(
+            np.isnan(self.values), "", np.nan_to_num(self.values).astype(int).astype(str)
+        )
+        marks[np.isnan(self.values).all(axis=1)] = CANNOT_TELL
+        table = pd.DataFrame(marks, columns=headers_of(data.vocabulary))
+        table.insert(0, "image", [data.ids[row] for row in self.rows])
+        return table
+
+
+def headers_of(vocabulary: Vocabulary) -> list[str]:
+    return [f"true:{name}" if name_key(name) in _TAKEN else name for name in vocabulary.names]
+
+
+def questions_of(vocabulary: Vocabulary) -> dict[str, list[int]]:
+    """The concepts that each question settles: a whole exclusive group, or one alone."""
+    groups = {
+        members[0]: (name, members) for name, members in vocabulary.groups.items() if members[1:]
+    }
+    grouped = {column for _, members in groups.values() for column in members}
+    return dict(
+        groups.get(j, (name, [j]))
+        for j, name in enumerate(vocabulary.names)
+        if j in groups or j not in grouped
+    )
+
+
+def read_answers(
+    path: Path, data: Dataset, listed: Sequence[ListedConcept] = (), *, is_record: bool = False
+) -> Answers:
+    """A sheet, or rows of a DATA table. A record of earlier rounds must fit the data exactly."""
+    table = read_table(path, (*_KEYS, "true:", *data.vocabulary.names))
+    key = table.require(*_KEYS, advice="Name each image as DATA does.")
+    values, used = _values(table, data.vocabulary, listed)
+    ids = table.filled(key)
+    rows = pd.Index(map(path_key, data.ids)).get_indexer([path_key(name) for name in ids])
+    seen = ~np.isnan(values).all(axis=1) | (table.cells[used] == CANNOT_TELL).any(axis=1).to_numpy()
+    known = {key, table.find("label"), *used, *column_roles(table)}
+    unused = [header for header in table.headers if header not in known]
+    for strays, what, all_are in (
+        (unused, "the columns {}, which are no concepts", not used),
+        (ids[seen & (rows < 0)].tolist(), "answers for {}, which are no images", (rows < 0).all()),
+    ):
+        message = f"{path} has {what.format(listing(strays, 3))} of {data.source}."
+        if strays and (is_record or all_are):
+            raise InputError(
+                f"{message} Use the DATA, --concepts and --limit that it was made with."
+            )
+        if strays:
+            warn(f"{message} They are not used.")
+
+    values = values[kept := seen & (rows >= 0)]
+    if np.isnan(values).any() and (values == 1).any() and not (values == 0).any():
+        warn(
+            f"{path} has only yes among blanks. Outside a group, blank is unknown: write 0 for no."
+        )
+    return Answers(path.name, rows[kept], values)
+
+
+def _values(
+    table: Table, vocabulary: Vocabulary, listed: Sequence[ListedConcept]
+) -> tuple[np.ndarray, list[str]]:
+    """From a concept's own column; else from the column that DATA has it in, or its group's."""
+    values, used = np.full((len(table), len(vocabulary)), np.nan), dict[str, None]()
+    sources = {name_key(entry.concept.name): entry for entry in listed if entry.values}
+    for j, (concept, own) in enumerate(zip(vocabulary, headers_of(vocabulary), strict=True)):
+        entry = sources.get(name_key(concept.name))
+        if header := table.find(own, f"true:{concept.name}"):
+            values[:, j] = read_binary(table, header)
+        elif entry and entry.column and (header := table.find(entry.column)):
+            values[:, j] = read_column(table, header).is_any_of(entry.values)
+            values[table.cells[header] == CANNOT_TELL, j] = np.nan
+        elif concept.group and (header := table.find(concept.group)):
+            values[:, j] = _choices(table, header, vocabulary, concept.name)
+        if header:
+            used[header] = None
+    return values, list(used)
+
+
+def _choices(table: Table, header: str, vocabulary: Vocabulary, name: str) -> np.ndarray:
+    """A cell names a member of the group, in full or by what follows the colon."""
+    members = [c.name for c in vocabulary if c.group and name_key(c.group) == name_key(header)]
+    spellings = {
+        name_key(s): member for member in members for s in (member.partition(":")[2], member)
+    }
+    cells = table.cells[header].map(whole).map(name_key)
+    chosen = cells.map({spelling: member for spelling, member in spellings.items() if spelling})
+    table.refuse(header, chosen.isna() & ~cells.isin(MISSING), f"is none of {listing(members, 20)}")
+    return np.where(chosen.isna(), np.nan, chosen == name)
+
+
+@dataclass(frozen=True)
+class Conflict:
+    image: str
+    question: str
+    answers: str  # each with its source
+    kept: str
+
+
+def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answers, list[Conflict]]:
+    """An answer on `record` stands. New ones that contradict one another are all left out."""
+    given: dict[int, list[tuple[Answers, np.ndarray]]] = {}
+    for answers in (record, *new):
+        for row, values in zip(answers.rows.tolist(), answers.values, strict=True):
+            given.setdefault(row, []).append((answers, values))
+    merged, conflicts = np.full((len(given), len(data.vocabulary)), np.nan), []
+    for question, members in questions_of(data.vocabulary).items():
+        names = data.vocabulary.take(members).names
+        for place, (row, said) in enumerate(given.items()):
+            values = _agreed([v[members] for _, v in said])
+            if values is None:
+                values = _agreed([v[members] for source, v in said if source is record])
+                versions = (f"{_in_words(v[members], names)} ({s.source})" for s, v in said)
+                kept = (
+                    "none" if values is None or np.isnan(values).all() else _in_words(values, names)
+                )
+                conflicts.append(Conflict(data.ids[row], question, "; ".join(versions), kept))
+            merged[place, members] = np.nan if values is None else values
+    if conflicts:
+        first = conflicts[0]
+        warn(
+            f"{counted(len(conflicts), 'conflict')} among the answers, such as "
+            f"'{first.question}' of {first.image}: {first.answers}. conflicts.csv lists them; "
+            "settle them in labels.csv."
+        )
+    return Answers(record.source, np.array(list(given), dtype=int), merged), conflicts
+
+
+def _agreed(versions: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The answers to one question as one, with a yes ruling out the rest; None if they clash."""
+    if not versions:
+        return None
+    yes, no = (np.equal(versions, value).any(axis=0) for value in (1, 0))
+    if yes.sum() > 1 or (yes & no).any():
+        return None
+    return np.where(yes, 1.0, np.where(no | yes.any(), 0.0, np.nan))
+
+
+def _in_words(values: np.ndarray, names: Sequence[str]) -> str:
+    if np.isnan(values).all():
+        return "no answer"
+    if len(names) == 1:
+        return "yes" if values[0] else "no"
+    yes, no = ([n for n, v in zip(names, values, strict=True) if v == value] for value in (1, 0))
+    return " and ".join(yes) or f"not {', '.join(no)}"

@@ -1,0 +1,151 @@
+"""`repair`: pick images for an expert, take the answers, retrain, and report before and after."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.annotators.api import annotate, check_annotator, check_has_concepts
+from cbmlab.annotators.similarity import SimilarityOptions, similarity_model_of
+from cbmlab.auditing.result import Audit
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.images import check_images
+from cbmlab.data.splits import check_seed
+from cbmlab.encoders.encoder import open_encoder
+from cbmlab.errors import InputError
+from cbmlab.models.bottlenecks import check_bottleneck
+from cbmlab.models.training_data import check_has_classes
+from cbmlab.pipeline import api as running
+from cbmlab.pipeline.remedies import as_flags, option_flags
+from cbmlab.pipeline.spec import share_out
+from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.repairing import acquisition, rounds
+from cbmlab.repairing.answers import Answers, merge, read_answers
+from cbmlab.repairing.state import RepairOptions, Workshop
+from cbmlab.storage import PathLike, check_output_file, check_results_folder
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Repair:
+    audit: Audit | None  # of before, repaired and, in a simulation, expert; None without answers
+    sheet: Path | None  # of the next round, if there is one
+    page: Path | None
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        return pd.DataFrame() if self.audit is None else self.audit.summary
+
+    def __repr__(self) -> str:
+        next_round = (
+            f"Label the images on {self.page}, or fill in {self.sheet}.\n"
+            "Then run this again, with --labels and the answers' file."
+        )
+        return "\n\n".join([repr(self.audit)] * bool(self.audit) + [next_round] * bool(self.sheet))
+
+
+def repair(
+    data: Dataset | PathLike,
+    budget: int,
+    out: PathLike,
+    *,
+    labels: PathLike | Sequence[PathLike] | None = None,
+    simulate: bool = False,
+    bottleneck: str = "logits",
+    annotations: Annotations | PathLike | None = None,
+    model: PathLike | None = None,
+    backbone: PathLike | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    images: bool = True,
+    **data_options: Any,
+) -> Repair:
+    """Mend a vision-language model's concepts with a few expert labels, a round at a time.
+
+    Parameters
+    ----------
+    budget : how many images the next round's sheet holds, or a simulation labels; 0 for none
+    labels : filled-in sheets. Their answers join those that `out` holds from earlier rounds
+    simulate : answer from the data's own truth
+    bottleneck : "logits", "probabilities" or "hard": what the head reads
+    options : `lam`, `alpha`, `picking`, and the similarity annotator's, as for `run`
+    annotations, model, backbone, device, images, data_options : as for `run`
+    """
+    files = [Path(f) for f in ([labels] if isinstance(labels, str | os.PathLike) else labels or ())]
+    if not isinstance(budget, int | np.integer) or budget < int(simulate):
+        raise InputError(f"The budget must be a positive whole number of images, not {budget!r}.")
+    if files and simulate:
+        raise InputError("Give --labels or --simulate, not both.")
+    check_bottleneck(bottleneck)
+    inputs = [data, annotations, data_options.get("concepts"), *files]
+    folder, seed = check_results_folder(out, inputs), check_seed(seed)
+    if (corrected := folder / "annotations.csv").exists() and not (folder / "curve.csv").exists():
+        raise InputError(f"{corrected} would be overwritten. Choose another folder.")
+    check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
+    own, similarity = _settings(options or {}, model)
+    data = acquisition.with_rows_to_judge(running.loaded(data, data_options), simulate)
+    check_has_classes(data)
+    given = running.given_annotations(annotations, data)
+    if given is not None:
+        data = replace(
+            data, vocabulary=given.vocabulary, truth=data.truth_for(given.vocabulary.names)
+        )
+    check_has_concepts(data)
+    listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
+    new = [read_answers(file, data, listed) for file in files]
+    answers, conflicts = merge(rounds.read_record(folder, data, simulate), new, data)
+    if not len(answers.rows) and (files or not budget):
+        lacking = (
+            f"{files[0]} has no answers yet" if files else "There are no answers to learn from"
+        )
+        raise InputError(f"{lacking}. Label some images, or give --budget N alone to pick some.")
+    check_images(data.images)
+    if given is None:
+        check_annotator(data, "similarity", device=device, **similarity.model_dump())
+    encoder = open_encoder(backbone or similarity_model_of(given) or similarity.model, device)
+
+    shop = Workshop(data, encoder, own, seed, device)
+    has_truth, asked = acquisition.labelled_rows(data), np.isin(np.arange(len(data)), answers.rows)
+    if simulate:
+        rows = shop.next_rows(~has_truth, asked, budget, with_sample=False)
+        answers = Answers("DATA", rows, data.truth_for(data.vocabulary.names)[rows])
+    rounds.write_record(folder, data, answers, conflicts, files, simulate)
+    rounds.warn_of_unread_sheets(folder, data, answers)
+    running.write_split(folder / "split.csv", data)
+    audit, sheet, page = None, None, None
+    if len(answers.rows):
+        given = given or annotate(shop.learning, device=device, **similarity.model_dump())
+        kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
+        audit = shop.retrain(
+            shop.retrainer(given),
+            answers,
+            conflicts,
+            folder,
+            bottleneck=bottleneck,
+            simulate=simulate,
+            images=images,
+            reading=data_options,
+            arguments=[data.source, *as_flags(data_options | kept), *option_flags(options or {})],
+        )
+    if budget and not simulate:
+        needless, with_sample = (
+            has_truth & (data.split == "test"),
+            not acquisition.has_test_truth(data),
+        )
+        if len(rows := shop.next_rows(needless, asked, budget, with_sample)):
+            sheet, page = rounds.write_round(folder, data, rows)
+    return Repair(audit, sheet, page)
+
+
+def _settings(
+    options: Mapping[str, Any], model: PathLike | None
+) -> tuple[RepairOptions, SimilarityOptions]:
+    owners = {"repair": RepairOptions.model_fields, "similarity": SimilarityOptions.model_fields}
+    shared = share_out({**options, **({"similarity.model": model} if model else {})}, owners)
+    own = RepairOptions.parse(shared["repair"], "repair")
+    return own, SimilarityOptions.parse(shared["similarity"], "similarity")

@@ -1,0 +1,98 @@
+"""What a repair's report adds to the audit: the curve, the work that is left, and conflicts."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.evaluate import examine
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.score_tables import ScoreTable
+from cbmlab.errors import counted
+from cbmlab.repairing.answers import Conflict
+from cbmlab.repairing.retraining import Retrainer
+from cbmlab.report.content import Section
+from cbmlab.report.figures import draw_learning_curve
+from cbmlab.report.tables import Entry, PaperTable, figure
+
+_SHARES_OF_LABELS = (0, 1 / 8, 1 / 4, 1 / 2, 1)
+_MOST_CONFLICTS_SHOWN = 200
+
+
+def learning_curve(
+    retrainer: Retrainer, labels: np.ndarray, order: np.ndarray, test: Dataset
+) -> pd.DataFrame:
+    """The logits' quality on `test` after the first few of the labelled rows in `order`."""
+    features, names = retrainer.lesson.encoder.embed_images(test.images), test.vocabulary.names
+    points = []
+    for count in dict.fromkeys(round(share * len(order)) for share in _SHARES_OF_LABELS):
+        paid = np.isin(np.arange(len(labels)), order[:count])
+        scores = retrainer.corrected(np.where(paid[:, None], labels, np.nan)).extractor(features)
+        truth = test.truth_for(names)
+        table = ScoreTable(
+            scores, names, truth, names, test.labels, "logits", subjects=test.subjects
+        )
+        row = examine(table, [], references=False, seed=0).row
+        ends = row.intervals.get("auc_c", (np.nan, np.nan))
+        points.append((count, row.value("auc_c"), *ends, row.value("within_class_auc")))
+    return pd.DataFrame(points, columns=["images", "auc_c", "low", "high", "within_class_auc"])
+
+
+def curve_section(curve: pd.DataFrame, expert: pd.Series | None, sample: int | None) -> Section:
+    """`sample` is the number of random test images that judge, if the data has no test truth."""
+    text = (
+        "The concepts' logits, after more and more of the labels. A curve that still climbs says "
+        "that another round will pay. Recognising the class lifts AUC(C) too, so watch the "
+        "within-class AUC. The band is a 95% interval."
+    )
+    if sample is not None:
+        text += (
+            f" Every figure here rests on a random sample of {counted(sample, 'labelled image')} "
+            "that no model learned from. Each round adds to it, and narrows the intervals."
+        )
+    drawing = draw_learning_curve(curve, expert) if curve["auc_c"].notna().any() else None
+    return Section("curve", "Quality against labels spent", text, drawing=drawing)
+
+
+def work_section(concepts: pd.DataFrame, labels: pd.DataFrame, trust: pd.Series) -> Section:
+    """`concepts` is the audit's table, of every model."""
+    before, after = (concepts[concepts["model"] == name] for name in ("before", "repaired"))
+    doubtful = after[after["verdict"] != "keep"].sort_values("auc", kind="stable")
+    rows = [
+        [
+            Entry(name),
+            Entry(found["verdict"] if pd.notna(found["verdict"]) else "not judged"),
+            *(
+                Entry(figure(v))
+                for v in (before["auc"][name], found["auc"], found["within_class_auc"])
+            ),
+            Entry(f"{(labels[name] == 1).sum()} / {(labels[name] == 0).sum()}"),
+            Entry(figure(trust[name])),
+        ]
+        for name, found in doubtful.iterrows()
+    ]
+    headings = ["Concept", "Verdict", "AUC before", "AUC now", "Within class", "Yes / no", "Trust"]
+    caption = (
+        "Yes / no counts the labels that the model learned from. Trust is the weight that they "
+        "left to the annotator's score; at 0 it is ignored."
+    )
+    text = (
+        f"{len(rows)} of {counted(len(after), 'concept')}, the least accurate first. More labels "
+        "help one that has few of either kind. A hard bottleneck passes on less of a leak."
+    )
+    table = PaperTable(caption, headings, rows, names=2) if rows else None
+    return Section("work", "Concepts that still need work", text if rows else "None.", table)
+
+
+def conflict_section(conflicts: Sequence[Conflict]) -> Section:
+    rows = [list(map(Entry, astuple(found))) for found in conflicts[:_MOST_CONFLICTS_SHOWN]]
+    return Section(
+        "conflicts",
+        "Answers that conflict",
+        "An answer from an earlier round stands, and new ones that contradict one another are left "
+        "out. To settle one, write the right answer into labels.csv.",
+        PaperTable(
+            "conflicts.csv has them all.", ["Image", "Question", "Answers", "Kept"], rows, 4
+        ),
+    )

@@ -1,0 +1,162 @@
+"""One data set under repair: its next images to label, and its models before and after."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from cbmlab.auditing.api import audit_tables
+from cbmlab.auditing.result import Audit
+from cbmlab.console import say
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
+from cbmlab.encoders.encoder import Encoder
+from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.models.training_data import learning_rows, make_lesson
+from cbmlab.pipeline import api as running
+from cbmlab.pipeline.bottleneck_comparison import bottleneck_trade, trade_section
+from cbmlab.pipeline.remedies import remedies_of_repair
+from cbmlab.repairing import acquisition, sections
+from cbmlab.repairing.acquisition import pick
+from cbmlab.repairing.answers import Answers, Conflict
+from cbmlab.repairing.correction import Correction
+from cbmlab.repairing.feature_space import Geometry
+from cbmlab.repairing.retraining import Retrainer
+from cbmlab.storage import written_together
+from cbmlab.tables.table import write_table
+
+
+class RepairOptions(SparseHeadOptions):
+    picking: Literal["informative", "random"] = "informative"
+
+
+@dataclass(frozen=True, eq=False)
+class Workshop:
+    data: Dataset
+    encoder: Encoder
+    options: RepairOptions
+    seed: int
+    device: str | None
+
+    @cached_property
+    def learning(self) -> Dataset:
+        """The train and val rows, without their truth."""
+        return replace(learning_rows(self.data)[0], truth=None)
+
+    def next_rows(
+        self, unavailable: np.ndarray, asked: np.ndarray, budget: int, with_sample: bool
+    ) -> np.ndarray:
+        """Rows outside two masks: those that cannot be answered, and those that were."""
+        own = self._rows
+        sample = acquisition.sample_rows(
+            self.data, unavailable | asked, budget if with_sample else 0
+        )
+        free, count = ~(unavailable | asked)[own], budget - len(sample)
+        picks = pick(self._geometry, free, asked[own], count, self.options.picking, self.seed)
+        return acquisition.interleaved(own[picks], sample, budget, self.seed)
+
+    def retrainer(self, annotations: Annotations) -> Retrainer:
+        is_train, given = self._geometry.train, annotations.for_dataset(self.learning)
+        if (blank := np.isnan(given.scores[is_train]).all(axis=0)).any():
+            given = replace(given, scores=np.where(blank, 0.0, given.scores))  # labels may fill it
+        lesson = make_lesson(self.learning, is_train, self.encoder, given, "annotations", self.seed)
+        return Retrainer(lesson, self._geometry, self.options, self.device)
+
+    def retrain(
+        self,
+        retrainer: Retrainer,
+        answers: Answers,
+        conflicts: Sequence[Conflict],
+        folder: Path,
+        *,
+        bottleneck: str,
+        simulate: bool,
+        images: bool,
+        reading: Mapping[str, Any],
+        arguments: Sequence[str],
+    ) -> Audit:
+        """Write the models, the corrected annotations and the report.
+
+        `arguments` are the command's, for the report to offer again.
+        """
+        names, answered = self.data.vocabulary.names, answers.spread_over(len(self.data))
+        truth, test = self.data.truth_for(names), self.data.split == "test"
+        # Test rows alone judge: the model chose the other labelled images, and learned from them.
+        known = np.where(np.isnan(truth), answered, truth)
+        judged = replace(self.data, truth=np.where(test[:, None], known, np.nan))
+        labels = answered[self._rows]
+        lessons = {"before": labels * np.nan, "repaired": labels}
+        lessons |= {"expert": truth[self._rows]} if simulate else {}
+
+        tables, models, corrections, trades = {}, {}, {}, {}
+        for name, given in lessons.items():
+            say(f"Training {name}")
+            corrections[name] = retrainer.corrected(given)
+            about = {
+                "labelled_images": int((~np.isnan(given)).any(axis=1).sum()),
+                "seed": self.seed,
+            }
+            trained = retrainer.trained(corrections[name], about)
+            models[name] = trained.model(bottleneck)
+            tables[name] = running.save_model_and_scores(
+                models[name], judged, folder / name, images
+            )
+            if name == "repaired":
+                trades[name] = bottleneck_trade(trained, judged, bottleneck)
+
+        say("Auditing")
+        audit, order = audit_tables(tables), pd.Index(self._rows).get_indexer(answers.rows)
+        curve = sections.learning_curve(retrainer, labels, order[order >= 0], judged.take(test))
+        expert = audit.summary.loc["expert"] if simulate and bottleneck != "hard" else None
+        sample = int(acquisition.labelled_rows(judged).sum())
+        trust = pd.Series(corrections["repaired"].trust, names)
+        added = [
+            *([sections.conflict_section(conflicts)] if conflicts else ()),
+            sections.curve_section(
+                curve, expert, None if acquisition.has_test_truth(self.data) else sample
+            ),
+            trade_section(trades),
+            sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
+        ]
+        origin = running.origin_of(judged, reading, self.seed, models) | {"simulated": simulate}
+        title = (
+            f"{'Simulated repair' if simulate else 'Repair'} of {running.short_source(self.data)}"
+        )
+        budget = len(answers.rows) if simulate else None
+        remedies = {name: remedies_of_repair(arguments, name, folder, budget) for name in models}
+        audit = replace(audit, _title=title, _origin=origin, _sections=added, _remedies=remedies)
+        with written_together():
+            self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
+            write_table(folder / "curve.csv", curve)
+            write_table(folder / "bottlenecks.csv", trades["repaired"])
+            audit.save(folder)
+        return audit
+
+    def _corrected_annotations(self, correction: Correction) -> Annotations:
+        """They are label-aware, since a train or val row's class went into its probabilities."""
+        chances = expit(correction.extractor(self.encoder.embed_images(self.data.images)))
+        chances[self._rows] = correction.probabilities
+        provenance = {
+            "annotator": "repair",
+            "label_aware": True,
+            "backbone": self.encoder.provenance,
+        }
+        return Annotations(
+            self.data.ids, self.data.vocabulary, chances, "probabilities", provenance
+        )
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """Where the rows of `learning` stand in the data."""
+        return pd.Index(self.data.ids).get_indexer(self.learning.ids)
+
+    @cached_property
+    def _geometry(self) -> Geometry:
+        classes = np.unique(self.learning.labels, return_inverse=True)[1]
+        features = self.encoder.embed_images(self.learning.images)
+        return Geometry(features, classes, learning_rows(self.data)[1])

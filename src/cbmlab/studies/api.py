@@ -1,0 +1,117 @@
+"""`study`: data sets, methods, seeds and grids, from one file to a paper's tables."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cbmlab.console import say
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.images import check_images
+from cbmlab.errors import InputError, counted, warn
+from cbmlab.pipeline.api import write_split
+from cbmlab.readers.loading import load_dataset
+from cbmlab.report.tables import as_text
+from cbmlab.storage import PathLike, check_output_folder, check_results_folder, written_together
+from cbmlab.studies.config import DataEntry, read_study_file
+from cbmlab.studies.executors import check_workers, open_workers
+from cbmlab.studies.jobs import Bench
+from cbmlab.studies.publishing import publish, results_table
+from cbmlab.studies.results import Outcomes, names_of
+from cbmlab.studies.schedule import Schedule, make_schedule
+from cbmlab.studies.stages import run_stages
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study:
+    jobs: pd.DataFrame  # dataset, method, seed, settings, status ("done", "to do", "failed"), error
+    results: pd.DataFrame  # as results.csv; empty after a dry run
+    _text: str
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        return self.jobs[self.jobs["status"] == "failed"]
+
+    def __repr__(self) -> str:
+        counts = ", ".join(
+            f"{n} {status}" for status, n in self.jobs["status"].value_counts().items()
+        )
+        return f"{self._text}\n\n{counted(len(self.jobs), 'job')}: {counts}."
+
+
+def study(
+    file: PathLike,
+    out: PathLike,
+    *,
+    dry_run: bool = False,
+    workers: int = 1,
+    scheduler: str | None = None,
+    executor: Executor | None = None,
+    device: str | None = None,
+    images: bool = True,
+) -> Study:
+    """Run what `out` doesn't hold yet of a study file, and write its results there.
+
+    A job that fails stops no other: see the result's `failures`.
+
+    Parameters
+    ----------
+    dry_run : only check the file and list the jobs; nothing is written or downloaded
+    workers, scheduler, executor : a number of local processes, the address of a Dask scheduler,
+        or any executor; by default the jobs run in this process
+    images : whether the reports show thumbnails
+    """
+    config, folder = read_study_file(Path(file)), check_output_folder(out).resolve()
+    check_workers(executor, scheduler, workers)
+    bench = Bench(folder, device, config.metrics, config.select)
+    if dry_run:
+        found = {entry.name: _load_if_possible(entry) for entry in config.datasets}
+        listed = _job_table(make_schedule(config, found, bench, checking=False), "to do")
+        for error in listed["error"][listed["error"] != ""].unique():
+            warn(error)
+        return Study(listed, pd.DataFrame(), listed.drop(columns="error").to_string(index=False))
+
+    check_results_folder(folder, (entry.path for entry in config.datasets))
+    loaded = {entry.name: _load(entry) for entry in config.datasets}
+    for data in loaded.values():
+        check_images(data.images)
+    with open_workers(executor, scheduler, workers) as pool:
+        for name, data in loaded.items():
+            write_split(folder / "splits" / f"{name}.csv", data)
+        schedule = make_schedule(config, loaded, bench, checking=True)
+        done = sum(map(schedule.is_done, schedule.jobs))
+        say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")
+        for job, error in schedule.failures.items():
+            say(f"{job} failed: {error}")
+        run_stages(schedule, pool)
+
+    with written_together():
+        publish(config, outcomes := Outcomes(schedule, loaded, images), folder)
+    if schedule.failures:
+        warn(f"{counted(len(schedule.failures), 'job')} failed. The report says why.")
+    return Study(_job_table(schedule, "failed"), outcomes.results, as_text(results_table(outcomes)))
+
+
+def _load(entry: DataEntry) -> Dataset:
+    say((data := load_dataset(entry.path, **entry.reading)).describe())
+    return data
+
+
+def _load_if_possible(entry: DataEntry) -> Dataset | None:
+    try:
+        return _load(entry)
+    except InputError as error:
+        warn(f"The study cannot run until '{entry.name}' can be read. {error}")
+        return None
+
+
+def _job_table(schedule: Schedule, status_of_failed: str) -> pd.DataFrame:
+    rows = []
+    for job in schedule.jobs:
+        error = schedule.failures.get(job, "")
+        status = status_of_failed if error else "done" if schedule.is_done(job) else "to do"
+        rows.append(
+            names_of(job) | {"settings": str(job.point or ""), "status": status, "error": error}
+        )
+    return pd.DataFrame(rows)

@@ -1,0 +1,175 @@
+"""The work that a study hands to its workers. Every step may be repeated, and keeps its result."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbmlab.auditing.agreement import agreement
+from cbmlab.auditing.evaluate import examine
+from cbmlab.auditing.stored import audit_as_json
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
+from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.errors import InputError, collecting_warnings
+from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.metrics.registry import choose_metrics
+from cbmlab.models.concept_model import ConceptModel, load_model
+from cbmlab.models.scoring import score_table
+from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline.api import given_annotations
+from cbmlab.pipeline.spec import Plan, Query
+from cbmlab.readers.audit_files import write_score_table
+from cbmlab.readers.loading import load_dataset
+from cbmlab.storage import read_if_intact, write_json
+from cbmlab.studies.config import DataEntry, Point
+from cbmlab.studies.executors import at_most
+from cbmlab.studies.keys import data_identity, key_of
+from cbmlab.studies.own_scores import read_own_scores
+
+FORMAT = 1
+_AUDIT_SEED = 0
+_DATA_SETS_HELD = 3
+_last_encoder: list[Encoder] = []
+_loaded: OrderedDict[str, Dataset] = OrderedDict()
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set, as a worker finds it again."""
+
+    entry: DataEntry
+    identity: str
+
+    def load(self) -> Dataset:
+        if (data := _loaded.get(key := repr((self.identity, self.entry.path)))) is None:
+            with collecting_warnings():  # they were given when the study read it
+                data = load_dataset(self.entry.path, **self.entry.reading)
+            if data_identity(data) != self.identity:
+                raise InputError(f"{self.entry.path} is not what it was when the study read it.")
+            _loaded[key] = data
+            while len(_loaded) > _DATA_SETS_HELD:
+                _loaded.popitem(last=False)
+        return data
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What all of a study's jobs share."""
+
+    folder: Path
+    device: str | None
+    metrics: Sequence[str]
+    select: str
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One model: a data set, a method, a point of its grid and a seed."""
+
+    bench: Bench
+    source: Source
+    method: str
+    seed: int
+    key: str = "unknown"  # until its data and its files are found
+    point: Point | None = None
+    scores: Path | None = None  # a user's own table, in place of a point to train
+
+    def __str__(self) -> str:
+        point = f" ({self.point})" if self.point and self.point.settings else ""
+        return f"{self.source.entry.name}, {self.method}{point}, seed {self.seed}"
+
+    @property
+    def folder(self) -> Path:
+        return self.bench.folder / "jobs" / self.key
+
+    @property
+    def training_file(self) -> Path:
+        return self.folder / "training.json"
+
+    @property
+    def validation_file(self) -> Path:
+        return self.folder / f"validation-{key_of(DEFINITIONS_VERSION, self.bench.select)}.json"
+
+    @property
+    def audit_file(self) -> Path:
+        return self.folder / f"audit-{key_of(DEFINITIONS_VERSION, self.bench.metrics)}.json"
+
+
+def stored(path: Path) -> dict[str, Any] | None:
+    """A finished step's result. A damaged one counts as not done."""
+    return read_if_intact(path, FORMAT)
+
+
+def encode_shard(
+    source: Source, rows: np.ndarray, backbone: str, image_size: int | None, device: str | None
+) -> None:
+    encoder = open_encoder(backbone, device, image_size=image_size)
+    _last_encoder[:] = [encoder]  # held, so that a worker loads the weights once for all its shards
+    encoder.embed_images(source.load().take(rows).images)
+
+
+def annotate_shard(source: Source, rows: np.ndarray, query: Query, device: str | None) -> None:
+    with collecting_warnings():  # a part of the images proves nothing; the jobs see them all
+        query.ask(learning_rows(source.load())[0].take(rows), device)
+
+
+def judge_annotations(source: Source, plan: Plan, device: str | None, file: Path) -> None:
+    """Test rows are never annotated, so the val rows judge."""
+    annotations = _annotations(plan, source.load(), device)
+    assert annotations is not None
+    found = agreement(annotations, learning_rows(source.load())[0])
+    figures = {"title": found._name, "images": len(found._data), **found.summary.to_dict()}
+    write_json(file, {"format": FORMAT, **figures})
+
+
+def fit(job: Job, validate: bool) -> None:
+    """Train; and where a grid must choose, give the figure on the val rows."""
+    assert job.point is not None
+    data, plan = job.source.load(), job.point.plan
+    # Sums in another order change the last digits, which training can magnify.
+    with at_most(None if plan.trains_backbone else 1), collecting_warnings() as warnings:
+        if not stored(job.training_file):
+            annotations = _annotations(plan, data, job.bench.device)
+            model = plan.train(data, annotations, job.seed, job.bench.device).model(plan.bottleneck)
+            replace(model, _backbone_folder=None).save(job.folder / "model")
+            about = {"backbone": model.backbone, **model.provenance}
+            write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})
+        if validate:
+            rows, is_train = learning_rows(data)
+            rows = replace(rows, split=np.where(is_train, "train", "test").astype(object))
+            table = replace(score_table(_model(job), rows, with_images=False), head=None)
+            metrics = choose_metrics(job.bench.select)
+            result = examine(table, metrics, False, _AUDIT_SEED).row.results[job.bench.select]
+            if np.isnan(result.value):
+                raise InputError(f"On the val rows, {job.bench.select} {result.note}.")
+            write_json(job.validation_file, {"format": FORMAT, "value": result.value})
+
+
+def audit(job: Job) -> None:
+    data = job.source.load()
+    with collecting_warnings() as warnings:
+        if job.scores is not None:
+            split = job.bench.folder / "splits" / f"{job.source.entry.name}.csv"
+            table = read_own_scores(job.scores, data, split)
+        else:
+            write_score_table(job.folder / "scores.csv", table := score_table(_model(job), data))
+        found = examine(table, choose_metrics(job.bench.metrics), True, _AUDIT_SEED)
+    write_json(job.audit_file, {"format": FORMAT, "warnings": warnings, **audit_as_json(found)})
+
+
+def _annotations(plan: Plan, data: Dataset, device: str | None) -> Annotations | None:
+    if plan.query is not None:
+        return plan.query.ask(learning_rows(data)[0], device)
+    return given_annotations(plan.annotations, data)
+
+
+def _model(job: Job) -> ConceptModel:
+    """A backbone in a folder isn't copied into each job, and may have moved since."""
+    assert job.point is not None
+    plan = job.point.plan
+    backbone = plan.backbone_for(given_annotations(plan.annotations, job.source.load()))
+    return load_model(job.folder / "model", device=job.bench.device, backbone=backbone)

@@ -1,0 +1,168 @@
+"""What a study's jobs left on disk, gathered into tables."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.heads import HEAD_FIGURES
+from cbmlab.auditing.next_steps import Remedies
+from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit
+from cbmlab.auditing.result import Audit
+from cbmlab.auditing.stored import audit_from_json
+from cbmlab.auditing.summary import Column, summary_columns
+from cbmlab.data.dataset import Dataset
+from cbmlab.metrics.registry import ALWAYS
+from cbmlab.pipeline.remedies import as_flags, remedies_of_run
+from cbmlab.studies.differences import paired_difference
+from cbmlab.studies.jobs import Job, stored
+from cbmlab.studies.schedule import Schedule, validation_values
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    schedule: Schedule
+    loaded: Mapping[str, Dataset]
+    with_images: bool
+
+    @cached_property
+    def chosen(self) -> list[Job]:
+        return [job for grid in self.schedule.grids.values() for job in self.schedule.chosen(grid)]
+
+    @cached_property
+    def audits(self) -> dict[Job, ModelAudit]:
+        """A job's warnings stand among its audit's cautions."""
+        images = {
+            name: dict(zip(data.ids, data.images, strict=True)) if self.with_images else {}
+            for name, data in self.loaded.items()
+        }
+        audits = {}
+        for job in self.chosen:
+            if job not in self.schedule.failures and (saved := stored(job.audit_file)):
+                audit = audit_from_json(saved, images[job.source.entry.name])
+                warnings = [
+                    *(stored(job.training_file) or {}).get("warnings", ()),
+                    *saved["warnings"],
+                ]
+                audits[job] = replace(audit, cautions=(*audit.cautions, *warnings))
+        return audits
+
+    @cached_property
+    def comparisons(self) -> dict[str, Audit]:
+        """For each data set that has a result."""
+        models: dict[str, dict[str, list[ModelAudit]]] = {}
+        origins: dict[str, dict[str, object]] = {}
+        remedies: dict[str, dict[str, Remedies]] = {}
+        for job, audit in self.audits.items():
+            name = job.source.entry.name
+            remedies.setdefault(name, {}).setdefault(job.method, _remedies(job))
+            models.setdefault(name, {}).setdefault(job.method, []).append(audit)
+            about = (stored(job.training_file) or {}).get("model", {"scores": job.scores})
+            origins.setdefault(name, {}).setdefault(job.method, about)
+        return {
+            name: Audit(
+                models[name],
+                f"Concept audit of {name}",
+                {"models": origins[name]},
+                _remedies=remedies[name],
+            )
+            for name in models
+        }
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        return summary_columns({"all": list(self.audits.values())})
+
+    @cached_property
+    def headline_columns(self) -> list[Column]:
+        """The paper's, the within-class AUC, named F1, and any that were asked for."""
+        left_out = ("ap_c", "auc_y", "accuracy_y", "f1_c", *HEAD_FIGURES)
+        return [
+            column
+            for column in self.columns
+            if column.key not in left_out
+            and (column.key in ALWAYS or self.results[column.key].notna().any())
+        ]
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        rows = []
+        for job in self.chosen:
+            audit = self.audits.get(job)
+            figures = {c.key: audit.row.value(c.key) if audit else np.nan for c in self.columns}
+            about = {"settings": str(job.point or ""), "job": job.key if audit else ""}
+            rows.append(
+                names_of(job) | figures | about | {"error": self.schedule.failures.get(job, "")}
+            )
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """Each method less each that stands before it."""
+        by_seed: dict[str, dict[str, dict[int, ModelAudit]]] = {}
+        for job, audit in self.audits.items():
+            by_seed.setdefault(job.source.entry.name, {}).setdefault(job.method, {})[job.seed] = (
+                audit
+            )
+        rows = []
+        for dataset, methods in by_seed.items():
+            for earlier, later in combinations(methods, 2):
+                seeds = [seed for seed in methods[later] if seed in methods[earlier]]
+                both = [
+                    (methods[later][s].row.results, methods[earlier][s].row.results) for s in seeds
+                ]
+                for key in (column.key for column in self.headline_columns):
+                    pairs = [
+                        (a.get(key, NOT_ASKED_FOR), b.get(key, NOT_ASKED_FOR)) for a, b in both
+                    ]
+                    rows.append(
+                        (dataset, later, earlier, key, *asdict(paired_difference(pairs)).values())
+                    )
+        names = ["dataset", "method", "against", "metric", "difference", "low", "high"]
+        return pd.DataFrame(rows, columns=names)
+
+    @cached_property
+    def agreement(self) -> pd.DataFrame:
+        """The paper's Table 2, for the annotations that a chosen model learned from."""
+        rows, figures = [], ("precision", "recall", "auc")
+        for file, learners in self.schedule.annotated.items():
+            users = [job for job in learners if job in self.audits]
+            found = stored(file) or {}
+            for dataset in dict.fromkeys(job.source.entry.name for job in users if found):
+                methods = dict.fromkeys(j.method for j in users if j.source.entry.name == dataset)
+                values = [found[name][part] for name in figures for part in ("mean", "std")]
+                rows.append((dataset, found["title"], ", ".join(methods), found["images"], *values))
+        columns = [name + part for name in figures for part in ("", "_std")]
+        table = pd.DataFrame(rows, columns=["dataset", "annotator", "methods", "images", *columns])
+        return table.astype(dict.fromkeys(columns, float))
+
+    @cached_property
+    def grids(self) -> pd.DataFrame:
+        """Each point of each grid, with its mean on the val rows."""
+        rows = [
+            (
+                *names,
+                str(seeds[0].point),
+                np.mean(validation_values(seeds) or [np.nan]),
+                seeds[0] in self.chosen,
+            )
+            for names, grid in self.schedule.grids.items()
+            for seeds in (grid if len(grid) > 1 else ())
+        ]
+        return pd.DataFrame(rows, columns=["dataset", "method", "settings", "validation", "chosen"])
+
+
+def names_of(job: Job) -> dict[str, object]:
+    return {"dataset": job.source.entry.name, "method": job.method, "seed": job.seed}
+
+
+def _remedies(job: Job) -> Remedies:
+    entry, out = job.source.entry, job.bench.folder
+    if job.point is None:
+        return Remedies(str(job.scores), str(out))
+    plan = job.point.plan
+    data = [str(entry.path), *as_flags(entry.reading)]
+    return remedies_of_run(plan, data, job.folder, out)

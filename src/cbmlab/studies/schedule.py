@@ -1,0 +1,105 @@
+"""A study's jobs: which there are, which are done, and which point of a grid wins."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from cbmlab.data.dataset import Dataset
+from cbmlab.errors import InputError
+from cbmlab.metrics.registry import REGISTERED
+from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline.api import given_annotations
+from cbmlab.studies import keys
+from cbmlab.studies.config import Point, StudyFile
+from cbmlab.studies.jobs import Bench, Job, Source, stored
+
+Grid = list[list[Job]]  # a method on a data set: by point, by seed
+
+
+@dataclass
+class Schedule:
+    grids: dict[tuple[str, str], Grid] = field(default_factory=dict)  # by data set and method
+    failures: dict[Job, str] = field(default_factory=dict)
+    # Table 2: each set of annotations, by the file of its figures, with the jobs that learn it.
+    annotated: dict[Path, list[Job]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for grid in self.grids.values() for seeds in grid for job in seeds]
+
+    def chosen(self, grid: Grid) -> list[Job]:
+        """The point with the best mean on the val rows, among those that finished most seeds."""
+        select = grid[0][0].bench.select
+        sign = -1 if any(m.key == select and m.better == "lower" for m in REGISTERED) else 1
+
+        def merit(seeds: Sequence[Job]) -> tuple[int, float]:
+            values = validation_values(seeds)
+            return len(values), sign * float(np.mean(values or [0]))
+
+        return max(grid, key=merit)
+
+    def is_done(self, job: Job) -> bool:
+        grid = self.grids[job.source.entry.name, job.method]
+        if len(grid) > 1 and not stored(job.validation_file):
+            return False
+        return job not in self.chosen(grid) or stored(job.audit_file) is not None
+
+
+def validation_values(seeds: Sequence[Job]) -> list[float]:
+    return [found["value"] for job in seeds if (found := stored(job.validation_file))]
+
+
+def make_schedule(
+    study: StudyFile, loaded: Mapping[str, Dataset | None], bench: Bench, checking: bool
+) -> Schedule:
+    """`checking` downloads the models, and fails at once the jobs that could only fail later."""
+    schedule = Schedule()
+    for entry in study.datasets:
+        data = loaded[entry.name]
+        source = Source(entry, "" if data is None else keys.data_identity(data))
+        for method, points in entry.methods.items():
+            blank = [Job(bench, source, method, seed) for seed in study.seeds]
+            if isinstance(points, str):
+                grid = [[_own_job(schedule, job, points) for job in blank]]
+            else:
+                grid = [_point_jobs(schedule, blank, point, data, checking) for point in points]
+            schedule.grids[entry.name, method] = grid
+    return schedule
+
+
+def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
+    name = job.source.entry.name
+    path = Path(pattern.replace("{seed}", str(job.seed)).replace("{dataset}", name))
+    try:
+        key = keys.key_of(job.source.identity, keys.file_identity(path))
+    except InputError as error:
+        split = job.bench.folder / "splits" / f"{name}.csv"
+        schedule.failures[job] = f"{error} The rows to score are in {split}."
+        return job
+    return replace(job, key=key, scores=path)
+
+
+def _point_jobs(
+    schedule: Schedule, blank: Sequence[Job], point: Point, data: Dataset | None, checking: bool
+) -> list[Job]:
+    seeds, plan = [replace(job, point=point) for job in blank], point.plan
+    if data is None:
+        return seeds
+    bench, of_data = blank[0].bench, blank[0].source.identity
+    try:
+        given = given_annotations(plan.annotations, data)
+        if checking:
+            plan.check(data, given, bench.device)
+        of_plan = keys.plan_identity(plan, given)
+    except InputError as error:
+        schedule.failures |= dict.fromkeys(seeds, str(error))
+        return seeds
+    seeds = [replace(job, key=keys.key_of(of_data, of_plan, job.seed)) for job in seeds]
+    known = learning_rows(data)[0].truth_for((given or data).vocabulary.names)
+    if (teacher := keys.supervision_identity(plan, given)) and not np.isnan(known).all():
+        file = bench.folder / "jobs" / f"agreement-{keys.key_of(of_data, teacher)}.json"
+        schedule.annotated[file] += seeds
+    return seeds

@@ -1,0 +1,117 @@
+"""The order of a study's work: encode and annotate once, train, choose, audit."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from cbmlab.errors import warn
+from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline.api import given_annotations
+from cbmlab.studies import jobs
+from cbmlab.studies.executors import Task, Workers
+from cbmlab.studies.jobs import Job, stored
+from cbmlab.studies.schedule import Schedule
+
+_SHARDS, _LEAST_SHARD, _MOST_SHARD = 16, 32, 512
+
+Needs = Iterable[tuple[Hashable, Task, Job]]  # what makes tasks the same; a task; who waits for it
+
+
+def run_stages(schedule: Schedule, workers: Workers) -> None:
+    """Failures go into the schedule."""
+
+    def run(stage: str, needs: Needs) -> None:
+        tasks, waiting = dict[Hashable, Task](), defaultdict(list)
+        for key, task, job in needs:
+            if job not in schedule.failures:
+                tasks.setdefault(key, task)
+                waiting[key].append(job)
+        for key, error in zip(tasks, workers.run(stage, list(tasks.values())), strict=True):
+            schedule.failures |= dict.fromkeys(waiting[key] if error else (), str(error))
+
+    untrained = [
+        seeds
+        for grid in schedule.grids.values()
+        for every in grid
+        if (
+            seeds := [
+                j
+                for j in every
+                if j.point and j not in schedule.failures and not stored(j.training_file)
+            ]
+        )
+    ]
+    for stage, needs in (("Encoded", _encoding), ("Annotated", _annotation)):
+        run(
+            stage,
+            (
+                (k, task, job)
+                for seeds in untrained
+                for k, task in needs(seeds[0], workers)
+                for job in seeds
+            ),
+        )
+    run("Trained", _training(schedule))
+    chosen = (job for grid in schedule.grids.values() for job in schedule.chosen(grid))
+    audits = (job for job in chosen if not stored(job.audit_file))
+    run("Audited", ((j.key, Task(str(j), partial(jobs.audit, j), j.audit_file), j) for j in audits))
+    for error in workers.run("Judged", list(_agreements(schedule))):
+        if error:
+            warn(f"An annotator is missing from the table of agreement: {error}")
+
+
+def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
+    assert job.point is not None
+    plan, data = job.point.plan, job.source.load()
+    networks = [(plan.backbone_for(given_annotations(plan.annotations, data)), plan.image_size)]
+    if plan.query is not None and plan.query.annotator == "similarity":
+        networks.append((plan.similarity_model, None))
+    for name, size in networks:
+        work = partial(jobs.encode_shard, backbone=name, image_size=size, device=job.bench.device)
+        yield from _shards(job, len(data), workers, work, name, size)
+
+
+def _annotation(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
+    assert job.point is not None
+    if (query := job.point.plan.query) is not None:
+        count = len(learning_rows(job.source.load())[0])
+        work = partial(jobs.annotate_shard, query=query, device=job.bench.device)
+        # One task encodes the prompts, after which similarities take no time.
+        workers = Workers() if query.annotator == "similarity" else workers
+        yield from _shards(job, count, workers, work, query.annotator, repr(query))
+
+
+def _shards(
+    job: Job, count: int, workers: Workers, work: Callable[..., None], title: str, detail: Hashable
+) -> Iterator[tuple[Hashable, Task]]:
+    size = int(np.clip(count // _SHARDS // _LEAST_SHARD * _LEAST_SHARD, _LEAST_SHARD, _MOST_SHARD))
+    size = count if workers.executor is None else size
+    for start in range(0, count, size):
+        rows = np.arange(start, min(start + size, count))
+        name = f"{job.source.entry.name}, {title}, images {start + 1} to {rows[-1] + 1}"
+        key = (job.source.identity, title, detail, start)
+        yield key, Task(name, partial(work, job.source, rows))
+
+
+def _training(schedule: Schedule) -> Needs:
+    """Jobs with one key, such as two names for one method, are trained once."""
+    with_rivals: Sequence[Job] = [
+        job for grid in schedule.grids.values() if len(grid) > 1 for seeds in grid for job in seeds
+    ]
+    validated = {job.key for job in with_rivals}
+    for job in (job for job in schedule.jobs if job.point):
+        result = job.validation_file if job.key in validated else job.training_file
+        if not (stored(result) and stored(job.training_file)):
+            yield job.key, Task(str(job), partial(jobs.fit, job, job.key in validated), result), job
+
+
+def _agreements(schedule: Schedule) -> Iterator[Task]:
+    for file, learners in schedule.annotated.items():
+        job = next((job for job in learners if stored(job.training_file)), None)
+        if job is not None and job.point is not None and not stored(file):
+            work = partial(
+                jobs.judge_annotations, job.source, job.point.plan, job.bench.device, file
+            )
+            yield Task(f"{job.source.entry.name}, the annotations for {job.method}", work, file)

@@ -1,0 +1,1 @@
+"""Files to named columns of text, and back."""

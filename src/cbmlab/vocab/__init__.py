@@ -1,0 +1,1 @@
+"""Concept lists from a language model."""

@@ -1,0 +1,161 @@
+"""Asking a language model what can be seen of each class."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cbmlab.annotators.chat.client import Server, Unavailable
+from cbmlab.annotators.prompts import spoken
+from cbmlab.console import progress, say
+from cbmlab.data.dataset import content_hash
+from cbmlab.encoders.cache import VectorCache
+from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
+from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.errors import InputError
+
+Messages = list[dict[str, str]]
+
+# Label-free CBM's three kinds of question, each with two worked examples.
+_QUESTIONS = {
+    "List the visible features that help most to recognise this in a picture: {}": {
+        "zebra": [
+            "black and white stripes",
+            "a short upright mane",
+            "a tufted tail",
+            "dark muzzle",
+        ],
+        "violin": ["a curved wooden body", "four strings", "a scroll at the top", "f-shaped holes"],
+    },
+    "List what is often seen around this in a picture: {}": {
+        "zebra": ["dry grass", "acacia trees", "a water hole"],
+        "violin": ["a bow", "a music stand", "a hard case"],
+    },
+    "List broader categories for this: {}": {
+        "zebra": ["hoofed mammal", "grazing animal"],
+        "violin": ["string instrument", "wooden object"],
+    },
+}
+_TEMPERATURE = 0.7
+
+
+@dataclass(frozen=True)
+class Exchange:
+    label: str
+    messages: Messages
+    seed: int
+    reply: str
+
+    @property
+    def items(self) -> list[str]:
+        """The listed phrases, without bullets, emphasis, or the explanation after a colon."""
+        text = re.sub(r"(?s)<think>.*?(</think>|$)", "", self.reply)
+        bullets = re.findall(r"(?m)^\s*(?:[-*•]|\d+[.)])\s+(.+)$", text)
+        lines = bullets or [
+            part
+            for line in text.splitlines()
+            if not line.rstrip().endswith(":")
+            for part in line.split(",")
+        ]
+        phrases = (
+            re.split(r":|\s[-\u2013\u2014]\s|\(|\|", re.sub(r'[*_`"]', "", line))[0]
+            for line in lines
+        )
+        return [
+            " ".join(phrase.lower().strip(" .,;").split())
+            for phrase in phrases
+            if re.search(r"[^\W\d]", phrase)
+        ]
+
+
+class LocalWriter:
+    def __init__(self, model: str, device: str | None) -> None:
+        self.hardware, self.checkpoint = choose_hardware(device), find_checkpoint(model)
+        self.identity: Mapping[str, Any] = identity(self.checkpoint, self.hardware)
+
+    def write(self, messages: Messages, seed: int, max_tokens: int) -> str:
+        import torch
+
+        if not self._tokenizer.chat_template:
+            raise InputError(
+                f"'{self.checkpoint.name}' has no chat template. Use an instruct model."
+            )
+        inputs = self._tokenizer.apply_chat_template(
+            messages,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            return_dict=True,
+            return_tensors="pt",
+        ).to(self.hardware.device)
+        network = self._network
+        with torch.random.fork_rng():
+            torch.manual_seed(seed)
+            ids = network.generate(
+                **inputs, max_new_tokens=max_tokens, do_sample=True, temperature=_TEMPERATURE
+            )
+        new = ids[0, inputs["input_ids"].shape[1] :]
+        text = self._tokenizer.decode(new, skip_special_tokens=True)
+        return text if len(new) < max_tokens else text.rpartition("\n")[0]  # the last line is cut
+
+    @cached_property
+    def _network(self) -> Any:
+        return load_network("AutoModelForCausalLM", self.checkpoint, self.hardware)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return load_part("AutoTokenizer", self.checkpoint)
+
+
+class ServerWriter:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.identity: Mapping[str, Any] = server.identity
+
+    def write(self, messages: Messages, seed: int, max_tokens: int) -> str:
+        try:
+            reply = self.server.complete(
+                messages, temperature=_TEMPERATURE, seed=seed, max_tokens=max_tokens
+            )
+        except Unavailable as error:
+            raise InputError(f"Stopped, because {error}. Finished replies are kept.") from None
+        return reply.text
+
+
+def brainstorm(
+    writer: LocalWriter | ServerWriter,
+    classes: Sequence[str],
+    domain: str | None,
+    *,
+    samples: int,
+    max_tokens: int,
+    seed: int,
+) -> list[Exchange]:
+    """Every question about every class, `samples` times. Replies are cached as they come."""
+    asked = {}
+    for label in classes:
+        subject = spoken(label) + (f" ({domain})" if domain else "")
+        for question, examples in _QUESTIONS.items():
+            messages = _conversation(question, examples, subject)
+            for sample in range(samples):
+                key = content_hash(label, messages, seed, sample)
+                asked[key] = label, messages, int(key[:7], 16)
+    cache = VectorCache({"input": "brainstorm", "max_tokens": max_tokens, **writer.identity})
+    replies = {key: blob.decode() for key, blob in cache.read_bytes(asked).items()}
+    say(f"This job needs {len(asked):,} queries: {len(replies):,} cached.")
+    if missing := [key for key in asked if key not in replies]:
+        with progress("Asking for concepts", len(missing)) as advance:
+            for key in missing:
+                replies[key] = writer.write(*asked[key][1:], max_tokens)
+                if replies[key].strip():
+                    cache.write_bytes({key: replies[key].encode()})
+                advance(1)
+    return [Exchange(*asked[key], replies[key]) for key in asked]
+
+
+def _conversation(question: str, examples: Mapping[str, list[str]], subject: str) -> Messages:
+    messages = []
+    for example, items in examples.items():
+        messages.append({"role": "user", "content": question.format(example)})
+        messages.append({"role": "assistant", "content": "\n".join(f"- {item}" for item in items)})
+    return [*messages, {"role": "user", "content": question.format(subject)}]

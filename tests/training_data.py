@@ -1,0 +1,39 @@
+"""Quick settings for each method, and lessons on planted features."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.models.method import Lesson
+
+_CLASSIFIER = {"lr": 0.02, "epochs": 60}
+BRIEFLY = {
+    "cbm": _CLASSIFIER,
+    "cbm-independent": _CLASSIFIER,
+    "cbm-joint": _CLASSIFIER,
+    "naive": _CLASSIFIER,
+    "labo": {"epochs": 600},
+    "lf-cbm": {"lr": 0.02, "steps": 200},
+    "vlg-cbm": {"lr": 0.01, "epochs": 40},
+    "ph-cbm": {},
+    "dn-cbm": {"lr": 0.02, "epochs": 100},
+}
+
+
+def planted_lesson(features, concepts, classes):
+    """The first three quarters of the rows are train rows."""
+    n, k = concepts.shape
+    return Lesson(
+        encoder=SimpleNamespace(hardware=choose_hardware("cpu")),
+        images=(),
+        features=features,
+        classes=classes,
+        class_names=tuple(map(str, np.unique(classes))),
+        vocabulary=Vocabulary(tuple(Concept(f"c{j}") for j in range(k))),
+        concepts=concepts.astype(float),
+        annotations=None,
+        train=np.arange(n) < 0.75 * n,
+        seed=0,
+    )
