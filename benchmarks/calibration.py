@@ -20,8 +20,8 @@ from sklearn.linear_model import LogisticRegression
 import cbmlab
 from benchmarks.blind_models import ZOO, World, real_world, synthetic_world
 from cbmlab.auditing.measuring import rank_concepts
-from cbmlab.auditing.references import Candidate
-from cbmlab.auditing.rows import choose_sample
+from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.rows import choose_rows
 from cbmlab.auditing.verdicts import concept_table
 from cbmlab.metrics.excess import Excess
 from cbmlab.metrics.within_class import within_class
@@ -39,7 +39,7 @@ SHARE_KNOWN = 0.7
 def verdicts(**arguments: np.ndarray) -> pd.DataFrame:
     """An audit's table of concepts, without the time that its other figures take."""
     table = make_score_table(**arguments)
-    model = Candidate(table.scores, table.truth, table.names, table.scale, choose_sample(table, 0))
+    model = ScoreSet(table.scores, table.truth, table.names, table.scale, choose_rows(table, 0))
     return concept_table(model, rank_concepts(model))
 
 

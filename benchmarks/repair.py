@@ -22,7 +22,7 @@ import cbmlab
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import make_split
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder, unit_rows
-from cbmlab.repairing.state import RepairOptions, Workshop
+from cbmlab.repairing.state import RepairOptions, RepairState
 
 BUDGETS, SEEDS = (50, 200), range(5)
 
@@ -30,8 +30,8 @@ BUDGETS, SEEDS = (50, 200), range(5)
 def measure(data: Dataset, templates: str) -> Iterator[dict[str, object]]:
     encoder, is_test = open_encoder(DEFAULT_MODEL, None), data.split == "test"
     test, features = data.take(is_test), encoder.embed_images(data.images)
-    shop = Workshop(data, encoder, RepairOptions(), 0, None)
-    retrainer = shop.retrainer(cbmlab.annotate(shop.learning, templates=templates))
+    state = RepairState(data, encoder, RepairOptions(), 0, None)
+    retrainer = state.retrainer(cbmlab.annotate(state.learning, templates=templates))
 
     def figures(scores: np.ndarray, **more: object) -> dict[str, float]:
         more = {"metrics": []} | more
@@ -55,7 +55,7 @@ def measure(data: Dataset, templates: str) -> Iterator[dict[str, object]]:
     none, units = np.zeros(len(data), dtype=bool), unit_rows(features)
     for seed in SEEDS:
         for picking in ("informative", "random"):
-            picker = replace(shop, options=RepairOptions(picking=picking), seed=seed)
+            picker = replace(state, options=RepairOptions(picking=picking), seed=seed)
             order = picker.next_rows(none, none, max(BUDGETS), with_sample=False)
             for rows in (order[:budget] for budget in BUDGETS):
                 run = {"images": len(rows), "seed": seed}

@@ -1,4 +1,4 @@
-"""Quick settings for each method, and lessons on planted features."""
+"""Quick settings for each method, and training data on planted features."""
 
 from types import SimpleNamespace
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.hardware import choose_hardware
-from cbmlab.models.method import Lesson
+from cbmlab.models.method import TrainingData
 
 _CLASSIFIER = {"lr": 0.02, "epochs": 60}
 BRIEFLY = {
@@ -22,10 +22,10 @@ BRIEFLY = {
 }
 
 
-def planted_lesson(features, concepts, classes):
+def planted_data(features, concepts, classes):
     """The first three quarters of the rows are train rows."""
     n, k = concepts.shape
-    return Lesson(
+    return TrainingData(
         encoder=SimpleNamespace(hardware=choose_hardware("cpu")),
         images=(),
         features=features,

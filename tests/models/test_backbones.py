@@ -10,7 +10,7 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.encoder import open_encoder
-from cbmlab.encoders.fine_tuning import Tail
+from cbmlab.encoders.fine_tuning import FineTuner
 from tests import tiny_models
 
 RESNET = "timm/resnet18.a1_in1k"
@@ -45,10 +45,10 @@ def test_resnet_18_is_the_network_that_its_weights_describe(data):
 
 
 def test_five_layers_of_resnet_18_are_its_last_stage(data):
-    tail = Tail(open_encoder(RESNET, None, image_size=32), data.images[:4], 5, False, 0)
-    tail.keep()
-    assert {name[:16] for name in tail.kept_encoder().tuned} == {"encoder.stages.3"}
-    assert sum(parameter.ndim == 4 for parameter in tail.parameters) == 5
+    tuner = FineTuner(open_encoder(RESNET, None, image_size=32), data.images[:4], 5, False, 0)
+    tuner.keep()
+    assert {name[:16] for name in tuner.kept_encoder().tuned} == {"encoder.stages.3"}
+    assert sum(parameter.ndim == 4 for parameter in tuner.parameters) == 5
 
 
 @pytest.mark.parametrize("layers", [1, "all"])
@@ -57,15 +57,15 @@ def test_kept_outputs_give_the_networks_own_features_without_the_images(
     data, tmp_path, kind, layers
 ):
     encoder = open_encoder(getattr(tiny_models, f"save_{kind}")(tmp_path / kind), None)
-    expected, tail = (
+    expected, tuner = (
         encoder.embed_images(data.images[:9]),
-        Tail(encoder, data.images[:9], layers, False, 0),
+        FineTuner(encoder, data.images[:9], layers, False, 0),
     )
     shutil.rmtree(data.images[0].path.parent)
     with torch.no_grad():
-        np.testing.assert_allclose(tail(torch.tensor([7, 2])).cpu(), expected[[7, 2]], atol=0.06)
-    tail.keep()
-    assert not any("text" in name for name in tail.kept_encoder().tuned)
+        np.testing.assert_allclose(tuner(torch.tensor([7, 2])).cpu(), expected[[7, 2]], atol=0.06)
+    tuner.keep()
+    assert not any("text" in name for name in tuner.kept_encoder().tuned)
 
 
 @pytest.mark.parametrize("augment", [False, True])

@@ -6,7 +6,7 @@ import cbmlab
 from cbmlab.models.bottlenecks import with_bottleneck
 from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.methods import METHODS, cbm
-from tests.training_data import planted_lesson
+from tests.training_data import planted_data
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -23,15 +23,15 @@ def test_a_harder_bottleneck_leaks_less_of_the_same_concepts():
     rng = np.random.default_rng(0)
     truth, classes = rng.integers(2, size=(1200, 3)), rng.integers(2, size=1200)
     features = truth + 0.25 * classes[:, None] + rng.normal(0, 0.08, truth.shape)
-    lesson = planted_lesson(features, truth, classes)
-    fitted = cbm.fit_sequential(lesson, cbm.CbmOptions(lr=0.05, epochs=10))
+    training = planted_data(features, truth, classes)
+    fitted = cbm.fit_sequential(training, cbm.CbmOptions(lr=0.05, epochs=10))
     logits, chances, hard = (
         with_bottleneck(fitted, kind, SparseHeadOptions()).extractor(features)
         for kind in ("logits", "probabilities", "hard")
     )
     assert spearmanr(logits[:, 0], chances[:, 0])[0] == pytest.approx(1)
-    assert cbmlab.metrics.leak(hard, truth, classes, lesson.train).value < 0.03
-    assert cbmlab.metrics.leak(logits, truth, classes, lesson.train).value > 0.1
+    assert cbmlab.metrics.leak(hard, truth, classes, training.train).value < 0.03
+    assert cbmlab.metrics.leak(logits, truth, classes, training.train).value > 0.1
 
 
 def test_a_run_shows_the_trade(squares, tiny_clip, tmp_path):

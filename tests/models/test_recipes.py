@@ -15,7 +15,7 @@ from cbmlab.errors import CbmlabWarning
 from cbmlab.models.autoencoder import AutoencoderOptions, fit_dictionary
 from cbmlab.models.methods import cbm, vlg_cbm
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no, yes_no
-from tests.training_data import planted_lesson
+from tests.training_data import planted_data
 
 
 def test_an_independent_model_with_every_concept_corrected_is_its_head_on_the_truth(train, data):
@@ -34,10 +34,14 @@ def test_joint_training_leaks_more_as_the_concept_weight_falls():
     rng = np.random.default_rng(0)
     truth, classes = rng.integers(2, size=(1600, 3)), rng.integers(2, size=1600)
     features = np.column_stack([truth, classes]) + rng.normal(0, 0.4, (1600, 4))
-    lesson, leaks = planted_lesson(features, truth, classes), []
+    training, leaks = planted_data(features, truth, classes), []
     for weight in (100, 3, 0.01):
-        fitted = cbm.fit_joint(lesson, cbm.JointOptions(concept_weight=weight, lr=0.01, epochs=25))
-        leaks.append(cbmlab.metrics.leak(fitted.extractor(features), truth, classes, lesson.train))
+        fitted = cbm.fit_joint(
+            training, cbm.JointOptions(concept_weight=weight, lr=0.01, epochs=25)
+        )
+        leaks.append(
+            cbmlab.metrics.leak(fitted.extractor(features), truth, classes, training.train)
+        )
     assert leaks[0].value < 0.15
     assert leaks[0].value < leaks[1].value < leaks[2].value
     assert leaks[2].value > 0.5
@@ -46,11 +50,13 @@ def test_joint_training_leaks_more_as_the_concept_weight_falls():
 def test_balancing_lifts_a_rare_concepts_recall():
     rng = np.random.default_rng(0)
     truth = rng.random((2000, 1)) < 0.04
-    lesson = planted_lesson(1.5 * truth + rng.normal(size=(2000, 2)), truth, np.arange(2000) % 2)
+    training = planted_data(1.5 * truth + rng.normal(size=(2000, 2)), truth, np.arange(2000) % 2)
 
     def recall(balanced):
         options = cbm.CbmOptions(balanced=balanced, lr=0.02, epochs=15)
-        return np.mean(cbm.fit_sequential(lesson, options).extractor(lesson.features)[truth] > 0)
+        return np.mean(
+            cbm.fit_sequential(training, options).extractor(training.features)[truth] > 0
+        )
 
     assert recall(True) > 0.75 > 0.4 > recall(False)
 
@@ -58,11 +64,12 @@ def test_balancing_lifts_a_rare_concepts_recall():
 def test_early_stopping_keeps_the_best_weights_not_the_last():
     rng = np.random.default_rng(0)
     noise = rng.integers(2, size=(80, 2))
-    lesson = planted_lesson(rng.normal(size=(80, 200)), noise, np.arange(80) % 2)
-    brief, long = (
-        cbm.fit_sequential(lesson, cbm.CbmOptions(lr=0.05, epochs=n, patience=99)) for n in (3, 60)
+    training = planted_data(rng.normal(size=(80, 200)), noise, np.arange(80) % 2)
+    prompt_spec, long = (
+        cbm.fit_sequential(training, cbm.CbmOptions(lr=0.05, epochs=n, patience=99))
+        for n in (3, 60)
     )
-    assert (brief.extractor(lesson.features) == long.extractor(lesson.features)).all()
+    assert (prompt_spec.extractor(training.features) == long.extractor(training.features)).all()
 
 
 def test_naive_has_an_svm_head(train, data, answers, tiny_clip):
@@ -113,10 +120,10 @@ def test_a_crop_has_the_concepts_whose_boxes_lie_on_it(train, data, answers, tin
     ]
     boxed = replace(answers, scores=boxes[:, :, 0, 0], scale="probabilities", boxes=boxes)
     encoder = open_encoder(tiny_clip, "cpu")
-    lesson = planted_lesson(np.zeros((120, 1)), boxed.scores, np.arange(120) % 2)
-    lesson = replace(lesson, annotations=boxed, images=data.images, encoder=encoder)
-    lesson = replace(lesson, concepts=yes_no(lesson, YesNoOptions()))
-    crops = vlg_cbm.crops_to_concepts(lesson, vlg_cbm.VlgCbmOptions(crop_probability=0.5))
+    training = planted_data(np.zeros((120, 1)), boxed.scores, np.arange(120) % 2)
+    training = replace(training, annotations=boxed, images=data.images, encoder=encoder)
+    training = replace(training, concepts=yes_no(training, YesNoOptions()))
+    crops = vlg_cbm.crops_to_concepts(training, vlg_cbm.VlgCbmOptions(crop_probability=0.5))
     assert {tuple(row) for row in crops.labels} == {(1, 1, 0, 0), (0, 0, 1, 0)}
     corners = [image.load().crop((16, 16, 32, 32)) for image in data.images[:90]]
     gaps = np.abs(crops.features[:, None] - cbmlab.embed(corners, tiny_clip, device="cpu")).max(2)
@@ -154,9 +161,9 @@ def test_the_autoencoder_recovers_a_planted_dictionary_and_none_from_noise():
     codes = (rng.random((3000, 24)) < 0.08) * rng.uniform(0.5, 1.5, (3000, 24))
 
     def recovery(features):
-        lesson = planted_lesson(features, codes[:, :1], np.arange(3000) % 2)
+        training = planted_data(features, codes[:, :1], np.arange(3000) % 2)
         found = fit_dictionary(
-            lesson, AutoencoderOptions(units=48, sparsity=0.2, epochs=120, lr=0.01)
+            training, AutoencoderOptions(units=48, sparsity=0.2, epochs=120, lr=0.01)
         )
         return (atoms @ found.directions.T).max(axis=1)
 
@@ -184,9 +191,9 @@ def test_dn_cbm_names_its_units(train, data, answers, tiny_clip, tmp_path):
 )
 def test_scores_become_labels_by_their_scale(answers, scale, provenance, expected):
     scores = np.array([[0.1, 0.2, 0.1], [0.7, 0.6, 0.2], [0.4, 0.3, 0.3], [0.1, 0.3, 0.9]])
-    lesson = replace(
-        planted_lesson(scores, scores, np.arange(4) % 2),
+    training = replace(
+        planted_data(scores, scores, np.arange(4) % 2),
         vocabulary=answers.vocabulary.take([0, 1, 3]),
         annotations=replace(answers, scale=scale, provenance=provenance),
     )
-    assert with_yes_no(lesson, YesNoOptions()).concepts.tolist() == expected
+    assert with_yes_no(training, YesNoOptions()).concepts.tolist() == expected

@@ -9,7 +9,7 @@ from cbmlab.annotators.chat.annotator import Chat, ChatOptions
 from cbmlab.annotators.custom import Annotator, Custom
 from cbmlab.annotators.detectors import make_detector
 from cbmlab.annotators.detectors.base import DetectorOptions
-from cbmlab.annotators.prompts import Brief, PromptOptions, Scorer
+from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scorer
 from cbmlab.annotators.similarity import SimilarityOptions, make_similarity
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
@@ -44,8 +44,8 @@ def annotate(
     """
     check_is_dataset(data)
     check_has_concepts(data)
-    briefs = _briefs(data, label_aware, class_concepts)
-    scored = _scorer(annotator, options, device).score(data.images, briefs)
+    prompt_specs = _prompt_specs(data, label_aware, class_concepts)
+    scored = _scorer(annotator, options, device).score(data.images, prompt_specs)
     provenance = {
         "annotator": annotator if isinstance(annotator, str) else "custom",
         **scored.provenance,
@@ -75,7 +75,7 @@ def check_annotator(
     """Find the model and fill in the templates as `annotate` would, and ask nothing."""
     _scorer(annotator, options, device)
     templates = ANNOTATORS[annotator][0].parse(options, annotator).templates
-    _briefs(data, label_aware, class_concepts)[0].prompts(templates)
+    _prompt_specs(data, label_aware, class_concepts)[0].prompts(templates)
 
 
 def check_has_concepts(data: Dataset) -> None:
@@ -99,7 +99,9 @@ def _scorer(annotator: str | Annotator, options: dict[str, Any], device: str | N
     return Custom(annotator, PromptOptions.parse(options, "annotator"))
 
 
-def _briefs(data: Dataset, label_aware: bool, class_concepts: ClassConcepts | None) -> list[Brief]:
+def _prompt_specs(
+    data: Dataset, label_aware: bool, class_concepts: ClassConcepts | None
+) -> list[PromptSpec]:
     """The only way by which a class can reach an annotator."""
     asked = dict.fromkeys(data.classes, np.ones(len(data.vocabulary), dtype=bool))
     if not label_aware:
@@ -107,8 +109,10 @@ def _briefs(data: Dataset, label_aware: bool, class_concepts: ClassConcepts | No
             raise InputError(
                 "Per-class concept lists reveal the class, so they need --label-aware."
             )
-        return [Brief(data.vocabulary, asked[data.labels[0]])] * len(data)
+        return [PromptSpec(data.vocabulary, asked[data.labels[0]])] * len(data)
     if class_concepts is not None:
         asked = concepts_by_class(class_concepts, data.classes, data.vocabulary.names)
-    briefs = {label: Brief(data.vocabulary, asked[label], label) for label in data.classes}
-    return [briefs[label] for label in data.labels]
+    prompt_specs = {
+        label: PromptSpec(data.vocabulary, asked[label], label) for label in data.classes
+    }
+    return [prompt_specs[label] for label in data.labels]

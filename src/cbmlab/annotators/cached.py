@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.annotators.prompts import Brief, Scored
+from cbmlab.annotators.prompts import PromptSpec, Scored
 from cbmlab.console import progress, say
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
 from cbmlab.encoders.cache import VectorCache
@@ -23,7 +23,7 @@ Vectors = dict[str, np.ndarray]  # by question: the score (NaN for unknown), the
 
 
 @dataclass(frozen=True)
-class Task:
+class ImageQuestions:
     row: int
     image: ImageRef
     questions: Sequence[str]
@@ -39,7 +39,7 @@ class Answer:
     is_final: bool = True  # if not, as after a time-out, a rerun asks again
 
 
-class Questioner(ABC):
+class CachedAnnotator(ABC):
     """An annotator that answers one question at a time. It is given pixels and words, no more."""
 
     boxes_each = 0  # if any, a vector is that many of: score, x0, y0, x1, y1
@@ -58,7 +58,7 @@ class Questioner(ABC):
     def usual_template(self, label_aware: bool) -> str: ...
 
     @abstractmethod
-    def answer(self, tasks: Iterable[Task]) -> Generator[Answer, None, None]:
+    def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
         """In any order, taking tasks only as it needs them."""
 
     def questions(self, prompts: Sequence[str], label: str | None) -> Sequence[str]:
@@ -68,10 +68,13 @@ class Questioner(ABC):
     def check(self, questions: Sequence[str]) -> None:  # noqa: B027
         """Refuse what cannot be asked, before the first image."""
 
-    def score(self, images: Sequence[ImageRef], briefs: Sequence[Brief]) -> Scored:
-        templates = self.templates or (self.usual_template(briefs[0].label is not None),)
-        plans = {brief: self._plan(brief, templates) for brief in dict.fromkeys(briefs)}
-        job = _Job(self, images, [plans[brief] for brief in briefs])
+    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
+        templates = self.templates or (self.usual_template(prompt_specs[0].label is not None),)
+        plans = {
+            prompt_spec: self._plan(prompt_spec, templates)
+            for prompt_spec in dict.fromkeys(prompt_specs)
+        }
+        job = _Job(self, images, [plans[prompt_spec] for prompt_spec in prompt_specs])
         job.run()
         known = job.scores[~np.isnan(job.scores)]
         if self.boxes_each == 0 and np.isin(known, (0, 1)).all():
@@ -81,24 +84,24 @@ class Questioner(ABC):
         used = {**self.provenance, "templates": templates, "unknown_answers": job.unknown}
         return Scored(job.scores, scale, used, job.boxes if self.boxes_each else None)
 
-    def _plan(self, brief: Brief, templates: Sequence[str]) -> "_Plan":
-        prompts = brief.prompts(templates)
-        questions = iter(self.questions(list(chain(*prompts)), brief.label))
+    def _plan(self, prompt_spec: PromptSpec, templates: Sequence[str]) -> "_Questions":
+        prompts = prompt_spec.prompts(templates)
+        questions = iter(self.questions(list(chain(*prompts)), prompt_spec.label))
         by_concept = [list(islice(questions, len(wordings))) for wordings in prompts]
-        return _Plan(by_concept, list(dict.fromkeys(chain(*by_concept))))
+        return _Questions(by_concept, list(dict.fromkeys(chain(*by_concept))))
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _Questions:
     by_concept: list[list[str]]
     distinct: list[str]
 
 
 @dataclass(eq=False)
 class _Job:
-    questioner: Questioner
+    annotator: CachedAnnotator
     images: Sequence[ImageRef]
-    plans: Sequence[_Plan]  # for each image
+    plans: Sequence[_Questions]  # for each image
     answered: int = 0
     unknown: int = 0
     finished_rows: int = 0
@@ -106,11 +109,11 @@ class _Job:
     open_rows: dict[int, Vectors] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        recipe, shape = self.questioner.recipe, (len(self.images), len(self.plans[0].by_concept))
+        recipe, shape = self.annotator.recipe, (len(self.images), len(self.plans[0].by_concept))
         self.cache = recipe and VectorCache({**recipe, "decoding": DECODING_VERSION})
         self.total = sum(len(plan.distinct) for plan in self.plans)
         self.scores = np.zeros(shape)
-        self.boxes = np.full((*shape, self.questioner.boxes_each, 5), np.nan, dtype=np.float32)
+        self.boxes = np.full((*shape, self.annotator.boxes_each, 5), np.nan, dtype=np.float32)
 
     def run(self) -> None:
         pending = {}
@@ -124,11 +127,11 @@ class _Job:
         say(f"This job needs {self.total:,} queries: {self.total - to_ask:,} are cached.")
         if pending:
             plans = dict.fromkeys(self.plans[row] for row in pending)
-            self.questioner.check(list(dict.fromkeys(q for plan in plans for q in plan.distinct)))
+            self.annotator.check(list(dict.fromkeys(q for plan in plans for q in plan.distinct)))
             check_images([self.images[row] for row in pending])
             with (
                 progress("Annotating", to_ask) as advance,
-                closing(self.questioner.answer(self._tasks(pending, advance))) as answers,
+                closing(self.annotator.answer(self._tasks(pending, advance))) as answers,
             ):
                 for answer in answers:
                     self._take(answer)
@@ -136,7 +139,9 @@ class _Job:
         if self.unknown:
             warn(f"{self.unknown:,} of {counted(self.total, 'answer')} are unknown{self._cause()}.")
 
-    def _tasks(self, pending: Mapping[int, int], advance: Callable[[int], None]) -> Iterator[Task]:
+    def _tasks(
+        self, pending: Mapping[int, int], advance: Callable[[int], None]
+    ) -> Iterator[ImageQuestions]:
         for row, missing in pending.items():
             stored = self._stored(row)  # a copy of this image may have been answered meanwhile
             questions = [q for q in self.plans[row].distinct if q not in stored]
@@ -144,7 +149,7 @@ class _Job:
                 advance(missing - len(questions))
             if questions:
                 self.open_rows[row] = stored
-                yield Task(row, self.images[row], questions)
+                yield ImageQuestions(row, self.images[row], questions)
             else:
                 self._finish(row, stored)
 
@@ -161,7 +166,7 @@ class _Job:
         """A concept gets the mean of its wordings' known answers; from a detector, the best one."""
         for concept, questions in enumerate(self.plans[row].by_concept):
             known = [vectors[q] for q in questions if not np.isnan(vectors[q][0])]
-            if known and self.questioner.boxes_each:
+            if known and self.annotator.boxes_each:
                 best = max(known, key=lambda vector: vector[0])
                 self.scores[row, concept], self.boxes[row, concept] = best[0], best.reshape(-1, 5)
             elif questions:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from PIL import Image
 
-from cbmlab.annotators.cached import Answer, Questioner, Task
+from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.arrays import as_numbers
 from cbmlab.errors import InputError
@@ -27,7 +27,7 @@ class Annotator(Protocol):
         """An array (len(images), len(prompts)): higher where a prompt fits, NaN for unknown."""
 
 
-class Custom(Questioner):
+class Custom(CachedAnnotator):
     def __init__(self, annotator: Annotator, options: PromptOptions) -> None:
         self.annotator, self.templates = annotator, options.templates
 
@@ -43,7 +43,7 @@ class Custom(Questioner):
     def usual_template(self, label_aware: bool) -> str:
         return "{label} with {concept}" if label_aware else "{concept}"
 
-    def answer(self, tasks: Iterable[Task]) -> Generator[Answer, None, None]:
+    def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
         for questions, alike in groupby(tasks, lambda task: task.questions):
             while batch := list(islice(alike, _BATCH)):
                 given = self.annotator.score([task.image.load() for task in batch], list(questions))

@@ -25,8 +25,8 @@ class PromptOptions(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class Brief:
-    """Images share one brief, or under the label-aware protocol one for each class."""
+class PromptSpec:
+    """Images share one, or under the label-aware protocol one for each class."""
 
     vocabulary: Vocabulary
     asked: np.ndarray  # (k,) mask; the other concepts get a no, unasked
@@ -68,8 +68,8 @@ class Scored:
 
 
 class Scorer(Protocol):
-    def score(self, images: Sequence[ImageRef], briefs: Sequence[Brief]) -> Scored:
-        """`briefs` has an entry for each image."""
+    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
+        """`prompt_specs` has an entry for each image."""
 
 
 def spoken(label: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cbmlab.annotators.prompts import Brief, PromptOptions, Scored
+from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder, unit_rows
@@ -21,27 +21,31 @@ class Similarity:
     def __init__(self, options: SimilarityOptions, encoder: Encoder) -> None:
         self.options, self.encoder = options, encoder
 
-    def score(self, images: Sequence[ImageRef], briefs: Sequence[Brief]) -> Scored:
+    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
         # The texts come first, so that a bad prompt stops no long work.
-        directions = {brief: self.directions(brief) for brief in dict.fromkeys(briefs)}
-        scores = np.full((len(images), len(briefs[0].asked)), -1.0)
+        directions = {
+            prompt_spec: self.directions(prompt_spec) for prompt_spec in dict.fromkeys(prompt_specs)
+        }
+        scores = np.full((len(images), len(prompt_specs[0].asked)), -1.0)
         for row, embedding in self.encoder.stream_images(images):
-            if (brief := briefs[row]).asked.any():
-                scores[row, brief.asked] = directions[brief] @ unit_rows(embedding.astype(float))
-        used = {**self.options.model_dump(), "templates": self._templates(briefs[0])}
+            if (prompt_spec := prompt_specs[row]).asked.any():
+                scores[row, prompt_spec.asked] = directions[prompt_spec] @ unit_rows(
+                    embedding.astype(float)
+                )
+        used = {**self.options.model_dump(), "templates": self._templates(prompt_specs[0])}
         return Scored(scores, "cosines", used | self.encoder.provenance)
 
-    def directions(self, brief: Brief) -> np.ndarray:
+    def directions(self, prompt_spec: PromptSpec) -> np.ndarray:
         """A row for each asked concept. Its product with an image's unit embedding is the score."""
         wordings, contrasts = [], []
         for concept, prompts in zip(
-            brief.vocabulary, brief.prompts(self._templates(brief)), strict=True
+            prompt_spec.vocabulary, prompt_spec.prompts(self._templates(prompt_spec)), strict=True
         ):
             if prompts:
                 contrast = concept.contrast or self.options.contrast
                 wordings.append(prompts)
                 contrasts.append(
-                    [brief.fill(contrast, p) for p in concept.phrasings] if contrast else []
+                    [prompt_spec.fill(contrast, p) for p in concept.phrasings] if contrast else []
                 )
         texts = list(dict.fromkeys(text for group in wordings + contrasts for text in group))
         if not texts:
@@ -55,8 +59,8 @@ class Similarity:
 
         return np.array([centre(a) - centre(b) for a, b in zip(wordings, contrasts, strict=True)])
 
-    def _templates(self, brief: Brief) -> tuple[str, ...]:
-        usual = "{concept}" if brief.label is None else "{label} with {concept}"
+    def _templates(self, prompt_spec: PromptSpec) -> tuple[str, ...]:
+        usual = "{concept}" if prompt_spec.label is None else "{label} with {concept}"
         return self.options.templates or (usual,)
 
 
@@ -85,6 +89,6 @@ def directions_behind(
         return None
     given = {key: made[key] for key in SimilarityOptions.model_fields if key in made}
     annotator = Similarity(SimilarityOptions.parse(given, "similarity"), encoder)
-    directions = annotator.directions(Brief(vocabulary, np.ones(len(vocabulary), dtype=bool)))
+    directions = annotator.directions(PromptSpec(vocabulary, np.ones(len(vocabulary), dtype=bool)))
     same = np.allclose(unit_rows(features) @ directions.T, annotations.scores, atol=_PRECISION_GAP)
     return directions if same else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cbmlab.auditing.evaluate import examine, needs_matching
+from cbmlab.auditing.evaluate import evaluate, needs_matching
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.references import MEANINGS
 from cbmlab.auditing.result import Audit
@@ -103,7 +103,7 @@ def audit_tables(
     for table in tables.values():
         needs_matching(table, chosen)
     with shared_work():
-        return Audit({name: [examine(t, chosen, references, seed)] for name, t in tables.items()})
+        return Audit({name: [evaluate(t, chosen, references, seed)] for name, t in tables.items()})
 
 
 def audit_files(

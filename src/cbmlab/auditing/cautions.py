@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from cbmlab.auditing.references import Candidate
-from cbmlab.auditing.rows import Sample, val_rows_judge
+from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.rows import AuditRows, val_rows_judge
 from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE_CAUTION, ScoreTable
 from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import counted, listing
@@ -22,7 +22,7 @@ _MOST_CLASSES_REARRANGED = 1000
 _NO_CLASS = re.compile(r"-\d+|255|9999?|nan|n/a|\?|unlabell?ed|ignored?", re.IGNORECASE)
 
 
-def data_cautions(model: Candidate, sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
+def data_cautions(model: ScoreSet, sample: AuditRows, concepts: pd.DataFrame) -> Iterator[str]:
     yield from _about_rows(sample)
     yield from _about_labels(sample.table)
     yield from _about_predictions(sample)
@@ -31,7 +31,7 @@ def data_cautions(model: Candidate, sample: Sample, concepts: pd.DataFrame) -> I
         yield from _about_concepts(model, sample, concepts)
 
 
-def _about_rows(sample: Sample) -> Iterator[str]:
+def _about_rows(sample: AuditRows) -> Iterator[str]:
     table = sample.table
     if val_rows_judge(table):
         yield (
@@ -80,7 +80,7 @@ def _about_labels(table: ScoreTable) -> Iterator[str]:
             )
 
 
-def _about_predictions(sample: Sample) -> Iterator[str]:
+def _about_predictions(sample: AuditRows) -> Iterator[str]:
     table = sample.table
     if table.predictions is None:
         return
@@ -135,7 +135,7 @@ def _about_the_model(table: ScoreTable) -> Iterator[str]:
         yield f"The model dropped {listing(table.dropped, 10)}; its figures are for the rest."
 
 
-def _about_concepts(model: Candidate, sample: Sample, concepts: pd.DataFrame) -> Iterator[str]:
+def _about_concepts(model: ScoreSet, sample: AuditRows, concepts: pd.DataFrame) -> Iterator[str]:
     table = sample.table
     varying = concepts[["positives", "negatives"]].min(axis=1) > 0
     decided = concepts["decided_by_class"]
@@ -174,7 +174,7 @@ def _about_concepts(model: Candidate, sample: Sample, concepts: pd.DataFrame) ->
         )
 
 
-def _missing_by_score(model: Candidate) -> list[str]:
+def _missing_by_score(model: ScoreSet) -> list[str]:
     if model.paired.ndim == 3:
         return []
     test = model.sample.test

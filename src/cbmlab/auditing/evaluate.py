@@ -8,12 +8,12 @@ import pandas as pd
 
 from cbmlab.auditing import measuring
 from cbmlab.auditing.cautions import data_cautions
-from cbmlab.auditing.heads import examine_head
+from cbmlab.auditing.heads import evaluate_head
 from cbmlab.auditing.mistakes import worst_mistakes
 from cbmlab.auditing.null_tests import with_null_tests
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
-from cbmlab.auditing.references import MEANINGS, Candidate, reference_candidates
-from cbmlab.auditing.rows import Sample, choose_sample, val_rows_judge
+from cbmlab.auditing.references import MEANINGS, ScoreSet, reference_sets
+from cbmlab.auditing.rows import AuditRows, choose_rows, val_rows_judge
 from cbmlab.auditing.verdicts import concept_table
 from cbmlab.console import progress
 from cbmlab.data import arrays
@@ -31,13 +31,13 @@ from cbmlab.metrics.reuse import shared_work
 from cbmlab.names import name_key
 
 
-def examine(
+def evaluate(
     given: ScoreTable, metrics: Sequence[Metric], references: bool, seed: int
 ) -> ModelAudit:
     check_affordable(metrics, given.truth)
     table, outliers = _tamed(_sorted_by_name(given))
-    sample = choose_sample(table, seed)
-    model = Candidate(
+    sample = choose_rows(table, seed)
+    model = ScoreSet(
         table.scores,
         table.truth,
         table.truth_names,
@@ -60,12 +60,12 @@ def examine(
         rankings = measuring.rank_concepts(model)
         row = _row("model", model, rankings, metrics)
         advance(1)
-        for name, candidate in reference_candidates(model, spare) if references else ():
-            others[name] = _reference_row(name, candidate, metrics, label_results)
+        for name, score_set in reference_sets(model, spare) if references else ():
+            others[name] = _reference_row(name, score_set, metrics, label_results)
             advance(1)
     by_name = _described(concept_table(model, rankings), table, matching)
     concepts = by_name.loc[[name for name in given.truth_names if name in by_name.index]]
-    head = examine_head(sample, matching)
+    head = evaluate_head(sample, matching)
     purity = with_null_tests(row.results, model, any_leaky=(by_name["verdict"] == "leaky").any())
     return ModelAudit(
         row=replace(
@@ -141,10 +141,10 @@ def _tamed(table: ScoreTable) -> tuple[ScoreTable, list[str]]:
     return table, cautions
 
 
-def _matched(model: Candidate, matching: Matching) -> Candidate:
+def _matched(model: ScoreSet, matching: Matching) -> ScoreSet:
     chosen = model.paired[:, matching.scores]
     top = 1 if model.scale in ("hard", "probabilities") else 0
-    return Candidate(
+    return ScoreSet(
         paired=np.where(matching.signs < 0, top - chosen, chosen),
         truth=model.truth[:, matching.concepts],
         names=tuple(model.names[column] for column in matching.concepts),
@@ -156,19 +156,19 @@ def _matched(model: Candidate, matching: Matching) -> Candidate:
 
 
 def _row(
-    name: str, candidate: Candidate, rankings: Sequence[Ranking], metrics: Sequence[Metric]
+    name: str, score_set: ScoreSet, rankings: Sequence[Ranking], metrics: Sequence[Metric]
 ) -> Row:
-    results, intervals = measuring.ranking_figures(candidate, rankings)
+    results, intervals = measuring.ranking_figures(score_set, rankings)
     results |= dict.fromkeys(DEFAULT, NOT_ASKED_FOR)
-    results |= {metric.key: measuring.run_metric(metric, candidate) for metric in metrics}
-    return Row(name, "model", results, intervals, candidate.scale)
+    results |= {metric.key: measuring.run_metric(metric, score_set) for metric in metrics}
+    return Row(name, "model", results, intervals, score_set.scale)
 
 
 def _reference_row(
-    name: str, candidate: Candidate, metrics: Sequence[Metric], of_model: Mapping[str, Result]
+    name: str, score_set: ScoreSet, metrics: Sequence[Metric], of_model: Mapping[str, Result]
 ) -> Row:
     """A reference has no head, so its F1 is that of LEAK's probe on all of its concepts."""
-    row = _row(name, candidate, measuring.rank_concepts(candidate), metrics)
+    row = _row(name, score_set, measuring.rank_concepts(score_set), metrics)
     leak, labels = (
         row.results["leak"],
         dict.fromkeys([*of_model, "named_f1"], undefined("needs a model's head")),
@@ -226,7 +226,7 @@ def _importance(
     return importance.loc[list(scores), list(truths)]
 
 
-def _provenance(sample: Sample) -> dict[str, object]:
+def _provenance(sample: AuditRows) -> dict[str, object]:
     table = sample.table
     judges = "val" if val_rows_judge(table) else "test"
     others = "train rows" if val_rows_judge(table) else "train and val rows"

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.measuring import NO_LABELS, NO_TEST_ROWS, obstacle
-from cbmlab.auditing.rows import Sample
+from cbmlab.auditing.rows import AuditRows
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.score_tables import Head, ScoreTable
 from cbmlab.data.splits import deal_folds
 from cbmlab.metrics.base import LEAST_FIT_ROWS, Result, share, too_few_rows, undefined
-from cbmlab.metrics.intervention import find_levels, intervention_curves
+from cbmlab.metrics.intervention import find_intervention_values, intervention_curves
 from cbmlab.metrics.leak_score import whole_rows
 from cbmlab.metrics.matching import Matching
 from cbmlab.metrics.named_f1 import Classifier, logistic_probe, named_f1
@@ -33,7 +33,7 @@ class HeadAudit:
     interventions: pd.DataFrame | None = None  # by order: corrected, share, accuracy, f1_y
 
 
-def examine_head(sample: Sample, matching: Matching | None) -> HeadAudit:
+def evaluate_head(sample: AuditRows, matching: Matching | None) -> HeadAudit:
     table = sample.table
     results = {"named_f1": _named_f1(sample, matching)}
     if table.weights is not None:
@@ -64,7 +64,7 @@ def _class_numbers(table: ScoreTable, head: Head) -> np.ndarray:
     return names.get_indexer(table.labels)
 
 
-def _named_f1(sample: Sample, matching: Matching | None) -> Result:
+def _named_f1(sample: AuditRows, matching: Matching | None) -> Result:
     table = sample.table
     if reason := obstacle(sample) if table.has_labels else NO_LABELS:
         return undefined(reason)
@@ -101,7 +101,7 @@ def _rerun(head: Head, inputs: np.ndarray, rows: np.ndarray, scale: str) -> np.n
     return logits
 
 
-def _probe(sample: Sample, inputs: np.ndarray, rows: np.ndarray) -> Classifier | None:
+def _probe(sample: AuditRows, inputs: np.ndarray, rows: np.ndarray) -> Classifier | None:
     """For `rows`. Fitted on the train and val rows; without those, on other folds of the rest."""
     folds = np.where(sample.test, 0, -1)
     if (~sample.test).sum() < LEAST_FIT_ROWS:
@@ -123,7 +123,7 @@ def _probe(sample: Sample, inputs: np.ndarray, rows: np.ndarray) -> Classifier |
     return classify
 
 
-def _sparsity(sample: Sample) -> tuple[dict[str, Result], pd.DataFrame | None]:
+def _sparsity(sample: AuditRows) -> tuple[dict[str, Result], pd.DataFrame | None]:
     scores = sample.table.scores
     train, test = sample.rows_for_a_head()
     reason = None
@@ -159,7 +159,7 @@ def _top_weights(table: ScoreTable, head: Head) -> pd.DataFrame | None:
     return pd.DataFrame(found, columns=["class", "concept", "weight"]).set_index("class")
 
 
-def _interventions(sample: Sample, head: Head, matching: Matching | None) -> pd.DataFrame | None:
+def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> pd.DataFrame | None:
     table = sample.table
     rows = np.flatnonzero(sample.labelled_test & (matching is None or sample.scored))
     every_truth = _truth_of_scores(table, matching, unmatched=np.nan)
@@ -167,9 +167,9 @@ def _interventions(sample: Sample, head: Head, matching: Matching | None) -> pd.
     if not len(known):
         return None
     every_input = table.head_inputs()
-    levels = _levels(sample, every_input, every_truth)[:, known]
+    intervention_values = _intervention_values(sample, every_input, every_truth)[:, known]
     inputs, truth = every_input[rows], every_truth[np.ix_(rows, known)]
-    wanted = levels[np.nan_to_num(truth).astype(int), np.arange(len(known))]
+    wanted = intervention_values[np.nan_to_num(truth).astype(int), np.arange(len(known))]
 
     def classify(turns: np.ndarray) -> np.ndarray:
         is_set = (turns & ~np.isnan(truth)).reshape(*truth.shape, *[1] * (inputs.ndim - 2))
@@ -177,9 +177,12 @@ def _interventions(sample: Sample, head: Head, matching: Matching | None) -> pd.
         corrected[:, known] = np.where(is_set, wanted, inputs[:, known])
         return _rerun(head, corrected, rows, table.scale).argmax(axis=1)
 
-    scores, ends = inputs[:, known], levels
+    scores, ends = inputs[:, known], intervention_values
     if inputs.ndim == 3:  # a vector is as uncertain as it is near the middle of its two levels
-        scores, ends = (np.einsum("nkd,kd->nk", v, levels[1] - levels[0]) for v in (scores, ends))
+        scores, ends = (
+            np.einsum("nkd,kd->nk", v, intervention_values[1] - intervention_values[0])
+            for v in (scores, ends)
+        )
     concepts = known
     if matching is not None:
         concepts = matching.concepts[pd.Index(matching.scores).get_indexer(known)]
@@ -197,16 +200,16 @@ def _interventions(sample: Sample, head: Head, matching: Matching | None) -> pd.
     )
 
 
-def _levels(sample: Sample, inputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _intervention_values(sample: AuditRows, inputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """What stands for absent and for present, (2, k) or (2, k, d): for vectors, their means."""
     table = sample.table
-    if table.head is not None and table.head.levels is not None:
-        return table.head.levels
+    if table.head is not None and table.head.intervention_values is not None:
+        return table.head.intervention_values
     rows = sample.fit if sample.fit.any() else sample.test
     members = np.array([truth[rows] == value for value in (0, 1)])
     counts = members.sum(axis=1)
     if inputs.ndim == 2:
         shares = np.nan_to_num(share(counts[1], counts.sum(axis=0)), nan=0.5)
-        return find_levels(inputs[rows], shares, table.scale)
+        return find_intervention_values(inputs[rows], shares, table.scale)
     means = share(np.einsum("vnk,nkd->vkd", members, inputs[rows]), counts[:, :, None])
     return np.where(np.isnan(means), inputs[rows].mean(axis=0), means)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cbmlab.auditing.references import Candidate
-from cbmlab.auditing.rows import Sample
+from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.rows import AuditRows
 from cbmlab.errors import InputError
 from cbmlab.metrics.auc import Ranking, rank_concept
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Metric, Result, undefined
@@ -28,33 +28,33 @@ NOT_FOR_VECTORS = "needs one score for each concept, not a vector"
 Figures = tuple[dict[str, Result], dict[str, Interval]]
 
 
-def obstacle(sample: Sample) -> str | None:
+def obstacle(sample: AuditRows) -> str | None:
     """Why no concept figure can be given."""
     if not sample.test.any():
         return NO_TEST_ROWS
     return None if sample.labelled_test.any() else NO_TRUTH
 
 
-def rank_concepts(candidate: Candidate) -> list[Ranking]:
-    sample = candidate.sample
-    truth, classes = candidate.truth[sample.test].T.copy(), sample.classes[sample.test]
-    if candidate.paired.ndim == 3 or obstacle(sample):
+def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
+    sample = score_set.sample
+    truth, classes = score_set.truth[sample.test].T.copy(), sample.classes[sample.test]
+    if score_set.paired.ndim == 3 or obstacle(sample):
         return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
-    scores, draws = candidate.paired[sample.test].T.copy(), sample.draws
+    scores, draws = score_set.paired[sample.test].T.copy(), sample.draws
     return list(
         in_threads(lambda j: rank_concept(scores[j], truth[j], classes, draws), range(len(truth)))
     )
 
 
-def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figures:
+def ranking_figures(score_set: ScoreSet, rankings: Sequence[Ranking]) -> Figures:
     defined = [ranking for ranking in rankings if not np.isnan(ranking.auc)]
     if not defined:
         reason = "needs a concept with both true values among the test rows"
-        reason = obstacle(candidate.sample) or (
-            NOT_FOR_VECTORS if candidate.paired.ndim == 3 else reason
+        reason = obstacle(score_set.sample) or (
+            NOT_FOR_VECTORS if score_set.paired.ndim == 3 else reason
         )
         return dict.fromkeys(("auc_c", "ap_c", "within_class_auc", "f1_c"), undefined(reason)), {}
-    n, auc = int(candidate.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
+    n, auc = int(score_set.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
     pairs = sum(ranking.class_pairs for ranking in defined)
     # A resample that misses a rare concept's positives keeps that concept's own AUC.
     resampled = np.mean(
@@ -63,7 +63,7 @@ def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figure
     judged = [r.auc for r in defined if min(r.positives, r.negatives) >= LEAST_OF_EACH_VALUE]
     details = {"auc_c_judged": float(np.mean(judged)) if judged else np.nan}
     within = undefined("needs a concept that varies within a class")
-    if not candidate.sample.table.has_labels:
+    if not score_set.sample.table.has_labels:
         within = undefined(NO_LABELS)
     elif pairs:
         within = Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
@@ -71,19 +71,19 @@ def ranking_figures(candidate: Candidate, rankings: Sequence[Ranking]) -> Figure
         "auc_c": Result(auc, n, details=details, resamples=resampled),
         "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
         "within_class_auc": within,
-        "f1_c": _concept_f1(candidate),
+        "f1_c": _concept_f1(score_set),
     }
     return results, {"auc_c": bootstrap_interval(auc, resampled)}
 
 
-def _concept_f1(candidate: Candidate) -> Result:
-    table, test = candidate.sample.table, candidate.sample.test
+def _concept_f1(score_set: ScoreSet) -> Result:
+    table, test = score_set.sample.table, score_set.sample.test
     groups = dict(zip(table.truth_names, table.groups or (), strict=False))
-    own = [groups.get(name) for name in candidate.names]
-    return concept_f1(candidate.paired[test], candidate.truth[test], own, candidate.scale)
+    own = [groups.get(name) for name in score_set.names]
+    return concept_f1(score_set.paired[test], score_set.truth[test], own, score_set.scale)
 
 
-def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
+def label_figures(sample: AuditRows) -> tuple[Figures, pd.DataFrame | None]:
     """F1(Y), the label's AUC where there are probabilities, and a table of the classes."""
     table, test = sample.table, sample.test
     if table.predictions is None or not test.any():
@@ -129,18 +129,18 @@ def label_figures(sample: Sample) -> tuple[Figures, pd.DataFrame | None]:
     return (results, intervals), classes
 
 
-def run_metric(metric: Metric, candidate: Candidate) -> Result:
+def run_metric(metric: Metric, score_set: ScoreSet) -> Result:
     """Call a metric on the rows that it asks for, with the arguments that it names."""
-    scores, truth, sample = candidate.paired, candidate.truth, candidate.sample
-    if not metric.needs_pairs and candidate.unpaired is not None:
-        sample = candidate.whole_sample or sample
-        scores, truth = candidate.unpaired, sample.table.truth
+    scores, truth, sample = score_set.paired, score_set.truth, score_set.sample
+    if not metric.needs_pairs and score_set.unpaired is not None:
+        sample = score_set.whole_sample or sample
+        scores, truth = score_set.unpaired, sample.table.truth
     if reason := obstacle(sample):
         return undefined(reason)
     if scores.ndim == 3 and not metric.takes_vectors:
         return undefined(NOT_FOR_VECTORS)
-    if candidate.embeddings is not None and metric.judges_embeddings:
-        scores = candidate.embeddings
+    if score_set.embeddings is not None and metric.judges_embeddings:
+        scores = score_set.embeddings
     labels = inspect.signature(metric.compute).parameters.get("labels")
     if not sample.table.has_labels and labels is not None and labels.default is labels.empty:
         return undefined(NO_LABELS)
@@ -149,10 +149,10 @@ def run_metric(metric: Metric, candidate: Candidate) -> Result:
     subjects = sample.table.subjects
     offered: dict[str, Any] = {
         "labels": sample.table.labels[rows] if sample.table.has_labels else None,
-        "names": candidate.names,
+        "names": score_set.names,
         "subjects": (sample.subjects(rows) if subjects is None else subjects[rows]),
-        "embeddings": None if candidate.embeddings is None else candidate.embeddings[rows],
-        "scale": candidate.scale,
+        "embeddings": None if score_set.embeddings is None else score_set.embeddings[rows],
+        "scale": score_set.scale,
         "seed": sample.seed,
     }
     if metric.rows == "split":

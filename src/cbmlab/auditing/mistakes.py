@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from cbmlab.auditing.records import Mistake
-from cbmlab.auditing.references import Candidate
+from cbmlab.auditing.references import ScoreSet
 from cbmlab.metrics.within_class import find_exceptions
 
 _OF_EACH_KIND = 3
 
 
-def worst_mistakes(model: Candidate) -> dict[str, list[Mistake]]:
+def worst_mistakes(model: ScoreSet) -> dict[str, list[Mistake]]:
     """By concept. Exceptions to their class come first: they show what a model really sees."""
     if model.sample.table.images is None or model.paired.ndim == 3:
         return {}
@@ -19,7 +19,7 @@ def worst_mistakes(model: Candidate) -> dict[str, list[Mistake]]:
     return {name: mistakes for name, mistakes in found.items() if mistakes}
 
 
-def _mistakes(model: Candidate, column: int) -> Iterator[Mistake]:
+def _mistakes(model: ScoreSet, column: int) -> Iterator[Mistake]:
     table = model.sample.table
     assert table.images is not None
     known = ~np.isnan(model.paired[:, column] + model.truth[:, column])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cbmlab.auditing.records import NOT_ASKED_FOR
-from cbmlab.auditing.references import Candidate
+from cbmlab.auditing.references import ScoreSet
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.metrics.base import Result, too_few_rows
 from cbmlab.metrics.excess import class_excess, concept_excess
@@ -15,7 +15,7 @@ from cbmlab.metrics.named_f1 import logistic_probe
 
 
 def with_null_tests(
-    results: Mapping[str, Result], model: Candidate, any_leaky: bool
+    results: Mapping[str, Result], model: ScoreSet, any_leaky: bool
 ) -> dict[str, Result]:
     """The results of LEAK and OIS, each with its test among its details if it was asked for."""
     sample = model.sample
@@ -39,7 +39,7 @@ def with_null_tests(
     }
 
 
-def _f1_from_truth(model: Candidate) -> float:
+def _f1_from_truth(model: ScoreSet) -> float:
     """A leak matters less where the true concepts don't suffice for the class."""
     sample = model.sample
     labelled = ~np.isnan(model.truth).all(axis=1)

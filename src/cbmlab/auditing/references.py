@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.rows import Sample
+from cbmlab.auditing.rows import AuditRows
 from cbmlab.data.splits import codes_of
 
 MEANINGS = {
@@ -22,33 +22,31 @@ FROM_MODEL_SCORES = ("leak-free", "random")
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ScoreSet:
     """Scores to be measured."""
 
     paired: np.ndarray  # column j stands for column j of `truth`
     truth: np.ndarray
     names: tuple[str, ...]
     scale: str
-    sample: Sample
+    sample: AuditRows
     # Only where scores and concepts were matched: every score, to go with every true concept.
     unpaired: np.ndarray | None = None
-    whole_sample: Sample | None = None
+    whole_sample: AuditRows | None = None
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not `paired`
 
 
-def reference_candidates(
-    model: Candidate, spare: np.ndarray | None
-) -> Iterator[tuple[str, Candidate]]:
+def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[str, ScoreSet]]:
     """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""
     sample, rng = model.sample, np.random.default_rng(model.sample.seed)
     split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
     sides = codes_of(split).astype(np.int8)
 
-    def from_truth(scores: np.ndarray, scale: str) -> Candidate:
+    def from_truth(scores: np.ndarray, scale: str) -> ScoreSet:
         unpaired = None if spare is None else scores
         return replace(model, paired=scores, scale=scale, unpaired=unpaired, embeddings=None)
 
-    def from_scores(keeping: np.ndarray | None) -> Candidate:
+    def from_scores(keeping: np.ndarray | None) -> ScoreSet:
         embeddings = model.embeddings
         if embeddings is not None:  # by the same draws, so that each stays with its score
             embeddings = _shuffled(embeddings, sides, keeping, copy.deepcopy(rng))
@@ -81,7 +79,7 @@ def _shuffled(
     return np.swapaxes(columns, 0, 1)
 
 
-def _class_means(truth: np.ndarray, sample: Sample) -> np.ndarray:
+def _class_means(truth: np.ndarray, sample: AuditRows) -> np.ndarray:
     """A class with no truth among the fit rows gets the concept's overall mean."""
     known = pd.DataFrame(truth[sample.fit])
     means = (

@@ -18,7 +18,7 @@ _NOTABLE_REPEATS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class AuditRows:
     """Masks over a table's rows, shared by a model and its reference rows."""
 
     table: ScoreTable
@@ -33,7 +33,7 @@ class Sample:
     def fits_on_test_rows(self) -> bool:
         return bool((self.fit & self.test).any())
 
-    def scored_only(self) -> "Sample":
+    def scored_only(self) -> "AuditRows":
         """For scores that were made on the fit rows, and so must not be judged on them."""
         return replace(self, test=self.scored) if self.fits_on_test_rows else self
 
@@ -72,13 +72,13 @@ class Sample:
         return fit, self.test & ~fit
 
 
-def choose_sample(table: ScoreTable, seed: int) -> Sample:
+def choose_rows(table: ScoreTable, seed: int) -> AuditRows:
     test = np.ones(len(table.labels), dtype=bool)
     if table.split is not None:
         test = table.split == ("val" if val_rows_judge(table) else "test")
     classes = codes_of(table.labels)
     units = _repeats(table.scores, classes) if table.subjects is None else codes_of(table.subjects)
-    sample = Sample(table, classes, units, test, ~test, test, seed)
+    sample = AuditRows(table, classes, units, test, ~test, test, seed)
     if (whole_rows(np.isnan(table.truth)) & ~test).sum() >= LEAST_FIT_ROWS:
         return sample
     fit = sample.first_part(sample.labelled_test, _FIT_SHARE)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.references import Candidate
+from cbmlab.auditing.references import ScoreSet
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.auc import Ranking
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
@@ -46,7 +46,7 @@ def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return (steady & (lowest.min() < highest.max())).to_numpy()
 
 
-def concept_table(model: Candidate, rankings: Sequence[Ranking]) -> pd.DataFrame:
+def concept_table(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
     sample = model.sample
     truth, classes = model.truth[sample.test], sample.classes[sample.test]
     subjects = sample.subjects(sample.test)
@@ -81,7 +81,7 @@ def concept_table(model: Candidate, rankings: Sequence[Ranking]) -> pd.DataFrame
     return table
 
 
-def _accuracy(model: Candidate, rankings: Sequence[Ranking]) -> pd.DataFrame:
+def _accuracy(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "positives": [ranking.positives for ranking in rankings],
@@ -153,7 +153,7 @@ def _why_unreliable(concept: Any, auc: str) -> str:
     return f"It ranks too many images wrongly ({auc}, where {RELIABLE_FROM} is needed)."
 
 
-def _why_unproven(concept: Any, column: int, model: Candidate, sight: Sight) -> str:
+def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> str:
     table = model.sample.table
     auc = f"AUC {concept.auc:.2f}"
     if not table.has_labels:

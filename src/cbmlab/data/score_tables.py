@@ -32,7 +32,9 @@ class Head:
     # residual, is taken from the table's rows that the second argument lists.
     forward: Callable[[np.ndarray, np.ndarray], np.ndarray]
     reads_embeddings: bool = False
-    levels: np.ndarray | None = None  # (2, k): the scores that stand for absent and for present
+    intervention_values: np.ndarray | None = (
+        None  # (2, k): the scores that stand for absent and for present
+    )
 
     def reordered(self, columns: list[int]) -> "Head":
         """The same head, for a table whose columns were taken in this order."""
@@ -40,7 +42,9 @@ class Head:
         return replace(
             self,
             forward=lambda inputs, rows: self.forward(inputs[:, back], rows),
-            levels=None if self.levels is None else self.levels[:, columns],
+            intervention_values=None
+            if self.intervention_values is None
+            else self.intervention_values[:, columns],
         )
 
 

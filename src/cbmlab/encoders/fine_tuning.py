@@ -21,7 +21,7 @@ _BLOCK_NAMES = ("Layer", "Block")
 _JITTER, _NOISE = 0.1, 3.0  # a share of brightness and contrast; grey levels
 
 
-class Tail:
+class FineTuner:
     """From rows of `images` to features, through layers that learn.
 
     `layers` counts convolutions from the end, or a transformer's layers; whole blocks learn. The

@@ -20,7 +20,7 @@ class InterventionCurve:
     f1: np.ndarray
 
 
-def find_levels(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarray:
+def find_intervention_values(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarray:
     """(2, k): the scores that stand for absent and present, given the train rows' scores.
 
     These are 0 and 1, or else Koh et al.'s 5th and 95th percentiles. The 95th of a concept with a
@@ -34,7 +34,7 @@ def find_levels(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarra
 
 def intervention_curves(
     scores: np.ndarray,
-    levels: np.ndarray,
+    intervention_values: np.ndarray,
     units: np.ndarray,
     classes: np.ndarray,
     classify: Callable[[np.ndarray], np.ndarray],
@@ -45,12 +45,14 @@ def intervention_curves(
     Parameters
     ----------
     scores : (n, k) of the concepts that can be corrected
-    levels : (2, k), the scores that stand for absent and for present
+    intervention_values : (2, k), the scores that stand for absent and for present
     units : (k,) numbers from 0; concepts that share one, as a group does, are corrected together
     classes : (n,) numbers from 0
     classify : from an (n, k) mask of the concepts that are corrected, to the predicted classes
     """
-    sureness = np.abs(scores - levels.mean(axis=0)) / (levels[1] - levels[0]).clip(min=1e-12)
+    sureness = np.abs(scores - intervention_values.mean(axis=0)) / (
+        intervention_values[1] - intervention_values[0]
+    ).clip(min=1e-12)
     count = int(units.max()) + 1
     least_sure = np.column_stack([sureness[:, units == u].min(axis=1) for u in range(count)])
     chance = np.random.default_rng(seed).random(least_sure.shape)

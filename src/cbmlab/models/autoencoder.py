@@ -9,7 +9,7 @@ from pydantic import Field
 from cbmlab.console import progress
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError
-from cbmlab.models.method import Lesson
+from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.train_loop import as_array, batches
 from cbmlab.options import Options
@@ -42,37 +42,39 @@ class Dictionary:
     directions: np.ndarray  # (units, width), of length 1
 
 
-def fit_dictionary(lesson: Lesson, options: AutoencoderOptions) -> Dictionary:
-    mean, spread = lesson.centre_and_size()
+def fit_dictionary(data: TrainingData, options: AutoencoderOptions) -> Dictionary:
+    mean, spread = data.centre_and_size()
     spread *= np.sqrt(len(mean))
-    n, rng = int(lesson.train.sum()), np.random.default_rng(lesson.seed)
+    n, rng = int(data.train.sum()), np.random.default_rng(data.seed)
     units = options.units or max(2, min(_EXPANSION * len(mean), n // _ROWS_PER_UNIT))
     epochs = options.epochs or max(200, _LEAST_STEPS // -(-n // options.batch_size))
-    inputs = lesson.tensor((lesson.features - mean) / spread)
-    model = _Autoencoder(lesson, unit_rows(rng.normal(size=(units, len(mean)))), options)
+    inputs = data.tensor((data.features - mean) / spread)
+    model = _Autoencoder(data, unit_rows(rng.normal(size=(units, len(mean)))), options)
     with progress("Learning the dictionary", epochs, passing=True) as advance:
         for epoch in range(1, epochs + 1):
-            for rows in batches(lesson, options.batch_size, rng):
+            for rows in batches(data, options.batch_size, rng):
                 model.step(inputs[rows])
             if epoch % _REDRAW_EVERY == 0 and epoch <= _REDRAW_UNTIL * epochs:
-                model.redraw_dead(inputs[next(batches(lesson, 8192, rng))], rng)
+                model.redraw_dead(inputs[next(batches(data, 8192, rng))], rng)
             advance(1)
 
     weight, bias, directions, offset = map(as_array, model.parameters)
     layer = Linear(weight, bias - weight @ offset).after_standardising(mean, spread)
-    sizes = Extractor((layer,), ending="relu")(lesson.features[lesson.train]).std(axis=0)
+    sizes = Extractor((layer,), activation="relu")(data.features[data.train]).std(axis=0)
     if not (live := sizes > 1e-9).any():
         raise InputError(f"No unit of the autoencoder fires. Lower sparsity={options.sparsity:g}.")
     layer = Linear(layer.weight[live] / sizes[live, None], layer.bias[live] / sizes[live])
-    return Dictionary(Extractor((layer,), ending="relu"), directions[live])
+    return Dictionary(Extractor((layer,), activation="relu"), directions[live])
 
 
 class _Autoencoder:
-    def __init__(self, lesson: Lesson, directions: np.ndarray, options: AutoencoderOptions) -> None:
+    def __init__(
+        self, data: TrainingData, directions: np.ndarray, options: AutoencoderOptions
+    ) -> None:
         import torch
 
         start = directions, np.zeros(len(directions)), directions, np.zeros(directions.shape[1])
-        self.parameters = [lesson.parameter(values) for values in start]
+        self.parameters = [data.parameter(values) for values in start]
         self.weight, self.bias, self.directions, self.offset = self.parameters
         self.sparsity, self.optimiser = (
             options.sparsity,

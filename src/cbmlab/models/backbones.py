@@ -10,9 +10,9 @@ from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images import DECODING_VERSION
 from cbmlab.encoders.encoder import Encoder
-from cbmlab.encoders.fine_tuning import Tail
-from cbmlab.models.method import Lesson
-from cbmlab.models.train_loop import Schedule, descend
+from cbmlab.encoders.fine_tuning import FineTuner
+from cbmlab.models.method import TrainingData
+from cbmlab.models.train_loop import OptimiserOptions, train_loop
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
@@ -28,37 +28,37 @@ class BackboneOptions(Options):
     augment: bool = False  # wherever the backbone learns
 
 
-def pretrained_on_classes(lesson: Lesson, options: BackboneOptions) -> Encoder:
+def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> Encoder:
     """Cached, and the same for every seed and method, like the paper's one ResNet for CUB."""
     import safetensors.numpy
 
-    cache = lesson.encoder.cache(input="pre-training", decoding=DECODING_VERSION)
+    cache = data.encoder.cache(input="pre-training", decoding=DECODING_VERSION)
     key = content_hash(
-        [image.digest() for image in lesson.images],
-        lesson.classes,
-        lesson.train,
+        [image.digest() for image in data.images],
+        data.classes,
+        data.train,
         (options.pretrain, options.pretrain_lr, options.augment),
     )
     if stored := cache.read_bytes([key]):
-        return lesson.encoder.with_weights(safetensors.numpy.load(stored[key]))
+        return data.encoder.with_weights(safetensors.numpy.load(stored[key]))
     say("Pre-training the backbone on the class labels")
-    encoder = _classifier(replace(lesson, seed=0), options)
+    encoder = _classifier(replace(data, seed=0), options)
     cache.write_bytes({key: safetensors.numpy.save(encoder.tuned)})
     return encoder
 
 
-def _classifier(lesson: Lesson, options: BackboneOptions) -> Encoder:
+def _classifier(data: TrainingData, options: BackboneOptions) -> Encoder:
     from torch.nn.functional import cross_entropy, linear
 
-    tail = Tail(lesson.encoder, lesson.images, "all", options.augment, lesson.seed)
-    mean, spread = lesson.centre_and_size()
-    centre, classes = lesson.tensor(mean), lesson.tensor(lesson.classes)
-    shape = len(lesson.class_names), len(mean)
-    head = [lesson.parameter(np.zeros(shape)), lesson.parameter(np.zeros(shape[0]))]
+    tuner = FineTuner(data.encoder, data.images, "all", options.augment, data.seed)
+    mean, spread = data.centre_and_size()
+    centre, classes = data.tensor(mean), data.tensor(data.classes)
+    shape = len(data.class_names), len(mean)
+    head = [data.parameter(np.zeros(shape)), data.parameter(np.zeros(shape[0]))]
 
     def loss(rows: "Tensor") -> "Tensor":
-        return cross_entropy(linear((tail(rows) - centre) / spread, *head), classes[rows])
+        return cross_entropy(linear((tuner(rows) - centre) / spread, *head), classes[rows])
 
-    schedule = Schedule(lr=options.pretrain_lr, weight_decay=0.01, epochs=options.pretrain)
-    descend(head, loss, lesson, schedule, tail=tail)
-    return tail.kept_encoder()
+    settings = OptimiserOptions(lr=options.pretrain_lr, weight_decay=0.01, epochs=options.pretrain)
+    train_loop(head, loss, data, settings, tuner=tuner)
+    return tuner.kept_encoder()

@@ -7,39 +7,39 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from cbmlab.errors import unknown_name
-from cbmlab.metrics.intervention import find_levels
+from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
-from cbmlab.models.method import Bottleneck, Lesson
+from cbmlab.models.method import FittedCBM, TrainingData
 from cbmlab.models.parts import Extractor
 from cbmlab.models.yes_no import YesNoOptions, yes_no
 from cbmlab.solvers.sigmoids import fit_sigmoids
 
-ENDINGS = {"logits": "linear", "probabilities": "sigmoid", "hard": "step"}
+ACTIVATIONS = {"logits": "linear", "probabilities": "sigmoid", "hard": "step"}
 
 
 def check_bottleneck(kind: str | None) -> None:
-    if kind is not None and kind not in ENDINGS:
-        raise unknown_name("bottleneck", kind, ENDINGS)
+    if kind is not None and kind not in ACTIVATIONS:
+        raise unknown_name("bottleneck", kind, ACTIVATIONS)
 
 
-def with_bottleneck(fitted: Bottleneck, kind: str, options: SparseHeadOptions) -> Bottleneck:
+def with_bottleneck(fitted: FittedCBM, kind: str, options: SparseHeadOptions) -> FittedCBM:
     """The same extractor on another scale, under a new sparse head."""
     if kind == fitted.scale:
         return fitted
-    lesson, extractor = fitted.lesson, replace(fitted.extractor, ending=ENDINGS[kind])
+    data, extractor = fitted.data, replace(fitted.extractor, activation=ACTIVATIONS[kind])
     if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1
         return replace(fitted, extractor=extractor, scale=kind)
     if not fitted.is_calibrated:
-        extractor = extractor.rescaled(*calibration(lesson, extractor))
+        extractor = extractor.rescaled(*calibration(data, extractor))
     if kind == "hard" and extractor.class_term is not None:
-        extractor = _keeping_each_classes_rate(extractor, lesson)
-    scores = extractor(lesson.features)
-    head = fit_sparse_head(scores, lesson, options)
-    residual = fitted.residual and fit_residual(head(scores), lesson)
-    return Bottleneck(lesson, extractor, head, kind, residual, is_calibrated=True)
+        extractor = _keeping_each_classes_rate(extractor, data)
+    scores = extractor(data.features)
+    head = fit_sparse_head(scores, data, options)
+    residual = fitted.residual and fit_residual(head(scores), data)
+    return FittedCBM(data, extractor, head, kind, residual, is_calibrated=True)
 
 
-def _keeping_each_classes_rate(extractor: Extractor, lesson: Lesson) -> Extractor:
+def _keeping_each_classes_rate(extractor: Extractor, data: TrainingData) -> Extractor:
     """Move the class term so that a class says yes as often as its probabilities expect.
 
     Cut at one half, a concept that a fifth of a class has would be off for all of it, and so tell
@@ -47,9 +47,9 @@ def _keeping_each_classes_rate(extractor: Extractor, lesson: Lesson) -> Extracto
     """
     term = extractor.class_term
     assert term is not None
-    extractor = replace(extractor, rivals=None)  # which would shift the rates again
-    logits = pd.DataFrame(replace(extractor, ending="linear")(lesson.features))
-    by_class, rates = logits.groupby(lesson.classes), expit(logits).groupby(lesson.classes).mean()
+    extractor = replace(extractor, exclusive_groups=None)  # which would shift the rates again
+    logits = pd.DataFrame(replace(extractor, activation="linear")(data.features))
+    by_class, rates = logits.groupby(data.classes), expit(logits).groupby(data.classes).mean()
     wanted = by_class.std() * ndtri(rates.clip(1e-6, 1 - 1e-6))
     moves = (wanted - by_class.mean()).fillna(0).to_numpy().T * (term.table != 0).max(axis=1)[
         :, None
@@ -57,17 +57,17 @@ def _keeping_each_classes_rate(extractor: Extractor, lesson: Lesson) -> Extracto
     return replace(extractor, class_term=replace(term, table=term.table + moves))
 
 
-def calibration(lesson: Lesson, extractor: Extractor) -> tuple[np.ndarray, np.ndarray]:
+def calibration(data: TrainingData, extractor: Extractor) -> tuple[np.ndarray, np.ndarray]:
     """Slopes and intercepts that turn the extractor's outputs into logits of its own labels."""
-    labels = labels_of(lesson)
-    scores = replace(extractor, ending="linear")(lesson.features[lesson.train])
-    absent, present = find_levels(scores, np.nanmean(labels, axis=0), "logits")
+    labels = concept_labels(data)
+    scores = replace(extractor, activation="linear")(data.features[data.train])
+    absent, present = find_intervention_values(scores, np.nanmean(labels, axis=0), "logits")
     gap = np.where(present > absent, present - absent, 1)
     slopes, intercepts = fit_sigmoids((scores - absent) / gap, labels)
     return slopes / gap, intercepts - slopes * absent / gap
 
 
-def labels_of(lesson: Lesson) -> np.ndarray:
+def concept_labels(data: TrainingData) -> np.ndarray:
     """The train rows' yes and no, as the method was taught them or would have been."""
-    is_binary = np.isin(lesson.concepts[~np.isnan(lesson.concepts)], (0, 1)).all()
-    return (lesson.concepts if is_binary else yes_no(lesson, YesNoOptions()))[lesson.train]
+    is_binary = np.isin(data.concepts[~np.isnan(data.concepts)], (0, 1)).all()
+    return (data.concepts if is_binary else yes_no(data, YesNoOptions()))[data.train]

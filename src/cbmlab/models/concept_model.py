@@ -118,7 +118,7 @@ class ConceptModel:
             "extractor": {
                 "layers": len(extractor.layers),
                 "unit_inputs": extractor.unit_inputs,
-                "ending": extractor.ending,
+                "ending": extractor.activation,
             },
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "provenance": self.provenance,
@@ -130,7 +130,7 @@ class ConceptModel:
         images, parts = images_of(images), self._parts
         settings = settings_of(interventions, self.vocabulary, len(images))
         features, intervened = self._encoder.embed_images(images), ~np.isnan(settings)
-        wanted = np.where(settings == 1, parts.levels[1], parts.levels[0])
+        wanted = np.where(settings == 1, parts.intervention_values[1], parts.intervention_values[0])
         scores = np.where(intervened, wanted, parts.extractor(features))
         bypass = parts.bypass(features)
         return Pass(scores, intervened, bypass, parts.head(scores) + bypass)
@@ -143,7 +143,7 @@ class ConceptModel:
             table = pd.DataFrame(
                 {
                     "score": scores,
-                    "present": scores > self._parts.levels.mean(axis=0),
+                    "present": scores > self._parts.intervention_values.mean(axis=0),
                     "weight": head.weight[best],
                     "contribution": head.weight[best] * scores,
                     "intervened": found.intervened[row],
@@ -198,7 +198,10 @@ def load_model(
             saved["scale"],
             saved["backbone"],
             saved["provenance"],
-            Parts.from_tensors(safetensors.numpy.load(weights), **saved["extractor"]),
+            Parts.from_tensors(
+                safetensors.numpy.load(weights),
+                *(saved["extractor"][key] for key in ("layers", "unit_inputs", "ending")),
+            ),
             backbone or (copy if copy.is_dir() else None),
             device,
         )

@@ -7,30 +7,32 @@ import pandas as pd
 
 from cbmlab.annotators.similarity import directions_behind
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.models.method import Lesson
+from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import Extractor, Linear
-from cbmlab.models.train_loop import Schedule, descend, random_weights
+from cbmlab.models.train_loop import OptimiserOptions, random_weights, train_loop
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def text_directions(lesson: Lesson) -> np.ndarray | None:
-    """(k, width), if the lesson's annotations are its own encoder's similarities."""
-    if lesson.annotations is None:
+def text_directions(data: TrainingData) -> np.ndarray | None:
+    """(k, width), if the data's annotations are its own encoder's similarities."""
+    if data.annotations is None:
         return None
-    return directions_behind(lesson.annotations, lesson.encoder, lesson.features)
+    return directions_behind(data.annotations, data.encoder, data.features)
 
 
-def fit_cubed_cosine_projection(lesson: Lesson, *, learning_rate: float, steps: int) -> Extractor:
+def fit_cubed_cosine_projection(
+    data: TrainingData, *, learning_rate: float, steps: int
+) -> Extractor:
     """LF-CBM's projection: each output should peak on the images where its concept's score does."""
     from torch.nn.functional import normalize
 
-    mean, spread = lesson.centre_and_size()
-    inputs = lesson.tensor((lesson.features - mean) / spread)
-    targets = lesson.tensor(filled(lesson))
+    mean, spread = data.centre_and_size()
+    inputs = data.tensor((data.features - mean) / spread)
+    targets = data.tensor(filled(data))
     shape = targets.shape[1], inputs.shape[1]
-    weight = lesson.parameter(random_weights(np.random.default_rng(lesson.seed), *shape))
+    weight = data.parameter(random_weights(np.random.default_rng(data.seed), *shape))
 
     def loss(rows: "Tensor") -> "Tensor":
         ours, theirs = (
@@ -39,10 +41,10 @@ def fit_cubed_cosine_projection(lesson: Lesson, *, learning_rate: float, steps: 
         )
         return -(ours * theirs).sum(dim=0).mean()
 
-    batches = -(-int(lesson.train.sum()) // 50_000)
+    batches = -(-int(data.train.sum()) // 50_000)
     epochs = max(1, steps // batches)
-    schedule = Schedule(lr=learning_rate, batch_size=50_000, epochs=epochs, patience=1)
-    (best,) = descend([weight], loss, lesson, schedule, validate_every=max(1, 50 // batches))
+    settings = OptimiserOptions(lr=learning_rate, batch_size=50_000, epochs=epochs, patience=1)
+    (best,) = train_loop([weight], loss, data, settings, validate_every=max(1, 50 // batches))
     return Extractor((Linear.without_bias(best / spread),))
 
 
@@ -52,32 +54,32 @@ def cubed_cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (ours * theirs).sum(axis=1)
 
 
-def fit_linear_copy(lesson: Lesson) -> Extractor:
+def fit_linear_copy(data: TrainingData) -> Extractor:
     """Ridge regression onto the scores, which stands in for their annotator on new images."""
     from sklearn.linear_model import RidgeCV
 
     ridge = RidgeCV(np.logspace(-6, 1, 8), alpha_per_target=True)
-    features = unit_rows(lesson.features[lesson.train].astype(np.float64))
-    ridge.fit(features, filled(lesson)[lesson.train])
+    features = unit_rows(data.features[data.train].astype(np.float64))
+    ridge.fit(features, filled(data)[data.train])
     layer = Linear(np.atleast_2d(ridge.coef_), np.atleast_1d(ridge.intercept_))
     return Extractor((layer,), unit_inputs=True)
 
 
-def fit_activation_vectors(lesson: Lesson, *, examples: int, c: float) -> Extractor:
+def fit_activation_vectors(data: TrainingData, *, examples: int, c: float) -> Extractor:
     """The distance from an SVM's boundary between some images with a concept and some without."""
     from sklearn.svm import SVC
 
-    rng, planes = np.random.default_rng(lesson.seed), []
-    for labels in lesson.concepts.T:
-        sides = (np.flatnonzero(lesson.train & (labels == value)) for value in (0, 1))
+    rng, planes = np.random.default_rng(data.seed), []
+    for labels in data.concepts.T:
+        sides = (np.flatnonzero(data.train & (labels == value)) for value in (0, 1))
         rows = np.concatenate([rng.permutation(side)[:examples] for side in sides])
         svm = SVC(C=c, kernel="linear", class_weight="balanced")
-        svm.fit(lesson.features[rows], labels[rows])
+        svm.fit(data.features[rows], labels[rows])
         planes.append(np.append(svm.coef_, svm.intercept_) / (np.linalg.norm(svm.coef_) or 1))
     return Extractor((Linear(np.array(planes)[:, :-1], np.array(planes)[:, -1]),))
 
 
-def filled(lesson: Lesson) -> np.ndarray:
+def filled(data: TrainingData) -> np.ndarray:
     """The scores, with each concept's train mean where one is unknown."""
-    scores = pd.DataFrame(lesson.concepts)
-    return scores.fillna(scores[lesson.train].mean()).fillna(0).to_numpy()
+    scores = pd.DataFrame(data.concepts)
+    return scores.fillna(scores[data.train].mean()).fillna(0).to_numpy()

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
-from cbmlab.models.method import Lesson
+from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import Linear
 from cbmlab.models.sparse_head import SparseHead
-from cbmlab.models.train_loop import Schedule, descend
+from cbmlab.models.train_loop import OptimiserOptions, train_loop
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
@@ -21,18 +21,18 @@ class SparseHeadOptions(Options):
     alpha: float = Field(default=0.99, gt=0, le=1)
 
 
-def fit_sparse_head(scores: np.ndarray, lesson: Lesson, options: SparseHeadOptions) -> Linear:
+def fit_sparse_head(scores: np.ndarray, data: TrainingData, options: SparseHeadOptions) -> Linear:
     head = SparseHead(options.lam, options.alpha)
-    head.fit(scores[lesson.train], lesson.classes[lesson.train])
+    head.fit(scores[data.train], data.classes[data.train])
     return Linear(head.coef_, head.intercept_)
 
 
-def fit_svm_head(scores: np.ndarray, lesson: Lesson, c: float) -> Linear:
+def fit_svm_head(scores: np.ndarray, data: TrainingData, c: float) -> Linear:
     """One class against the rest. Two classes get half of the one margin each."""
     from sklearn.svm import LinearSVC
 
     svm = LinearSVC(C=c, class_weight="balanced", dual=False, max_iter=10_000)
-    svm.fit(scores[lesson.train], lesson.classes[lesson.train])
+    svm.fit(scores[data.train], data.classes[data.train])
     if len(svm.classes_) > 2:
         return Linear(svm.coef_, svm.intercept_)
     halves = np.array([-0.5, 0.5])
@@ -40,34 +40,38 @@ def fit_svm_head(scores: np.ndarray, lesson: Lesson, c: float) -> Linear:
 
 
 def fit_softmax_head(
-    scores: np.ndarray, lesson: Lesson, start: np.ndarray, temperature: float, schedule: Schedule
+    scores: np.ndarray,
+    data: TrainingData,
+    start: np.ndarray,
+    temperature: float,
+    settings: OptimiserOptions,
 ) -> Linear:
     """LaBo's head: each class's logit is a weighted mean of the scores, with no bias."""
     from torch.nn.functional import cross_entropy
 
-    inputs, classes = lesson.tensor(temperature * scores), lesson.tensor(lesson.classes)
-    affinity = lesson.parameter(start)
+    inputs, classes = data.tensor(temperature * scores), data.tensor(data.classes)
+    affinity = data.parameter(start)
 
     def loss(rows: "Tensor") -> "Tensor":
         return cross_entropy(inputs[rows] @ affinity.softmax(dim=1).T, classes[rows])
 
-    (best,) = descend([affinity], loss, lesson, schedule)
+    (best,) = train_loop([affinity], loss, data, settings)
     return Linear.without_bias(temperature * softmax(best, axis=1))
 
 
-def fit_residual(logits: np.ndarray, lesson: Lesson) -> Linear:
+def fit_residual(logits: np.ndarray, data: TrainingData) -> Linear:
     """PH-CBM's correction to a finished head's logits, read from the features themselves."""
     from torch.nn.functional import cross_entropy, linear
 
-    mean, spread = lesson.centre_and_size()
-    inputs = lesson.tensor((lesson.features - mean) / spread)
-    given, classes = lesson.tensor(logits), lesson.tensor(lesson.classes)
-    weight = lesson.parameter(np.zeros((logits.shape[1], len(mean))))
-    bias = lesson.parameter(np.zeros(logits.shape[1]))
+    mean, spread = data.centre_and_size()
+    inputs = data.tensor((data.features - mean) / spread)
+    given, classes = data.tensor(logits), data.tensor(data.classes)
+    weight = data.parameter(np.zeros((logits.shape[1], len(mean))))
+    bias = data.parameter(np.zeros(logits.shape[1]))
 
     def loss(rows: "Tensor") -> "Tensor":
         corrected = given[rows] + linear(inputs[rows], weight, bias)
         return cross_entropy(corrected, classes[rows]) + 1e-3 * weight.square().mean()
 
-    best = descend([weight, bias], loss, lesson, Schedule(lr=1e-3, epochs=100))
+    best = train_loop([weight, bias], loss, data, OptimiserOptions(lr=1e-3, epochs=100))
     return Linear(*best).after_standardising(mean, spread)

@@ -23,7 +23,7 @@ _BEST_FEW = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingData:
     """All that a method may learn from. It has no test rows, and truth only for expert methods."""
 
     encoder: Encoder
@@ -37,7 +37,7 @@ class Lesson:
     train: np.ndarray  # (n,) mask; the other rows validate
     seed: int
 
-    def keeping(self, columns: np.ndarray) -> "Lesson":
+    def keeping(self, columns: np.ndarray) -> "TrainingData":
         return replace(
             self,
             vocabulary=self.vocabulary.take(columns),
@@ -45,7 +45,7 @@ class Lesson:
             annotations=self.annotations and self.annotations.keeping(columns),
         )
 
-    def seen_by(self, encoder: Encoder) -> "Lesson":
+    def seen_by(self, encoder: Encoder) -> "TrainingData":
         return replace(self, encoder=encoder, features=encoder.embed_images(self.images))
 
     def centre_and_size(self) -> tuple[np.ndarray, float]:
@@ -64,8 +64,8 @@ class Lesson:
 
 
 @dataclass(frozen=True, eq=False)
-class Bottleneck:
-    lesson: Lesson  # as it ended: with the encoder that was trained, and the concepts that stay
+class FittedCBM:
+    data: TrainingData  # as it ended: with the encoder that was trained, and the concepts that stay
     extractor: Extractor
     head: Linear
     scale: str = "logits"
@@ -77,7 +77,7 @@ class Bottleneck:
 class Method:
     name: str
     options: type[Options]
-    fit: Callable[[Lesson, Any], Bottleneck]
+    fit: Callable[[TrainingData, Any], FittedCBM]
     # TRUTH, IMAGES_ALONE or its usual annotator; or a function of its options that gives one.
     supervision: str | Callable[[Any], str]
     compares_with_text: bool = False  # so its backbone is the similarity model

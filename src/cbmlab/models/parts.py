@@ -8,7 +8,7 @@ from scipy.special import expit, log_expit, logsumexp, softmax
 
 from cbmlab.encoders.encoder import unit_rows
 
-_ENDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda values: values,
     "sigmoid": expit,
     "relu": lambda values: values.clip(min=0),
@@ -51,9 +51,11 @@ class Extractor:
 
     layers: tuple[Linear, ...]
     unit_inputs: bool = False  # scale each row of features to length 1 first
-    ending: str = "linear"  # what follows the last layer
+    activation: str = "linear"  # what follows the last layer
     class_term: ClassTerm | None = None  # added to the last layer's output
-    rivals: np.ndarray | None = None  # (k,) numbers groups of which one is true; -1 for no group
+    exclusive_groups: np.ndarray | None = (
+        None  # (k,) numbers groups of which one is true; -1 for no group
+    )
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         values = features.astype(np.float64)
@@ -62,8 +64,10 @@ class Extractor:
         for layer in self.layers[:-1]:
             values = layer(values).clip(min=0)
         logits = self.layers[-1](values) + added
-        return _ENDINGS[self.ending](
-            logits if self.rivals is None else _rivalled(logits, self.rivals)
+        return _ACTIVATIONS[self.activation](
+            logits
+            if self.exclusive_groups is None
+            else _within_groups(logits, self.exclusive_groups)
         )
 
     def keeping(self, concepts: np.ndarray) -> "Extractor":
@@ -77,7 +81,7 @@ class Extractor:
         return self.rescaled(1 / spread, -scores.mean(axis=0) / spread)
 
     def rescaled(self, slopes: np.ndarray, intercepts: np.ndarray) -> "Extractor":
-        """Each output times its slope plus its intercept, before the ending."""
+        """Each output times its slope plus its intercept, before the activation."""
         last, term = self.layers[-1], self.class_term
         scaled = self._ending_in(
             Linear(last.weight * slopes[:, None], last.bias * slopes + intercepts)
@@ -90,20 +94,20 @@ class Extractor:
         return replace(self, layers=(*self.layers[:-1], layer))
 
 
-def _rivalled(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def _within_groups(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The log odds of each group's chances, once those are scaled to sum to 1."""
-    chances, rivalled = log_expit(logits), logits.copy()
+    chances, normalised = log_expit(logits), logits.copy()
     for column in np.flatnonzero(groups >= 0):
         others = (groups == groups[column]) & (np.arange(len(groups)) != column)
-        rivalled[:, column] = chances[:, column] - logsumexp(chances[:, others], axis=1)
-    return rivalled
+        normalised[:, column] = chances[:, column] - logsumexp(chances[:, others], axis=1)
+    return normalised
 
 
 @dataclass(frozen=True, eq=False)
 class Parts:
     extractor: Extractor
     head: Linear
-    levels: np.ndarray  # (2, k): the scores that stand for absent and for present
+    intervention_values: np.ndarray  # (2, k): the scores that stand for absent and for present
     residual: Linear | None = None  # from the features straight to the logits
     tuned: Mapping[str, np.ndarray] = field(default_factory=dict)  # the backbone's changed weights
 
@@ -116,18 +120,25 @@ class Parts:
     def as_tensors(self) -> dict[str, np.ndarray]:
         layers = {f"extractor.{i}": layer for i, layer in enumerate(self.extractor.layers)}
         layers |= {"head": self.head} | ({"residual": self.residual} if self.residual else {})
-        tensors = {} if self.extractor.rivals is None else {"rivals": self.extractor.rivals}
+        tensors = (
+            {}
+            if self.extractor.exclusive_groups is None
+            else {"rivals": self.extractor.exclusive_groups}
+        )
         if term := self.extractor.class_term:
             layers["class_term"], tensors["class_term.table"] = term.classifier, term.table
         tensors |= {f"{name}.weight": layer.weight for name, layer in layers.items()}
         tensors |= {f"{name}.bias": layer.bias for name, layer in layers.items()}
         tensors |= {f"backbone.{name}": values for name, values in self.tuned.items()}
         # safetensors scrambles an array that isn't contiguous, without a word.
-        return {k: np.ascontiguousarray(v) for k, v in (tensors | {"levels": self.levels}).items()}
+        return {
+            k: np.ascontiguousarray(v)
+            for k, v in (tensors | {"levels": self.intervention_values}).items()
+        }
 
     @classmethod
     def from_tensors(
-        cls, tensors: Mapping[str, np.ndarray], layers: int, unit_inputs: bool, ending: str
+        cls, tensors: Mapping[str, np.ndarray], layers: int, unit_inputs: bool, activation: str
     ) -> "Parts":
         def layer(name: str) -> Linear:
             return Linear(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
@@ -136,7 +147,7 @@ class Parts:
         term = None if table is None else ClassTerm(layer("class_term"), table)
         own = tuple(layer(f"extractor.{i}") for i in range(layers))
         return cls(
-            Extractor(own, unit_inputs, ending, term, tensors.get("rivals")),
+            Extractor(own, unit_inputs, activation, term, tensors.get("rivals")),
             layer("head"),
             tensors["levels"],
             layer("residual") if "residual.weight" in tensors else None,

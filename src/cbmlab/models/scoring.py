@@ -37,7 +37,7 @@ def score_table(
         subjects=data.subjects,
         groups=tuple(concept.group for concept in judged),
         weights=model.weights.to_numpy(),
-        head=Head(model.classes, rerun, levels=model._parts.levels),
+        head=Head(model.classes, rerun, intervention_values=model._parts.intervention_values),
         ids=data.ids,
         images=data.images if with_images else None,
         meta={**data.meta, **{mark: np.full(len(data), "yes") for mark in marks if marks[mark]}},

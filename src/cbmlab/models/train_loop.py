@@ -8,16 +8,16 @@ import numpy as np
 from pydantic import Field
 
 from cbmlab.console import progress
-from cbmlab.encoders.fine_tuning import Tail
+from cbmlab.encoders.fine_tuning import FineTuner
 from cbmlab.errors import InputError
-from cbmlab.models.method import Lesson
+from cbmlab.models.method import TrainingData
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class Schedule(Options):
+class OptimiserOptions(Options):
     lr: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0.0, ge=0)
     batch_size: int = Field(default=64, ge=1)
@@ -27,47 +27,47 @@ class Schedule(Options):
     )  # validations without a gain, after which training stops
 
 
-def descend(
+def train_loop(
     parameters: Sequence["Tensor"],
     loss: Callable[["Tensor"], "Tensor"],
-    lesson: Lesson,
-    schedule: Schedule,
+    data: TrainingData,
+    settings: OptimiserOptions,
     *,
     validate_every: int = 1,
-    tail: Tail | None = None,
+    tuner: FineTuner | None = None,
 ) -> list[np.ndarray]:
     """AdamW on `loss(rows)`. Returns the values that did best on the validation rows.
 
-    A `tail` learns too, and keeps its weights from that same epoch. Such a run has few epochs to
+    A `tuner` learns too, and keeps its weights from that same epoch. Such a run has few epochs to
     settle in, so its learning rate falls along a cosine.
     """
     import torch
 
-    learning = [*parameters, *(tail.parameters if tail else ())]
-    optimiser = torch.optim.AdamW(learning, schedule.lr, weight_decay=schedule.weight_decay)
-    rng, validation = np.random.default_rng(lesson.seed), np.flatnonzero(~lesson.train)
+    learning = [*parameters, *(tuner.parameters if tuner else ())]
+    optimiser = torch.optim.AdamW(learning, settings.lr, weight_decay=settings.weight_decay)
+    rng, validation = np.random.default_rng(data.seed), np.flatnonzero(~data.train)
     best, best_loss, waited = [], np.inf, 0
-    counter: Any = progress("Fine-tuning", schedule.epochs) if tail else nullcontext()
+    counter: Any = progress("Fine-tuning", settings.epochs) if tuner else nullcontext()
     with counter as advance:
-        for epoch in range(1, schedule.epochs + 1):
-            for rows in batches(lesson, schedule.batch_size, rng):
+        for epoch in range(1, settings.epochs + 1):
+            for rows in batches(data, settings.batch_size, rng):
                 optimiser.zero_grad()
                 loss(rows).backward()
                 optimiser.step()
-            if tail:
-                left = (1 + np.cos(np.pi * epoch / schedule.epochs)) / 2
-                optimiser.param_groups[0]["lr"] = schedule.lr * float(left)
+            if tuner:
+                left = (1 + np.cos(np.pi * epoch / settings.epochs)) / 2
+                optimiser.param_groups[0]["lr"] = settings.lr * float(left)
                 advance(1)
-            if epoch % validate_every and epoch < schedule.epochs:
+            if epoch % validate_every and epoch < settings.epochs:
                 continue
             with torch.no_grad():
-                current = float(loss(lesson.tensor(validation)))
+                current = float(loss(data.tensor(validation)))
             waited += 1
             if current < best_loss:
                 best, best_loss, waited = [as_array(tensor) for tensor in parameters], current, 0
-                if tail:
-                    tail.keep()
-            if waited >= schedule.patience:
+                if tuner:
+                    tuner.keep()
+            if waited >= settings.patience:
                 break
     if not best:
         raise InputError(
@@ -76,10 +76,10 @@ def descend(
     return best
 
 
-def batches(lesson: Lesson, size: int, rng: np.random.Generator) -> Iterator["Tensor"]:
+def batches(data: TrainingData, size: int, rng: np.random.Generator) -> Iterator["Tensor"]:
     """One epoch of the train rows, in batches of even size."""
-    rows = rng.permutation(np.flatnonzero(lesson.train))
-    yield from lesson.tensor(rows).tensor_split(-(-len(rows) // size))
+    rows = rng.permutation(np.flatnonzero(data.train))
+    yield from data.tensor(rows).tensor_split(-(-len(rows) // size))
 
 
 def as_array(tensor: "Tensor") -> np.ndarray:

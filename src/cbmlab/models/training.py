@@ -12,18 +12,18 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
-from cbmlab.metrics.intervention import find_levels
+from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
-from cbmlab.models.bottlenecks import check_bottleneck, labels_of, with_bottleneck
+from cbmlab.models.bottlenecks import check_bottleneck, concept_labels, with_bottleneck
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.method import IMAGES_ALONE, TRUTH, Bottleneck, Method
+from cbmlab.models.method import IMAGES_ALONE, TRUTH, FittedCBM, Method
 from cbmlab.models.methods import find_method
 from cbmlab.models.parts import Parts
 from cbmlab.models.training_data import (
     check_trainable,
     learning_rows,
-    make_lesson,
+    make_training_data,
     without_blank_concepts,
 )
 from cbmlab.names import absent
@@ -55,7 +55,7 @@ def train(
     options : the method's settings, such as `lam=1e-3` or `unfreeze=5`
     """
     check_bottleneck(bottleneck)
-    return learn(data, method, annotations, backbone, seed, device, options).model(bottleneck)
+    return fit_method(data, method, annotations, backbone, seed, device, options).model(bottleneck)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Trained:
     """A method's result, from which a model with any bottleneck can be made."""
 
     method: str
-    fitted: Bottleneck
+    fitted: FittedCBM
     provenance: Mapping[str, Any]
     device: str | None
 
@@ -73,23 +73,27 @@ class Trained:
             **{k: given[k] for k in SparseHeadOptions.model_fields if k in given}
         )
         fitted = with_bottleneck(self.fitted, bottleneck or self.fitted.scale, head)
-        lesson, encoder = fitted.lesson, fitted.lesson.encoder
-        scores = fitted.extractor(lesson.features[lesson.train])
-        levels = find_levels(scores, np.nanmean(labels_of(lesson), axis=0), fitted.scale)
+        training, encoder = fitted.data, fitted.data.encoder
+        scores = fitted.extractor(training.features[training.train])
+        intervention_values = find_intervention_values(
+            scores, np.nanmean(concept_labels(training), axis=0), fitted.scale
+        )
         return ConceptModel(
             self.method,
-            lesson.vocabulary,
-            lesson.class_names,
+            training.vocabulary,
+            training.class_names,
             fitted.scale,
             encoder.provenance,
             self.provenance,
-            Parts(fitted.extractor, fitted.head, levels, fitted.residual, encoder.tuned),
+            Parts(
+                fitted.extractor, fitted.head, intervention_values, fitted.residual, encoder.tuned
+            ),
             None if encoder.checkpoint.is_downloaded else encoder.checkpoint.folder,
             self.device,
         )
 
 
-def learn(
+def fit_method(
     data: Dataset,
     method: str,
     annotations: Annotations | PathLike | None,
@@ -115,17 +119,17 @@ def learn(
             own["model"] = encoder.checkpoint.name
         annotations = annotate(data, source, device=device, **own)
     annotations = None if source == TRUTH else annotations and annotations.for_dataset(data)
-    lesson = make_lesson(data, is_train, encoder, annotations, source, seed)
-    offered = lesson.vocabulary.names
+    training = make_training_data(data, is_train, encoder, annotations, source, seed)
+    offered = training.vocabulary.names
     if source != IMAGES_ALONE:
-        lesson = without_blank_concepts(lesson, method)
+        training = without_blank_concepts(training, method)
     if isinstance(settings, BackboneOptions) and settings.pretrain:
-        lesson = lesson.seen_by(pretrained_on_classes(lesson, settings))
+        training = training.seen_by(pretrained_on_classes(training, settings))
 
-    fitted = recipe.fit(lesson, settings)
+    fitted = recipe.fit(training, settings)
     discovered = source == IMAGES_ALONE
     provenance = {
-        "dropped": [] if discovered else absent(offered, fitted.lesson.vocabulary.names),
+        "dropped": [] if discovered else absent(offered, fitted.data.vocabulary.names),
         "discovered": discovered,
         "label_aware": annotations is not None and annotations.label_aware,
         "seed": seed,

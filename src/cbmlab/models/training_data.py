@@ -1,4 +1,4 @@
-"""From a data set to a `Lesson`: the rows and the labels that a method may see."""
+"""From a data set to a `TrainingData`: the rows and the labels that a method may see."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import codes_of, partition
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.models.method import TRUTH, Lesson, Method
+from cbmlab.models.method import TRUTH, Method, TrainingData
 from cbmlab.options import Options
 from cbmlab.readers.concept_lists import read_concept_list
 
@@ -63,14 +63,14 @@ def _in_classes_of(data: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.isin(classes, classes[rows])
 
 
-def make_lesson(
+def make_training_data(
     data: Dataset,
     is_train: np.ndarray,
     encoder: Encoder,
     annotations: Annotations | None,
     source: str,
     seed: int,
-) -> Lesson:
+) -> TrainingData:
     """The only way by which the truth can reach a method."""
     vocabulary, concepts = data.vocabulary, np.full((len(data), len(data.vocabulary)), np.nan)
     if annotations is not None:
@@ -80,7 +80,7 @@ def make_lesson(
     else:
         encoder.check_reads_text()
     names, classes = np.unique(data.labels, return_inverse=True)
-    return Lesson(
+    return TrainingData(
         encoder=encoder,
         images=data.images,
         features=encoder.embed_images(data.images),
@@ -94,13 +94,13 @@ def make_lesson(
     )
 
 
-def without_blank_concepts(lesson: Lesson, method: str) -> Lesson:
-    labelled = ~np.isnan(lesson.concepts[lesson.train]).all(axis=0)
+def without_blank_concepts(training: TrainingData, method: str) -> TrainingData:
+    labelled = ~np.isnan(training.concepts[training.train]).all(axis=0)
     if not labelled.any():
         raise InputError(
             f"'{method}' has nothing to learn from: every train row's concepts are blank."
         )
     if not labelled.all():
-        left_out = lesson.vocabulary.take(np.flatnonzero(~labelled)).names
+        left_out = training.vocabulary.take(np.flatnonzero(~labelled)).names
         warn(f"{method} leaves out {listing(left_out)}: no train row has a label for it.")
-    return lesson.keeping(np.flatnonzero(labelled))
+    return training.keeping(np.flatnonzero(labelled))

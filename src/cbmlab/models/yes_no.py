@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cbmlab.data.annotations import BOX_THRESHOLD, Annotations
 from cbmlab.errors import warn
-from cbmlab.models.method import Lesson
+from cbmlab.models.method import TrainingData
 from cbmlab.options import Options
 
 # Their scores order images well, but how high they run depends on the words.
@@ -22,27 +22,27 @@ class YesNoOptions(Options):
     )  # of the train rows, for scores without a threshold
 
 
-def yes_no(lesson: Lesson, options: YesNoOptions) -> np.ndarray:
+def yes_no(data: TrainingData, options: YesNoOptions) -> np.ndarray:
     """(n, k) of 0, 1 and NaN."""
-    if lesson.annotations is None:
-        return lesson.concepts
-    threshold = threshold_of(lesson.annotations, options)
+    if data.annotations is None:
+        return data.concepts
+    threshold = threshold_of(data.annotations, options)
     if threshold is None:
-        return _by_rank(lesson, options.quantile)
-    return np.where(np.isnan(lesson.concepts), np.nan, lesson.concepts > threshold)
+        return _by_rank(data, options.quantile)
+    return np.where(np.isnan(data.concepts), np.nan, data.concepts > threshold)
 
 
-def with_yes_no(lesson: Lesson, options: YesNoOptions) -> Lesson:
+def with_yes_no(data: TrainingData, options: YesNoOptions) -> TrainingData:
     """With labels for its scores. A threshold that divides nothing gives way to ranks."""
-    labels = yes_no(lesson, options)
-    on_train = labels[lesson.train]
-    if lesson.annotations and not ((on_train == 1).any(0) & (on_train == 0).any(0)).any():
+    labels = yes_no(data, options)
+    on_train = labels[data.train]
+    if data.annotations and not ((on_train == 1).any(0) & (on_train == 0).any(0)).any():
         warn(
             "The annotations give no concept both a yes and a no, so each concept's scores above "
             f"its {options.quantile:g} quantile count as yes. The threshold option sets the line."
         )
-        labels = _by_rank(lesson, options.quantile)
-    return replace(lesson, concepts=labels)
+        labels = _by_rank(data, options.quantile)
+    return replace(data, concepts=labels)
 
 
 def threshold_of(annotations: Annotations, options: YesNoOptions) -> float | None:
@@ -54,11 +54,11 @@ def threshold_of(annotations: Annotations, options: YesNoOptions) -> float | Non
     return {"hard": 0.5, "probabilities": likely, "logits": 0.0}.get(annotations.scale)
 
 
-def _by_rank(lesson: Lesson, quantile: float) -> np.ndarray:
+def _by_rank(data: TrainingData, quantile: float) -> np.ndarray:
     """The best of each exclusive group; for other concepts, the scores above a train quantile."""
-    scores = lesson.concepts
-    labels = scores > pd.DataFrame(scores[lesson.train]).quantile(quantile).to_numpy()
-    for members in lesson.vocabulary.groups.values():
+    scores = data.concepts
+    labels = scores > pd.DataFrame(scores[data.train]).quantile(quantile).to_numpy()
+    for members in data.vocabulary.groups.values():
         if len(members) > 1:
             rivals = np.nan_to_num(scores[:, members], nan=-np.inf)
             best = rivals == rivals.max(axis=1, keepdims=True)

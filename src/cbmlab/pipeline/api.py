@@ -19,9 +19,9 @@ from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training_data import learning_rows
-from cbmlab.pipeline.bottleneck_comparison import bottleneck_trade, trade_section
+from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
-from cbmlab.pipeline.spec import Plan, make_plans
+from cbmlab.pipeline.spec import ModelSpec, make_specs
 from cbmlab.readers.annotations import read_annotations
 from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
@@ -65,16 +65,16 @@ def run(
         raise InputError("Name at least one method to train.")
     flags = {"similarity.model": model, "backbone": backbone, "bottleneck": bottleneck}
     options = {**(options or {}), **{key: flags[key] for key in flags if flags[key] is not None}}
-    plans = make_plans({name: name for name in names}, options)
+    specs = make_specs({name: name for name in names}, options)
     inputs = (data, annotations, data_options.get("concepts"))
     folder, seed = check_results_folder(out, inputs), check_seed(seed)
     chosen = choose_metrics(metrics)
     data = loaded(data, data_options)
     check_affordable(chosen, data.truth)
-    sources = {plan.name: plan.annotations or annotations for plan in plans}
+    sources = {spec.name: spec.annotations or annotations for spec in specs}
     read = {source: given_annotations(source, data) for source in dict.fromkeys(sources.values())}
     given = {name: read[source] for name, source in sources.items()}
-    encoders = {plan.name: plan.check(data, given[plan.name], device) for plan in plans}
+    encoders = {spec.name: spec.check(data, given[spec.name], device) for spec in specs}
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
         warn(
             f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
@@ -82,18 +82,18 @@ def run(
     check_images(data.images)
 
     write_split(folder / "split.csv", data)
-    taught = _annotated(plans, given, data, device)
-    tables, models, trades = {}, {}, {}
-    for plan in plans:
-        if not plan.trains_backbone:
-            encoders[plan.name].embed_images(data.images)  # test rows too, under one progress bar
-        say(f"Training {plan.name}")
-        trained = plan.train(data, taught[plan.name], seed, device)
-        fitted = trained.model(plan.bottleneck)
-        tables[plan.name] = save_model_and_scores(fitted, data, folder / plan.name, images)
-        models[plan.name] = fitted
-        if plan.bottleneck is not None:
-            trades[plan.name] = bottleneck_trade(trained, data, plan.bottleneck)
+    taught = _annotated(specs, given, data, device)
+    tables, models, comparisons = {}, {}, {}
+    for spec in specs:
+        if not spec.trains_backbone:
+            encoders[spec.name].embed_images(data.images)  # test rows too, under one progress bar
+        say(f"Training {spec.name}")
+        trained = spec.train(data, taught[spec.name], seed, device)
+        fitted = trained.model(spec.bottleneck)
+        tables[spec.name] = save_model_and_scores(fitted, data, folder / spec.name, images)
+        models[spec.name] = fitted
+        if spec.bottleneck is not None:
+            comparisons[spec.name] = compare_bottlenecks(trained, data, spec.bottleneck)
 
     say("Auditing")
     typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
@@ -101,9 +101,9 @@ def run(
         audit_tables(tables, metrics=metrics),
         _title=f"Concept audit of {short_source(data)}",
         _origin=origin_of(data, data_options, seed, models),
-        _sections=[trade_section(trades)] if trades else [],
+        _sections=[comparison_section(comparisons)] if comparisons else [],
         _remedies={
-            plan.name: remedies_of_run(plan, typed, folder / plan.name, folder) for plan in plans
+            spec.name: remedies_of_run(spec, typed, folder / spec.name, folder) for spec in specs
         },
     )
     result.save(folder)
@@ -111,19 +111,19 @@ def run(
 
 
 def _annotated(
-    plans: Sequence[Plan],
+    specs: Sequence[ModelSpec],
     given: Mapping[str, Annotations | None],
     data: Dataset,
     device: str | None,
 ) -> dict[str, Annotations | None]:
     """Each plan's annotations. Test rows are asked about only where that costs nothing more."""
     taught, answers = dict(given), {}
-    for plan in plans:
-        if taught[plan.name] is None and (query := plan.query) is not None:
-            if query.annotator not in answers:
-                rows = data if query.annotator == "similarity" else learning_rows(data)[0]
-                answers[query.annotator] = query.ask(rows, device)
-            taught[plan.name] = answers[query.annotator]
+    for spec in specs:
+        if taught[spec.name] is None and (annotator_spec := spec.annotator_spec) is not None:
+            if annotator_spec.annotator not in answers:
+                rows = data if annotator_spec.annotator == "similarity" else learning_rows(data)[0]
+                answers[annotator_spec.annotator] = annotator_spec.ask(rows, device)
+            taught[spec.name] = answers[annotator_spec.annotator]
     return taught
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cbmlab.auditing.evaluate import examine
+from cbmlab.auditing.evaluate import evaluate
 from cbmlab.data.dataset import Dataset
 from cbmlab.metrics.registry import choose_metrics
-from cbmlab.models.bottlenecks import ENDINGS
+from cbmlab.models.bottlenecks import ACTIVATIONS
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training import Trained
 from cbmlab.report.content import Section
@@ -17,26 +17,26 @@ from cbmlab.report.tables import Entry, PaperTable, figure
 _FIGURES = {"f1_y": "F1(Y)", "auc_c": "AUC(C)", "leak": "LEAK"}
 
 
-def bottleneck_trade(trained: Trained, data: Dataset, used: str) -> pd.DataFrame:
+def compare_bottlenecks(trained: Trained, data: Dataset, used: str) -> pd.DataFrame:
     rows = []
-    for kind in ENDINGS:
+    for kind in ACTIVATIONS:
         table = replace(score_table(trained.model(kind), data, with_images=False), head=None)
-        row = examine(table, choose_metrics("leak"), references=False, seed=0).row
+        row = evaluate(table, choose_metrics("leak"), references=False, seed=0).row
         rows.append(
             {"bottleneck": kind, "used": kind == used} | {k: row.value(k) for k in _FIGURES}
         )
     return pd.DataFrame(rows)
 
 
-def trade_section(trades: Mapping[str, pd.DataFrame]) -> Section:
+def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
     rows = [
         [
             Entry(name),
             Entry(row["bottleneck"], 1 if row["used"] else None),
             *(Entry(figure(row[key])) for key in _FIGURES),
         ]
-        for name, trade in trades.items()
-        for _, row in trade.iterrows()
+        for name, comparison in comparisons.items()
+        for _, row in comparison.iterrows()
     ]
     caption = "The one in bold was saved. The AUC of a hard bottleneck is its balanced accuracy."
     return Section(
@@ -44,5 +44,5 @@ def trade_section(trades: Mapping[str, pd.DataFrame]) -> Section:
         "What a harder bottleneck trades",
         "The same concepts, under a head that reads logits, probabilities, or only yes and no. The "
         "less it reads, the less of the class can reach it in a score's fine detail.",
-        PaperTable(caption, ["Model", "Bottleneck", *_FIGURES.values()], rows, names=2),
+        PaperTable(caption, ["Model", "FittedCBM", *_FIGURES.values()], rows, names=2),
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cbmlab.auditing.next_steps import Remedies
-from cbmlab.pipeline.spec import Plan
+from cbmlab.pipeline.spec import ModelSpec
 
 _OTHER_BACKBONE = "facebook/dinov2-small"
 _BUDGET = "50"
@@ -29,18 +29,18 @@ def option_flags(options: Mapping[str, Any]) -> list[str]:
     return [word for key, value in options.items() for word in ("--option", f"{key}={value}")]
 
 
-def remedies_of_run(plan: Plan, data: Sequence[str], home: Path, out: Path) -> Remedies:
+def remedies_of_run(spec: ModelSpec, data: Sequence[str], home: Path, out: Path) -> Remedies:
     """`data` is DATA with its flags; `home` holds the model and its scores."""
-    run = ["cbmlab", "run", *data, "--method", plan.method]
-    own = {key: value for key, value in plan.given.items() if key != "bottleneck"}
-    but_backbone = {key: value for key, value in plan.given.items() if key != "backbone"}
+    run = ["cbmlab", "run", *data, "--method", spec.method]
+    own = {key: value for key, value in spec.given.items() if key != "bottleneck"}
+    but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
-    may_retrain = not plan.reads_annotations and plan.backbone != _OTHER_BACKBONE
+    may_retrain = not spec.reads_annotations and spec.backbone != _OTHER_BACKBONE
     repair = ["cbmlab", "repair", *data, "--budget", _BUDGET, "--out", f"{out}-repair"]
     return Remedies(
         scores=str(home / "scores.csv"),
         out=str(out),
-        repair=shlex.join(repair) if plan.reads_annotations else None,
+        repair=shlex.join(repair) if spec.reads_annotations else None,
         retrain=shlex.join([*retrain, "--out", f"{out}-dinov2"]) if may_retrain else None,
         harden=shlex.join(
             [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-hard"]

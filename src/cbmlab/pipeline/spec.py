@@ -1,4 +1,4 @@
-"""`Plan`: all that decides one model, but for the data and the seed."""
+"""`ModelSpec`: all that decides one model, but for the data and the seed."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Sources(Options):
     annotations: str | None = None  # a file, in place of any annotator
 
 
-class Protocol(Options):
+class LabelAwareOptions(Options):
     """What every annotator takes in a run, besides its own options."""
 
     label_aware: bool = False
@@ -34,7 +34,7 @@ class Protocol(Options):
 
 
 @dataclass(frozen=True)
-class Query:
+class AnnotatorSpec:
     """An annotator and its settings."""
 
     annotator: str
@@ -45,14 +45,14 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ModelSpec:
     name: str
     method: str
     options: Mapping[str, Any]  # checked, with the defaults filled in
     backbone: str | None
     bottleneck: str | None
     annotations: str | None
-    query: Query | None  # what to ask if no annotations are given
+    annotator_spec: AnnotatorSpec | None  # what to ask if no annotations are given
     similarity_model: str
     given: Mapping[str, Any] = field(compare=False)  # as the user set them with `--option`
 
@@ -61,8 +61,10 @@ class Plan:
         is held, its weights load once.
         """
         check_trainable(data, self._recipe, self._settings, has_annotations=given is not None)
-        if given is None and self.query is not None:
-            check_annotator(data, self.query.annotator, device=device, **self.query.options)
+        if given is None and self.annotator_spec is not None:
+            check_annotator(
+                data, self.annotator_spec.annotator, device=device, **self.annotator_spec.options
+            )
         return open_encoder(self.backbone_for(given), device, image_size=self.image_size)
 
     def train(
@@ -73,7 +75,9 @@ class Plan:
 
     def backbone_for(self, given: Annotations | None) -> str:
         similarity = similarity_model_of(given)
-        if given is None and (self.query is None or self.query.annotator == "similarity"):
+        if given is None and (
+            self.annotator_spec is None or self.annotator_spec.annotator == "similarity"
+        ):
             similarity = self.similarity_model
         backbone = self.backbone or similarity or self.similarity_model
         return choose_backbone(self._recipe, self._settings, backbone, similarity)
@@ -102,40 +106,42 @@ class Plan:
 def option_owners(methods: Mapping[str, str]) -> dict[str, list[str]]:
     """The options of each of these named methods, and of each annotator."""
     owners = {name: (find_method(method).options, Sources) for name, method in methods.items()}
-    kinds = owners | {name: (kind, Protocol) for name, (kind, _) in ANNOTATORS.items()}
+    kinds = owners | {name: (kind, LabelAwareOptions) for name, (kind, _) in ANNOTATORS.items()}
     return {name: [*own.model_fields, *more.model_fields] for name, (own, more) in kinds.items()}
 
 
-def make_plans(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[Plan]:
+def make_specs(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[ModelSpec]:
     """A plan for each name and its method, from options such as `lam` and `chat.base_url`."""
-    shared = share_out(options, option_owners(methods))
-    queries = {
-        name: Query(name, _parsed(kind, shared[name], name) | _parsed(Protocol, shared[name], name))
+    shared = route_options(options, option_owners(methods))
+    annotator_specs = {
+        name: AnnotatorSpec(
+            name, _parsed(kind, shared[name], name) | _parsed(LabelAwareOptions, shared[name], name)
+        )
         for name, (kind, _) in ANNOTATORS.items()
     }
-    similarity_model = queries["similarity"].options.get("model", SimilarityOptions().model)
+    similarity_model = annotator_specs["similarity"].options.get("model", SimilarityOptions().model)
     of_annotators = {f"{a}.{key}": value for a in ANNOTATORS for key, value in shared[a].items()}
-    plans = []
+    specs = []
     for name, method in methods.items():
         recipe, sources = find_method(method), Sources(**_parsed(Sources, shared[name], name))
         settings = recipe.options(**_parsed(recipe.options, shared[name], name))
-        source, query = recipe.learns_from(settings), None
+        source, annotator_spec = recipe.learns_from(settings), None
         if source != TRUTH and (annotator := sources.annotator or source) != IMAGES_ALONE:
-            query = None if sources.annotations else queries[annotator]
-        plans.append(
-            Plan(
+            annotator_spec = None if sources.annotations else annotator_specs[annotator]
+        specs.append(
+            ModelSpec(
                 name=name,
                 method=method,
                 options=settings.model_dump(),
                 backbone=sources.backbone,
                 bottleneck=sources.bottleneck,
                 annotations=sources.annotations,
-                query=query,
+                annotator_spec=annotator_spec,
                 similarity_model=similarity_model,
                 given=shared[name] | of_annotators,
             )
         )
-    return plans
+    return specs
 
 
 def _parsed(kind: type[Options], given: Mapping[str, Any], owner: str) -> dict[str, Any]:
@@ -144,7 +150,7 @@ def _parsed(kind: type[Options], given: Mapping[str, Any], owner: str) -> dict[s
     return kind.parse(own, owner).model_dump(exclude_unset=True)
 
 
-def share_out(
+def route_options(
     options: Mapping[str, Any], owners: Mapping[str, Collection[str]]
 ) -> dict[str, dict[str, Any]]:
     """A bare `lam` goes to all that have it; `lf-cbm.lam` goes to that method, and wins."""

@@ -22,7 +22,7 @@ from cbmlab.readers.categories import categorical_headers, expand_categories
 from cbmlab.readers.concept_lists import ListedConcept, read_concept_list
 from cbmlab.readers.data_tables import IMAGE_COLUMNS, column_roles, read_ids
 from cbmlab.readers.truth import read_truth
-from cbmlab.tables.table import Table, read_table, write_table
+from cbmlab.tables.table import TextTable, read_table, write_table
 from cbmlab.tables.text_files import read_file
 
 _KEYS = ("id", *IMAGE_COLUMNS)
@@ -83,7 +83,7 @@ def read_score_table(
         truth = truth.reindex(other.cells.index)
         sources = [table] if (other.cells.index < 0).any() else [table, other]
 
-    def column(header: str, read: Callable[[Table], Any]) -> Any:
+    def column(header: str, read: Callable[[TextTable], Any]) -> Any:
         return _agreed(sources, header, read)
 
     chances = table.prefixed("prob")
@@ -154,22 +154,22 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     return found
 
 
-def _other_headers(table: Table) -> list[str]:
+def _other_headers(table: TextTable) -> list[str]:
     known = {table.find(name) for name in _PLAIN}
     known |= {header for prefix in _PREFIXES for header in table.prefixed(prefix).values()}
     return [header for header in table.headers if header not in known]
 
 
-def _numbers(table: Table, headers: dict[str, str]) -> pd.DataFrame:
+def _numbers(table: TextTable, headers: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame(cells.read_numbers(table, list(headers.values())), columns=list(headers))
 
 
-def _predictions(table: Table) -> np.ndarray | None:
+def _predictions(table: TextTable) -> np.ndarray | None:
     header = table.find("prediction")
     return None if header is None else cells.read_classes(table, header)
 
 
-def _true_columns(table: Table, scored: Collection[str]) -> pd.DataFrame | None:
+def _true_columns(table: TextTable, scored: Collection[str]) -> pd.DataFrame | None:
     """A column whose values have scores of their own, as `colour: red`, stays text."""
     categories = categorical_headers(list(scored))
     columns = {
@@ -182,7 +182,7 @@ def _true_columns(table: Table, scored: Collection[str]) -> pd.DataFrame | None:
 
 
 def _truth_of(
-    table: Table, listed: list[ListedConcept] | None
+    table: TextTable, listed: list[ListedConcept] | None
 ) -> tuple[pd.DataFrame, dict[str, list[str]] | None]:
     """From `true:` columns, else as a DATA table. Concepts that have no score are passed over."""
     scored = None if listed is None else [entry.concept.name for entry in listed]
@@ -203,7 +203,7 @@ def _truth_of(
     return pd.DataFrame(found.values, table.cells.index, list(vocabulary.names)), groups
 
 
-def _joined(scores: Table, truth: Table) -> tuple[Table, Table]:
+def _joined(scores: TextTable, truth: TextTable) -> tuple[TextTable, TextTable]:
     """Both tables, row for row. One may cover a part of the other, but not stray from it."""
     advice = "Two tables are joined on 'id' or 'image'."
     shared = [key for key in _KEYS if scores.find(key) and truth.find(key)] or _KEYS
@@ -236,7 +236,7 @@ def _joined(scores: Table, truth: Table) -> tuple[Table, Table]:
     return scores, replace(truth, cells=truth.cells.reindex(numbers, fill_value=""))
 
 
-def _agreed(tables: list[Table], name: str, read: Callable[[Table], Any]) -> Any:
+def _agreed(tables: list[TextTable], name: str, read: Callable[[TextTable], Any]) -> Any:
     """A column from whichever table has it. If both do, they must say the same."""
     having = [table for table in tables if table.find(name)]
     values = [read(table) for table in having]
@@ -246,7 +246,7 @@ def _agreed(tables: list[Table], name: str, read: Callable[[Table], Any]) -> Any
     return values[0] if values else None
 
 
-def _find_images(tables: list[Table], root: Path | None) -> list[ImageFile] | None:
+def _find_images(tables: list[TextTable], root: Path | None) -> list[ImageFile] | None:
     """The images, if some table's paths or ids lead to files."""
     for table in tables:
         if header := table.find(*IMAGE_COLUMNS, "id"):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cbmlab.data.splits import SPLIT_SPELLINGS
 from cbmlab.names import plain_text
-from cbmlab.tables.table import Table
+from cbmlab.tables.table import TextTable
 
 # Blanks as R, pandas and Excel write them. Only where a number or a yes/no is due:
 # a class or a concept may really be called NA.
@@ -41,7 +41,7 @@ def as_binary(column: pd.Series) -> np.ndarray | None:
     return np.array([_BINARY[word] for word in words])[codes]
 
 
-def read_binary(table: Table, header: str) -> np.ndarray:
+def read_binary(table: TextTable, header: str) -> np.ndarray:
     column = table.cells[header]
     values = as_binary(column)
     if values is None:
@@ -55,7 +55,7 @@ def read_binary(table: Table, header: str) -> np.ndarray:
     return values
 
 
-def read_numbers(table: Table, headers: Sequence[str]) -> np.ndarray:
+def read_numbers(table: TextTable, headers: Sequence[str]) -> np.ndarray:
     """(n, len(headers)) finite numbers, with NaN for blanks. One decimal mark holds for all."""
     decimal_comma = _uses_decimal_comma(table, headers)
     numbers = np.empty((len(table), len(headers)))
@@ -66,7 +66,7 @@ def read_numbers(table: Table, headers: Sequence[str]) -> np.ndarray:
     return numbers
 
 
-def read_classes(table: Table, header: str) -> np.ndarray:
+def read_classes(table: TextTable, header: str) -> np.ndarray:
     """Class names. A column of whole numbers reads the same with or without `.0`."""
     codes, names = pd.factorize(table.filled(header))
     names = [plain_text(name) for name in names]
@@ -76,7 +76,7 @@ def read_classes(table: Table, header: str) -> np.ndarray:
     return np.array(names, dtype=object)[codes]
 
 
-def read_split(table: Table) -> np.ndarray | None:
+def read_split(table: TextTable) -> np.ndarray | None:
     if (header := table.find("split")) is None:
         return None
     split = table.cells[header].str.lower().map(SPLIT_SPELLINGS)
@@ -84,16 +84,16 @@ def read_split(table: Table) -> np.ndarray | None:
     return split.to_numpy(dtype=object)
 
 
-def read_subjects(table: Table) -> np.ndarray | None:
+def read_subjects(table: TextTable) -> np.ndarray | None:
     return None if (header := table.find("subject")) is None else table.filled(header)
 
 
-def read_meta(table: Table) -> dict[str, np.ndarray]:
+def read_meta(table: TextTable) -> dict[str, np.ndarray]:
     columns = table.prefixed("meta").items()
     return {name: table.cells[header].to_numpy(dtype=object) for name, header in columns}
 
 
-def _uses_decimal_comma(table: Table, headers: Sequence[str]) -> bool:
+def _uses_decimal_comma(table: TextTable, headers: Sequence[str]) -> bool:
     with_commas = [h for h in headers if table.cells[h].str.contains(",", regex=False).any()]
     for header in with_commas:
         column = table.cells[header]
@@ -112,7 +112,7 @@ def _uses_decimal_comma(table: Table, headers: Sequence[str]) -> bool:
     return False
 
 
-def _read_number_column(table: Table, header: str, decimal_comma: bool) -> np.ndarray:
+def _read_number_column(table: TextTable, header: str, decimal_comma: bool) -> np.ndarray:
     text = table.cells[header].str.lower()
     if not decimal_comma and text.str.fullmatch(_NUMBER).all():
         return _floats(text)

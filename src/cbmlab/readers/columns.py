@@ -11,7 +11,7 @@ from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.names import name_key
 from cbmlab.readers.cells import MISSING, as_binary, whole
-from cbmlab.tables.table import Table
+from cbmlab.tables.table import TextTable
 
 _MOST_VALUES = 20
 _LARGEST_CODE = 100
@@ -54,7 +54,7 @@ class ConceptColumn:
         return f"{self.header}: {kind}" + (f" ({blanks:,} unknown)" if blanks else "")
 
 
-def read_column(table: Table, header: str) -> ConceptColumn:
+def read_column(table: TextTable, header: str) -> ConceptColumn:
     return concept_column(header, table.cells[header])
 
 
@@ -71,7 +71,7 @@ def concept_column(header: str, cells: pd.Series) -> ConceptColumn:
 
 
 def check_columns(
-    table: Table, columns: Sequence[ConceptColumn], labels: np.ndarray | None
+    table: TextTable, columns: Sequence[ConceptColumn], labels: np.ndarray | None
 ) -> None:
     """Stop, naming them all, if any column would silently become a wrong concept."""
     labelled = np.zeros(len(table), dtype=bool)

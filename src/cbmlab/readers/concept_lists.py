@@ -13,7 +13,7 @@ from cbmlab.limits import check_size
 from cbmlab.names import check_unique, lookalike_classes, name_key, plain_text
 from cbmlab.storage import PathLike
 from cbmlab.tables import sheets
-from cbmlab.tables.table import Table, read_table
+from cbmlab.tables.table import TextTable, read_table
 from cbmlab.tables.text_files import read_file, read_text
 
 _COLUMNS = ("name", "prompt", "group", "contrast", "classes", "column", "values")
@@ -61,7 +61,7 @@ def _plain_names(path: Path) -> list[str] | None:
     return [next(csv.reader([n]))[0].strip() if re.fullmatch('".*"', n) else n for n in names]
 
 
-def _from_table(table: Table) -> list[ListedConcept]:
+def _from_table(table: TextTable) -> list[ListedConcept]:
     names = table.filled(table.require("name", advice="Head the concepts' column 'name'."))
     found = {column: table.find(column) for column in _COLUMNS}
     used = [*found.values(), table.find("flags"), *table.prefixed("meta").values()]

@@ -14,7 +14,7 @@ from cbmlab.names import path_key
 from cbmlab.readers import cells
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.truth import read_truth
-from cbmlab.tables.table import Table, read_table
+from cbmlab.tables.table import TextTable, read_table
 
 IMAGE_COLUMNS = ("image", "file_name")
 
@@ -57,7 +57,7 @@ def read_data_table(
     )
 
 
-def column_roles(table: Table) -> dict[str, str]:
+def column_roles(table: TextTable) -> dict[str, str]:
     """What the optional columns that aren't concepts are for."""
     roles: dict[str | None, str] = {
         table.find("split"): "the split",
@@ -67,7 +67,7 @@ def column_roles(table: Table) -> dict[str, str]:
     return {header: role for header, role in roles.items() if header is not None}
 
 
-def read_ids(table: Table, header: str) -> np.ndarray:
+def read_ids(table: TextTable, header: str) -> np.ndarray:
     ids = table.filled(header)
     repeated = pd.Series(ids).map(path_key).duplicated()
     table.refuse(header, repeated, "is a duplicate of an earlier row. Keep one row for each")
@@ -75,7 +75,7 @@ def read_ids(table: Table, header: str) -> np.ndarray:
 
 
 def _find_images(
-    table: Table, header: str, root: Path, allow_missing: bool
+    table: TextTable, header: str, root: Path, allow_missing: bool
 ) -> tuple[ImageFile, ...]:
     images, missing, root = [], {}, root.absolute()
     for row, name in table.cells[header].items():

@@ -12,7 +12,7 @@ from cbmlab.names import absent, name_key
 from cbmlab.readers.cells import whole
 from cbmlab.readers.columns import ConceptColumn, check_columns, read_column
 from cbmlab.readers.concept_lists import ListedConcept
-from cbmlab.tables.table import Table
+from cbmlab.tables.table import TextTable
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Truth:
 
 
 def read_truth(
-    table: Table,
+    table: TextTable,
     headers: Sequence[str],
     labels: np.ndarray | None,
     listed: Sequence[ListedConcept] | None,
@@ -112,7 +112,7 @@ def _is_named(header: str, listed: Sequence[ListedConcept]) -> bool:
     return any(name == key or name.startswith(f"{key}:") for name in names)
 
 
-def _derived(entry: ListedConcept, column: ConceptColumn, table: Table) -> np.ndarray:
+def _derived(entry: ListedConcept, column: ConceptColumn, table: TextTable) -> np.ndarray:
     name, choices = entry.concept.name, listing(column.distinct, 20)
     if not entry.values:
         if column.binary is None:

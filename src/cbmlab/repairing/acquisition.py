@@ -8,7 +8,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import make_split
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError, warn
-from cbmlab.repairing.feature_space import Geometry, Kernel
+from cbmlab.repairing.feature_space import FeatureSpace, Kernel
 from cbmlab.solvers.gaussian_process import most_informative
 
 _MOST_CANDIDATES = 3000
@@ -18,7 +18,7 @@ _ENOUGH_TEST_ROWS = 30
 
 
 def pick(
-    geometry: Geometry, free: np.ndarray, asked: np.ndarray, count: int, how: str, seed: int
+    space: FeatureSpace, free: np.ndarray, asked: np.ndarray, count: int, how: str, seed: int
 ) -> np.ndarray:
     """Rows in the mask `free`, the most useful first, given that those in `asked` have labels.
 
@@ -30,7 +30,7 @@ def pick(
         return free[:count]
     known, candidates = np.flatnonzero(asked)[:_MOST_CANDIDATES], free[:_MOST_CANDIDATES]
     rows = np.concatenate([known, candidates])
-    design = unit_rows(geometry.design(rows, _KERNEL)[:, :-1])
+    design = unit_rows(space.design(rows, _KERNEL)[:, :-1])
     best = most_informative(design @ design.T, len(known), min(count, len(candidates)), _NOISE)
     return np.concatenate([rows[best], free[_MOST_CANDIDATES:]])[:count]
 

@@ -22,11 +22,11 @@ from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.training_data import check_has_classes
 from cbmlab.pipeline import api as running
 from cbmlab.pipeline.remedies import as_flags, option_flags
-from cbmlab.pipeline.spec import share_out
+from cbmlab.pipeline.spec import route_options
 from cbmlab.readers.concept_lists import read_concept_list
 from cbmlab.repairing import acquisition, rounds
 from cbmlab.repairing.answers import Answers, merge, read_answers
-from cbmlab.repairing.state import RepairOptions, Workshop
+from cbmlab.repairing.state import RepairOptions, RepairState
 from cbmlab.storage import PathLike, check_output_file, check_results_folder
 
 
@@ -109,20 +109,20 @@ def repair(
         check_annotator(data, "similarity", device=device, **similarity.model_dump())
     encoder = open_encoder(backbone or similarity_model_of(given) or similarity.model, device)
 
-    shop = Workshop(data, encoder, own, seed, device)
+    state = RepairState(data, encoder, own, seed, device)
     has_truth, asked = acquisition.labelled_rows(data), np.isin(np.arange(len(data)), answers.rows)
     if simulate:
-        rows = shop.next_rows(~has_truth, asked, budget, with_sample=False)
+        rows = state.next_rows(~has_truth, asked, budget, with_sample=False)
         answers = Answers("DATA", rows, data.truth_for(data.vocabulary.names)[rows])
     rounds.write_record(folder, data, answers, conflicts, files, simulate)
     rounds.warn_of_unread_sheets(folder, data, answers)
     running.write_split(folder / "split.csv", data)
     audit, sheet, page = None, None, None
     if len(answers.rows):
-        given = given or annotate(shop.learning, device=device, **similarity.model_dump())
+        given = given or annotate(state.learning, device=device, **similarity.model_dump())
         kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
-        audit = shop.retrain(
-            shop.retrainer(given),
+        audit = state.retrain(
+            state.retrainer(given),
             answers,
             conflicts,
             folder,
@@ -137,7 +137,7 @@ def repair(
             has_truth & (data.split == "test"),
             not acquisition.has_test_truth(data),
         )
-        if len(rows := shop.next_rows(needless, asked, budget, with_sample)):
+        if len(rows := state.next_rows(needless, asked, budget, with_sample)):
             sheet, page = rounds.write_round(folder, data, rows)
     return Repair(audit, sheet, page)
 
@@ -146,6 +146,6 @@ def _settings(
     options: Mapping[str, Any], model: PathLike | None
 ) -> tuple[RepairOptions, SimilarityOptions]:
     owners = {"repair": RepairOptions.model_fields, "similarity": SimilarityOptions.model_fields}
-    shared = share_out({**options, **({"similarity.model": model} if model else {})}, owners)
+    shared = route_options({**options, **({"similarity.model": model} if model else {})}, owners)
     own = RepairOptions.parse(shared["repair"], "repair")
     return own, SimilarityOptions.parse(shared["similarity"], "similarity")

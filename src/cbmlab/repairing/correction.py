@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from cbmlab.models.parts import ClassTerm, Extractor, Linear
-from cbmlab.repairing.feature_space import Geometry, Kernel
+from cbmlab.repairing.feature_space import FeatureSpace, Kernel
 from cbmlab.solvers.gaussian_process import LinearProcess
 from cbmlab.solvers.rows import merge_equal_rows
 from cbmlab.solvers.sigmoids import fit_sigmoids
@@ -22,7 +22,7 @@ _LABELS_FOR_A_WHOLE_GROUP = 10
 @dataclass(frozen=True, eq=False)
 class Correction:
     extractor: Extractor  # to calibrated logits, for an image whose class is unknown
-    probabilities: np.ndarray  # (n, k) of the geometry's rows, given their classes and the labels
+    probabilities: np.ndarray  # (n, k) of the feature space's rows, given their classes and the labels
     trust: np.ndarray  # (k,) the weight of the annotator's standardised score; 0 ignores it
 
 
@@ -39,24 +39,22 @@ class _Fit:
 
 
 def correct(
-    geometry: Geometry, labels: np.ndarray, prior: Linear, groups: Collection[Sequence[int]]
+    space: FeatureSpace, labels: np.ndarray, prior: Linear, groups: Collection[Sequence[int]]
 ) -> Correction:
     """`labels` is (n, k), mostly NaN. `prior` gives the annotator's logits from unit features.
 
     A concept without any label keeps the annotator's logits.
     """
-    k, m = labels.shape[1], geometry.classes.max() + 1
-    guess = _contrasted(prior, geometry.units, groups)
-    guesses, fits = guess(geometry.units), _choose_processes(geometry, labels)
+    k, m = labels.shape[1], space.classes.max() + 1
+    guess = _contrasted(prior, space.units, groups)
+    guesses, fits = guess(space.units), _choose_processes(space, labels)
     trust = _trust(fits, guesses, k)
 
     weight, bias, table = trust[:, None] * guess.weight, trust * guess.bias, np.zeros((k, m))
     errors = np.zeros(labels.shape)  # how far a row's own label pulled its prediction
     for j, fit in fits.items():
         rest = fit.targets - trust[j] * guesses[fit.rows, j]
-        slope, intercept, table[j] = geometry.unpack(
-            fit.process.weights(rest, fit.noise), fit.kernel
-        )
+        slope, intercept, table[j] = space.unpack(fit.process.weights(rest, fit.noise), fit.kernel)
         weight[j] += slope
         bias[j] += intercept + fit.mean
         errors[fit.rows, j] = fit.process.left_out_residuals(rest, fit.noise)
@@ -67,19 +65,21 @@ def correct(
         for part in (weight, table, errors.T, bias):
             part[members] -= part[members].mean(axis=0)
         bias[members] += 1 / len(members)
-    values = Linear(weight, bias)(geometry.units) + table.T[geometry.classes]
+    values = Linear(weight, bias)(space.units) + table.T[space.classes]
     answered = ~np.isnan(labels).all(axis=1)
     slopes, intercepts = fit_sigmoids((values - errors)[answered], labels[answered])
 
     unlabelled = [j for j in range(k) if j not in fits]
     weight[unlabelled], bias[unlabelled] = prior.weight[unlabelled], prior.bias[unlabelled]
-    values[:, unlabelled] = prior(geometry.units)[:, unlabelled]
+    values[:, unlabelled] = prior(space.units)[:, unlabelled]
     slopes[unlabelled], intercepts[unlabelled] = 1, 0
-    term = ClassTerm(geometry.classifier, table) if fits else None
-    rivals = np.full(k, -1)
+    term = ClassTerm(space.classifier, table) if fits else None
+    exclusive_groups = np.full(k, -1)
     for number, members in enumerate(whole):
-        rivals[members] = number
-    extractor = Extractor((Linear(weight, bias),), True, class_term=term, rivals=rivals)
+        exclusive_groups[members] = number
+    extractor = Extractor(
+        (Linear(weight, bias),), True, class_term=term, exclusive_groups=exclusive_groups
+    )
     chances = _consistent(expit(values * slopes + intercepts), labels, groups, whole)
     return Correction(extractor.rescaled(slopes, intercepts), chances, trust)
 
@@ -94,20 +94,22 @@ def _contrasted(prior: Linear, units: np.ndarray, groups: Collection[Sequence[in
     return Linear(weight / spread[:, None], -scores.mean(axis=0) / spread)
 
 
-def _choose_processes(geometry: Geometry, labels: np.ndarray) -> dict[int, _Fit]:
+def _choose_processes(space: FeatureSpace, labels: np.ndarray) -> dict[int, _Fit]:
     """By concept. Those that are labelled on the same rows share their decompositions."""
     known, fits = ~np.isnan(labels), {}
     firsts, patterns = merge_equal_rows(known.T.astype(float))
     for pattern, first in enumerate(firsts):
         if not len(rows := np.flatnonzero(known[:, first])):
             continue
-        processes = [LinearProcess(geometry.design(rows, kernel)) for kernel in _KERNELS]
+        processes = [LinearProcess(space.design(rows, kernel)) for kernel in _KERNELS]
         for j in np.flatnonzero(patterns == pattern).tolist():
             targets = labels[rows, j] - (mean := labels[rows, j].mean())
             best, noise = 0, int(np.searchsorted(_NOISES, 1))
             if len(rows) >= _LEAST_LABELS and targets.any():
-                surprise = np.array([process.surprise(targets, _NOISES) for process in processes])
-                best, noise = divmod(int(surprise.argmin()), len(_NOISES))
+                neg_log_evidence = np.array(
+                    [process.neg_log_evidence(targets, _NOISES) for process in processes]
+                )
+                best, noise = divmod(int(neg_log_evidence.argmin()), len(_NOISES))
             fits[j] = _Fit(rows, targets, mean, processes[best], _KERNELS[best], _NOISES[noise])
     # With a few yeses, a real concept looks like noise, so none counts as noisier than the median.
     most = float(np.median([fit.noise for fit in fits.values()] or [1]))

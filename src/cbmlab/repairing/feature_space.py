@@ -25,7 +25,7 @@ class Kernel:
 
 
 @dataclass(frozen=True, eq=False)
-class Geometry:
+class FeatureSpace:
     features: np.ndarray  # (n, width)
     classes: np.ndarray  # (n,) numbered from 0
     train: np.ndarray  # (n,) mask

@@ -10,32 +10,30 @@ import numpy as np
 from cbmlab.models.bottlenecks import calibration
 from cbmlab.models.extractors import fit_linear_copy, text_directions
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
-from cbmlab.models.method import Bottleneck, Lesson
+from cbmlab.models.method import FittedCBM, TrainingData
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.training import Trained
 from cbmlab.repairing.correction import Correction, correct
-from cbmlab.repairing.feature_space import Geometry
+from cbmlab.repairing.feature_space import FeatureSpace
 
 
 @dataclass(frozen=True, eq=False)
 class Retrainer:
-    lesson: Lesson  # with the annotator's scores, and no truth
-    geometry: Geometry
+    data: TrainingData  # with the annotator's scores, and no truth
+    space: FeatureSpace
     options: SparseHeadOptions
     device: str | None
 
     def corrected(self, labels: np.ndarray) -> Correction:
-        """`labels` is (n, k) over the lesson's rows, with NaN where nobody was asked."""
-        groups = self.lesson.vocabulary.groups.values()
-        return correct(self.geometry, labels, self._prior, groups)
+        """`labels` is (n, k) over the data's rows, with NaN where nobody was asked."""
+        groups = self.data.vocabulary.groups.values()
+        return correct(self.space, labels, self._prior, groups)
 
     def trained(self, correction: Correction, about: Mapping[str, Any]) -> Trained:
-        annotations, extractor = self.lesson.annotations, correction.extractor
+        annotations, extractor = self.data.annotations, correction.extractor
         assert annotations is not None
-        lesson = replace(
-            self.lesson, concepts=1.0 * (correction.probabilities > 0.5), annotations=None
-        )
-        head = fit_sparse_head(extractor(lesson.features), lesson, self.options)
+        data = replace(self.data, concepts=1.0 * (correction.probabilities > 0.5), annotations=None)
+        head = fit_sparse_head(extractor(data.features), data, self.options)
         provenance = {
             "dropped": [],
             "discovered": False,
@@ -44,14 +42,14 @@ class Retrainer:
             "supervision": annotations.provenance,
             **about,
         }
-        fitted = Bottleneck(lesson, extractor, head, is_calibrated=True)
+        fitted = FittedCBM(data, extractor, head, is_calibrated=True)
         return Trained("repair", fitted, provenance, self.device)
 
     @cached_property
     def _prior(self) -> Linear:
         """The annotator's scores as logits of its own yes and no, for any image."""
-        if (directions := text_directions(self.lesson)) is None:
-            scores = fit_linear_copy(self.lesson)
+        if (directions := text_directions(self.data)) is None:
+            scores = fit_linear_copy(self.data)
         else:
             scores = Extractor((Linear.without_bias(directions),), unit_inputs=True)
-        return scores.rescaled(*calibration(self.lesson, scores)).layers[0]
+        return scores.rescaled(*calibration(self.data, scores)).layers[0]

@@ -6,7 +6,7 @@ from dataclasses import astuple
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.evaluate import examine
+from cbmlab.auditing.evaluate import evaluate
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import counted
@@ -24,7 +24,7 @@ def learning_curve(
     retrainer: Retrainer, labels: np.ndarray, order: np.ndarray, test: Dataset
 ) -> pd.DataFrame:
     """The logits' quality on `test` after the first few of the labelled rows in `order`."""
-    features, names = retrainer.lesson.encoder.embed_images(test.images), test.vocabulary.names
+    features, names = retrainer.data.encoder.embed_images(test.images), test.vocabulary.names
     points = []
     for count in dict.fromkeys(round(share * len(order)) for share in _SHARES_OF_LABELS):
         paid = np.isin(np.arange(len(labels)), order[:count])
@@ -33,7 +33,7 @@ def learning_curve(
         table = ScoreTable(
             scores, names, truth, names, test.labels, "logits", subjects=test.subjects
         )
-        row = examine(table, [], references=False, seed=0).row
+        row = evaluate(table, [], references=False, seed=0).row
         ends = row.intervals.get("auc_c", (np.nan, np.nan))
         points.append((count, row.value("auc_c"), *ends, row.value("within_class_auc")))
     return pd.DataFrame(points, columns=["images", "auc_c", "low", "high", "within_class_auc"])

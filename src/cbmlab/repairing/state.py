@@ -17,15 +17,15 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.training_data import learning_rows, make_lesson
+from cbmlab.models.training_data import learning_rows, make_training_data
 from cbmlab.pipeline import api as running
-from cbmlab.pipeline.bottleneck_comparison import bottleneck_trade, trade_section
+from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
 from cbmlab.pipeline.remedies import remedies_of_repair
 from cbmlab.repairing import acquisition, sections
 from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.answers import Answers, Conflict
 from cbmlab.repairing.correction import Correction
-from cbmlab.repairing.feature_space import Geometry
+from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.repairing.retraining import Retrainer
 from cbmlab.storage import written_together
 from cbmlab.tables.table import write_table
@@ -36,7 +36,7 @@ class RepairOptions(SparseHeadOptions):
 
 
 @dataclass(frozen=True, eq=False)
-class Workshop:
+class RepairState:
     data: Dataset
     encoder: Encoder
     options: RepairOptions
@@ -57,15 +57,17 @@ class Workshop:
             self.data, unavailable | asked, budget if with_sample else 0
         )
         free, count = ~(unavailable | asked)[own], budget - len(sample)
-        picks = pick(self._geometry, free, asked[own], count, self.options.picking, self.seed)
+        picks = pick(self._space, free, asked[own], count, self.options.picking, self.seed)
         return acquisition.interleaved(own[picks], sample, budget, self.seed)
 
     def retrainer(self, annotations: Annotations) -> Retrainer:
-        is_train, given = self._geometry.train, annotations.for_dataset(self.learning)
+        is_train, given = self._space.train, annotations.for_dataset(self.learning)
         if (blank := np.isnan(given.scores[is_train]).all(axis=0)).any():
             given = replace(given, scores=np.where(blank, 0.0, given.scores))  # labels may fill it
-        lesson = make_lesson(self.learning, is_train, self.encoder, given, "annotations", self.seed)
-        return Retrainer(lesson, self._geometry, self.options, self.device)
+        training = make_training_data(
+            self.learning, is_train, self.encoder, given, "annotations", self.seed
+        )
+        return Retrainer(training, self._space, self.options, self.device)
 
     def retrain(
         self,
@@ -90,11 +92,11 @@ class Workshop:
         known = np.where(np.isnan(truth), answered, truth)
         judged = replace(self.data, truth=np.where(test[:, None], known, np.nan))
         labels = answered[self._rows]
-        lessons = {"before": labels * np.nan, "repaired": labels}
-        lessons |= {"expert": truth[self._rows]} if simulate else {}
+        label_sets = {"before": labels * np.nan, "repaired": labels}
+        label_sets |= {"expert": truth[self._rows]} if simulate else {}
 
-        tables, models, corrections, trades = {}, {}, {}, {}
-        for name, given in lessons.items():
+        tables, models, corrections, comparisons = {}, {}, {}, {}
+        for name, given in label_sets.items():
             say(f"Training {name}")
             corrections[name] = retrainer.corrected(given)
             about = {
@@ -107,7 +109,7 @@ class Workshop:
                 models[name], judged, folder / name, images
             )
             if name == "repaired":
-                trades[name] = bottleneck_trade(trained, judged, bottleneck)
+                comparisons[name] = compare_bottlenecks(trained, judged, bottleneck)
 
         say("Auditing")
         audit, order = audit_tables(tables), pd.Index(self._rows).get_indexer(answers.rows)
@@ -120,7 +122,7 @@ class Workshop:
             sections.curve_section(
                 curve, expert, None if acquisition.has_test_truth(self.data) else sample
             ),
-            trade_section(trades),
+            comparison_section(comparisons),
             sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
         ]
         origin = running.origin_of(judged, reading, self.seed, models) | {"simulated": simulate}
@@ -133,7 +135,7 @@ class Workshop:
         with written_together():
             self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
             write_table(folder / "curve.csv", curve)
-            write_table(folder / "bottlenecks.csv", trades["repaired"])
+            write_table(folder / "bottlenecks.csv", comparisons["repaired"])
             audit.save(folder)
         return audit
 
@@ -156,7 +158,7 @@ class Workshop:
         return pd.Index(self.data.ids).get_indexer(self.learning.ids)
 
     @cached_property
-    def _geometry(self) -> Geometry:
+    def _space(self) -> FeatureSpace:
         classes = np.unique(self.learning.labels, return_inverse=True)[1]
         features = self.encoder.embed_images(self.learning.images)
-        return Geometry(features, classes, learning_rows(self.data)[1])
+        return FeatureSpace(features, classes, learning_rows(self.data)[1])

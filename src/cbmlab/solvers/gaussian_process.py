@@ -9,7 +9,7 @@ class LinearProcess:
     def __init__(self, design: np.ndarray) -> None:
         self._left, self._sizes, self._right = np.linalg.svd(design, full_matrices=False)
 
-    def surprise(self, targets: np.ndarray, noises: np.ndarray) -> np.ndarray:
+    def neg_log_evidence(self, targets: np.ndarray, noises: np.ndarray) -> np.ndarray:
         """The negative log evidence at each noise level, with the overall scale at its best."""
         inside, n = (self._left.T @ targets) ** 2, len(targets)
         variances = self._sizes[:, None] ** 2 + noises

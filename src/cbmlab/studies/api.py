@@ -16,9 +16,9 @@ from cbmlab.report.tables import as_text
 from cbmlab.storage import PathLike, check_output_folder, check_results_folder, written_together
 from cbmlab.studies.config import DataEntry, read_study_file
 from cbmlab.studies.executors import check_workers, open_workers
-from cbmlab.studies.jobs import Bench
+from cbmlab.studies.jobs import StudyContext
 from cbmlab.studies.publishing import publish, results_table
-from cbmlab.studies.results import Outcomes, names_of
+from cbmlab.studies.results import StudyResults, names_of
 from cbmlab.studies.schedule import Schedule, make_schedule
 from cbmlab.studies.stages import run_stages
 
@@ -64,10 +64,10 @@ def study(
     """
     config, folder = read_study_file(Path(file)), check_output_folder(out).resolve()
     check_workers(executor, scheduler, workers)
-    bench = Bench(folder, device, config.metrics, config.select)
+    context = StudyContext(folder, device, config.metrics, config.select)
     if dry_run:
         found = {entry.name: _load_if_possible(entry) for entry in config.datasets}
-        listed = _job_table(make_schedule(config, found, bench, checking=False), "to do")
+        listed = _job_table(make_schedule(config, found, context, checking=False), "to do")
         for error in listed["error"][listed["error"] != ""].unique():
             warn(error)
         return Study(listed, pd.DataFrame(), listed.drop(columns="error").to_string(index=False))
@@ -79,7 +79,7 @@ def study(
     with open_workers(executor, scheduler, workers) as pool:
         for name, data in loaded.items():
             write_split(folder / "splits" / f"{name}.csv", data)
-        schedule = make_schedule(config, loaded, bench, checking=True)
+        schedule = make_schedule(config, loaded, context, checking=True)
         done = sum(map(schedule.is_done, schedule.jobs))
         say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")
         for job, error in schedule.failures.items():
@@ -87,7 +87,7 @@ def study(
         run_stages(schedule, pool)
 
     with written_together():
-        publish(config, outcomes := Outcomes(schedule, loaded, images), folder)
+        publish(config, outcomes := StudyResults(schedule, loaded, images), folder)
     if schedule.failures:
         warn(f"{counted(len(schedule.failures), 'job')} failed. The report says why.")
     return Study(_job_table(schedule, "failed"), outcomes.results, as_text(results_table(outcomes)))

@@ -18,7 +18,7 @@ from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED, choose_metrics
 from cbmlab.models.methods import METHODS
 from cbmlab.names import check_unique, plain_text
 from cbmlab.options import Options
-from cbmlab.pipeline.spec import Plan, make_plans, option_owners, share_out
+from cbmlab.pipeline.spec import ModelSpec, make_specs, option_owners, route_options
 from cbmlab.tables.text_files import read_text
 
 FORMAT = 1
@@ -66,7 +66,7 @@ class Point:
     """One point of a method's grid."""
 
     settings: Mapping[str, Any]  # those that vary
-    plan: Plan
+    spec: ModelSpec
 
     def __str__(self) -> str:
         return ", ".join(f"{key}={value}" for key, value in self.settings.items())
@@ -176,7 +176,7 @@ def _read_data(
         if isinstance(reading[key], str):
             reading[key] = _beside(home, reading[key])
     trained = {name: entry.method for name, entry in entries.items() if entry.method}
-    by_owner = share_out(shared | _choices(data, trained, home), option_owners(trained))
+    by_owner = route_options(shared | _choices(data, trained, home), option_owners(trained))
     methods: dict[str, Sequence[Point] | str] = {}
     for name in map(plain_text, data.methods or entries):
         if name not in entries:
@@ -199,10 +199,10 @@ def _choices(settings: _Settings, methods: Mapping[str, str], home: Path) -> Cho
                 values = [value] if table == "options" else value
                 if not isinstance(values, list) or not values:
                     raise InputError(f"'{key}' needs a list of values to try, such as [{value!r}].")
-                share_out({key: None}, owners)
+                route_options({key: None}, owners)
                 choices[key] = [_located(key, value, home) for value in values]
                 for value in choices[key]:
-                    make_plans(methods, {key: value})
+                    make_specs(methods, {key: value})
     return choices
 
 
@@ -221,15 +221,19 @@ def _grid(name: str, method: str, by_owner: Mapping[str, Choices]) -> list[Point
     points: list[Point] = []
     for values in itertools.product(*choices.values()):
         options = dict(zip(choices, values, strict=True))
-        (plan,) = make_plans({name: method}, options)
-        used = (f"{name}.", f"{plan.query and plan.query.annotator}.", "similarity.model")
+        (spec,) = make_specs({name: method}, options)
+        used = (
+            f"{name}.",
+            f"{spec.annotator_spec and spec.annotator_spec.annotator}.",
+            "similarity.model",
+        )
         varying = {
             key.removeprefix(f"{name}."): value
             for key, value in options.items()
             if len(choices[key]) > 1 and key.startswith(used)
         }
-        if all(plan != point.plan for point in points):
-            points.append(Point(varying, plan))
+        if all(spec != point.spec for point in points):
+            points.append(Point(varying, spec))
     return points
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.auditing.agreement import agreement
-from cbmlab.auditing.evaluate import examine
+from cbmlab.auditing.evaluate import evaluate
 from cbmlab.auditing.stored import audit_as_json
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
@@ -21,7 +21,7 @@ from cbmlab.models.concept_model import ConceptModel, load_model
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.api import given_annotations
-from cbmlab.pipeline.spec import Plan, Query
+from cbmlab.pipeline.spec import AnnotatorSpec, ModelSpec
 from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import read_if_intact, write_json
@@ -57,7 +57,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Bench:
+class StudyContext:
     """What all of a study's jobs share."""
 
     folder: Path
@@ -70,7 +70,7 @@ class Bench:
 class Job:
     """One model: a data set, a method, a point of its grid and a seed."""
 
-    bench: Bench
+    context: StudyContext
     source: Source
     method: str
     seed: int
@@ -84,7 +84,7 @@ class Job:
 
     @property
     def folder(self) -> Path:
-        return self.bench.folder / "jobs" / self.key
+        return self.context.folder / "jobs" / self.key
 
     @property
     def training_file(self) -> Path:
@@ -112,14 +112,16 @@ def encode_shard(
     encoder.embed_images(source.load().take(rows).images)
 
 
-def annotate_shard(source: Source, rows: np.ndarray, query: Query, device: str | None) -> None:
+def annotate_shard(
+    source: Source, rows: np.ndarray, annotator_spec: AnnotatorSpec, device: str | None
+) -> None:
     with collecting_warnings():  # a part of the images proves nothing; the jobs see them all
-        query.ask(learning_rows(source.load())[0].take(rows), device)
+        annotator_spec.ask(learning_rows(source.load())[0].take(rows), device)
 
 
-def judge_annotations(source: Source, plan: Plan, device: str | None, file: Path) -> None:
+def judge_annotations(source: Source, spec: ModelSpec, device: str | None, file: Path) -> None:
     """Test rows are never annotated, so the val rows judge."""
-    annotations = _annotations(plan, source.load(), device)
+    annotations = _annotations(spec, source.load(), device)
     assert annotations is not None
     found = agreement(annotations, learning_rows(source.load())[0])
     figures = {"title": found._name, "images": len(found._data), **found.summary.to_dict()}
@@ -129,12 +131,14 @@ def judge_annotations(source: Source, plan: Plan, device: str | None, file: Path
 def fit(job: Job, validate: bool) -> None:
     """Train; and where a grid must choose, give the figure on the val rows."""
     assert job.point is not None
-    data, plan = job.source.load(), job.point.plan
+    data, spec = job.source.load(), job.point.spec
     # Sums in another order change the last digits, which training can magnify.
-    with at_most(None if plan.trains_backbone else 1), collecting_warnings() as warnings:
+    with at_most(None if spec.trains_backbone else 1), collecting_warnings() as warnings:
         if not stored(job.training_file):
-            annotations = _annotations(plan, data, job.bench.device)
-            model = plan.train(data, annotations, job.seed, job.bench.device).model(plan.bottleneck)
+            annotations = _annotations(spec, data, job.context.device)
+            model = spec.train(data, annotations, job.seed, job.context.device).model(
+                spec.bottleneck
+            )
             replace(model, _backbone_folder=None).save(job.folder / "model")
             about = {"backbone": model.backbone, **model.provenance}
             write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})
@@ -142,8 +146,8 @@ def fit(job: Job, validate: bool) -> None:
             rows, is_train = learning_rows(data)
             rows = replace(rows, split=np.where(is_train, "train", "test").astype(object))
             table = replace(score_table(_model(job), rows, with_images=False), head=None)
-            metrics = choose_metrics(job.bench.select)
-            result = examine(table, metrics, False, _AUDIT_SEED).row.results[job.bench.select]
+            metrics = choose_metrics(job.context.select)
+            result = evaluate(table, metrics, False, _AUDIT_SEED).row.results[job.context.select]
             if np.isnan(result.value):
                 raise InputError(f"On the val rows, {job.bench.select} {result.note}.")
             write_json(job.validation_file, {"format": FORMAT, "value": result.value})
@@ -153,23 +157,23 @@ def audit(job: Job) -> None:
     data = job.source.load()
     with collecting_warnings() as warnings:
         if job.scores is not None:
-            split = job.bench.folder / "splits" / f"{job.source.entry.name}.csv"
+            split = job.context.folder / "splits" / f"{job.source.entry.name}.csv"
             table = read_own_scores(job.scores, data, split)
         else:
             write_score_table(job.folder / "scores.csv", table := score_table(_model(job), data))
-        found = examine(table, choose_metrics(job.bench.metrics), True, _AUDIT_SEED)
+        found = evaluate(table, choose_metrics(job.context.metrics), True, _AUDIT_SEED)
     write_json(job.audit_file, {"format": FORMAT, "warnings": warnings, **audit_as_json(found)})
 
 
-def _annotations(plan: Plan, data: Dataset, device: str | None) -> Annotations | None:
-    if plan.query is not None:
-        return plan.query.ask(learning_rows(data)[0], device)
-    return given_annotations(plan.annotations, data)
+def _annotations(spec: ModelSpec, data: Dataset, device: str | None) -> Annotations | None:
+    if spec.annotator_spec is not None:
+        return spec.annotator_spec.ask(learning_rows(data)[0], device)
+    return given_annotations(spec.annotations, data)
 
 
 def _model(job: Job) -> ConceptModel:
     """A backbone in a folder isn't copied into each job, and may have moved since."""
     assert job.point is not None
-    plan = job.point.plan
-    backbone = plan.backbone_for(given_annotations(plan.annotations, job.source.load()))
-    return load_model(job.folder / "model", device=job.bench.device, backbone=backbone)
+    spec = job.point.spec
+    backbone = spec.backbone_for(given_annotations(spec.annotations, job.source.load()))
+    return load_model(job.folder / "model", device=job.context.device, backbone=backbone)

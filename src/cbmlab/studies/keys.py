@@ -10,7 +10,7 @@ from cbmlab.annotators.chat.annotator import DEFAULT_CHAT_MODEL
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.encoders.checkpoints import known_revision
-from cbmlab.pipeline.spec import Plan, Query
+from cbmlab.pipeline.spec import AnnotatorSpec, ModelSpec
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
@@ -25,15 +25,15 @@ def data_identity(data: Dataset) -> str:
     return content_hash(data.digest(), data.ids, data.split, data.subjects, data.vocabulary)
 
 
-def plan_identity(plan: Plan, given: Annotations | None) -> list[object]:
-    options = {**plan.options, "words": file_identity(plan.options.get("words"))}
-    backbone = _model_identity(plan.backbone_for(given))
-    return [plan.method, options, backbone, plan.bottleneck, supervision_identity(plan, given)]
+def spec_identity(spec: ModelSpec, given: Annotations | None) -> list[object]:
+    options = {**spec.options, "words": file_identity(spec.options.get("words"))}
+    backbone = _model_identity(spec.backbone_for(given))
+    return [spec.method, options, backbone, spec.bottleneck, supervision_identity(spec, given)]
 
 
-def supervision_identity(plan: Plan, given: Annotations | None) -> object:
-    if given is None or not plan.reads_annotations:
-        return plan.query and _query_identity(plan.query)
+def supervision_identity(spec: ModelSpec, given: Annotations | None) -> object:
+    if given is None or not spec.reads_annotations:
+        return spec.annotator_spec and _query_identity(spec.annotator_spec)
     made = {key: given.provenance.get(key) for key in ("annotator", "architecture", "label_aware")}
     return content_hash(given.vocabulary, given.scores, given.scale, given.boxes, made)
 
@@ -42,15 +42,17 @@ def file_identity(path: str | Path | None) -> str | None:
     return None if path is None else hashlib.sha256(read_file(Path(path))).hexdigest()
 
 
-def _query_identity(query: Query) -> dict[str, Any]:
-    defaults: dict[str, Any] = ANNOTATORS[query.annotator][0]().model_dump() | {
+def _query_identity(annotator_spec: AnnotatorSpec) -> dict[str, Any]:
+    defaults: dict[str, Any] = ANNOTATORS[annotator_spec.annotator][0]().model_dump() | {
         "label_aware": False
     }
-    options = {k: v for k, v in (defaults | dict(query.options)).items() if k not in _CONNECTION}
+    options = {
+        k: v for k, v in (defaults | dict(annotator_spec.options)).items() if k not in _CONNECTION
+    }
     if not options.get("base_url"):
         options["model"] = _model_identity(options["model"] or DEFAULT_CHAT_MODEL)
     lists = file_identity(options.get("class_concepts"))
-    return options | {"annotator": query.annotator, "class_concepts": lists}
+    return options | {"annotator": annotator_spec.annotator, "class_concepts": lists}
 
 
 def _model_identity(name: str) -> str:

@@ -14,14 +14,14 @@ from cbmlab.report.study_page import DataSection, StudyReport, write_study_repor
 from cbmlab.report.tables import Entry, PaperTable, as_latex, as_markdown, figure
 from cbmlab.storage import RESULTS_FORMAT, write_bytes, write_json
 from cbmlab.studies.config import StudyFile
-from cbmlab.studies.results import Outcomes
+from cbmlab.studies.results import StudyResults
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
 
 _ARROWS = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}", None: ""}
 
 
-def publish(study: StudyFile, outcomes: Outcomes, folder: Path) -> None:
+def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
     write_table(folder / "results.csv", outcomes.results)
     tables = {
         "results": (results_table(outcomes), None),
@@ -61,7 +61,7 @@ def publish(study: StudyFile, outcomes: Outcomes, folder: Path) -> None:
     write_study_report(report, folder)
 
 
-def results_table(outcomes: Outcomes) -> PaperTable:
+def results_table(outcomes: StudyResults) -> PaperTable:
     """The paper's Table 3."""
     columns, rows = outcomes.headline_columns, []
     has_unearned = False
@@ -104,7 +104,7 @@ def _agreement_table(agreement: pd.DataFrame) -> PaperTable:
     return PaperTable(caption, headings, rows, names=3)
 
 
-def _differences_table(outcomes: Outcomes) -> PaperTable:
+def _differences_table(outcomes: StudyResults) -> PaperTable:
     table, rows = outcomes.differences, []
     first = table[table["against"] == table.groupby("dataset")["against"].transform("first")]
     for (dataset, method, against), found in first.groupby(
@@ -137,7 +137,7 @@ def _grids_table(grids: pd.DataFrame, select: str) -> PaperTable:
     return PaperTable(caption, ["Data", "Method", "Settings", select], rows, names=3)
 
 
-def _sections(outcomes: Outcomes, folder: Path) -> Iterator[DataSection]:
+def _sections(outcomes: StudyResults, folder: Path) -> Iterator[DataSection]:
     labels = {column.key: column.label for column in outcomes.headline_columns}
     for name, audit in outcomes.comparisons.items():
         own = outcomes.results[outcomes.results["dataset"] == name]

@@ -23,7 +23,7 @@ from cbmlab.studies.schedule import Schedule, validation_values
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class StudyResults:
     schedule: Schedule
     loaded: Mapping[str, Dataset]
     with_images: bool
@@ -160,9 +160,9 @@ def names_of(job: Job) -> dict[str, object]:
 
 
 def _remedies(job: Job) -> Remedies:
-    entry, out = job.source.entry, job.bench.folder
+    entry, out = job.source.entry, job.context.folder
     if job.point is None:
         return Remedies(str(job.scores), str(out))
-    plan = job.point.plan
+    spec = job.point.spec
     data = [str(entry.path), *as_flags(entry.reading)]
-    return remedies_of_run(plan, data, job.folder, out)
+    return remedies_of_run(spec, data, job.folder, out)

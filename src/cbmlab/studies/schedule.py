@@ -14,7 +14,7 @@ from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.api import given_annotations
 from cbmlab.studies import keys
 from cbmlab.studies.config import Point, StudyFile
-from cbmlab.studies.jobs import Bench, Job, Source, stored
+from cbmlab.studies.jobs import Job, Source, StudyContext, stored
 
 Grid = list[list[Job]]  # a method on a data set: by point, by seed
 
@@ -32,7 +32,7 @@ class Schedule:
 
     def chosen(self, grid: Grid) -> list[Job]:
         """The point with the best mean on the val rows, among those that finished most seeds."""
-        select = grid[0][0].bench.select
+        select = grid[0][0].context.select
         sign = -1 if any(m.key == select and m.better == "lower" for m in REGISTERED) else 1
 
         def merit(seeds: Sequence[Job]) -> tuple[int, float]:
@@ -53,7 +53,7 @@ def validation_values(seeds: Sequence[Job]) -> list[float]:
 
 
 def make_schedule(
-    study: StudyFile, loaded: Mapping[str, Dataset | None], bench: Bench, checking: bool
+    study: StudyFile, loaded: Mapping[str, Dataset | None], context: StudyContext, checking: bool
 ) -> Schedule:
     """`checking` downloads the models, and fails at once the jobs that could only fail later."""
     schedule = Schedule()
@@ -61,7 +61,7 @@ def make_schedule(
         data = loaded[entry.name]
         source = Source(entry, "" if data is None else keys.data_identity(data))
         for method, points in entry.methods.items():
-            blank = [Job(bench, source, method, seed) for seed in study.seeds]
+            blank = [Job(context, source, method, seed) for seed in study.seeds]
             if isinstance(points, str):
                 grid = [[_own_job(schedule, job, points) for job in blank]]
             else:
@@ -76,7 +76,7 @@ def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
     try:
         key = keys.key_of(job.source.identity, keys.file_identity(path))
     except InputError as error:
-        split = job.bench.folder / "splits" / f"{name}.csv"
+        split = job.context.folder / "splits" / f"{name}.csv"
         schedule.failures[job] = f"{error} The rows to score are in {split}."
         return job
     return replace(job, key=key, scores=path)
@@ -85,21 +85,21 @@ def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
 def _point_jobs(
     schedule: Schedule, blank: Sequence[Job], point: Point, data: Dataset | None, checking: bool
 ) -> list[Job]:
-    seeds, plan = [replace(job, point=point) for job in blank], point.plan
+    seeds, spec = [replace(job, point=point) for job in blank], point.spec
     if data is None:
         return seeds
-    bench, of_data = blank[0].bench, blank[0].source.identity
+    context, of_data = blank[0].context, blank[0].source.identity
     try:
-        given = given_annotations(plan.annotations, data)
+        given = given_annotations(spec.annotations, data)
         if checking:
-            plan.check(data, given, bench.device)
-        of_plan = keys.plan_identity(plan, given)
+            spec.check(data, given, context.device)
+        of_spec = keys.spec_identity(spec, given)
     except InputError as error:
         schedule.failures |= dict.fromkeys(seeds, str(error))
         return seeds
-    seeds = [replace(job, key=keys.key_of(of_data, of_plan, job.seed)) for job in seeds]
+    seeds = [replace(job, key=keys.key_of(of_data, of_spec, job.seed)) for job in seeds]
     known = learning_rows(data)[0].truth_for((given or data).vocabulary.names)
-    if (teacher := keys.supervision_identity(plan, given)) and not np.isnan(known).all():
-        file = bench.folder / "jobs" / f"agreement-{keys.key_of(of_data, teacher)}.json"
+    if (teacher := keys.supervision_identity(spec, given)) and not np.isnan(known).all():
+        file = context.folder / "jobs" / f"agreement-{keys.key_of(of_data, teacher)}.json"
         schedule.annotated[file] += seeds
     return seeds

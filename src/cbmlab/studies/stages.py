@@ -64,23 +64,27 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
 
 def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
-    plan, data = job.point.plan, job.source.load()
-    networks = [(plan.backbone_for(given_annotations(plan.annotations, data)), plan.image_size)]
-    if plan.query is not None and plan.query.annotator == "similarity":
-        networks.append((plan.similarity_model, None))
+    spec, data = job.point.spec, job.source.load()
+    networks = [(spec.backbone_for(given_annotations(spec.annotations, data)), spec.image_size)]
+    if spec.annotator_spec is not None and spec.annotator_spec.annotator == "similarity":
+        networks.append((spec.similarity_model, None))
     for name, size in networks:
-        work = partial(jobs.encode_shard, backbone=name, image_size=size, device=job.bench.device)
+        work = partial(jobs.encode_shard, backbone=name, image_size=size, device=job.context.device)
         yield from _shards(job, len(data), workers, work, name, size)
 
 
 def _annotation(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
-    if (query := job.point.plan.query) is not None:
+    if (annotator_spec := job.point.spec.annotator_spec) is not None:
         count = len(learning_rows(job.source.load())[0])
-        work = partial(jobs.annotate_shard, query=query, device=job.bench.device)
+        work = partial(
+            jobs.annotate_shard, annotator_spec=annotator_spec, device=job.context.device
+        )
         # One task encodes the prompts, after which similarities take no time.
-        workers = Workers() if query.annotator == "similarity" else workers
-        yield from _shards(job, count, workers, work, query.annotator, repr(query))
+        workers = Workers() if annotator_spec.annotator == "similarity" else workers
+        yield from _shards(
+            job, count, workers, work, annotator_spec.annotator, repr(annotator_spec)
+        )
 
 
 def _shards(
@@ -112,6 +116,6 @@ def _agreements(schedule: Schedule) -> Iterator[Task]:
         job = next((job for job in learners if stored(job.training_file)), None)
         if job is not None and job.point is not None and not stored(file):
             work = partial(
-                jobs.judge_annotations, job.source, job.point.plan, job.bench.device, file
+                jobs.judge_annotations, job.source, job.point.spec, job.context.device, file
             )
             yield Task(f"{job.source.entry.name}, the annotations for {job.method}", work, file)

@@ -24,7 +24,7 @@ _CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TextTable:
     path: Path
     cells: pd.DataFrame  # trimmed text, "" for blank; indexed by row number in the file
     separator: str = ""
@@ -72,7 +72,7 @@ class Table:
             raise InputError(f"{self.path}, row {row}, column '{header}': {cell} {problem}.")
 
 
-def read_table(file: PathLike, expected: Collection[str]) -> Table:
+def read_table(file: PathLike, expected: Collection[str]) -> TextTable:
     """Read CSV and its kin, xlsx or Parquet, as people save them.
 
     `expected` holds column names, and prefixes ending in a colon. The header is the row with most
@@ -97,15 +97,15 @@ def read_table(file: PathLike, expected: Collection[str]) -> Table:
         else:
             rows, separator = sheets.delimited_rows(path, header_test)
         headers, cells = _under_header(rows, header_test, path)
-    return Table(path, _tidied(headers, cells, path), separator)
+    return TextTable(path, _tidied(headers, cells, path), separator)
 
 
 def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     """Write by the suffix, else as UTF-8 CSV. Unknowns are blank, and no text runs as a formula."""
     frame, file, suffix = pd.DataFrame(columns), io.BytesIO(), path.suffix.lower()
     for header in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[header] = frame[header].map(as_text, na_action="ignore")
-    frame = frame.rename(columns=as_text)
+        frame[header] = frame[header].map(escape_formula, na_action="ignore")
+    frame = frame.rename(columns=escape_formula)
     if suffix == ".parquet":
         frame.to_parquet(file, index=False)
     elif suffix == ".xlsx":
@@ -115,7 +115,7 @@ def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     write_bytes(path, file.getvalue())
 
 
-def as_text(value: object) -> object:
+def escape_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
 
 

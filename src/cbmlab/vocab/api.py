@@ -20,7 +20,7 @@ from cbmlab.storage import PathLike, beside, check_output_file, keeping_previous
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
 from cbmlab.vocab.filter import cannot_be_seen, never_fire, reasons_to_drop, text_likeness
-from cbmlab.vocab.generate import LocalWriter, ServerWriter, brainstorm
+from cbmlab.vocab.generate import LocalWriter, ServerWriter, generate
 
 FORMAT = 1
 DEFAULT_WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -96,7 +96,7 @@ def propose_concepts(
     encoder = open_encoder(settings.similarity_model, device)
     sentences = SentenceEncoder(settings.sentence_model, device)
 
-    exchanges = brainstorm(
+    exchanges = generate(
         writer,
         data.classes,
         settings.domain,

@@ -122,7 +122,7 @@ class ServerWriter:
         return reply.text
 
 
-def brainstorm(
+def generate(
     writer: LocalWriter | ServerWriter,
     classes: Sequence[str],
     domain: str | None,

@@ -11,7 +11,7 @@ import pytest
 
 import cbmlab
 from cbmlab import InputError
-from cbmlab.annotators.chat.replies import read_text
+from cbmlab.annotators.chat.replies import read_reply
 from cbmlab.errors import CbmlabWarning
 from tests.scripted_server import completion, truthful
 
@@ -43,7 +43,7 @@ def ask(server, data):
     ],
 )
 def test_reading_a_reply(reply, chance):
-    np.testing.assert_equal(read_text(reply).chance, chance)
+    np.testing.assert_equal(read_reply(reply).chance, chance)
 
 
 def test_each_request_is_one_picture_and_one_question_and_a_rerun_sends_nothing(

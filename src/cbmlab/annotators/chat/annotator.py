@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from cbmlab.annotators.cached import Answer, Questioner, Task
+from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.chat.client import Server, ServerOptions
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.annotators.chat.remote import ServerChat
@@ -34,7 +34,7 @@ class ChatOptions(PromptOptions, ServerOptions):
     checks: bool = True  # that the model sees, and that a server's answers don't drift
 
 
-class Chat(Questioner):
+class Chat(CachedAnnotator):
     def __init__(self, options: ChatOptions, device: str | None) -> None:
         self.options, self.templates = options, options.templates
         self.model: LocalChat | ServerChat
@@ -59,7 +59,7 @@ class Chat(Questioner):
     def usual_template(self, label_aware: bool) -> str:
         return "This is an image of {label}. " * label_aware + _TEMPLATE
 
-    def answer(self, tasks: Iterable[Task]) -> Generator[Answer, None, None]:
+    def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
         tasks = iter(tasks)
         if (first := next(tasks, None)) is None:
             return
@@ -93,7 +93,7 @@ class Chat(Questioner):
                 "It may not see images at all: some servers drop them for a text-only model."
             )
 
-    def _has_drifted(self, first: Task, early: Reading) -> bool:
+    def _has_drifted(self, first: ImageQuestions, early: Reading) -> bool:
         again = self._ask_one(first.image, first.questions[0])
         if drifted := abs(again.chance - early.chance) > _DRIFT:
             warn(
@@ -104,5 +104,5 @@ class Chat(Questioner):
         return drifted
 
     def _ask_one(self, image: ImageRef, question: str) -> Reading:
-        ((_, readings),) = self.model.ask([Task(0, image, [question])])
+        ((_, readings),) = self.model.ask([ImageQuestions(0, image, [question])])
         return readings[question]

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from cbmlab.annotators.cached import Task
-from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, Reading, read_text, word_of
+from cbmlab.annotators.cached import ImageQuestions
+from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, Reading, read_reply, word_of
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     identity,
@@ -33,7 +33,9 @@ class LocalChat:
             "max_tokens": max_tokens,
         }
 
-    def ask(self, tasks: Iterable[Task]) -> Generator[tuple[int, dict[str, Reading]], None, None]:
+    def ask(
+        self, tasks: Iterable[ImageQuestions]
+    ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
         for task in tasks:
             image = task.image.load()
             readings = {}
@@ -123,7 +125,7 @@ class LocalChat:
         reply = self.processor.decode(
             ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True
         )
-        reading = read_text(reply)
+        reading = read_reply(reply)
         if reading.cause is None:
             return reading
         ((yes, no),) = self.full_pass(image, self.prompt([question, reply.strip(), FOLLOW_UP]))

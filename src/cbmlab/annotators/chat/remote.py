@@ -8,9 +8,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import Any
 
-from cbmlab.annotators.cached import Task
+from cbmlab.annotators.cached import ImageQuestions
 from cbmlab.annotators.chat.client import Server, Unavailable
-from cbmlab.annotators.chat.replies import FOLLOW_UP, Reading, chance_of_yes, read_text
+from cbmlab.annotators.chat.replies import FOLLOW_UP, Reading, chance_of_yes, read_reply
 from cbmlab.errors import InputError
 
 _FAILURES_IN_A_ROW = 6  # each after all its retries
@@ -29,7 +29,9 @@ class ServerChat:
         self.recipe = {**server.identity, "max_tokens": max_tokens, "max_side": max_side}
         self._failures = 0
 
-    def ask(self, tasks: Iterable[Task]) -> Generator[tuple[int, dict[str, Reading]], None, None]:
+    def ask(
+        self, tasks: Iterable[ImageQuestions]
+    ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
         """A request leaves only once an answer is handed on: a kill loses those in flight."""
         requests, pool = self._requests(tasks), ThreadPoolExecutor(self.concurrency)
         flying: dict[Future[Reading], tuple[int, str]] = {}
@@ -46,7 +48,7 @@ class ServerChat:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _requests(self, tasks: Iterable[Task]) -> Iterator[tuple[int, str, str]]:
+    def _requests(self, tasks: Iterable[ImageQuestions]) -> Iterator[tuple[int, str, str]]:
         for task in tasks:
             image, file = task.image.load(), io.BytesIO()
             image.thumbnail((self.max_side, self.max_side))
@@ -67,7 +69,7 @@ class ServerChat:
                 )
             except Unavailable as error:
                 return Reading(math.nan, str(error), is_final=False)
-            reading = read_text(reply.text)
+            reading = read_reply(reply.text)
             if reading.cause is None:
                 chance = chance_of_yes(reply.tokens, said_yes=reading.chance == 1)
                 return reading if chance is None else Reading(chance)

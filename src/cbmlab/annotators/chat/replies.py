@@ -18,7 +18,7 @@ class Reading:
     is_final: bool = True
 
 
-def read_text(text: str) -> Reading:
+def read_reply(text: str) -> Reading:
     """A reply must open with yes or no, or call it the answer: a passing "no" doesn't count."""
     spoken = _THINKING.sub("", text).strip()
     found = re.search(r"(?:^|\banswer(?: is)?)\W*(yes|no)\b(?![-'])", spoken.lower())

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from cbmlab.annotators.cached import Answer, Questioner, Task
+from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.annotations import overlaps
 from cbmlab.encoders.checkpoints import (
@@ -32,7 +32,7 @@ class DetectorOptions(PromptOptions):
     )  # Grounding DINO; by default all that fit
 
 
-class Detector(Questioner):
+class Detector(CachedAnnotator):
     """A concept's score is its best box's. Images go one by one, so none pads or sways another."""
 
     def __init__(
@@ -56,7 +56,7 @@ class Detector(Questioner):
     ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """Each question, with every box's score and its corners in pixels."""
 
-    def answer(self, tasks: Iterable[Task]) -> Generator[Answer, None, None]:
+    def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
         import torch
 
         for task in tasks:

@@ -9,9 +9,9 @@ from pydantic import Field
 from cbmlab.models.classifiers import ClassifierOptions, ConceptClassifier, fit_concept_classifier
 from cbmlab.models.extractors import filled
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
-from cbmlab.models.method import TRUTH, Bottleneck, Lesson, Method
+from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
 from cbmlab.models.parts import Linear
-from cbmlab.models.train_loop import descend, random_weights
+from cbmlab.models.train_loop import random_weights, train_loop
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,34 +25,32 @@ class JointOptions(ClassifierOptions):
     concept_weight: float = Field(default=0.01, ge=0)  # of each concept's loss, against the label's
 
 
-def fit_sequential(lesson: Lesson, options: CbmOptions) -> Bottleneck:
+def fit_sequential(data: TrainingData, options: CbmOptions) -> FittedCBM:
     """The head learns from the predicted logits."""
-    lesson, extractor = fit_concept_classifier(lesson, options)
-    return Bottleneck(
-        lesson, extractor, fit_sparse_head(extractor(lesson.features), lesson, options)
-    )
+    data, extractor = fit_concept_classifier(data, options)
+    return FittedCBM(data, extractor, fit_sparse_head(extractor(data.features), data, options))
 
 
-def fit_independent(lesson: Lesson, options: CbmOptions) -> Bottleneck:
+def fit_independent(data: TrainingData, options: CbmOptions) -> FittedCBM:
     """The head learns from the truth, and is then given probabilities."""
-    lesson, extractor = fit_concept_classifier(lesson, options)
-    labelled = replace(lesson, train=lesson.train & ~np.isnan(lesson.concepts).all(axis=1))
-    if set(lesson.classes[labelled.train]) != set(lesson.classes):
-        labelled = lesson  # a class without any truth still needs its row of weights
-    head = fit_sparse_head(filled(lesson), labelled, options)
-    return Bottleneck(lesson, replace(extractor, ending="sigmoid"), head, "probabilities")
+    data, extractor = fit_concept_classifier(data, options)
+    labelled = replace(data, train=data.train & ~np.isnan(data.concepts).all(axis=1))
+    if set(data.classes[labelled.train]) != set(data.classes):
+        labelled = data  # a class without any truth still needs its row of weights
+    head = fit_sparse_head(filled(data), labelled, options)
+    return FittedCBM(data, replace(extractor, activation="sigmoid"), head, "probabilities")
 
 
-def fit_joint(lesson: Lesson, options: JointOptions) -> Bottleneck:
+def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
     """The extractor and the head learn together, so the label's loss shapes the concepts."""
     from torch.nn.functional import cross_entropy, linear
 
     classifier, classes = (
-        ConceptClassifier.configured(lesson, options),
-        lesson.tensor(lesson.classes),
+        ConceptClassifier.configured(data, options),
+        data.tensor(data.classes),
     )
-    m, k = len(lesson.class_names), len(lesson.vocabulary)
-    head = [lesson.parameter(random_weights(classifier.rng, m, k)), lesson.parameter(np.zeros(m))]
+    m, k = len(data.class_names), len(data.vocabulary)
+    head = [data.parameter(random_weights(classifier.rng, m, k)), data.parameter(np.zeros(m))]
     share = options.concept_weight * k
 
     def loss(rows: "Tensor") -> "Tensor":
@@ -60,8 +58,8 @@ def fit_joint(lesson: Lesson, options: JointOptions) -> Bottleneck:
         on_label = cross_entropy(linear(logits, *head), classes[rows])
         return (on_label + share * classifier.loss(logits, rows)) / (1 + share)
 
-    best = descend([*head, *classifier.parameters], loss, lesson, options, tail=classifier.tail)
-    return Bottleneck(*classifier.trained(best[2:]), Linear(*best[:2]))
+    best = train_loop([*head, *classifier.parameters], loss, data, options, tuner=classifier.tuner)
+    return FittedCBM(*classifier.trained(best[2:]), Linear(*best[:2]))
 
 
 SEQUENTIAL = Method("cbm", CbmOptions, fit_sequential, TRUTH)

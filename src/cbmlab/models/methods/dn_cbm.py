@@ -7,7 +7,7 @@ from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.autoencoder import AutoencoderOptions, Dictionary, fit_dictionary
 from cbmlab.models.extractors import filled, text_directions
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
-from cbmlab.models.method import IMAGES_ALONE, Bottleneck, Lesson, Method
+from cbmlab.models.method import IMAGES_ALONE, FittedCBM, Method, TrainingData
 from cbmlab.readers.concept_lists import read_concept_list
 
 
@@ -15,26 +15,26 @@ class DnCbmOptions(AutoencoderOptions, SparseHeadOptions):
     words: str | None = None  # a file of names to choose from; by default the data's concepts
 
 
-def fit(lesson: Lesson, options: DnCbmOptions) -> Bottleneck:
-    dictionary = fit_dictionary(lesson, options)
-    scores, names = dictionary.extractor(lesson.features), _names(dictionary, lesson, options)
+def fit(data: TrainingData, options: DnCbmOptions) -> FittedCBM:
+    dictionary = fit_dictionary(data, options)
+    scores, names = dictionary.extractor(data.features), _names(dictionary, data, options)
     # Words may repeat, and a unit is not the concept that it is named after.
     units = Vocabulary(tuple(Concept(f"{name} (unit {j})") for j, name in enumerate(names)))
-    lesson = replace(lesson, vocabulary=units, concepts=1.0 * (scores > 0), annotations=None)
-    return Bottleneck(lesson, dictionary.extractor, fit_sparse_head(scores, lesson, options))
+    data = replace(data, vocabulary=units, concepts=1.0 * (scores > 0), annotations=None)
+    return FittedCBM(data, dictionary.extractor, fit_sparse_head(scores, data, options))
 
 
-def _names(dictionary: Dictionary, lesson: Lesson, options: DnCbmOptions) -> list[str]:
+def _names(dictionary: Dictionary, data: TrainingData, options: DnCbmOptions) -> list[str]:
     """By the words' embeddings; given another annotator's scores, by correlation with those."""
-    words, texts = lesson.vocabulary, text_directions(lesson)
+    words, texts = data.vocabulary, text_directions(data)
     if options.words:
         words = Vocabulary(tuple(entry.concept for entry in read_concept_list(options.words)))
-    if options.words or lesson.annotations is None:
-        texts = lesson.encoder.embed_texts([word.phrasings[0] for word in words])
+    if options.words or data.annotations is None:
+        texts = data.encoder.embed_texts([word.phrasings[0] for word in words])
     if texts is None:
         ours, theirs = (
-            unit_rows((values[lesson.train] - values[lesson.train].mean(axis=0)).T)
-            for values in (dictionary.extractor(lesson.features), filled(lesson))
+            unit_rows((values[data.train] - values[data.train].mean(axis=0)).T)
+            for values in (dictionary.extractor(data.features), filled(data))
         )
     else:
         ours, theirs = dictionary.directions, unit_rows(texts)

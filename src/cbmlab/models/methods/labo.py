@@ -8,9 +8,9 @@ from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import listing, warn
 from cbmlab.models.extractors import fit_linear_copy, text_directions
 from cbmlab.models.heads import fit_softmax_head
-from cbmlab.models.method import Bottleneck, Lesson, Method
+from cbmlab.models.method import FittedCBM, Method, TrainingData
 from cbmlab.models.parts import Extractor, Linear
-from cbmlab.models.train_loop import Schedule
+from cbmlab.models.train_loop import OptimiserOptions
 from cbmlab.names import name_key
 
 # The original multiplies by 100 the products of embeddings that are each about 10 long.
@@ -18,7 +18,7 @@ _TEMPERATURES = {"cosines": 10_000, "logits": 100}
 _PER_CLASS = 50
 
 
-class LaboOptions(Schedule):
+class LaboOptions(OptimiserOptions):
     per_class: int | None = Field(
         default=None, ge=1
     )  # by default 50, if the concepts name their classes
@@ -31,50 +31,48 @@ class LaboOptions(Schedule):
     patience: int = Field(default=100, ge=1)
 
 
-def fit(lesson: Lesson, options: LaboOptions) -> Bottleneck:
-    assert lesson.annotations is not None
-    scale = "cosines" if lesson.annotations.scale == "cosines" else "logits"
-    if (directions := text_directions(lesson)) is None:
-        extractor = fit_linear_copy(lesson)
+def fit(data: TrainingData, options: LaboOptions) -> FittedCBM:
+    assert data.annotations is not None
+    scale = "cosines" if data.annotations.scale == "cosines" else "logits"
+    if (directions := text_directions(data)) is None:
+        extractor = fit_linear_copy(data)
     else:
         extractor = Extractor((Linear.without_bias(directions),), unit_inputs=True)
 
-    priors = _class_priors(lesson)
+    priors = _class_priors(data)
     if priors.any() or options.per_class:
-        chosen = _selected(lesson, extractor, priors, options)
-        lesson, extractor, priors = (
-            lesson.keeping(chosen),
+        chosen = _selected(data, extractor, priors, options)
+        data, extractor, priors = (
+            data.keeping(chosen),
             extractor.keeping(chosen),
             priors[:, chosen],
         )
-    noise = np.random.default_rng(lesson.seed).normal(0, np.sqrt(2 / priors.shape[1]), priors.shape)
+    noise = np.random.default_rng(data.seed).normal(0, np.sqrt(2 / priors.shape[1]), priors.shape)
     start = priors.astype(float) if priors.any() else noise
     temperature = options.temperature or _TEMPERATURES[scale]
-    head = fit_softmax_head(extractor(lesson.features), lesson, start, temperature, options)
-    return Bottleneck(lesson, extractor, head, scale)
+    head = fit_softmax_head(extractor(data.features), data, start, temperature, options)
+    return FittedCBM(data, extractor, head, scale)
 
 
-def _class_priors(lesson: Lesson) -> np.ndarray:
+def _class_priors(data: TrainingData) -> np.ndarray:
     """(classes, k): whether the concept was proposed for the class."""
-    named = [set(map(name_key, concept.classes)) for concept in lesson.vocabulary]
-    classes = [name_key(name) for name in lesson.class_names]
+    named = [set(map(name_key, concept.classes)) for concept in data.vocabulary]
+    classes = [name_key(name) for name in data.class_names]
     if unknown := set().union(*named).difference(classes):
         warn(f"labo: the concept list names {listing(sorted(unknown))}, which no train row has.")
     return np.array([[name in proposers for proposers in named] for name in classes])
 
 
 def _selected(
-    lesson: Lesson, extractor: Extractor, priors: np.ndarray, options: LaboOptions
+    data: TrainingData, extractor: Extractor, priors: np.ndarray, options: LaboOptions
 ) -> np.ndarray:
     """For each class, greedily, concepts that tell classes apart and that cover its candidates.
 
     Without priors every concept is every class's candidate. With them, one that names no class
     stays.
     """
-    scores = pd.DataFrame(extractor(lesson.features[lesson.train]))
-    merit = options.discriminability * _information(
-        scores.groupby(lesson.classes[lesson.train]).mean()
-    )
+    scores = pd.DataFrame(extractor(data.features[data.train]))
+    merit = options.discriminability * _information(scores.groupby(data.classes[data.train]).mean())
     directions = unit_rows(extractor.layers[-1].weight)
     pools = priors if priors.any() else np.ones_like(priors[:1])
     chosen = pools.sum(axis=0) == 0

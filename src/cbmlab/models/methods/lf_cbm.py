@@ -6,7 +6,7 @@ from pydantic import Field
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.extractors import cubed_cosines, filled, fit_cubed_cosine_projection
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
-from cbmlab.models.method import Bottleneck, Lesson, Method, passing
+from cbmlab.models.method import FittedCBM, Method, TrainingData, passing
 
 _TOP_IMAGES = 5
 
@@ -18,19 +18,19 @@ class LfCbmOptions(SparseHeadOptions, BackboneOptions):
     steps: int = Field(default=1000, ge=1)
 
 
-def fit(lesson: Lesson, options: LfCbmOptions) -> Bottleneck:
-    train, cutoff = lesson.train, options.clip_cutoff
-    peaks = np.sort(filled(lesson)[train], axis=0)[-_TOP_IMAGES:].mean(axis=0)
-    lesson = lesson.keeping(passing(peaks, peaks > cutoff, f"lf-cbm's clip_cutoff={cutoff:g}"))
+def fit(data: TrainingData, options: LfCbmOptions) -> FittedCBM:
+    train, cutoff = data.train, options.clip_cutoff
+    peaks = np.sort(filled(data)[train], axis=0)[-_TOP_IMAGES:].mean(axis=0)
+    data = data.keeping(passing(peaks, peaks > cutoff, f"lf-cbm's clip_cutoff={cutoff:g}"))
 
-    projection = fit_cubed_cosine_projection(lesson, learning_rate=options.lr, steps=options.steps)
-    agreement = cubed_cosines(projection(lesson.features[~train]), filled(lesson)[~train])
+    projection = fit_cubed_cosine_projection(data, learning_rate=options.lr, steps=options.steps)
+    agreement = cubed_cosines(projection(data.features[~train]), filled(data)[~train])
     cutoff = options.interpretability_cutoff
     learned = passing(agreement, agreement > cutoff, f"lf-cbm's interpretability_cutoff={cutoff:g}")
 
-    extractor = projection.keeping(learned).standardised_on(lesson.features[train])
-    head = fit_sparse_head(extractor(lesson.features), lesson, options)
-    return Bottleneck(lesson.keeping(learned), extractor, head)
+    extractor = projection.keeping(learned).standardised_on(data.features[train])
+    head = fit_sparse_head(extractor(data.features), data, options)
+    return FittedCBM(data.keeping(learned), extractor, head)
 
 
 METHOD = Method("lf-cbm", LfCbmOptions, fit, "similarity")

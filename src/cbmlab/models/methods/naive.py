@@ -4,7 +4,7 @@ from pydantic import Field
 
 from cbmlab.models.classifiers import ClassifierOptions, fit_concept_classifier
 from cbmlab.models.heads import fit_svm_head
-from cbmlab.models.method import Bottleneck, Lesson, Method
+from cbmlab.models.method import FittedCBM, Method, TrainingData
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no
 
 
@@ -12,10 +12,10 @@ class NaiveOptions(ClassifierOptions, YesNoOptions):
     svm_c: float = Field(default=1.0, gt=0)
 
 
-def fit(lesson: Lesson, options: NaiveOptions) -> Bottleneck:
-    lesson, extractor = fit_concept_classifier(with_yes_no(lesson, options), options)
-    head = fit_svm_head(extractor(lesson.features), lesson, options.svm_c)
-    return Bottleneck(lesson, extractor, head)
+def fit(data: TrainingData, options: NaiveOptions) -> FittedCBM:
+    data, extractor = fit_concept_classifier(with_yes_no(data, options), options)
+    head = fit_svm_head(extractor(data.features), data, options.svm_c)
+    return FittedCBM(data, extractor, head)
 
 
 METHOD = Method("naive", NaiveOptions, fit, "chat")

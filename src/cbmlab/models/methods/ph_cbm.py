@@ -10,7 +10,7 @@ from cbmlab.errors import InputError
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.extractors import fit_activation_vectors, text_directions
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
-from cbmlab.models.method import TRUTH, Bottleneck, Lesson, Method
+from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no
 
@@ -23,23 +23,23 @@ class PhCbmOptions(SparseHeadOptions, YesNoOptions, BackboneOptions):
     lam: float = Field(default=2e-4, ge=0)
 
 
-def fit(lesson: Lesson, options: PhCbmOptions) -> Bottleneck:
-    if (directions := text_directions(lesson)) is not None:
+def fit(data: TrainingData, options: PhCbmOptions) -> FittedCBM:
+    if (directions := text_directions(data)) is not None:
         extractor = Extractor((Linear.without_bias(unit_rows(directions)),))
     else:
-        lesson = _with_both_kinds_of_example(with_yes_no(lesson, options))
-        extractor = fit_activation_vectors(lesson, examples=options.examples, c=options.svm_c)
-    scores = extractor(lesson.features)
-    head = fit_sparse_head(scores, lesson, options)
-    residual = fit_residual(head(scores), lesson) if options.residual else None
-    return Bottleneck(lesson, extractor, head, residual=residual)
+        data = _with_both_kinds_of_example(with_yes_no(data, options))
+        extractor = fit_activation_vectors(data, examples=options.examples, c=options.svm_c)
+    scores = extractor(data.features)
+    head = fit_sparse_head(scores, data, options)
+    residual = fit_residual(head(scores), data) if options.residual else None
+    return FittedCBM(data, extractor, head, residual=residual)
 
 
-def _with_both_kinds_of_example(lesson: Lesson) -> Lesson:
-    labels = lesson.concepts[lesson.train]
+def _with_both_kinds_of_example(data: TrainingData) -> TrainingData:
+    labels = data.concepts[data.train]
     if not (both := (labels == 1).any(axis=0) & (labels == 0).any(axis=0)).any():
         raise InputError("ph-cbm needs train rows with a concept and without it, and finds none.")
-    return lesson.keeping(np.flatnonzero(both))
+    return data.keeping(np.flatnonzero(both))
 
 
 def _supervision(options: PhCbmOptions) -> str:
