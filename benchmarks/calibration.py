@@ -100,7 +100,7 @@ def is_accused(classes: int, shared: float, seed: int) -> bool:
     result = cbmlab.audit(
         *honest_scores(200, classes, shared, seed), metrics="leak", references=False
     )
-    details = result._rows[0].results["leak"].details
+    details = result._result.rows[0].results["leak"].details
     as_a_whole = Excess(details["leak_excess"], details["leak_p"]).is_found
     return as_a_whole or bool(result.concepts["leaky"].any())
 

@@ -21,17 +21,22 @@ from sklearn.linear_model import RidgeCV
 import cbmlab
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import make_split
-from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder, unit_rows
-from cbmlab.repairing.state import RepairOptions, RepairState
+from cbmlab.encoders.encoder import unit_rows
+from cbmlab.pipeline.spec import make_specs
+from cbmlab.pipeline.steps import set_up
+from cbmlab.repairing.retraining import REPAIR, RepairOptions
+from cbmlab.repairing.state import RepairState
 
 BUDGETS, SEEDS = (50, 200), range(5)
 
 
 def measure(data: Dataset, templates: str) -> Iterator[dict[str, object]]:
-    encoder, is_test = open_encoder(DEFAULT_MODEL, None), data.split == "test"
-    test, features = data.take(is_test), encoder.embed_images(data.images)
-    state = RepairState(data, encoder, RepairOptions(), 0, None)
-    retrainer = state.retrainer(cbmlab.annotate(state.learning, templates=templates))
+    (spec,) = make_specs({"repair": REPAIR}, {"templates": templates})
+    setup = set_up(spec, data, None, None)
+    is_test = data.split == "test"
+    test = data.take(is_test)
+    features = setup.encoder.embed_images(data.images)
+    retrainer = RepairState(setup, seed=0).retrainer()
 
     def figures(scores: np.ndarray, **more: object) -> dict[str, float]:
         more = {"metrics": []} | more
@@ -43,7 +48,7 @@ def measure(data: Dataset, templates: str) -> Iterator[dict[str, object]]:
         correction = retrainer.corrected(labels[~is_test])
         found = figures(expit(correction.extractor(features[is_test])), metrics=["ece"])
         if with_hard:
-            model = retrainer.trained(correction, {}).model("hard")
+            model = retrainer.trained(correction, len(rows)).model("hard")
             hard = figures(
                 model.concepts(test).to_numpy(), predictions=model.predict(test), metrics="leak"
             )
@@ -55,7 +60,10 @@ def measure(data: Dataset, templates: str) -> Iterator[dict[str, object]]:
     none, units = np.zeros(len(data), dtype=bool), unit_rows(features)
     for seed in SEEDS:
         for picking in ("informative", "random"):
-            picker = replace(state, options=RepairOptions(picking=picking), seed=seed)
+            picker = RepairState(
+                replace(setup, spec=replace(setup.spec, options=RepairOptions(picking=picking))),
+                seed,
+            )
             order = picker.next_rows(none, none, max(BUDGETS), with_sample=False)
             for rows in (order[:budget] for budget in BUDGETS):
                 run = {"images": len(rows), "seed": seed}

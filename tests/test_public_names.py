@@ -1,5 +1,6 @@
 """The public surface only grows: a line of public_surface.txt is never changed or removed."""
 
+import hashlib
 import inspect
 import re
 import subprocess
@@ -10,42 +11,26 @@ import typer
 
 import cbmlab
 from cbmlab.annotators.api import ANNOTATORS
-from cbmlab.auditing.agreement import Agreement
-from cbmlab.auditing.result import Audit
 from cbmlab.cli.app import app
-from cbmlab.data.annotations import Annotations
-from cbmlab.data.dataset import Dataset
-from cbmlab.data.vocabulary import Concept, Vocabulary
-from cbmlab.metrics.dci_score import DCI
-from cbmlab.metrics.leak_score import Leak
-from cbmlab.metrics.ois_score import Impurity
 from cbmlab.metrics.registry import REGISTERED
-from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.explanations import Explanation
 from cbmlab.models.methods import METHODS
-from cbmlab.pipeline.spec import option_owners
-from cbmlab.repairing.api import Repair
-from cbmlab.studies.api import Study
-from cbmlab.vocab.api import Proposal
+from cbmlab.pipeline.spec import option_names, option_owners
 
-RETURNED = (
-    Agreement,
-    Audit,
-    ConceptModel,
-    DCI,
-    Explanation,
-    Impurity,
-    Leak,
-    Proposal,
-    Repair,
-    Study,
-)
-# Of the value types, only these members are promised.
-VALUES = {
-    Annotations: "boxes ids label_aware provenance save scale scores vocabulary",
-    Concept: "group name prompts",
-    Dataset: "classes describe ids images labels meta split subjects take truth vocabulary",
-    Vocabulary: "groups names",
+PINNED = Path(__file__).with_name("public_surface.txt")
+# For each release: how many lines it had, and their hash. New lines go at the end.
+RELEASES = {526: "8a8cd0063f4def52"}
+# Of these types, only the listed members are promised.
+PARTLY = {
+    "Annotations": "boxes ids label_aware provenance save scale scores vocabulary",
+    "Concept": "group name prompts",
+    "Dataset": "classes describe ids images labels meta split subjects take truth vocabulary",
+    "InputError": "",
+    "Method": "fit name network options scale supervision",
+    "Metric": "better compute key label reading rows",
+    "Options": "",
+    "SparseHead": "decision_function fit predict predict_proba",
+    "TrainingData": "class_names classes concepts device features seed tensor train vocabulary",
+    "Vocabulary": "groups names",
 }
 
 
@@ -62,28 +47,33 @@ def surface():
             yield f"{package.__name__}.{name}"
             if inspect.isfunction(value := getattr(package, name)) or name == "SparseHead":
                 yield from arguments(f"{package.__name__}.{name}", value)
-    for kind in (*RETURNED, *VALUES, cbmlab.Annotator):
+    for kind in filter(inspect.isclass, (getattr(cbmlab, name) for name in cbmlab.__all__)):
         members = {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}
-        for name in sorted(members & set(VALUES[kind].split()) if kind in VALUES else members):
+        for name in sorted(members & set(PARTLY.get(kind.__name__, " ".join(members)).split())):
             if not name.startswith("_"):
                 yield f"{kind.__name__}.{name}"
                 if inspect.isfunction(value := getattr(kind, name, None)):
                     yield from arguments(f"{kind.__name__}.{name}", value)
     for name, command in typer.main.get_command(app).commands.items():
         yield from (f"cbmlab {name} {flag}" for option in command.params for flag in option.opts)
-    owners = option_owners({name: name for name in METHODS})
-    assert set(owners) == {*METHODS, *ANNOTATORS}
-    yield from (f"option {owner}.{name}" for owner in owners for name in sorted(owners[owner]))
+    for owner, kinds in option_owners(METHODS, ANNOTATORS).items():
+        yield from (f"option {owner}.{name}" for name in sorted(option_names(kinds)))
     yield from (f"metric {metric.key}" for metric in REGISTERED)
 
 
 def test_the_public_surface_is_the_one_that_is_pinned():
-    pinned = Path(__file__).with_name("public_surface.txt").read_text().splitlines()
+    pinned = PINNED.read_text().splitlines()
     present = set(surface())
     # An argument that was required may gain a default.
     also_served = {re.sub(r"=.*\) at", ") at", line) for line in present}
     assert not set(pinned) - present - also_served, "these were released, and are gone"
     assert not present - set(pinned), "these are new: add them to public_surface.txt"
+
+
+def test_no_released_line_has_left_the_list():
+    lines = PINNED.read_text().splitlines()
+    for count, digest in RELEASES.items():
+        assert hashlib.sha256("\n".join(lines[:count]).encode()).hexdigest().startswith(digest)
 
 
 def test_no_module_shadows_a_function():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cbmlab
-from cbmlab.auditing.result import Audit
+from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.readers.annotations import read_annotations
@@ -38,6 +38,15 @@ def test_a_model_of_format_1_gives_the_scores_that_were_saved_with_it(kind):
     np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=bfloat16s_error)
     present, absent = (model.concepts(shown, {"blue wall": v})["blue wall"] for v in (1, 0))
     assert (present > absent).all()
+
+
+def test_a_network_of_format_2_gives_the_scores_that_were_saved_with_it():
+    plugin = STORED.parents[1] / "examples/plugin.py"
+    model = cbmlab.load_model(STORED / "models-2/network/model", plugins=plugin)
+    saved = read_score_table(STORED / "models-2/network/scores.csv")
+    shown = scenes().take(np.isin(scenes().ids, saved.ids))
+    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
+    assert model.predict(shown).tolist() == saved.predictions.tolist()
 
 
 def test_annotations_of_format_1():
@@ -71,7 +80,9 @@ def test_a_repairs_record_of_format_1():
 def test_a_study_of_format_1():
     (data,) = read_study_file(STORED / "study-1/study.toml").datasets
     assert [str(point) for point in data.methods["ph-cbm"]] == ["lam=0.01", "lam=0.001"]
-    audit = Audit({"ph-cbm": [audit_from_json(stored(STORED / "study-1/audit.json"), {})]})
+    audit = Audit(
+        AuditResult({"ph-cbm": [audit_from_json(stored(STORED / "study-1/audit.json"), {})]})
+    )
     (saved,) = np.atleast_1d(
         np.genfromtxt(STORED / "study-1/results.csv", delimiter=",", names=True)
     )

@@ -9,7 +9,16 @@ from contextvars import ContextVar
 
 
 class InputError(ValueError):
-    """A mistake in what the user gave. The message names the cause and the fix."""
+    """A mistake in what the user gave. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> try:
+    ...     cbmlab.load_dataset("shapes", limit=0)
+    ... except cbmlab.InputError as error:
+    ...     print(error)
+    The limit must be a positive whole number of images, not 0.
+    """
 
 
 class NewerFormatError(InputError):

@@ -1,7 +1,6 @@
 """Atomic writes and versioned JSON, for every file that cbmlab stores."""
 
 import json
-import math
 import os
 import shutil
 import uuid
@@ -11,6 +10,8 @@ from contextvars import ContextVar
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+import pydantic_core
 
 from cbmlab.errors import InputError, NewerFormatError
 
@@ -67,7 +68,8 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def to_json(content: Mapping[str, Any]) -> str:
-    return json.dumps(_plain(content), indent=2, ensure_ascii=False, allow_nan=False)
+    """With null for NaN."""
+    return pydantic_core.to_json(content, indent=2, inf_nan_mode="null", fallback=_plain).decode()
 
 
 def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
@@ -155,13 +157,4 @@ def keeping_previous(path: Path) -> Iterator[Path]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON's own types, with null for NaN."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -370,7 +370,7 @@ def test_the_truths_curve_is_fitted_once(data, monkeypatch):
         name: make_score_table(data.scores**power, data.truth, data.labels)
         for name, power in (("a", 1), ("b", 3))
     }
-    audit_tables(tables, metrics=["leak"])
+    audit_tables(tables, [leak_score.METRIC])
     assert len(fits) == 2 + 2 * 3  # truth and class-only; each model, its leak-free and its random
 
 

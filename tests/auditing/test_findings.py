@@ -147,9 +147,9 @@ def test_a_leak_that_is_low_by_chance_is_not_best(data):
     }
     result = cbmlab.compare(audits)
     assert result.summary["leak"].idxmin() == "noise"
-    table = result._report.summary
-    column = [column.label for column in table.columns].index("LEAK")
-    assert [row.name for row in table.rows if row.cells[column].is_best] == ["leaky"]
+    table = result._result.report.summary
+    column = table.headings.index("LEAK ↓")
+    assert [row[0].text for row in table.rows if row[column].rank == 1] == ["leaky"]
     assert "never marked best where AUC(C) is under 0.75" in said(result)
 
 
@@ -158,13 +158,13 @@ def test_the_commands_of_a_runs_report_work_and_fit_each_model(
 ):
     out = tmp_path / "my results"
     result = cbmlab.run(squares, ["cbm", "labo"], out, model=tiny_clip, options={"cbm.lam": 0.01})
-    expert, taught = result._remedies.values()
+    expert, taught = result._result.remedies.values()
     assert (expert.repair, taught.retrain) == (None, None)
     assert "--option lam=0.01" in expert.harden
     assert "lam" not in taught.harden
-    for line in (expert.harden, taught.repair, expert.audit(ending="again")):
+    for line in (expert.harden, taught.repair, expert.audit("", "", ending="again")):
         status, _, err = command(*shlex.split(line)[1:])
         assert status == 0, err
-    hard = json.loads((tmp_path / "my results-hard/summary.json").read_text())
+    hard = json.loads((tmp_path / "my results-cbm-hard/summary.json").read_text())
     assert hard["rows"][0]["scale"] == "hard"
     assert hard["findings"]["cbm"]["headline"] == hard["conclusion"]

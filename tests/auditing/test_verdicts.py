@@ -51,7 +51,20 @@ def test_doubt_about_the_class_is_not_sight(world):
     ]
     assert len(would_pass) >= 2
     assert not concepts["seen"].any()
-    assert would_pass["reason"].str.contains("only unsure of the class").any()
+    assert would_pass["reason"].str.contains("also look like another class").any()
+
+
+def test_a_copy_of_another_concepts_score_is_not_seen():
+    data, rng = simulate(1000, 3, signal=4), np.random.default_rng(1)
+    data.truth[:, 2] = np.where(rng.random(1000) < 0.15, 1 - data.truth[:, 0], data.truth[:, 0])
+    for score, verdict in (
+        (data.scores[:, 0] + 0.2 * rng.normal(size=1000), "unproven"),
+        (4 * data.truth[:, 2] + rng.normal(size=1000), "keep"),
+    ):
+        data.scores[:, 2] = score
+        concepts = verdicts(scores=data.scores, truth=data.truth, labels=data.labels)
+        assert concepts["verdict"].tolist() == ["keep", "keep", verdict]
+        assert ("copy of that of 'concept 0'" in concepts["reason"].iloc[2]) == (verdict != "keep")
 
 
 def test_twenty_exceptions_suffice_for_an_honest_score():

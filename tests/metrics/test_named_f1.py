@@ -33,7 +33,7 @@ def test_honest_scores_keep_their_f1_and_a_projection_of_the_class_does_not(shar
     rng = np.random.default_rng(1)
     blind = rng.normal(size=(5, 12))[labels] + 0.5 * rng.normal(size=truth.shape)
     honest, projected = (
-        cbmlab.audit(s, truth, labels, **QUICK)._rows[0].results["named_f1"]
+        cbmlab.audit(s, truth, labels, **QUICK)._result.rows[0].results["named_f1"]
         for s in (scores, blind)
     )
     assert honest.value == pytest.approx(honest.details["unshuffled_f1"], abs=0.04)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 import cbmlab
+from cbmlab.data.annotations import AnnotatorTraits
 from tests.training_data import BRIEFLY
 
 
@@ -27,4 +28,4 @@ def train(data, annotations):
 @pytest.fixture
 def answers(data, annotations):
     """Annotations that are right, from no annotator that cbmlab knows."""
-    return replace(annotations, scores=data.truth, scale="hard", provenance={})
+    return replace(annotations, scores=data.truth, scale="hard", traits=AnnotatorTraits())

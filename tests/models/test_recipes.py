@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.svm import LinearSVC
 
 import cbmlab
+from cbmlab.data.annotations import AnnotatorTraits
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import open_encoder, unit_rows
 from cbmlab.errors import CbmlabWarning
@@ -182,18 +183,18 @@ def test_dn_cbm_names_its_units(train, data, answers, tiny_clip, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scale", "provenance", "expected"),
+    ("scale", "traits", "expected"),
     [
         ("cosines", {}, [[0, 1, 0], [1, 0, 0], [1, 0, 1], [0, 1, 1]]),
         ("probabilities", {"architecture": "owlvit"}, [[0, 1, 0], [1, 0, 0], [1, 0, 1], [0, 1, 1]]),
         ("probabilities", {}, [[0, 0, 0], [1, 1, 0], [0, 0, 0], [0, 0, 1]]),
     ],
 )
-def test_scores_become_labels_by_their_scale(answers, scale, provenance, expected):
+def test_scores_become_labels_by_their_scale(answers, scale, traits, expected):
     scores = np.array([[0.1, 0.2, 0.1], [0.7, 0.6, 0.2], [0.4, 0.3, 0.3], [0.1, 0.3, 0.9]])
     training = replace(
         planted_data(scores, scores, np.arange(4) % 2),
         vocabulary=answers.vocabulary.take([0, 1, 3]),
-        annotations=replace(answers, scale=scale, provenance=provenance),
+        annotations=replace(answers, scale=scale, traits=AnnotatorTraits(**traits)),
     )
     assert with_yes_no(training, YesNoOptions()).concepts.tolist() == expected

@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from cbmlab.report.tables import Entry, PaperTable, as_latex, as_markdown
+from cbmlab.report.tables import Cell, Table, as_latex, as_markdown
 
 AWKWARD = ["[a]&b_c%", r"\input{x}$#^~", "*é|ż<b>ą猫α"]
-TABLE = PaperTable("5 ± 1%", ["Data", "F1 ↑"], [[Entry(n), Entry(n, 2)] for n in AWKWARD], 1)
+TABLE = Table("5 ± 1%", ["Data", "F1 ↑"], [[Cell(n), Cell(n, 2)] for n in AWKWARD], 1)
 
 
 def test_latex_compiles_whatever_the_names(tmp_path):

@@ -1,27 +1,112 @@
 """`annotate`: a score for every image and concept of a data set."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from cbmlab.annotators.chat.annotator import Chat, ChatOptions
-from cbmlab.annotators.custom import Annotator, Custom
+from cbmlab.annotators.custom import Annotator, Custom, name_of_annotator
 from cbmlab.annotators.detectors import make_detector
 from cbmlab.annotators.detectors.base import DetectorOptions
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scorer
 from cbmlab.annotators.similarity import SimilarityOptions, make_similarity
-from cbmlab.data.annotations import Annotations
+from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.errors import InputError, listing, unknown_name, warn
+from cbmlab.options import Options, Role
+from cbmlab.plugins import NO_PLUGINS, Plugins, load_plugins
 from cbmlab.readers.class_concepts import ClassConcepts, concepts_by_class
 from cbmlab.version import __version__
 
-ANNOTATORS: dict[str, tuple[type[PromptOptions], Callable[[Any, str | None], Scorer]]] = {
-    "similarity": (SimilarityOptions, make_similarity),
-    "detector": (DetectorOptions, make_detector),
-    "chat": (ChatOptions, Chat),
+
+@dataclass(frozen=True)
+class AnnotatorKind:
+    name: str
+    options: type[PromptOptions]
+    make: Callable[[Any, str | None], Scorer] = field(compare=False)  # from options and a device
+    own: Annotator | None = None  # the user's object, unless it is built in
+
+
+SIMILARITY = AnnotatorKind("similarity", SimilarityOptions, make_similarity)
+ANNOTATORS = {
+    kind.name: kind
+    for kind in (
+        SIMILARITY,
+        AnnotatorKind("detector", DetectorOptions, make_detector),
+        AnnotatorKind("chat", ChatOptions, Chat),
+    )
 }
+
+
+class LabelAwareOptions(Options):
+    """What every annotator takes in a run, besides its own options."""
+
+    label_aware: bool = Field(
+        default=False, description="Tell the annotator each image's class, as the paper does."
+    )
+    class_concepts: Annotated[str | None, Role.FILE] = Field(
+        default=None, description="With label_aware: a file of the concepts to ask for each class."
+    )
+
+
+@dataclass(frozen=True)
+class AnnotatorSpec:
+    """An annotator and all its settings."""
+
+    kind: AnnotatorKind
+    options: PromptOptions
+    label_aware: bool = False
+    class_concepts: ClassConcepts | None = None
+
+    def check(self, data: Dataset, device: str | None) -> None:
+        """Find the model and fill in the templates as `ask` would, and ask nothing."""
+        self.kind.make(self.options, device)
+        self._prompt_specs(data)[0].prompts(self.options.templates)
+
+    def ask(self, data: Dataset, device: str | None) -> Annotations:
+        check_has_concepts(data)
+        prompt_specs = self._prompt_specs(data)
+        scored = self.kind.make(self.options, device).score(data.images, prompt_specs)
+        provenance: AnnotationsProvenance = {
+            "annotator": self.kind.name,
+            **scored.provenance,  # type: ignore[typeddict-item]
+            "label_aware": self.label_aware,
+            "per_class_lists": self.class_concepts is not None,
+            "cbmlab": __version__,
+        }
+        result = Annotations(
+            data.ids,
+            data.vocabulary,
+            scored.scores,
+            scored.scale,
+            provenance,
+            scored.boxes,
+            AnnotatorTraits.from_json(provenance),
+        )
+        if everywhere := result.nearly_always_on:
+            warn(
+                f"The annotator finds {listing(everywhere)} in nearly every image. It may be "
+                "guessing."
+            )
+        return result
+
+    def _prompt_specs(self, data: Dataset) -> list[PromptSpec]:
+        """The only way by which a class can reach an annotator."""
+        asked = dict.fromkeys(data.classes, np.ones(len(data.vocabulary), dtype=bool))
+        if not self.label_aware:
+            if self.class_concepts is not None:
+                raise InputError(
+                    "Per-class concept lists reveal the class, so they need --label-aware."
+                )
+            return [PromptSpec(data.vocabulary, asked[data.labels[0]])] * len(data)
+        if self.class_concepts is not None:
+            asked = concepts_by_class(self.class_concepts, data.classes, data.vocabulary.names)
+        by_class = {label: PromptSpec(data.vocabulary, asked[label], label) for label in asked}
+        return [by_class[label] for label in data.labels]
 
 
 def annotate(
@@ -31,51 +116,57 @@ def annotate(
     label_aware: bool = False,
     class_concepts: ClassConcepts | None = None,
     device: str | None = None,
+    plugins: Any = None,
     **options: Any,
 ) -> Annotations:
     """Ask a vision-language model about each concept of each image. Answers are cached.
 
     Parameters
     ----------
-    annotator : "similarity", "detector", "chat", or an `Annotator` of your own
+    data : from `load_dataset`, with n images and k concepts
+    annotator : "similarity", "detector", "chat", a plugin's name, or an `Annotator` of your own
     label_aware : put each image's class in the prompt, as the paper does; outputs say so
     class_concepts : with `label_aware`, each class's concepts; the others get a no, unasked
+    device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
+    plugins : files, modules or objects whose annotators can then be named
     options : the annotator's settings, such as `model`, `templates` and `base_url`
+
+    Returns
+    -------
+    Annotations, with (n, k) scores
+
+    Raises
+    ------
+    InputError : for an unknown annotator or option, an unreadable image, or mostly unknown answers
+
+    Examples
+    --------
+    >>> data = cbmlab.load_dataset("shapes", limit=40)
+    >>> cbmlab.annotate(data, templates="a picture of a {concept}")
+    Annotations(40 images, 42 concepts, as cosines)
     """
     check_is_dataset(data)
-    check_has_concepts(data)
-    prompt_specs = _prompt_specs(data, label_aware, class_concepts)
-    scored = _scorer(annotator, options, device).score(data.images, prompt_specs)
-    provenance = {
-        "annotator": annotator if isinstance(annotator, str) else "custom",
-        **scored.provenance,
-        "label_aware": bool(label_aware),
-        "per_class_lists": class_concepts is not None,
-        "cbmlab": __version__,
-    }
-    result = Annotations(
-        data.ids, data.vocabulary, scored.scores, scored.scale, provenance, scored.boxes
-    )
-    if everywhere := result.nearly_always_on:
-        warn(
-            f"The annotator finds {listing(everywhere)} in nearly every image. It may be guessing."
+    kind = find_annotator(annotator, load_plugins(plugins))
+    settings = kind.options.parse(options, kind.name)
+    return AnnotatorSpec(kind, settings, bool(label_aware), class_concepts).ask(data, device)
+
+
+def known_annotators(plugins: Plugins, wanted: str | None = None) -> dict[str, AnnotatorKind]:
+    found: dict[str, Any] = plugins.add_to(ANNOTATORS, name_of_annotator, wanted)
+    return {name: ANNOTATORS.get(name) or _kind_of(item) for name, item in found.items()}
+
+
+def find_annotator(annotator: object, plugins: Plugins = NO_PLUGINS) -> AnnotatorKind:
+    if isinstance(annotator, str):
+        known = known_annotators(plugins, annotator)
+        if annotator not in known:
+            raise unknown_name("annotator", annotator, known)
+        return known[annotator]
+    if not isinstance(annotator, Annotator) or isinstance(annotator, type):
+        raise InputError(
+            "An annotator of your own is an object with a method score(images, prompts)."
         )
-    return result
-
-
-def check_annotator(
-    data: Dataset,
-    annotator: str,
-    *,
-    label_aware: bool = False,
-    class_concepts: ClassConcepts | None = None,
-    device: str | None = None,
-    **options: Any,
-) -> None:
-    """Find the model and fill in the templates as `annotate` would, and ask nothing."""
-    _scorer(annotator, options, device)
-    templates = ANNOTATORS[annotator][0].parse(options, annotator).templates
-    _prompt_specs(data, label_aware, class_concepts)[0].prompts(templates)
+    return _kind_of(annotator)
 
 
 def check_has_concepts(data: Dataset) -> None:
@@ -86,33 +177,7 @@ def check_has_concepts(data: Dataset) -> None:
         )
 
 
-def _scorer(annotator: str | Annotator, options: dict[str, Any], device: str | None) -> Scorer:
-    if isinstance(annotator, str):
-        if annotator not in ANNOTATORS:
-            raise unknown_name("annotator", annotator, ANNOTATORS)
-        kind, make = ANNOTATORS[annotator]
-        return make(kind.parse(options, annotator), device)
-    if not isinstance(annotator, Annotator) or isinstance(annotator, type):
-        raise InputError(
-            "An annotator of your own is an object with a method score(images, prompts)."
-        )
-    return Custom(annotator, PromptOptions.parse(options, "annotator"))
-
-
-def _prompt_specs(
-    data: Dataset, label_aware: bool, class_concepts: ClassConcepts | None
-) -> list[PromptSpec]:
-    """The only way by which a class can reach an annotator."""
-    asked = dict.fromkeys(data.classes, np.ones(len(data.vocabulary), dtype=bool))
-    if not label_aware:
-        if class_concepts is not None:
-            raise InputError(
-                "Per-class concept lists reveal the class, so they need --label-aware."
-            )
-        return [PromptSpec(data.vocabulary, asked[data.labels[0]])] * len(data)
-    if class_concepts is not None:
-        asked = concepts_by_class(class_concepts, data.classes, data.vocabulary.names)
-    prompt_specs = {
-        label: PromptSpec(data.vocabulary, asked[label], label) for label in data.classes
-    }
-    return [prompt_specs[label] for label in data.labels]
+def _kind_of(own: Annotator) -> AnnotatorKind:
+    name = name_of_annotator(own)
+    name = "custom" if name is None or name in ANNOTATORS else name
+    return AnnotatorKind(name, PromptOptions, partial(Custom, own), own)

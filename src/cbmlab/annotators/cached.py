@@ -13,6 +13,7 @@ import numpy as np
 from cbmlab.annotators.prompts import PromptSpec, Scored
 from cbmlab.console import progress, say
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
+from cbmlab.data.score_tables import Scale
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.errors import InputError, counted, warn
 
@@ -76,11 +77,15 @@ class CachedAnnotator(ABC):
         }
         job = _Job(self, images, [plans[prompt_spec] for prompt_spec in prompt_specs])
         job.run()
-        known = job.scores[~np.isnan(job.scores)]
+        asked = np.array([prompt_spec.asked for prompt_spec in prompt_specs])
+        known = job.scores[asked & ~np.isnan(job.scores)]
+        scale: Scale = "logits"
         if self.boxes_each == 0 and np.isin(known, (0, 1)).all():
             scale = "hard"
-        else:
-            scale = "probabilities" if ((known >= 0) & (known <= 1)).all() else "logits"
+        elif ((known >= 0) & (known <= 1)).all():
+            scale = "probabilities"
+        else:  # a 0 would be a maybe, and could outrank every answer
+            job.scores[~asked] = min(known.min(), 0) - 1
         used = {**self.provenance, "templates": templates, "unknown_answers": job.unknown}
         return Scored(job.scores, scale, used, job.boxes if self.boxes_each else None)
 

@@ -17,19 +17,36 @@ _BATCH = 16
 
 @runtime_checkable
 class Annotator(Protocol):
-    """Anything with this method can be passed to `cbmlab.annotate`.
+    """Anything with the method `score` can stand wherever an annotator's name does.
 
     Give it a `cache_key` attribute, a string that changes whenever its answers would, and they
-    are cached and resumed like those of the built-in annotators.
+    are cached and resumed like those of the built-in annotators. With a `name` attribute, a plugin
+    can offer it under that name.
+
+    Examples
+    --------
+    >>> class Brightness:
+    ...     def score(self, images, prompts):
+    ...         return [[np.mean(image) / 255] * len(prompts) for image in images]
+    >>> cbmlab.annotate(cbmlab.load_dataset("shapes", limit=10), Brightness()).scale
+    'probabilities'
     """
 
     def score(self, images: Sequence[Image.Image], prompts: Sequence[str]) -> Any:
-        """An array (len(images), len(prompts)): higher where a prompt fits, NaN for unknown."""
+        """Returns (len(images), len(prompts)): higher where a prompt fits, NaN for unknown."""
+
+
+def name_of_annotator(item: object) -> str | None:
+    """A scikit-learn estimator has `score` too, but no name."""
+    is_annotator = isinstance(item, Annotator) and not isinstance(item, type)
+    name = getattr(item, "name", None) if is_annotator else None
+    return name if isinstance(name, str) else None
 
 
 class Custom(CachedAnnotator):
-    def __init__(self, annotator: Annotator, options: PromptOptions) -> None:
-        self.annotator, self.templates = annotator, options.templates
+    def __init__(self, annotator: Annotator, options: PromptOptions, _device: str | None) -> None:
+        self.annotator = annotator
+        self.templates = options.templates
 
     @property
     def provenance(self) -> dict[str, Any]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Protocol
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from cbmlab.data.images import ImageRef
+from cbmlab.data.score_tables import Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError
 from cbmlab.options import Options
@@ -16,12 +17,19 @@ from cbmlab.options import Options
 _PLACEHOLDER = re.compile(r"\{(\w*)\}")
 
 
+def _as_tuple(given: object) -> object:
+    return (given,) if isinstance(given, str) else given
+
+
 class PromptOptions(Options):
-    # Each is filled with each of a concept's phrasings. None means the annotator's own.
-    templates: Annotated[
-        tuple[str, ...],
-        BeforeValidator(lambda given: (given,) if isinstance(given, str) else given),
-    ] = ()
+    templates: Annotated[tuple[str, ...], BeforeValidator(_as_tuple)] = Field(
+        default=(), description="Wordings that hold {concept}; by default the annotator's own."
+    )
+
+    @property
+    def local_model(self) -> str | None:
+        """The network that this computer must load, if any."""
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +70,7 @@ class PromptSpec:
 @dataclass(frozen=True, eq=False)
 class Scored:
     scores: np.ndarray  # (n, k)
-    scale: str
+    scale: Scale
     provenance: Mapping[str, Any]
     boxes: np.ndarray | None = None
 

@@ -1,20 +1,31 @@
 """The `similarity` annotator: CLIP's or SigLIP's cosine between an image and a concept's text."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder, unit_rows
+from cbmlab.options import Role
 
 _PRECISION_GAP = 0.02  # between cosines computed in bfloat16 and in float32
 
 
 class SimilarityOptions(PromptOptions):
-    model: str = DEFAULT_MODEL
-    contrast: str | None = None  # its cosine is subtracted; a concept's own contrast wins
+    model: Annotated[str, Role.MODEL] = Field(
+        default=DEFAULT_MODEL, description="A CLIP or SigLIP model, by hub name or folder."
+    )
+    contrast: str | None = Field(
+        default=None, description="A prompt whose cosine is subtracted; a concept's own wins."
+    )
+
+    @property
+    def local_model(self) -> str | None:
+        return self.model
 
 
 class Similarity:
@@ -68,11 +79,6 @@ def make_similarity(options: SimilarityOptions, device: str | None) -> Similarit
     return Similarity(options, open_encoder(options.model, device))
 
 
-def similarity_model_of(annotations: Annotations | None) -> str | None:
-    made = annotations.provenance if annotations else {}
-    return made.get("model") if made.get("annotator") == "similarity" else None
-
-
 def directions_behind(
     annotations: Annotations, encoder: Encoder, features: np.ndarray
 ) -> np.ndarray | None:
@@ -81,14 +87,11 @@ def directions_behind(
     There are none for another annotator or model, for prompts that held the class, or for scores
     that were edited afterwards.
     """
-    made, vocabulary = annotations.provenance, annotations.vocabulary
-    same_model = (
-        similarity_model_of(annotations) and made.get("revision") == encoder.checkpoint.revision
-    )
-    if not same_model or annotations.label_aware:
+    source, vocabulary = annotations.traits.similarity, annotations.vocabulary
+    if source is None or source.revision != encoder.checkpoint.revision or annotations.label_aware:
         return None
-    given = {key: made[key] for key in SimilarityOptions.model_fields if key in made}
-    annotator = Similarity(SimilarityOptions.parse(given, "similarity"), encoder)
+    options = SimilarityOptions(templates=source.templates, contrast=source.contrast)
+    annotator = Similarity(options, encoder)
     directions = annotator.directions(PromptSpec(vocabulary, np.ones(len(vocabulary), dtype=bool)))
     same = np.allclose(unit_rows(features) @ directions.T, annotations.scores, atol=_PRECISION_GAP)
     return directions if same else None

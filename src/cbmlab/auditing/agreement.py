@@ -26,7 +26,20 @@ _CONCEPTS_SHOWN, _CASES_OF_EACH_KIND = 5, 3
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Agreement:
-    concepts: pd.DataFrame  # precision, recall, auc, counts and flags of each
+    """How far an annotator agrees with the true concepts. Made by `agreement`.
+
+    Attributes
+    ----------
+    concepts : a row for each concept: precision, recall, auc, counts and flags
+
+    Examples
+    --------
+    >>> data = cbmlab.load_dataset("shapes", limit=60)
+    >>> cbmlab.agreement(cbmlab.annotate(data), data).save("shapes.csv", images=False).name
+    'shapes.report.html'
+    """
+
+    concepts: pd.DataFrame
     _annotations: Annotations
     _data: Dataset  # the rows that were scored, like those of `_annotations`
     _method: str
@@ -38,7 +51,10 @@ class Agreement:
 
     @written_together()
     def save(self, path: PathLike, *, images: bool = True) -> Path:
-        """Write `.agreement.csv` and `.report.html` beside the annotations at `path`."""
+        """Write `.agreement.csv` and `.report.html` beside the annotations at `path`.
+
+        Returns the report's path.
+        """
         path = check_output_file(path)
         mark = {LABEL_AWARE: True} if self._annotations.label_aware else {}
         write_table(beside(path, "agreement.csv"), self.concepts.reset_index().assign(**mark))
@@ -113,6 +129,25 @@ def agreement(annotations: Annotations | PathLike, data: Dataset) -> Agreement:
 
     A chat model's or a hard annotator's own answers are judged as they are. Other scores become
     labels by a fit on the train rows. All are scored on the remaining rows.
+
+    Parameters
+    ----------
+    annotations : from `annotate`, or their file
+    data : the same images, with true concepts for some
+
+    Returns
+    -------
+    Agreement
+
+    Raises
+    ------
+    InputError : if the annotations lack an image, or the data has no truth for their concepts
+
+    Examples
+    --------
+    >>> data = cbmlab.load_dataset("shapes", limit=60)
+    >>> list(cbmlab.agreement(cbmlab.annotate(data), data).summary)
+    ['precision', 'recall', 'auc']
     """
     check_is_dataset(data)
     if not isinstance(annotations, Annotations):
@@ -129,7 +164,7 @@ def agreement(annotations: Annotations | PathLike, data: Dataset) -> Agreement:
         rows = "half of the labelled rows, the split having too few on one side"
     scored = labelled & ~train
 
-    if annotations.scale == "hard" or annotations.provenance.get("annotator") == "chat":
+    if annotations.scale == "hard" or annotations.traits.answers_yes_or_no:
         decided = np.where(np.isnan(scores), np.nan, scores >= 0.5)
         method = f"Its own yes or no is judged, on {rows}."
     else:
@@ -141,6 +176,10 @@ def agreement(annotations: Annotations | PathLike, data: Dataset) -> Agreement:
     names, everywhere = annotations.vocabulary.names, annotations.nearly_always_on
     table = _table(names, scores[scored], decided[scored], truth[scored], everywhere)
     return Agreement(table, annotations.for_dataset(data.take(scored)), data.take(scored), method)
+
+
+def agreement_as_json(found: Agreement) -> dict[str, object]:
+    return {"title": found._name, "images": len(found._data), **found.summary.to_dict()}
 
 
 def _table(

@@ -9,12 +9,14 @@ from typing import Any
 from cbmlab.auditing.evaluate import evaluate, needs_matching
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.references import MEANINGS
-from cbmlab.auditing.result import Audit
+from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import check_seed
 from cbmlab.errors import InputError, warn
+from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.metrics.reuse import shared_work
+from cbmlab.plugins import load_plugins
 from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.readers.audit_files import read_score_table
 
@@ -40,6 +42,7 @@ def audit(
     metrics: Any = None,
     references: bool = True,
     seed: int = 0,
+    plugins: Any = None,
 ) -> Audit:
     """Find out which of a model's concepts can be trusted.
 
@@ -66,9 +69,26 @@ def audit(
     classes : the order of the unnamed columns of the logits and of `probabilities`; else sorted
     embeddings : (n, k, d), which a concept embedding model's head reads; for LEAK, OIS and CAS
     images : (n,) paths or PIL images, to show each concept's worst mistakes
-    metrics : names or callables, in place of LEAK, DIS and OIS; the name "default" keeps those
+    metrics : names, `Metric`s or callables, in place of LEAK, DIS and OIS; "default" keeps those
     references : whether to add the rows perfect, leak-free, class-only and random
     seed : for every split, shuffle and resample
+    plugins : files, modules or objects whose metrics can then be named
+
+    Returns
+    -------
+    Audit, whose row for the model is called "model"
+
+    Raises
+    ------
+    InputError : for shapes, names or values that don't fit
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> truth, labels = rng.integers(2, size=(200, 3)), rng.integers(2, size=200)
+    >>> result = cbmlab.audit(2 * truth + rng.normal(size=(200, 3)), truth, labels)
+    >>> result.concepts["seen"].tolist()
+    [True, True, True]
     """
     table = make_score_table(
         scores,
@@ -88,22 +108,27 @@ def audit(
         embeddings=embeddings,
         images=images,
     )
-    result = audit_tables({"model": table}, metrics=metrics, references=references, seed=seed)
-    for caution in result._models["model"][0].cautions:
+    chosen = choose_metrics(metrics, load_plugins(plugins))
+    result = audit_tables({"model": table}, chosen, references, seed)
+    for caution in result.models["model"][0].cautions:
         warn(caution)
-    return result
+    return Audit(result)
 
 
 def audit_tables(
-    tables: Mapping[str, ScoreTable], *, metrics: Any = None, references: bool = True, seed: int = 0
-) -> Audit:
+    tables: Mapping[str, ScoreTable],
+    metrics: Sequence[Metric],
+    references: bool = True,
+    seed: int = 0,
+) -> AuditResult:
     """Several models under one seed, doing once the work that depends on the truth alone."""
-    chosen, seed = choose_metrics(metrics), check_seed(seed)
+    seed = check_seed(seed)
     check_model_names(tables)
     for table in tables.values():
-        needs_matching(table, chosen)
+        needs_matching(table, metrics)
     with shared_work():
-        return Audit({name: [evaluate(t, chosen, references, seed)] for name, t in tables.items()})
+        models = {name: [evaluate(t, metrics, references, seed)] for name, t in tables.items()}
+    return AuditResult(models)
 
 
 def audit_files(
@@ -114,35 +139,52 @@ def audit_files(
     scale: str | None,
     image_root: Path | None,
     images: bool,
-    metrics: Any,
+    metrics: Sequence[Metric],
     references: bool,
     seed: int,
     out: Path,
 ) -> Audit:
-    chosen, tables = choose_metrics(metrics), {}
-    all_truth = any(metric.key == "matching" for metric in chosen)
+    tables = {}
+    all_truth = any(metric.key == "matching" for metric in metrics)
     for name, path in zip(_names_of(paths), paths, strict=True):
         table = read_score_table(
             path, truth, scale=scale, image_root=image_root, all_truth=all_truth, concepts=concepts
         )
         try:
-            needs_matching(table, chosen)
+            needs_matching(table, metrics)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         tables[name] = table if images else replace(table, images=None)
-    result = audit_tables(tables, metrics=metrics, references=references, seed=seed)
     files = dict(zip(tables, paths, strict=True))
-    return replace(
-        result,
-        _origin={"tables": files, "truth": truth},
-        _remedies={name: Remedies(str(path), str(out)) for name, path in files.items()},
+    result = replace(
+        audit_tables(tables, metrics, references, seed),
+        origin={"tables": files, "truth": truth},
+        remedies={name: Remedies(str(path), str(out)) for name, path in files.items()},
     )
+    return Audit(result)
 
 
 def compare(audits: Mapping[str, Audit | Sequence[Audit]]) -> Audit:
-    """One table and report for several models. A list holds one model's seeds.
+    """One table and report for several models.
 
-    >>> compare({"ours": [first_seed, second_seed], "theirs": baseline})  # doctest: +SKIP
+    Parameters
+    ----------
+    audits : by a model's name, its audit; or a list of them, one for each seed
+
+    Returns
+    -------
+    Audit, with a row for each model
+
+    Raises
+    ------
+    InputError : if an audit holds several models, or a name is that of a reference row
+
+    Examples
+    --------
+    >>> truth, labels = np.arange(80).reshape(40, 2) % 3 == 0, np.arange(40) % 2
+    >>> right, wrong = (cbmlab.audit(scores, truth, labels) for scores in (truth, ~truth))
+    >>> cbmlab.compare({"right": right, "wrong": [wrong, wrong]}).summary["auc_c"][:2].to_dict()
+    {'right': 1.0, 'wrong': 0.0}
     """
     if not isinstance(audits, Mapping) or not audits:
         raise InputError(
@@ -151,12 +193,13 @@ def compare(audits: Mapping[str, Audit | Sequence[Audit]]) -> Audit:
     models, remedies = {}, {}
     for name, given in audits.items():
         seeds = given if isinstance(given, Sequence) else [given]
-        if not seeds or not all(isinstance(s, Audit) and len(s._models) == 1 for s in seeds):
+        results = [seed._result for seed in seeds if isinstance(seed, Audit)]
+        if not seeds or sum(len(result.models) == 1 for result in results) < len(seeds):
             raise InputError(f"'{name}' must be the audit of one model, or a list of such audits.")
-        models[str(name)] = [found for s in seeds for each in s._models.values() for found in each]
-        remedies[str(name)] = next(iter(seeds[0]._remedies.values()), Remedies())
+        models[str(name)] = [audit for r in results for each in r.models.values() for audit in each]
+        remedies[str(name)] = next(iter(results[0].remedies.values()), Remedies())
     check_model_names(models)
-    return Audit(models, "Comparison of concept audits", _remedies=remedies)
+    return Audit(AuditResult(models, "Comparison of concept audits", remedies=remedies))
 
 
 def check_model_names(models: Iterable[str]) -> None:

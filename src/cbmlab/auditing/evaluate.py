@@ -32,8 +32,13 @@ from cbmlab.names import name_key
 
 
 def evaluate(
-    given: ScoreTable, metrics: Sequence[Metric], references: bool, seed: int
+    given: ScoreTable,
+    metrics: Sequence[Metric],
+    references: bool,
+    seed: int,
+    with_curves: bool = True,
 ) -> ModelAudit:
+    """`with_curves` adds the head's sparsity path and interventions, which take the longest."""
     check_affordable(metrics, given.truth)
     table, outliers = _tamed(_sorted_by_name(given))
     sample = choose_rows(table, seed)
@@ -65,7 +70,7 @@ def evaluate(
             advance(1)
     by_name = _described(concept_table(model, rankings), table, matching)
     concepts = by_name.loc[[name for name in given.truth_names if name in by_name.index]]
-    head = evaluate_head(sample, matching)
+    head = evaluate_head(sample, matching, with_curves)
     purity = with_null_tests(row.results, model, any_leaky=(by_name["verdict"] == "leaky").any())
     return ModelAudit(
         row=replace(
@@ -171,7 +176,7 @@ def _reference_row(
     row = _row(name, score_set, measuring.rank_concepts(score_set), metrics)
     leak, labels = (
         row.results["leak"],
-        dict.fromkeys([*of_model, "named_f1"], undefined("needs a model's head")),
+        dict.fromkeys([*of_model, "named_f1"], undefined(measuring.NO_HEAD)),
     )
     if "probe_f1" in leak.details and of_model["f1_y"].note is None:
         labels["f1_y"] = Result(leak.details["probe_f1"], leak.n)
@@ -240,6 +245,7 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
         "rows": len(table.labels),
         "test_rows": int(sample.test.sum()),
         "judged_on": judges,
+        "has_split": table.split is not None,
         "leak_fitted_on": f"70% of the {judges} rows" if sample.fits_on_test_rows else others,
         "labels_hash": content_hash(sample.classes),
         "split_hash": content_hash(table.split),

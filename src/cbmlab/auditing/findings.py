@@ -22,6 +22,7 @@ def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Findi
     audit = audits[0]
     evidence = [
         *_label(row),
+        *_reliance(audit),
         *_accuracy(row, audit, references_of(audits)),
         *_leak(audit),
         *_impurity(audit),
@@ -57,13 +58,12 @@ def _headline(audit: ModelAudit) -> str:
         return "There are too few labels to judge any of its concepts."
     seen, sound = int(audit.concepts["seen"].sum()), audit.count(*SOUND)
     leaky = audit.count("leaky")
+    opening = f"It sees {sound} of its {total}" + (" accurately" if seen > sound else "")
     if not seen:
         opening = f"It is not shown to see any of its {total}"
-    elif seen == sound:
-        opening = f"It sees {seen} of its {total}"
-    else:
-        opening = f"It sees {seen} of its {total}, but {_only(sound)} accurately"
-    if leaky:
+    if leaky > 1 and leaky == sound:
+        opening += "; all of those also encode the class"
+    elif leaky:
         opening += f"; {leaky} of those also {_verb(leaky, 'encode')} the class"
     elif sound and audit.class_excess.is_found:
         opening += f", but as a whole its {audit.read_by_head} also encode the class"
@@ -71,14 +71,12 @@ def _headline(audit: ModelAudit) -> str:
         opening += ", with no leak found"
     rest = []
     if failed := audit.count(*FAILED):
-        rest.append(f"{failed} {_verb(failed, 'fail')} the audit")
+        faint = int(audit.concepts["seen"][audit.concepts["verdict"].isin(FAILED)].sum())
+        aside = f" ({faint} seen, but too often wrong)" if faint else ""
+        rest.append(f"{failed} {_verb(failed, 'fail')} the audit{aside}")
     if unsettled := audit.count(*UNSETTLED):
         rest.append(f"{unsettled} cannot be judged on this data")
     return f"{opening}. {', and '.join(rest)}." if rest else f"{opening}."
-
-
-def _only(count: int) -> str:
-    return f"only {count}" if count else "none"
 
 
 def _verb(count: int, plural: str) -> str:
@@ -105,6 +103,16 @@ def _label(row: Row) -> Iterator[str]:
     else:
         part = "Most" if kept < whole / 2 else "Part"
         yield f"{part} of its accuracy comes from things that its concepts don't name: {figures}."
+
+
+def _reliance(audit: ModelAudit) -> Iterator[str]:
+    influence = audit.concepts["influence"]
+    unshown = influence[~audit.concepts["verdict"].isin(SOUND)].sum()
+    if audit.has_verdicts and unshown >= _NOTABLE_LOSS:
+        yield (
+            f"Concepts that failed or cannot be judged carry {unshown:.0%} of the influence on its "
+            "decisions."
+        )
 
 
 def _accuracy(row: Row, audit: ModelAudit, references: Mapping[str, Row]) -> Iterator[str]:
@@ -158,8 +166,9 @@ def _impurity(audit: ModelAudit) -> Iterator[str]:
     excess = Excess(details.get("impurity_excess", np.nan), details.get("impurity_p", np.nan))
     if excess.is_found:
         yield (
-            f"Its {audit.read_by_head} mix concepts with one another: other concepts explain "
-            f"{excess.size:.0%} of what a score's own concept doesn't (p = {excess.p_value:.3f})."
+            f"Its {audit.read_by_head} mix concepts up: among images that agree on a concept, "
+            f"{excess.size:.0%} of the variation in its score follows other concepts "
+            f"(p = {excess.p_value:.3f})."
         )
 
 

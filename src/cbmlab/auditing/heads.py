@@ -33,12 +33,12 @@ class HeadAudit:
     interventions: pd.DataFrame | None = None  # by order: corrected, share, accuracy, f1_y
 
 
-def evaluate_head(sample: AuditRows, matching: Matching | None) -> HeadAudit:
+def evaluate_head(sample: AuditRows, matching: Matching | None, with_curves: bool) -> HeadAudit:
     table = sample.table
     results = {"named_f1": _named_f1(sample, matching)}
     if table.weights is not None:
         results["nec"] = Result(nec(table.weights))
-    if table.head is None:
+    if table.head is None or not with_curves:
         return HeadAudit(results)
     figures, sparsity = _sparsity(sample)
     return HeadAudit(

@@ -24,6 +24,15 @@ NO_TEST_ROWS = "needs test rows, and the split has none"
 NO_TRUTH = "needs true concept labels on test rows"
 NO_LABELS = "needs the class labels"
 NOT_FOR_VECTORS = "needs one score for each concept, not a vector"
+NO_HEAD = "needs a model's head"
+_NEEDS = {
+    "labels": NO_LABELS,
+    "predictions": "needs the model's predictions",
+    "probabilities": "needs the model's probabilities",
+    "head": NO_HEAD,
+    "classes": NO_HEAD,
+    "embeddings": "needs embeddings",
+}
 
 Figures = tuple[dict[str, Result], dict[str, Interval]]
 
@@ -141,31 +150,49 @@ def run_metric(metric: Metric, score_set: ScoreSet) -> Result:
         return undefined(NOT_FOR_VECTORS)
     if score_set.embeddings is not None and metric.judges_embeddings:
         scores = score_set.embeddings
-    labels = inspect.signature(metric.compute).parameters.get("labels")
-    if not sample.table.has_labels and labels is not None and labels.default is labels.empty:
-        return undefined(NO_LABELS)
 
     rows = sample.fit | sample.scored if metric.rows == "split" else sample.labelled_test
-    subjects = sample.table.subjects
-    offered: dict[str, Any] = {
-        "labels": sample.table.labels[rows] if sample.table.has_labels else None,
-        "names": score_set.names,
-        "subjects": (sample.subjects(rows) if subjects is None else subjects[rows]),
-        "embeddings": None if score_set.embeddings is None else score_set.embeddings[rows],
-        "scale": score_set.scale,
-        "seed": sample.seed,
-    }
+    offered = _offered(score_set, sample, rows)
     if metric.rows == "split":
         offered["train"] = sample.fit[rows]
-    elif metric.rows != "test":
+    elif isinstance(metric.rows, float):
         offered["train"] = sample.first_part(rows, metric.rows)[rows]
-    result = metric.compute(scores[rows], truth[rows], **_wanted(metric, offered))
+    wanted = _wanted(metric, offered)
+    parameters = inspect.signature(metric.compute).parameters
+    for name, reason in _NEEDS.items():
+        if name in wanted and wanted[name] is None:
+            if parameters[name].default is inspect.Parameter.empty:
+                return undefined(reason)
+            del wanted[name]
+    result = metric.compute(scores[rows], truth[rows], **wanted)
     if isinstance(result, Result):
         return result
     value = float(getattr(result, "value", result))
     return (
         Result(value, int(rows.sum())) if np.isfinite(value) else undefined(f"came out as {value}")
     )
+
+
+def _offered(score_set: ScoreSet, sample: AuditRows, rows: np.ndarray) -> dict[str, Any]:
+    """What a metric may ask for by name; None where it is unknown."""
+    table = sample.table
+
+    def of_model(values: Any) -> Any:
+        return None if values is None or score_set.is_reference else values[rows]
+
+    head = None if score_set.is_reference or score_set.unpaired is not None else table.head
+    return {
+        "labels": table.labels[rows] if table.has_labels else None,
+        "predictions": of_model(table.predictions),
+        "probabilities": of_model(table.probabilities),
+        "head": head and (lambda scores: head.forward(scores, np.flatnonzero(rows))),
+        "classes": head and head.classes,
+        "embeddings": None if score_set.embeddings is None else score_set.embeddings[rows],
+        "names": score_set.names,
+        "subjects": sample.subjects(rows) if table.subjects is None else table.subjects[rows],
+        "scale": score_set.scale,
+        "seed": sample.seed,
+    }
 
 
 def _wanted(metric: Metric, offered: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.verdicts import FAILED, SOUND, UNSETTLED
 from cbmlab.errors import counted
+from cbmlab.metrics.f1_c import THRESHOLDS
 from cbmlab.report.content import Step
 
 
@@ -15,7 +16,7 @@ from cbmlab.report.content import Step
 class Remedies:
     """The commands that suit one model. The defaults are for a model of the user's own."""
 
-    scores: str = "scores.csv"  # its audit table
+    scores: str | None = None  # its audit table, unless the audit was given arrays
     out: str = "audit"
     repair: str | None = None  # None if expert labels taught it, or may have
     retrain: str | None = None  # for one that they did teach: on another backbone
@@ -23,8 +24,12 @@ class Remedies:
     predict: str | None = None
     is_ours: bool = False
 
-    def audit(self, *flags: str, ending: str) -> str:
-        return shlex.join(["cbmlab", "audit", self.scores, *flags, "--out", f"{self.out}-{ending}"])
+    def audit(self, flags: str, arguments: str, ending: str) -> str:
+        """Another audit: the command with these `flags`, or else a call with these `arguments`."""
+        if self.scores is None:
+            return f"cbmlab.audit({arguments}, split=split)"
+        words = ["cbmlab", "audit", self.scores, *flags.split(), "--out", f"{self.out}-{ending}"]
+        return shlex.join(words)
 
 
 def steps_for(audit: ModelAudit, remedies: Remedies) -> list[Step]:
@@ -78,33 +83,46 @@ def _harden(leaky: int, audit: ModelAudit, remedies: Remedies) -> Step:
     )
     if remedies.harden:
         return Step(f"{advice}:", remedies.harden)
+    if remedies.is_ours:
+        return Step(f"{advice}.")
+    where = f" Save those 0/1 scores in {remedies.scores}, and" if remedies.scores else " Then"
+    threshold = THRESHOLDS.get(audit.row.scale, "threshold")
     return Step(
-        f"{advice} (for cbmlab's own models, --bottleneck hard). Save those 0/1 scores in "
-        f"{remedies.scores}, and audit again:",
-        remedies.audit("--scale", "hard", ending="hard"),
+        f"{advice} (for cbmlab's own models, --bottleneck hard).{where} audit again:",
+        remedies.audit("--scale hard", f"scores > {threshold}, truth, labels", ending="hard"),
     )
 
 
 def _label_more(unsettled: int, audit: ModelAudit, remedies: Remedies) -> Step:
     if not audit.provenance.get("has_labels", True):
+        where = f" to {remedies.scores}, as the column 'label'" if remedies.scores else ""
         return Step(
-            f"Add each image's class to {remedies.scores}, as the column 'label', and audit again:",
-            remedies.audit(ending="labelled"),
+            f"Add each image's class{where}, and audit again:",
+            remedies.audit("", "scores, truth, labels", ending="labelled"),
         )
-    return Step(
+    return _with_new_labels(
         f"To settle the {counted(unsettled, 'concept')} that cannot be judged, label more test "
-        "images one by one; each concept's reason says how many, and of which classes. Put all "
-        "the labels in labels.csv (an image column, and one for each concept), and audit again:",
-        remedies.audit("--truth", "labels.csv", ending="labelled"),
+        "images one by one; each concept's reason says how many, and of which classes.",
+        remedies,
+    )
+
+
+def _with_new_labels(need: str, remedies: Remedies) -> Step:
+    where = "labels.csv (an image column, and one for each concept)" if remedies.scores else "truth"
+    return Step(
+        f"{need} Put all the labels in {where}, and audit again:",
+        remedies.audit("--truth labels.csv", "scores, truth, labels", ending="labelled"),
     )
 
 
 def _move_on(remedies: Remedies) -> Step:
     if remedies.predict:
         return Step("Every concept passed. See how it explains an image:", remedies.predict)
+    metrics = ["default", "nis", "ctl", "icl"]
+    flags = " ".join(f"--metric {name}" for name in metrics)
     return Step(
         "Every concept passed. For a paper, add the other measures of leakage:",
-        remedies.audit(*(f"--metric={m}" for m in ("default", "nis", "ctl", "icl")), ending="full"),
+        remedies.audit(flags, f"scores, truth, labels, {metrics=}", ending="full"),
     )
 
 
@@ -117,11 +135,7 @@ def _for_want_of_verdicts(audit: ModelAudit, remedies: Remedies) -> Step:
             remedies.repair,
         )
     if reason == NO_TRUTH:
-        return Step(
-            "The audit needs true concept labels, on some 200 test images. Put them in labels.csv "
-            "(an image column, and a 0/1 column for each concept), and audit again:",
-            remedies.audit("--truth", "labels.csv", ending="labelled"),
-        )
+        return _with_new_labels("The audit needs true concepts for some 200 test images.", remedies)
     if reason == NO_TEST_ROWS:
         return Step("Mark some rows 'test' in the split, or leave the split out.")
     return Step(f"A verdict {reason or 'needs a score for each concept'}.")

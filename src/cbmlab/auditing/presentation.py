@@ -15,6 +15,7 @@ from cbmlab.auditing.summary import Column, Models
 from cbmlab.auditing.verdicts import VERDICTS
 from cbmlab.errors import counted
 from cbmlab.report import content
+from cbmlab.report.tables import Cell, Table, figure
 
 _SHOWN_FIRST = ("f1_y", "named_f1", "accuracy_y", "auc_y", "auc_c", "within_class_auc", "f1_c")
 
@@ -74,7 +75,7 @@ def _has_truth(audit: ModelAudit) -> bool:
     return bool(audit.concepts[["positives", "negatives"]].to_numpy().any())
 
 
-def _heads(audits: Mapping[str, ModelAudit], table: content.Table) -> content.Heads:
+def _heads(audits: Mapping[str, ModelAudit], table: Table) -> content.Heads:
     def having(part: str) -> dict[str, pd.DataFrame]:
         found = {name: getattr(audit.head, part) for name, audit in audits.items()}
         return {name: frame for name, frame in found.items() if frame is not None}
@@ -82,29 +83,29 @@ def _heads(audits: Mapping[str, ModelAudit], table: content.Table) -> content.He
     return content.Heads(table, having("interventions"), having("sparsity"), having("top_weights"))
 
 
-def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]) -> content.Table:
-    return content.Table(
-        [content.Column(column.label, column.better, column.reading) for column in columns],
-        [_table_row(row, columns, models) for row in rows],
+def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]) -> Table:
+    return Table(
+        caption="",
+        headings=["", *(column.heading for column in columns)],
+        rows=[
+            [Cell(row.title), *(_cell(row, column, models) for column in columns)] for row in rows
+        ],
+        names=1,
+        references=len(rows) - len(models),
+        readings={column.heading: column.reading for column in columns},
     )
 
 
-def _table_row(row: Row, columns: Sequence[Column], models: Sequence[Row]) -> content.TableRow:
-    cells = []
-    for column in columns:
-        result = row.results.get(column.key)
-        cells.append(
-            content.Cell(
-                row.value(column.key),
-                row.intervals.get(column.key),
-                row.spread(column.key),
-                is_best=row.kind == "model" and comparison.place(row, models, column) == 1,
-                is_unearned=comparison.is_unearned(row, column),
-                note=f"{column.label} {result.note}" if result and result.note else "",
-            )
-        )
-    return content.TableRow(
-        row.name + " (label-aware)" * row.label_aware, row.kind == "model", cells
+def _cell(row: Row, column: Column, models: Sequence[Row]) -> Cell:
+    is_model = row.kind == "model"
+    text = figure(row.value(column.key), row.spread(column.key))
+    ends = row.intervals.get(column.key, ()) if is_model else ()
+    result = row.results.get(column.key)
+    return Cell(
+        f"{text}\N{DAGGER}" if comparison.is_unearned(row, column) else text,
+        rank=1 if is_model and comparison.place(row, models, column) == 1 else None,
+        interval="\N{EN DASH}".join(map(figure, ends)),
+        note=f"{column.label} {result.note}" if result and result.note else "",
     )
 
 
@@ -125,6 +126,8 @@ def _notes(
             f"LEAK's probes were fitted on {about['leak_fitted_on']}."
             * (row.results["leak"].n > 0),
         ]
+        if not about.get("has_split", True):
+            notes.append("There is no split: if the model trained on some rows, they flatter it.")
         notes += _remarks(row, columns)
         reasons: dict[str, list[str]] = {}
         for column in columns:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cbmlab.auditing.heads import HeadAudit
 from cbmlab.data.images import ImageRef
+from cbmlab.data.score_tables import Scale
 from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.excess import Excess
 from cbmlab.metrics.intervals import Interval
@@ -24,11 +25,15 @@ class Row:
     kind: Literal["model", "reference"]
     results: Mapping[str, Result]  # by column
     intervals: Mapping[str, Interval]
-    scale: str
+    scale: Scale
     backbone: str | None = None
     label_aware: bool = False
     reference_for: str | None = None
     per_seed: Mapping[str, list[float]] = field(default_factory=dict)  # if the values are means
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} (label-aware)" if self.label_aware else self.name
 
     def value(self, key: str) -> float:
         return self.results[key].value if key in self.results else np.nan

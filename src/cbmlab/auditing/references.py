@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.data.score_tables import Scale
 from cbmlab.data.splits import codes_of
 
 MEANINGS = {
@@ -28,21 +29,23 @@ class ScoreSet:
     paired: np.ndarray  # column j stands for column j of `truth`
     truth: np.ndarray
     names: tuple[str, ...]
-    scale: str
+    scale: Scale
     sample: AuditRows
     # Only where scores and concepts were matched: every score, to go with every true concept.
     unpaired: np.ndarray | None = None
     whole_sample: AuditRows | None = None
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not `paired`
+    is_reference: bool = False
 
 
 def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[str, ScoreSet]]:
     """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""
     sample, rng = model.sample, np.random.default_rng(model.sample.seed)
+    model = replace(model, is_reference=True)
     split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
     sides = codes_of(split).astype(np.int8)
 
-    def from_truth(scores: np.ndarray, scale: str) -> ScoreSet:
+    def from_truth(scores: np.ndarray, scale: Scale) -> ScoreSet:
         unpaired = None if spare is None else scores
         return replace(model, paired=scores, scale=scale, unpaired=unpaired, embeddings=None)
 

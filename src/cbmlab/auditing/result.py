@@ -1,4 +1,4 @@
-"""`Audit`: the result that users hold, read and save."""
+"""An audit's result: `AuditResult` as the other packages build it, and `Audit` as users hold it."""
 
 import html
 import platform
@@ -37,82 +37,21 @@ _OPTIONAL_TABLES = {
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Audit:
-    """The audit of one model, or a comparison of several. In a notebook it shows its report."""
-
-    _models: Models
-    _title: str = "Concept audit"
-    _origin: Mapping[str, Any] = field(default_factory=dict)  # how the scores were made
-    _sections: Sequence[Section] = ()
-    _remedies: Mapping[str, Remedies] = field(default_factory=dict)  # by model
-
-    @property
-    def summary(self) -> pd.DataFrame:
-        """A row for each model and reference, and a column for each metric."""
-        keys = [column.key for column in summary_columns(self._models)]
-        values = [[row.value(key) for key in keys] for row in self._rows]
-        return pd.DataFrame(values, pd.Index([row.name for row in self._rows], name="name"), keys)
-
-    @property
-    def intervals(self) -> pd.DataFrame:
-        """95% intervals, `low` and `high`, by row name and metric."""
-        found = [
-            (row.name, key, *ends) for row in self._rows for key, ends in row.intervals.items()
-        ]
-        return pd.DataFrame(found, columns=["name", "metric", "low", "high"]).set_index(
-            ["name", "metric"]
-        )
-
-    @property
-    def concepts(self) -> pd.DataFrame:
-        """A row for each concept (of each model and seed), with its figures and its verdict."""
-        return self._stacked("concepts")
-
-    @property
-    def classes(self) -> pd.DataFrame:
-        """Precision, recall and, given probabilities, AUC for each class."""
-        return self._stacked("classes")
-
-    def save(self, folder: PathLike) -> Path:
-        """Write the report, `summary.json`, the tables and figures; return the report's path."""
-        with written_together():
-            self._write(folder := check_results_folder(folder))
-        return folder / "report.html"
-
-    def _write(self, folder: Path) -> dict[str, str]:
-        """Returns the figures, for a page that shows them too."""
-        pictures = write_report(self._report, folder)
-        write_table(folder / "concepts.csv", self.concepts.reset_index())
-        for name, attribute in _OPTIONAL_TABLES.items():
-            if len(table := self._stacked(attribute)):
-                write_table(folder / name, table.reset_index())
-        columns = summary_columns(self._models)
-        summary = {
-            "format": RESULTS_FORMAT,
-            "rows": [row_as_json(row, columns) for row in self._rows],
-            "conclusion": self._report.conclusion,
-            "findings": {found.model: _as_json(found) for found in self._report.findings},
-            "cautions": self._report.cautions,
-            "provenance": self._report.provenance,
-        }
-        write_json(folder / "summary.json", summary)
-        return pictures
-
-    def __repr__(self) -> str:
-        return as_terminal_text(self._report)
-
-    def _repr_html_(self) -> str:
-        page = html.escape(render_page(self._report))
-        style = "width:100%;height:48rem;border:0"
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+@dataclass(frozen=True, eq=False)
+class AuditResult:
+    models: Models
+    title: str = "Concept audit"
+    origin: Mapping[str, Any] = field(default_factory=dict)  # how the scores were made
+    sections: Sequence[Section] = ()
+    remedies: Mapping[str, Remedies] = field(default_factory=dict)  # by model
+    seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by model; else 0, 1, ...
 
     @cached_property
-    def _rows(self) -> list[Row]:
-        return summary_rows(self._models)
+    def rows(self) -> list[Row]:
+        return summary_rows(self.models)
 
     @cached_property
-    def _report(self) -> Report:
+    def report(self) -> Report:
         versions = {"cbmlab": __version__, "metric_definitions": DEFINITIONS_VERSION}
         versions |= {"python": platform.python_version()}
         versions |= {name: metadata.version(name) for name in ("numpy", "numba", "scikit-learn")}
@@ -120,24 +59,110 @@ class Audit:
             name: [
                 {**audit.provenance, "metrics": [m.key for m in audit.metrics]} for audit in seeds
             ]
-            for name, seeds in self._models.items()
+            for name, seeds in self.models.items()
         }
-        provenance = {"versions": versions, **self._origin, "audits": audits}
-        columns = summary_columns(self._models)
+        provenance = {"versions": versions, **self.origin, "audits": audits}
+        columns = summary_columns(self.models)
         content = report_content(
-            self._title, self._models, self._rows, columns, provenance, self._remedies
+            self.title, self.models, self.rows, columns, provenance, self.remedies
         )
-        return replace(content, sections=self._sections)
+        return replace(content, sections=self.sections)
 
-    def _stacked(self, attribute: str) -> pd.DataFrame:
-        has_seeds = any(len(audits) > 1 for audits in self._models.values())
+    def write(self, folder: Path) -> dict[str, str]:
+        """Returns the figures, for a page that shows them too."""
+        pictures = write_report(self.report, folder)
+        write_table(folder / "concepts.csv", self.stacked("concepts").reset_index())
+        for name, attribute in _OPTIONAL_TABLES.items():
+            if len(table := self.stacked(attribute)):
+                write_table(folder / name, table.reset_index())
+        columns = summary_columns(self.models)
+        summary = {
+            "format": RESULTS_FORMAT,
+            "rows": [row_as_json(row, columns) for row in self.rows],
+            "conclusion": self.report.conclusion,
+            "findings": {found.model: _as_json(found) for found in self.report.findings},
+            "cautions": self.report.cautions,
+            "provenance": self.report.provenance,
+        }
+        write_json(folder / "summary.json", summary)
+        return pictures
+
+    def stacked(self, attribute: str) -> pd.DataFrame:
+        """That table of each model and seed, one under another."""
+        has_seeds = any(len(audits) > 1 for audits in self.models.values())
         tables = []
-        for name, audits in self._models.items():
-            for seed, audit in enumerate(audits):
+        for name, audits in self.models.items():
+            for seed, audit in zip(self.seeds.get(name, range(len(audits))), audits, strict=True):
                 if (table := attrgetter(attribute)(audit)) is not None:
                     labels = {"model": name} | ({"seed": seed} if has_seeds else {})
                     tables.append(table.assign(**labels)[[*labels, *table.columns]])
         return pd.concat(tables) if tables else pd.DataFrame()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    """The audit of one model, or a comparison of several. Made by `audit`, `compare` and `run`.
+
+    Printed, it gives its figures and findings. In a notebook it shows its report.
+
+    Examples
+    --------
+    >>> truth = np.arange(80).reshape(40, 2) % 3 == 0
+    >>> result = cbmlab.audit(truth, truth, np.arange(40) % 2, names=["round", "red"])
+    >>> result.concepts["verdict"].to_dict()
+    {'round': 'keep', 'red': 'keep'}
+    >>> result.save("audit").name
+    'report.html'
+    """
+
+    _result: AuditResult
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each model and reference, and a column for each metric."""
+        rows = self._result.rows
+        keys = [column.key for column in summary_columns(self._result.models)]
+        values = [[row.value(key) for key in keys] for row in rows]
+        return pd.DataFrame(values, pd.Index([row.name for row in rows], name="name"), keys)
+
+    @property
+    def intervals(self) -> pd.DataFrame:
+        """95% intervals, `low` and `high`, by row name and metric."""
+        found = [
+            (row.name, key, *ends)
+            for row in self._result.rows
+            for key, ends in row.intervals.items()
+        ]
+        table = pd.DataFrame(found, columns=["name", "metric", "low", "high"])
+        return table.set_index(["name", "metric"])
+
+    @property
+    def concepts(self) -> pd.DataFrame:
+        """A row for each concept (of each model and seed), with its figures and its verdict."""
+        return self._result.stacked("concepts")
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        """A row for each class: precision, recall and, given probabilities, AUC."""
+        return self._result.stacked("classes")
+
+    def save(self, folder: PathLike) -> Path:
+        """Write the report, `summary.json`, the tables and figures. Returns the report's path.
+
+        Raises `InputError` if that would overwrite files that aren't cbmlab's.
+        """
+        folder = check_results_folder(folder)
+        with written_together():
+            self._result.write(folder)
+        return folder / "report.html"
+
+    def __repr__(self) -> str:
+        return as_terminal_text(self._result.report)
+
+    def _repr_html_(self) -> str:
+        page = html.escape(render_page(self._result.report))
+        style = "width:100%;height:48rem;border:0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
 def _as_json(finding: Finding) -> dict[str, Any]:

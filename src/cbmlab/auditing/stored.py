@@ -1,6 +1,6 @@
 """One model's audit as JSON, so that a study can resume without computing it again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from cbmlab.auditing.heads import HeadAudit
 from cbmlab.auditing.records import Mistake, ModelAudit, Row
 from cbmlab.data.images import ImageRef
-from cbmlab.metrics.base import Result
+from cbmlab.metrics.base import Metric, Result
 from cbmlab.metrics.registry import choose_metrics
 
 _FRAMES = ("concepts", "classes", "gaps", "importance")
@@ -33,15 +33,19 @@ def audit_as_json(audit: ModelAudit) -> dict[str, Any]:
     }
 
 
-def audit_from_json(saved: Mapping[str, Any], images: Mapping[str, ImageRef]) -> ModelAudit:
-    """`images`, by id, are those that the report may show."""
+def audit_from_json(
+    saved: Mapping[str, Any],
+    images: Mapping[str, ImageRef],
+    metrics: Sequence[Metric] | None = None,
+) -> ModelAudit:
+    """`images`, by id, are those that the report may show. Plugins' `metrics` must be given."""
     frames = {name: _frame(saved["frames"][name]) for name in _FRAMES}
     if "seen" not in frames["concepts"]:
         frames["concepts"] = _without_evidence(frames["concepts"])
     return ModelAudit(
         row=_row(saved["row"]),
         references={name: _row(row) for name, row in saved["references"].items()},
-        metrics=tuple(choose_metrics(saved["metrics"])),
+        metrics=tuple(choose_metrics(saved["metrics"]) if metrics is None else metrics),
         head=HeadAudit(**{name: _frame(saved["head"][name]) for name in _HEAD_FRAMES}),
         mistakes={
             concept: [Mistake(images[found[0]], *found) for found in each if found[0] in images]

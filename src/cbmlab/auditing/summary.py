@@ -21,6 +21,11 @@ class Column:
     better: str | None
     reading: str
 
+    @property
+    def heading(self) -> str:
+        arrows = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}"}
+        return self.label + arrows.get(self.better or "", "")
+
 
 _BUILT_IN = (
     Column(

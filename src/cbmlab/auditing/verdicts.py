@@ -28,14 +28,14 @@ VERDICTS = {
     "unproven": "accurate, but the data cannot show that it is read from the image",
     "too few labels": "too few test images have it, or lack it",
     "unseen": "accurate only because the class gives it away",
-    "unreliable": "too often wrong",
+    "unreliable": "too often wrong on these images",
     "inverted": "scores higher where the concept is absent",
 }
 SOUND = ("keep", "leaky")
 UNSETTLED = ("unproven", "too few labels")
 FAILED = ("unseen", "unreliable", "inverted")
 INVERTED_BELOW, RELIABLE_FROM = 0.4, 0.75
-_CLASSES_NAMED = 3
+_CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
 
 
 def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -161,6 +161,12 @@ def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> s
             f"It is accurate ({auc}), but recognising the class could score as well. Give each "
             "image's class label to find out."
         )
+    if (source := sight.copy_of[column]) >= 0:
+        return (
+            f"It is accurate ({auc}), but its score is nearly a copy of that of "
+            f"'{model.names[source]}', and fits that concept better than its own. To settle it, "
+            "train it on images where the two differ."
+        )
     noun = "test image" if table.subjects is None else "test subject"
     within = (
         f"within-class AUC {concept.within_class_auc:.2f}, between {concept.within_class_low:.2f} "
@@ -173,10 +179,11 @@ def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> s
             f"It is accurate ({auc}), but no {noun} differs from its class, so recognising the "
             "class would score as well."
         )
-    elif sight.follows_doubt[column]:
+    elif not np.isnan(sight.beyond_doubt[column]):
         finding = (
-            f"It follows the concept within a class (AUC {concept.within_class_auc:.2f}), but so "
-            "would a model that is only unsure of the class."
+            f"It seems to follow the concept within a class (AUC {concept.within_class_auc:.2f}). "
+            "But images that are unusual for their class also look like another class, and once "
+            f"that is allowed for, too little is left ({sight.beyond_doubt[column]:.2f})."
         )
     else:
         finding = (
@@ -198,7 +205,10 @@ def _labels_needed(truth: np.ndarray, labels: np.ndarray, exceptions: int, noun:
             f"'{rates.idxmax()}' without it or '{rates.idxmin()}' with it."
         )
     count = float(f"{max(10, exceptions / richest.mean()):.1e}")
+    advice = f"label about {10 * math.ceil(count / 10):,} more {noun}s of {listing(richest.index)}"
+    if richest.mean() >= _RARE_EXCEPTIONS:
+        return f"To settle it, {advice}."
     return (
-        f"To settle it, label about {10 * math.ceil(count / 10):,} more {noun}s of "
-        f"{listing(richest.index)}."
+        f"Only about 1 in {1 / richest.mean():,.0f} is an exception, so to settle it, seek out "
+        f"some {exceptions:,} of those, or {advice}."
     )

@@ -50,6 +50,7 @@ def annotate(
     device: flags.Device = None,
     settings: flags.Settings = None,
     no_images: flags.NoImages = False,
+    plugins: flags.Plugins = None,
     **reading: Any,
 ) -> None:
     """Score each image and concept with a vision-language model, and compare with any truth."""
@@ -66,6 +67,7 @@ def annotate(
         label_aware=label_aware,
         class_concepts=class_concepts,
         device=device,
+        plugins=plugins,
         **options,
     )
     annotations.save(out)
@@ -112,6 +114,7 @@ def _options(settings: list[str] | None, owner: str, **from_flags: object) -> di
         "class_concepts",
         "seed",
         "device",
+        "plugins",
     }:
         raise InputError(f"Give '{key}' as its own flag or argument, not with --option.")
     return {**given, **{key: value for key, value in from_flags.items() if value is not None}}

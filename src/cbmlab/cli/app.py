@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotate, audit, predict, repair, run, study
+from cbmlab.cli import annotate, audit, options, predict, repair, run, study
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -40,6 +40,7 @@ for _command in (
     repair.repair,
     annotate.vocab,
     study.study,
+    options.options,
 ):
     app.command()(_command)
 

@@ -28,9 +28,12 @@ def audit(
     no_images: flags.NoImages = False,
     concepts: flags.Concepts = None,
     image_root: flags.ImageRoot = None,
+    plugins: flags.Plugins = None,
 ) -> None:
     """Audit any model's concept scores. Several tables are compared, under their file names."""
     from cbmlab.auditing.api import audit_files
+    from cbmlab.metrics.registry import choose_metrics
+    from cbmlab.plugins import load_plugins
 
     check_results_folder(out, inputs=(*tables, truth, concepts))
     result = audit_files(
@@ -40,7 +43,7 @@ def audit(
         scale=scale,
         image_root=image_root,
         images=not no_images,
-        metrics=metrics,
+        metrics=choose_metrics(metrics, load_plugins(plugins)),
         references=not no_references,
         seed=seed,
         out=out,

@@ -88,6 +88,14 @@ Metrics = Annotated[
         "ois_eq3, matching.",
     ),
 ]
+Plugins = Annotated[
+    list[str] | None,
+    Option(
+        "--plugin",
+        metavar="FILE_OR_MODULE",
+        help="Repeatable: Python code whose methods, metrics and annotators can then be named.",
+    ),
+]
 Settings = Annotated[
     list[str] | None,
     Option(

@@ -29,10 +29,11 @@ def predict(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write DATA's audit table.")] = None,
     seed: Annotated[int, Option(help="Accepted as by every command; nothing is random.")] = 0,
     device: flags.Device = None,
+    plugins: flags.Plugins = None,
     **reading: Any,
 ) -> None:
     """Give each image's label, and what each concept adds to it."""
-    from cbmlab.models.concept_model import load_model
+    from cbmlab.models.concept_model import explain_each, load_model
     from cbmlab.models.explanations import check_picture_file
     from cbmlab.models.scoring import score_table
     from cbmlab.readers.audit_files import write_score_table
@@ -40,13 +41,14 @@ def predict(
     _check_kind_of_input(images, out, wants_explanation=as_json or picture is not None)
     for file in filter(None, (out, picture and check_picture_file(picture))):
         check_output_file(file, inputs=(*images, reading["concepts"]))
-    interventions, fitted = _interventions(settings), load_model(model, device=device)
+    interventions = _interventions(settings)
+    fitted = load_model(model, device=device, plugins=plugins)
     if out is not None:
         data = flags.load(images[0], reading)
         write_score_table(out, score_table(fitted, data, interventions=interventions))
         print(f"Audit table: {out}")
         return
-    explained = list(zip(images, fitted._explain_each(images, interventions), strict=True))
+    explained = list(zip(images, explain_each(fitted, images, interventions), strict=True))
     for number, (_, explanation) in enumerate(explained if picture else (), start=1):
         assert picture is not None
         explanation.save(picture.with_stem(picture.stem + f"-{number}" * (len(images) > 1)))

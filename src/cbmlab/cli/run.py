@@ -34,6 +34,7 @@ def run(
     settings: flags.Settings = None,
     metrics: flags.Metrics = None,
     no_images: flags.NoImages = False,
+    plugins: flags.Plugins = None,
     **reading: Any,
 ) -> None:
     """Annotate labelled images, train models on them, and audit the models' concepts."""
@@ -52,6 +53,7 @@ def run(
         options=flags.parse_settings(settings),
         metrics=metrics,
         images=not no_images,
+        plugins=plugins,
         **reading,
     )
     print(f"{result}\n\nReport: {out / 'report.html'}")

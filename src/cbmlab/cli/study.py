@@ -23,6 +23,7 @@ def study(
     ] = None,
     device: flags.Device = None,
     no_images: flags.NoImages = False,
+    plugins: flags.Plugins = None,
 ) -> None:
     """Run data sets, methods, seeds and grids from one file. Exits with 1 if a job fails."""
     from cbmlab.studies import api as studies
@@ -37,6 +38,7 @@ def study(
         scheduler=scheduler,
         device=device,
         images=not no_images,
+        plugins=plugins,
     )
     print(result if out is None or dry_run else f"{result}\n\nReport: {out / 'report.html'}")
     raise Exit(1 if len(result.failures) else 0)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.score_tables import LABEL_AWARE
+from cbmlab.data.score_tables import LABEL_AWARE, Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.names import absent, name_key, path_key, positions
@@ -20,22 +20,95 @@ BOX_THRESHOLD = 0.15  # above which VLG-CBM counts a box as found
 BOX_COLUMNS = ["score", "x0", "y0", "x1", "y1"]
 
 
+class AnnotationsProvenance(TypedDict, total=False):
+    """How annotations were made, for the record. An annotator adds its own options."""
+
+    annotator: str
+    model: str
+    revision: str
+    architecture: str
+    label_aware: bool
+    per_class_lists: bool
+    backbone: Mapping[str, Any]
+    cbmlab: str
+
+
+@dataclass(frozen=True)
+class SimilaritySource:
+    """All that it takes to compute cosines again."""
+
+    model: str
+    revision: str | None
+    templates: tuple[str, ...]
+    contrast: str | None
+
+
+@dataclass(frozen=True)
+class AnnotatorTraits:
+    """What those who use annotations must know of their maker."""
+
+    annotator: str | None = None
+    architecture: str | None = None  # of a detector
+    label_aware: bool | None = None  # None if a file doesn't say
+    similarity: SimilaritySource | None = None
+
+    @property
+    def ranks_only(self) -> bool:
+        """OWL's scores order images well, but how high they run depends on the words."""
+        return self.architecture in ("owlvit", "owlv2")
+
+    @property
+    def answers_yes_or_no(self) -> bool:
+        return self.annotator == "chat"
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> "AnnotatorTraits":
+        """The saved format keeps them among the provenance."""
+        similarity = None
+        if saved.get("annotator") == "similarity" and "model" in saved:
+            templates = tuple(saved.get("templates", ()))
+            similarity = SimilaritySource(
+                saved["model"], saved.get("revision"), templates, saved.get("contrast")
+            )
+        return cls(
+            saved.get("annotator"), saved.get("architecture"), saved.get("label_aware"), similarity
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Annotations:
-    """Model-made concept labels. Made by `annotate`."""
+    """Model-made labels of k concepts for n images. Made by `annotate`.
+
+    Attributes
+    ----------
+    ids : (n,) each image, as DATA spells it
+    vocabulary : the k concepts
+    scores : (n, k), NaN for unknown
+    scale : "cosines", "probabilities", "logits" or "hard"
+    provenance : the annotator, its model and its settings, for the record
+    boxes : from a detector, (n, k, boxes, 5), best first and padded with NaN: the score, then
+        x0, y0, x1, y1 in the upright image's pixels
+
+    Examples
+    --------
+    >>> annotations = cbmlab.annotate(cbmlab.load_dataset("shapes", limit=40))
+    >>> annotations.scores.shape, annotations.label_aware
+    ((40, 42), False)
+    >>> annotations.save("shapes.csv")
+    """
 
     ids: tuple[str, ...]
     vocabulary: Vocabulary
-    scores: np.ndarray  # (n, k), NaN for unknown
-    scale: str
-    provenance: Mapping[str, Any] = field(default_factory=dict)
-    # (n, k, boxes, 5), best first: score, x0, y0, x1, y1 in the upright image's pixels; NaN pads.
+    scores: np.ndarray
+    scale: Scale
+    provenance: AnnotationsProvenance = field(default_factory=lambda: AnnotationsProvenance())
     boxes: np.ndarray | None = None
+    traits: AnnotatorTraits = AnnotatorTraits()
 
     @property
     def label_aware(self) -> bool:
         """Whether the annotator was told each image's class."""
-        return bool(self.provenance.get("label_aware"))
+        return bool(self.traits.label_aware)
 
     @property
     def nearly_always_on(self) -> list[str]:
@@ -101,7 +174,7 @@ class Annotations:
             found["concept"] = np.array(self.vocabulary.names, dtype=object)[columns]
             found |= dict(zip(BOX_COLUMNS, self.boxes[rows, columns, ranks].T, strict=True))
             write_table(beside(path, "boxes.csv"), found | mark)
-        described = {"format": FORMAT, "scale": self.scale, "has_boxes": has_boxes}
+        described: dict[str, Any] = {"format": FORMAT, "scale": self.scale, "has_boxes": has_boxes}
         described |= {"provenance": self.provenance, "concepts": self.vocabulary.as_json()}
         write_json(beside(path, "provenance.json"), described)
         scores = zip(self.vocabulary.names, self.scores.T, strict=True)

@@ -14,17 +14,35 @@ from cbmlab.names import positions
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """One row per image. Made by `load_dataset`."""
+    """Labelled images, n of them, with k concepts. Made by `load_dataset`.
+
+    Attributes
+    ----------
+    ids : (n,) each image, as DATA spells it
+    images : (n,) references to the images, each with a method `load`
+    labels : (n,) class names
+    split : (n,) "train", "val" or "test"
+    vocabulary : the k concepts
+    truth : (n, k) of 0, 1, or NaN for unknown; None if nothing is known
+    subjects : (n,), or None
+    meta : (n,) columns by name, which are carried along and never trained on
+
+    Examples
+    --------
+    >>> data = cbmlab.load_dataset("shapes", limit=40)
+    >>> set(data.take(data.split == "test").split)
+    {'test'}
+    """
 
     source: str
-    ids: tuple[str, ...]  # each image as DATA spells it
+    ids: tuple[str, ...]
     images: tuple[ImageRef, ...]
-    labels: np.ndarray  # (n,) class names
-    split: np.ndarray  # (n,) "train", "val" or "test"
+    labels: np.ndarray
+    split: np.ndarray
     vocabulary: Vocabulary
-    truth: np.ndarray | None = None  # (n, k): 0, 1, or NaN for unknown
-    subjects: np.ndarray | None = None  # (n,)
-    meta: Mapping[str, np.ndarray] = field(default_factory=dict)  # never trained on
+    truth: np.ndarray | None = None
+    subjects: np.ndarray | None = None
+    meta: Mapping[str, np.ndarray] = field(default_factory=dict)
     has_concept_list: bool = False  # the user chose the vocabulary, rather than DATA's columns
     readings: tuple[str, ...] = ()  # how each column was understood, in words
 
@@ -39,15 +57,16 @@ class Dataset:
         )
 
     def describe(self) -> str:
-        """The sizes, and how each column was read."""
+        """Returns the sizes, and how each column was read."""
         return "\n  ".join([repr(self), *self.readings])
 
     @property
     def classes(self) -> tuple[str, ...]:
+        """The distinct labels, sorted."""
         return tuple(sorted(set(self.labels.tolist())))
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """The rows that a mask or an array of indices picks."""
+        """Returns the rows that a mask or an array of indices picks."""
         rows = np.arange(len(self))[rows]
         return replace(
             self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.names import absent
 
-SCALES = ("logits", "probabilities", "hard", "cosines")
+Scale = Literal["logits", "probabilities", "hard", "cosines"]
+SCALES: tuple[Scale, ...] = get_args(Scale)
 # A `meta:` column of this name marks scores that come from an annotator who knew the class.
 LABEL_AWARE = "label_aware"
 LABEL_AWARE_CAUTION = (
@@ -55,7 +57,7 @@ class ScoreTable:
     truth: np.ndarray  # (n, k'): 0, 1 or NaN; column j goes with score j if the names are equal
     truth_names: tuple[str, ...]
     labels: np.ndarray  # (n,) class names
-    scale: str
+    scale: Scale
     predictions: np.ndarray | None = None
     probabilities: pd.DataFrame | None = None  # a column for each class
     split: np.ndarray | None = None
@@ -92,12 +94,12 @@ class ScoreTable:
         return self.names == self.truth_names
 
 
-def scale_of(scores: np.ndarray, stated: str | None) -> str:
+def scale_of(scores: np.ndarray, stated: Any) -> Scale:
     """The stated scale, checked; else the one that the whole table suggests."""
     known = scores[~np.isnan(scores)]
     if not known.size:
         raise InputError("scores is empty: every value is missing.")
-    fits = {"hard": ((known == 0) | (known == 1)).all()}
+    fits: dict[Scale, bool] = {"hard": ((known == 0) | (known == 1)).all()}
     fits["probabilities"] = known.min() >= 0 and known.max() <= 1
     if stated is None:
         return next((scale for scale, fit in fits.items() if fit), "logits")

@@ -9,9 +9,24 @@ from cbmlab.names import check_unique, name_key
 
 @dataclass(frozen=True)
 class Concept:
+    """One yes/no property of an image.
+
+    Attributes
+    ----------
+    name : unique in its vocabulary, whatever its case and spacing
+    prompts : phrasings for a vision-language model; none means the name
+    group : its exclusive group, of which at most one concept is true of an image
+
+    Examples
+    --------
+    >>> cbmlab.Concept("red wing", group="wing colour").group
+    'wing colour'
+    """
+
+    # Its repr is hashed into the keys of studies, so no field may be added or renamed.
     name: str
-    prompts: tuple[str, ...] = ()  # phrasings for a vision-language model; none means the name
-    group: str | None = None  # at most one concept of a group is true of an image
+    prompts: tuple[str, ...] = ()
+    group: str | None = None
     contrast: str | None = None  # what the similarity annotator weighs the phrasings against
     classes: tuple[str, ...] = ()  # that it was proposed for
 
@@ -22,7 +37,13 @@ class Concept:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Uniquely named concepts, in the order of the columns that they describe."""
+    """Uniquely named concepts, in the order of the columns that they describe.
+
+    Examples
+    --------
+    >>> cbmlab.Vocabulary((cbmlab.Concept("red", group="hue"), cbmlab.Concept("big"))).groups
+    {'hue': [0]}
+    """
 
     concepts: tuple[Concept, ...] = ()
 
@@ -37,6 +58,7 @@ class Vocabulary:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """(k,), in order."""
         return tuple(concept.name for concept in self.concepts)
 
     @property

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -70,18 +70,35 @@ class VectorCache:
         keys: Sequence[str],
         compute: Callable[[list[int]], np.ndarray],
         *,
-        check: Callable[[list[int]], None],
+        check: Callable[[list[int]], None] | None = None,
         batch_size: int,
         task: str,
     ) -> Iterator[tuple[int, np.ndarray]]:
-        """Each key's position and vector: the stored ones, then those that `compute` must make.
+        """As `stream_bytes`, for vectors."""
 
-        `check` sees all the missing positions first. Batches are stored as they end, so a kill
-        loses one.
+        def as_bytes(positions: list[int]) -> list[bytes]:
+            return [vector.astype("<f4").tobytes() for vector in compute(positions)]
+
+        blobs = self.stream_bytes(keys, as_bytes, before=check, batch_size=batch_size, task=task)
+        return ((position, np.frombuffer(blob, "<f4")) for position, blob in blobs)
+
+    def stream_bytes(
+        self,
+        keys: Sequence[str],
+        compute: Callable[[list[int]], Sequence[bytes]],
+        *,
+        before: Callable[[list[int]], None] | None = None,
+        batch_size: int = 1,
+        task: str | None = None,
+    ) -> Iterator[tuple[int, bytes]]:
+        """Each key's position and value: the stored ones, then those that `compute` must make.
+
+        `before` sees all the missing positions first. Batches are stored as they end, so a kill
+        loses one. An empty value is not stored. `task` names a progress bar.
         """
         missing: dict[str, list[int]] = {}
         for start in range(0, len(keys), _READ_AT_ONCE):
-            stored = self.read(keys[start : start + _READ_AT_ONCE])
+            stored = self.read_bytes(keys[start : start + _READ_AT_ONCE])
             for position, key in enumerate(keys[start : start + _READ_AT_ONCE], start):
                 if key in stored:
                     yield position, stored[key]
@@ -90,14 +107,15 @@ class VectorCache:
         if not missing:
             return
         firsts = [positions[0] for positions in missing.values()]
-        check(firsts)
-        with progress(task, len(firsts)) as advance:
+        if before is not None:
+            before(firsts)
+        with progress(task, len(firsts)) if task else nullcontext(lambda _: None) as advance:
             for start in range(0, len(firsts), batch_size):
                 batch = firsts[start : start + batch_size]
-                fresh = {keys[p]: vector for p, vector in zip(batch, compute(batch), strict=True)}
-                self.write(fresh)
+                fresh = {keys[p]: blob for p, blob in zip(batch, compute(batch), strict=True)}
+                self.write_bytes({key: blob for key, blob in fresh.items() if blob})
                 advance(len(batch))
-                yield from ((p, vector) for key, vector in fresh.items() for p in missing[key])
+                yield from ((p, blob) for key, blob in fresh.items() for p in missing[key])
 
     def _change(self, statement: str, entries: Iterable[tuple[object, ...]]) -> None:
         try:

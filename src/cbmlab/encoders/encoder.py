@@ -17,6 +17,7 @@ from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,
     identity,
+    known_revision,
     load_image_processor,
     load_network,
     load_part,
@@ -181,15 +182,39 @@ def open_encoder(
     return _in_use.setdefault(key, Encoder(*key))
 
 
+def reads_text(name: str, may_download: bool) -> bool:
+    """Whether a model compares images with text. One that may not be fetched is taken to."""
+    if not may_download and known_revision(name) is None:
+        return True
+    return find_checkpoint(name).model_type in _IMAGE_TEXT_TYPES
+
+
 def embed(
     data: Dataset | Iterable[object],
     backbone: PathLike = DEFAULT_MODEL,
     *,
     device: str | None = None,
 ) -> np.ndarray:
-    """Cached, unnormalised features of a data set, paths or PIL images: (n_images, width).
+    """Cached, unnormalised features of a data set, paths or PIL images.
 
-    `backbone` is a transformers vision model or a timm ResNet, by hub name or folder.
+    Parameters
+    ----------
+    data : n images
+    backbone : a transformers vision model or a timm ResNet, by hub name or folder
+    device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
+
+    Returns
+    -------
+    (n, width) array
+
+    Raises
+    ------
+    InputError : for an unreadable image, or a model that cannot be found
+
+    Examples
+    --------
+    >>> len(cbmlab.embed(cbmlab.load_dataset("shapes", limit=40)))
+    40
     """
     return open_encoder(backbone, device).embed_images(images_of(data))
 

@@ -22,7 +22,6 @@ class SentenceEncoder:
         vectors = VectorCache({"input": "sentence", **self.provenance}).stream(
             texts,
             lambda rows: self._encode([texts[row] for row in rows]),
-            check=lambda _: None,
             batch_size=64,
             task="Comparing texts",
         )

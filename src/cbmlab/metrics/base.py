@@ -1,7 +1,8 @@
 """What every metric returns, how it describes itself to the audit, and the checks they share."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -18,11 +19,28 @@ LEAST_OF_EACH_VALUE = 10  # test rows with a concept and without, for a verdict
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    value: float  # NaN if undefined
-    n: int = 0  # rows used
-    note: str | None = None  # why it is undefined
+    """A metric's value, with what a reader needs to trust it.
+
+    Attributes
+    ----------
+    value : NaN if it is undefined
+    n : the rows that were used
+    note : why it is undefined, if it is
+    details : further figures, by name
+    resamples : its value in each bootstrap resample, if it has any
+
+    Examples
+    --------
+    >>> found = cbmlab.metrics.icl([[0.1, 0.2]], [[0, 1]])
+    >>> found.value, found.note
+    (nan, 'needs 20 test rows with true concepts, and two classes or concepts')
+    """
+
+    value: float
+    n: int = 0
+    note: str | None = None
     details: Mapping[str, float] = field(default_factory=dict, kw_only=True)
-    # Its value in each bootstrap resample. Models that share test rows share the resamples.
+    # Models that share test rows share the resamples.
     resamples: np.ndarray | None = field(default=None, kw_only=True, repr=False)
 
 
@@ -32,22 +50,61 @@ def undefined(reason: str) -> Result:
 
 @dataclass(frozen=True)
 class Metric:
-    """`compute` is given those that it names of: scores, truth, labels, train, names, subjects,
-    embeddings, scale and seed. It returns a `Result`.
+    """A column of an audit. It goes wherever a metric's name goes.
+
+    `compute` takes `scores` and `truth`, both (n, k) with NaN for unknown, and returns a number. By
+    name it may also take `labels` and `predictions`, (n,); `probabilities`, a frame of
+    (n, classes); `head`, a function from these rows' (n, k) scores to (n, classes) logits, in the
+    order of `classes`; `embeddings`, (n, k, d); `train`, `names`, `subjects`, `scale` and `seed`.
+    Where something that it requires is unknown, as the head of a reference row is, it is undefined.
+
+    Attributes
+    ----------
+    key : its name, and its column in `summary`
+    compute : the function
+    better : "higher" or "lower", so that tables mark the best and a grid can select by it
+    label : its heading in reports; by default the key
+    reading : one sentence on how to read it; by default the first line of `compute`'s docstring
+    rows : "test" gives it the test rows. "split" adds the train and val rows, marked by `train`,
+        and is the default if it takes that. A number is the share of the test rows to mark instead
+
+    Examples
+    --------
+    >>> def error(scores, truth):
+    ...     return np.nanmean(abs(scores - truth))
+    >>> metric = cbmlab.Metric("error", error, better="lower")
+    >>> result = cbmlab.audit([[0.25], [0.75]], [[0], [1]], ["a", "b"], metrics=metric)
+    >>> float(result.summary.at["model", "error"])
+    0.25
     """
 
     key: str
-    label: str
     compute: Callable[..., Any]
-    better: Literal["higher", "lower"] | None
-    reading: str  # one sentence for the report
-    # "split" fits on train and val rows and scores on test rows. The rest get test rows only:
-    # a number is the share of them that `train` marks, and "test" gives no `train`.
-    rows: Literal["split", "test"] | float = "test"
+    better: Literal["higher", "lower"] | None = None
+    _: KW_ONLY
+    label: str = ""
+    reading: str = ""
+    rows: Literal["split", "test"] | float | None = None
     takes_vectors: bool = False  # scores of shape (n, k, d)
     needs_pairs: bool = True  # score j must stand for concept j
     judges_embeddings: bool = False  # where a model has both, it gets those and not the scores
     most_concepts: int | None = None  # where its work grows with their square
+
+    def __post_init__(self) -> None:
+        if not callable(self.compute) or self.better not in ("higher", "lower", None):
+            raise InputError(
+                f"The metric '{self.key}' needs a function, and better='higher', 'lower' or None."
+            )
+        function = getattr(self.compute, "func", self.compute)
+        # A function that cannot tell the fit rows from the others is given test rows alone.
+        fits = "train" in inspect.signature(self.compute).parameters
+        defaults = {
+            "label": self.key,
+            "reading": (inspect.getdoc(function) or "A metric of your own.").splitlines()[0],
+            "rows": "split" if fits else "test",
+        }
+        for name, value in defaults.items():
+            object.__setattr__(self, name, getattr(self, name) or value)
 
 
 def checked(

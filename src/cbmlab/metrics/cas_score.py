@@ -29,6 +29,20 @@ def cas(scores: Any, truth: Any, labels: Any = None, *, seed: int = 0) -> Result
     truth : (n, k) of 0, 1, or NaN for unknown
     labels : (n,) classes, for the same figure against them, as `details["cas_task"]`
     seed : picks 1,000 rows, if there are more
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(60, 2))
+    >>> round(cbmlab.metrics.cas(truth, truth).value, 2)
+    1.0
     """
     from sklearn.metrics import homogeneity_score
 
@@ -68,11 +82,11 @@ def cas(scores: Any, truth: Any, labels: Any = None, *, seed: int = 0) -> Result
 
 METRIC = Metric(
     "cas",
-    "CAS",
     cas,
     "higher",
-    "Whether rows that a concept's representation puts together share its true value. Noise "
-    "scores high too, so read it against random.",
+    label="CAS",
+    reading="Whether rows that a concept's representation puts together share its true value. "
+    "Noise scores high too, so read it against random.",
     takes_vectors=True,
     judges_embeddings=True,
 )

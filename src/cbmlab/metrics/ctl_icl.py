@@ -29,6 +29,21 @@ def ctl(scores: Any, truth: Any, labels: Any, *, seed: int = 0) -> Result:
     truth : (n, k) of 0, 1, or NaN for unknown
     labels : (n,) classes
     seed : for the jitter that breaks ties
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> truth, labels = rng.integers(2, size=(200, 3)), rng.integers(2, size=200)
+    >>> cbmlab.metrics.ctl(truth, truth, labels).value
+    0.0
     """
     from sklearn.feature_selection import mutual_info_classif
 
@@ -59,6 +74,20 @@ def icl(scores: Any, truth: Any, *, seed: int = 0) -> Result:
     scores : (n, k), as the head reads them
     truth : (n, k) of 0, 1, or NaN for unknown
     seed : for the jitter that breaks ties, and to pick 2,000 rows if there are more
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> cbmlab.metrics.icl(truth, truth).value
+    0.0
     """
     from sklearn.feature_selection import mutual_info_regression
 
@@ -90,9 +119,9 @@ def _is_discrete(scores: np.ndarray) -> bool:
 
 
 def _counted(first: np.ndarray, second: np.ndarray) -> float:
-    rows, columns = codes_of(first), codes_of(second)
-    joint = codes_of(rows * (columns.max() + 1) + columns)
-    return sum(entropy(np.bincount(c)) for c in (rows, columns)) - entropy(np.bincount(joint))
+    from sklearn.metrics import mutual_info_score
+
+    return float(mutual_info_score(codes_of(first), codes_of(second)))
 
 
 def _normalised(first: np.ndarray, second: np.ndarray) -> float:
@@ -102,17 +131,18 @@ def _normalised(first: np.ndarray, second: np.ndarray) -> float:
 
 CTL = Metric(
     "ctl",
-    "CTL",
     ctl,
     "lower",
-    "The share of the label's entropy that a score carries beyond its true concept, on average.",
+    label="CTL",
+    reading="The share of the label's entropy that a score carries beyond its true concept, on "
+    "average.",
 )
 ICL = Metric(
     "icl",
-    "ICL",
     icl,
     "lower",
-    "The information that two scores share beyond their true concepts, on average. Compare it "
-    "only at equal numbers of rows.",
+    label="ICL",
+    reading="The information that two scores share beyond their true concepts, on average. "
+    "Compare it only at equal numbers of rows.",
     most_concepts=2000,
 )

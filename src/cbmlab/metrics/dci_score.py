@@ -17,9 +17,24 @@ from cbmlab.solvers.boosting import Boosted, boost
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DCI(Result):
-    importance: np.ndarray  # (scores, concepts); NaN for a concept with a single true value
-    completeness: float  # whether each concept is read from one score
-    informativeness: float  # the probes' mean held-out accuracy
+    """What `metrics.dci` returns: a `Result`, whose value is the disentanglement.
+
+    Attributes
+    ----------
+    importance : (scores, concepts); NaN for a concept with a single true value
+    completeness : whether each concept is read from one score
+    informativeness : the probes' mean held-out accuracy
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> cbmlab.metrics.dci(truth, truth, np.arange(200) < 140).informativeness
+    1.0
+    """
+
+    importance: np.ndarray
+    completeness: float
+    informativeness: float
 
 
 def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
@@ -35,6 +50,20 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     train : (n,) mask of the rows to fit on; the others give the informativeness
     probe : a scikit-learn classifier with `feature_importances_` or `coef_`, in place of a fast
         default `GradientBoostingClassifier`
+
+    Returns
+    -------
+    DCI
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> round(cbmlab.metrics.dci(truth, truth, np.arange(200) < 140).value, 2)
+    1.0
     """
     scores, truth, _ = base.checked(scores, truth, paired=False)
     if scores.ndim != 2:
@@ -96,11 +125,11 @@ def _fit_probes(scores: np.ndarray, targets: np.ndarray, train: np.ndarray, prob
 
 METRIC = Metric(
     "dis",
-    "DIS",
     dci,
     "higher",
-    "Whether each score is used to read one true concept only. Even perfect scores stay under 1 "
-    "where true concepts duplicate each other.",
+    label="DIS",
+    reading="Whether each score is used to read one true concept only. Even perfect scores stay "
+    "under 1 where true concepts duplicate each other.",
     rows=0.7,
     needs_pairs=False,
     most_concepts=2000,

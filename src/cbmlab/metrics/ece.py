@@ -26,8 +26,8 @@ def ece(scores: np.ndarray, truth: np.ndarray, scale: str) -> Result:
 
 METRIC = Metric(
     "ece",
-    "ECE",
     ece,
     "lower",
-    "The mean gap between a concept's stated probability and how often it is really there.",
+    label="ECE",
+    reading="The mean gap between a concept's stated probability and how often it is really there.",
 )

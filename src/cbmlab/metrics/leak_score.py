@@ -23,8 +23,22 @@ from cbmlab.solvers.svm_path import predict_along_path
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Leak(Result):
-    gaps: np.ndarray  # entry l: macro F1 from the first l + 1 scores, less that from their truth
-    order: np.ndarray  # column indices, least related to the label first
+    """What `metrics.leak` returns: a `Result`, with the curve behind it.
+
+    Attributes
+    ----------
+    gaps : (k,) entry l is the macro F1 from the first l + 1 scores, less that from their truth
+    order : (k,) column indices, least related to the label first
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> cbmlab.metrics.leak(truth, truth, truth[:, 0], np.arange(200) < 140).gaps
+    array([0., 0., 0.])
+    """
+
+    gaps: np.ndarray
+    order: np.ndarray
 
 
 def leak(
@@ -52,6 +66,21 @@ def leak(
     probe : a scikit-learn classifier, in place of a fast `LinearSVC(class_weight="balanced")`
     order : "pearson" correlates with the sorted classes' numbers, as the paper does literally
     names : break ties in the order, so that the columns' positions don't
+
+    Returns
+    -------
+    Leak
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> truth, labels = rng.integers(2, size=(200, 3)), rng.integers(2, size=200)
+    >>> cbmlab.metrics.leak(truth + 4 * labels[:, None], truth, labels, np.arange(200) < 140).value
+    1.0
     """
     if order not in ("correlation-ratio", "pearson"):
         raise unknown_name("order", order, ("correlation-ratio", "pearson"))
@@ -158,11 +187,11 @@ def _f1_curve(
 
 METRIC = Metric(
     "leak",
-    "LEAK",
     leak,
     "lower",
-    "How much better the scores predict the label than the true concepts do. Scores near chance "
-    "get a low one whatever they carry, so read it beside named F1.",
+    label="LEAK",
+    reading="How much better the scores predict the label than the true concepts do. Scores near "
+    "chance get a low one whatever they carry, so read it beside named F1.",
     rows="split",
     takes_vectors=True,
     judges_embeddings=True,

@@ -49,11 +49,11 @@ def match(scores: np.ndarray, truth: np.ndarray, train: np.ndarray) -> Matching:
 
 METRIC = Metric(
     "matching",
-    "Matched AUC",
     match,
     "higher",
-    "The mean AUC when each true concept gets the score, and the sign, that suit it best, no "
-    "score being used twice.",
+    label="Matched AUC",
+    reading="The mean AUC when each true concept gets the score, and the sign, that suit it best, "
+    "no score being used twice.",
     rows="split",
     needs_pairs=False,
 )

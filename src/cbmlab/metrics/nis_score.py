@@ -25,6 +25,20 @@ def nis(scores: Any, truth: Any, train: Any) -> Result:
     scores : (n, k)
     truth : (n, k) of 0, 1, or NaN for unknown
     train : (n,) mask of the rows to fit on; the others are scored
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> round(cbmlab.metrics.nis(truth, truth, np.arange(200) < 140).value, 1)
+    0.5
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier
@@ -60,11 +74,11 @@ def nis(scores: Any, truth: Any, train: Any) -> Result:
 
 METRIC = Metric(
     "nis",
-    "NIS",
     nis,
     "lower",
-    "How well each concept is still read once the scores that track it are masked. Chance is "
-    "0.475, and scores that track nothing also reach it.",
+    label="NIS",
+    reading="How well each concept is still read once the scores that track it are masked. Chance "
+    "is 0.475, and scores that track nothing also reach it.",
     rows=0.8,
     most_concepts=2000,
 )

@@ -17,10 +17,10 @@ def ois_eq3(scores: np.ndarray, truth: np.ndarray, train: np.ndarray) -> Result:
 
 METRIC = Metric(
     "ois_eq3",
-    "OIS (Eq. 3)",
     ois_eq3,
     "lower",
-    "How far the scores' importance matrix lies from the truth's own. It can exceed 1.",
+    label="OIS (Eq. 3)",
+    reading="How far the scores' importance matrix lies from the truth's own. It can exceed 1.",
     rows=0.7,
     most_concepts=2000,
 )

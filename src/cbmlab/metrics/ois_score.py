@@ -21,8 +21,22 @@ _NEVER_SCORED = -1
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Impurity(Result):
-    purity: np.ndarray  # (k, k): held-out AUC for concept j from score i alone; NaN if undefined
-    oracle: np.ndarray  # the same from the truth of i
+    """What `metrics.ois` returns: a `Result`, with the two matrices that it compares.
+
+    Attributes
+    ----------
+    purity : (k, k) held-out AUC for concept j from score i alone; NaN if undefined
+    oracle : (k, k) the same from the truth of i
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> cbmlab.metrics.ois(truth, truth).purity.diagonal()
+    array([1., 1., 1.])
+    """
+
+    purity: np.ndarray
+    oracle: np.ndarray
 
 
 def ois(
@@ -46,6 +60,20 @@ def ois(
     probe : a scikit-learn classifier, in place of the concept's smoothed rate in eight quantile
         bins of the score (for vectors, ridge regression with 32 random ReLU features added)
     subjects, seed : decide the folds, keeping each subject's rows in one
+
+    Returns
+    -------
+    Impurity
+
+    Raises
+    ------
+    InputError : if shapes or names don't fit, or the truth isn't binary
+
+    Examples
+    --------
+    >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
+    >>> cbmlab.metrics.ois(truth, truth).value
+    0.0
     """
     scores, truth, _ = base.checked(scores, truth)
     n, k = truth.shape
@@ -148,11 +176,12 @@ def _random_feature_ridge(fit: np.ndarray, truth: np.ndarray, scored: np.ndarray
 
 METRIC = Metric(
     "ois",
-    "OIS",
     ois,
     "lower",
-    "How far each score's knowledge of the other concepts strays from what its own truth would "
-    "give. Few test rows alone lift it, so read it against leak-free.",
+    label="OIS",
+    reading="How far each score's knowledge of the other concepts strays from what its own truth "
+    "would give. Few test rows alone lift it, so read it against leak-free.",
+    rows="test",
     takes_vectors=True,
     judges_embeddings=True,
     most_concepts=5000,

@@ -1,7 +1,6 @@
 """The metrics that an audit can be asked for. A new one is a module and a line here."""
 
 import functools
-import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,6 +20,7 @@ from cbmlab.metrics import (
     ois_score,
 )
 from cbmlab.metrics.base import Metric
+from cbmlab.plugins import NO_PLUGINS, Plugins
 
 REGISTERED = (
     leak_score.METRIC,
@@ -34,6 +34,7 @@ REGISTERED = (
     ece.METRIC,
     matching.METRIC,
 )
+_BUILT_IN = {metric.key: metric for metric in REGISTERED}
 DEFAULT = ("leak", "dis", "ois")
 ALWAYS = ("f1_y", "auc_c", "ap_c", "within_class_auc")  # cheap, so never left out
 # As cheap; but a user's own metric of one of these names takes its place.
@@ -41,8 +42,8 @@ UNLESS_REPLACED = ("named_f1", "accuracy_y", "f1_c")
 _OTHER_NAMES = {"dci": "dis", "calibration": "ece", "calibration_error": "ece"}
 
 
-def choose_metrics(requested: Any) -> list[Metric]:
-    """From names, callables, or a mapping of column names to either."""
+def choose_metrics(requested: Any, plugins: Plugins = NO_PLUGINS) -> list[Metric]:
+    """From names, `Metric`s and callables, or a mapping of column names to those."""
     if requested is None:
         requested = DEFAULT
     if isinstance(requested, str) or not isinstance(requested, Iterable):
@@ -51,10 +52,10 @@ def choose_metrics(requested: Any) -> list[Metric]:
         chosen = [
             _renamed(metric, str(key))
             for key, item in requested.items()
-            for metric in _resolved(item)
+            for metric in _resolved(item, plugins)
         ]
     else:
-        chosen = [metric for item in requested for metric in _resolved(item)]
+        chosen = [metric for item in requested for metric in _resolved(item, plugins)]
     by_key: dict[str, Metric] = {}
     for metric in chosen:
         if by_key.setdefault(metric.key, metric) != metric or metric.key in ALWAYS:
@@ -63,6 +64,10 @@ def choose_metrics(requested: Any) -> list[Metric]:
                 "each a name of its own."
             )
     return list(by_key.values())
+
+
+def known_metrics(plugins: Plugins, wanted: str | None = None) -> dict[str, Metric]:
+    return plugins.add_to(_BUILT_IN, lambda m: m.key if isinstance(m, Metric) else None, wanted)
 
 
 def check_affordable(metrics: Iterable[Metric], truth: np.ndarray | None) -> None:
@@ -75,24 +80,28 @@ def check_affordable(metrics: Iterable[Metric], truth: np.ndarray | None) -> Non
         )
 
 
-def _resolved(item: Any) -> list[Metric]:
-    known = {metric.key: metric for metric in REGISTERED}
+def _resolved(item: Any, plugins: Plugins) -> list[Metric]:
+    if isinstance(item, Metric):
+        return [item]
     if isinstance(item, str):
         name = _OTHER_NAMES.get(item.lower(), item.lower())
-        if name not in (*known, "default", *ALWAYS, *UNLESS_REPLACED):
+        if name == "default":
+            return [_BUILT_IN[key] for key in DEFAULT]
+        if name in (*ALWAYS, *UNLESS_REPLACED):
+            return []
+        wanted = name if name in _BUILT_IN else item
+        known = known_metrics(plugins, wanted)
+        if wanted not in known:
             raise unknown_name("metric", item, ["default", *known])
-        return [known[key] for key in (DEFAULT if name == "default" else [name]) if key in known]
+        return [known[wanted]]
     if not callable(item):
-        raise InputError(f"A metric is a name or a callable, not {item!r}.")
+        raise InputError(f"A metric is a name, a Metric or a callable, not {item!r}.")
     function = item.func if isinstance(item, functools.partial) else item
     for metric in REGISTERED:
         if metric.compute is function:
             return [replace(metric, compute=item)]
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    reading = (function.__doc__ or "A metric of your own.").strip().splitlines()[0]
-    # A function that cannot tell the fit rows from the others is given test rows alone.
-    rows: Any = "split" if "train" in inspect.signature(item).parameters else "test"
-    return [Metric(name, name, item, None, reading, rows, takes_vectors=True)]
+    return [Metric(name, item, takes_vectors=True)]
 
 
 def _renamed(metric: Metric, key: str) -> Metric:

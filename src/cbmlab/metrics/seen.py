@@ -3,6 +3,7 @@
 The test is of the within-class AUC. A model that is unsure of the class can pass that without
 seeing anything, since a class's exceptions are the images that look like another class. So a score
 that also depends on the class must pass again, once all that a mix of classes explains is removed.
+Nor is a score seen that is only a copy of another concept's.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import pandas as pd
 from scipy.special import logit, ndtri
 from scipy.stats import false_discovery_control
 
+from cbmlab.metrics.base import share
 from cbmlab.metrics.within_class import WithinClass, within_class
 from cbmlab.solvers.runtime import in_threads
 
@@ -22,6 +24,7 @@ _POWER = 0.8
 _HOPED_FOR = (0.68, 0.85)  # the within-class AUCs that advice on labels may assume
 # Past this share of a score's direction, the other scores cannot tell doubt from sight.
 _MOST_LEVERAGE = 0.9
+_COPY_FROM, _CLEARLY_BETTER = 0.95, 0.1  # both are correlations
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,9 @@ class Sight:
 
     within: Sequence[WithinClass]
     seen: pd.arrays.BooleanArray  # null where the data cannot tell
-    follows_doubt: np.ndarray  # it passed the first test, but not the second
+    # Where it passed the first test but not the second, that one's within-class AUC; else NaN.
+    beyond_doubt: np.ndarray
+    copy_of: np.ndarray  # the concept whose score it borrows, or -1
 
     def more_exceptions(self, concept: int) -> int:
         """About how many more would settle it, if they bear out those that there are."""
@@ -73,18 +78,49 @@ def judge_sight(
     p_values = np.array([found.p_value for found in within])
     passes = (auc >= SEEN_FROM) & (low > 0.5) & (_holm(p_values) <= _LEVEL)
 
-    doubt = np.zeros(len(within))  # the second test's largest p-value
     suspects = np.flatnonzero(passes & may_follow_class)
+    again = {concept: WithinClass(0) for concept in suspects}  # each one's weakest result
     for form in _forms(scores) if len(suspects) else ():
         rest, leverage = _beyond_class_mixtures(form, classes)
         tested = suspects[leverage[suspects] < _MOST_LEVERAGE]
-        again = [found.p_value for found in measured(rest, tested)]
-        doubt[tested] = np.maximum(doubt[tested], again)
-    follows_doubt = np.zeros(len(within), dtype=bool)
-    if len(suspects):
-        follows_doubt[suspects] = false_discovery_control(doubt[suspects]) > _LEVEL
-    seen = passes & ~follows_doubt
-    return Sight(within, pd.arrays.BooleanArray(seen, ~(seen | (high < SEEN_FROM))), follows_doubt)
+        for concept, found in zip(tested, measured(rest, tested), strict=True):
+            if not found.auc > again[concept].auc:
+                again[concept] = found
+    beyond_doubt = np.full(len(within), np.nan)
+    if again:
+        q_values = false_discovery_control(np.nan_to_num([f.p_value for f in again.values()]))
+        for concept in suspects[q_values > _LEVEL]:
+            beyond_doubt[concept] = again[concept].auc
+
+    copy_of = _copies(scores, truth, classes, np.flatnonzero(passes))
+    seen = passes & np.isnan(beyond_doubt) & (copy_of < 0)
+    is_settled = seen | (high < SEEN_FROM)
+    return Sight(within, pd.arrays.BooleanArray(seen, ~is_settled), beyond_doubt, copy_of)
+
+
+def _copies(
+    scores: np.ndarray, truth: np.ndarray, classes: np.ndarray, concepts: np.ndarray
+) -> np.ndarray:
+    """(k,) for each of `concepts`, another whose score it follows closely within classes, and
+    whose truth it fits better than its own; else -1.
+    """
+
+    def directions(table: np.ndarray) -> np.ndarray:
+        frame = pd.DataFrame(table)
+        centred = (frame - frame.groupby(classes).transform("mean")).fillna(0).to_numpy()
+        return np.nan_to_num(share(centred, np.linalg.norm(centred, axis=0)))
+
+    copy_of = np.full(scores.shape[1], -1)
+    if not len(concepts):
+        return copy_of
+    of_scores, of_truth = directions(scores), directions(truth)
+    for concept in concepts:
+        likeness = np.abs(of_scores[:, concept] @ of_scores)
+        alike = np.flatnonzero(likeness >= _COPY_FROM)
+        fits = np.abs(of_scores[:, concept] @ of_truth[:, alike])
+        if fits.max() > of_scores[:, concept] @ of_truth[:, concept] + _CLEARLY_BETTER:
+            copy_of[concept] = alike[fits.argmax()]
+    return copy_of
 
 
 def _holm(p_values: np.ndarray) -> np.ndarray:

@@ -24,14 +24,16 @@ _LEAST_STEPS = 2000
 
 class AutoencoderOptions(Options):
     units: int | None = Field(
-        default=None, ge=1
-    )  # by default 8 for each feature, or one for 4 train rows
+        default=None, ge=1, description="By default 8 for each feature, or one for 4 train rows."
+    )
     sparsity: float = Field(
-        default=0.02, ge=0
-    )  # the cost of sum(z), with features of mean square length 1
-    lr: float = Field(default=2e-3, gt=0)
-    batch_size: int = Field(default=256, ge=1)
-    epochs: int | None = Field(default=None, ge=1)  # by default 200, or as many as make 2,000 steps
+        default=0.02, ge=0, description="The cost of the units' summed activations."
+    )
+    lr: float = Field(default=2e-3, gt=0, description="The learning rate.")
+    batch_size: int = Field(default=256, ge=1, description="Rows in each step.")
+    epochs: int | None = Field(
+        default=None, ge=1, description="By default 200, or as many as make 2,000 steps."
+    )
 
 
 @dataclass(frozen=True, eq=False)

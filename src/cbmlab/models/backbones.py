@@ -20,12 +20,24 @@ if TYPE_CHECKING:
 
 
 class BackboneOptions(Options):
-    image_size: int | None = Field(default=None, ge=16)
+    image_size: int | None = Field(
+        default=None, ge=16, description="In pixels, for a convolutional backbone."
+    )
     pretrain: int = Field(
-        default=0, ge=0
-    )  # epochs of training the whole backbone on the class labels
-    pretrain_lr: float = Field(default=3e-4, gt=0)
-    augment: bool = False  # wherever the backbone learns
+        default=0,
+        ge=0,
+        description="Epochs of first training the whole backbone on the class labels.",
+    )
+    pretrain_lr: float = Field(
+        default=3e-4, gt=0, description="The learning rate of that training."
+    )
+    augment: bool = Field(
+        default=False, description="Flip and jitter the images wherever the backbone learns."
+    )
+
+    @property
+    def trains_backbone(self) -> bool:
+        return bool(self.pretrain)
 
 
 def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> Encoder:
@@ -39,12 +51,17 @@ def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> Encod
         data.train,
         (options.pretrain, options.pretrain_lr, options.augment),
     )
-    if stored := cache.read_bytes([key]):
-        return data.encoder.with_weights(safetensors.numpy.load(stored[key]))
+
+    def compute(_: list[int]) -> list[bytes]:
+        encoder = _classifier(replace(data, seed=0), options)
+        return [safetensors.numpy.save(encoder.tuned)]
+
+    ((_, weights),) = cache.stream_bytes([key], compute, before=_announce)
+    return data.encoder.with_weights(safetensors.numpy.load(weights))
+
+
+def _announce(_: list[int]) -> None:
     say("Pre-training the backbone on the class labels")
-    encoder = _classifier(replace(data, seed=0), options)
-    cache.write_bytes({key: safetensors.numpy.save(encoder.tuned)})
-    return encoder
 
 
 def _classifier(data: TrainingData, options: BackboneOptions) -> Encoder:

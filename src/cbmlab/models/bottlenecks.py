@@ -1,6 +1,7 @@
 """What a head is allowed to read: logits, probabilities, or a hard yes and no."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,12 @@ from cbmlab.models.parts import Extractor
 from cbmlab.models.yes_no import YesNoOptions, yes_no
 from cbmlab.solvers.sigmoids import fit_sigmoids
 
-ACTIVATIONS = {"logits": "linear", "probabilities": "sigmoid", "hard": "step"}
+BottleneckKind = Literal["logits", "probabilities", "hard"]
+ACTIVATIONS: dict[BottleneckKind, str] = {
+    "logits": "linear",
+    "probabilities": "sigmoid",
+    "hard": "step",
+}
 
 
 def check_bottleneck(kind: str | None) -> None:
@@ -22,9 +28,11 @@ def check_bottleneck(kind: str | None) -> None:
         raise unknown_name("bottleneck", kind, ACTIVATIONS)
 
 
-def with_bottleneck(fitted: FittedCBM, kind: str, options: SparseHeadOptions) -> FittedCBM:
+def with_bottleneck(
+    fitted: FittedCBM, kind: BottleneckKind | None, options: SparseHeadOptions
+) -> FittedCBM:
     """The same extractor on another scale, under a new sparse head."""
-    if kind == fitted.scale:
+    if kind is None or kind == fitted.scale:
         return fitted
     data, extractor = fitted.data, replace(fitted.extractor, activation=ACTIVATIONS[kind])
     if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1

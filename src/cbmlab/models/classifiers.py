@@ -20,10 +20,16 @@ _FINE_TUNING_EPOCHS = 20
 
 
 class ClassifierOptions(OptimiserOptions, BackboneOptions):
-    hidden: int = Field(default=0, ge=0)  # the width of one hidden layer
-    balanced: bool = True
-    unfreeze: Annotated[int, Field(ge=0)] | Literal["all"] = 0
-    weight_decay: float = Field(default=0.01, ge=0)
+    hidden: int = Field(default=0, ge=0, description="The width of one hidden layer; 0 for none.")
+    balanced: bool = Field(default=True, description="Weigh each concept's yes and no equally.")
+    unfreeze: Annotated[int, Field(ge=0)] | Literal["all"] = Field(
+        default=0, description="How many of the backbone's last layers learn too, or 'all'."
+    )
+    weight_decay: float = Field(default=0.01, ge=0, description="AdamW's weight decay.")
+
+    @property
+    def trains_backbone(self) -> bool:
+        return bool(self.unfreeze or self.pretrain)
 
     @model_validator(mode="before")
     @classmethod

@@ -18,23 +18,41 @@ _PICTURE_TYPES = (".png", ".svg", ".pdf")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """`contributions.sum() + bias + residual` is the label's `logit`."""
+    """Why a model gave one image its label. Made by `ConceptModel.explain`.
+
+    Attributes
+    ----------
+    label : the predicted class
+    probabilities : by class
+    logit : the label's, which is `contributions.sum() + bias + residual`
+    bias : the part of it that needs no concept
+    residual : the part that bypasses the concepts, as ph-cbm's residual or a plugin's network may
+    concepts : a row for each, the largest contribution first: score, present, weight,
+        contribution, intervened
+
+    Examples
+    --------
+    >>> data = cbmlab.load_dataset("shapes", limit=40)
+    >>> why = cbmlab.train(data, "cbm", epochs=5).explain(data.images[0])
+    >>> bool(np.isclose(why.contributions.sum() + why.bias + why.residual, why.logit))
+    True
+    """
 
     label: str
-    probabilities: Mapping[str, float]  # by class
+    probabilities: Mapping[str, float]
     logit: float
     bias: float
-    residual: float  # what bypasses the concepts; 0 but for ph-cbm's residual
-    # By concept, the largest contribution first: score, present, weight, contribution, intervened.
+    residual: float
     concepts: pd.DataFrame
     _image: ImageRef
 
     @property
     def contributions(self) -> pd.Series:
+        """(k,) what each concept adds to the logit, the largest first."""
         return self.concepts["contribution"]
 
     def to_dict(self) -> dict[str, Any]:
-        """In JSON's types."""
+        """Returns it in JSON's types."""
         return {
             "label": self.label,
             "probability": self.probabilities[self.label],

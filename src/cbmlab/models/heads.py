@@ -17,8 +17,14 @@ if TYPE_CHECKING:
 
 
 class SparseHeadOptions(Options):
-    lam: float = Field(default=7e-4, ge=0)
-    alpha: float = Field(default=0.99, gt=0, le=1)
+    lam: float = Field(
+        default=7e-4,
+        ge=0,
+        description="The head's l1 penalty; more gives fewer concepts for each class.",
+    )
+    alpha: float = Field(
+        default=0.99, gt=0, le=1, description="The l1 share of the head's penalty."
+    )
 
 
 def fit_sparse_head(scores: np.ndarray, data: TrainingData, options: SparseHeadOptions) -> Linear:

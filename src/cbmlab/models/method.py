@@ -1,16 +1,17 @@
-"""What a method's recipe is given, and what it gives back."""
+"""`Method`: a recipe for a CBM, what it is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
+from cbmlab.data.score_tables import SCALES, Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder
-from cbmlab.errors import warn
+from cbmlab.errors import InputError, unknown_name, warn
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.options import Options
 
@@ -24,18 +25,50 @@ _BEST_FEW = 5
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """All that a method may learn from. It has no test rows, and truth only for expert methods."""
+    """All that a method may learn from: the n train and val rows, and never a test row.
+
+    Attributes
+    ----------
+    features : (n, width), from the frozen backbone
+    classes : (n,) numbered from 0, in the order of `class_names`
+    class_names : the classes, sorted
+    vocabulary : the k concepts
+    concepts : (n, k), NaN for unknown: the truth, or the annotator's scores if one supervises
+    train : (n,) mask of the train rows; the others are for validation
+    seed : for all that is random. torch's own generator is seeded with it already
+
+    Examples
+    --------
+    >>> def class_means(data: cbmlab.TrainingData):
+    ...     features, classes = data.features[data.train], data.classes[data.train]
+    ...     return [features[classes == c].mean(axis=0) for c in range(len(data.class_names))]
+    """
 
     encoder: Encoder
     images: Sequence[ImageRef]
-    features: np.ndarray  # (n, width)
-    classes: np.ndarray  # (n,) numbered from 0
+    features: np.ndarray
+    classes: np.ndarray
     class_names: tuple[str, ...]
     vocabulary: Vocabulary
-    concepts: np.ndarray  # (n, k): the truth or the annotations' scores; NaN for unknown
+    concepts: np.ndarray
     annotations: Annotations | None
-    train: np.ndarray  # (n,) mask; the other rows validate
+    train: np.ndarray
     seed: int
+
+    @property
+    def device(self) -> str:
+        """Where to train: the name of a torch device."""
+        return self.encoder.hardware.device
+
+    def tensor(self, values: np.ndarray) -> "Tensor":
+        """Returns `values` on that device: int64 if they are integers, and else float32."""
+        import torch
+
+        dtype = torch.int64 if values.dtype.kind == "i" else torch.float32
+        return torch.tensor(values, dtype=dtype, device=self.device)
+
+    def parameter(self, values: np.ndarray) -> "Tensor":
+        return self.tensor(values).requires_grad_()
 
     def keeping(self, columns: np.ndarray) -> "TrainingData":
         return replace(
@@ -53,37 +86,85 @@ class TrainingData:
         features = self.features[self.train].astype(np.float64)
         return features.mean(axis=0), float(np.sqrt(features.var(axis=0).mean())) or 1.0
 
-    def tensor(self, values: np.ndarray) -> "Tensor":
-        import torch
-
-        dtype = torch.int64 if values.dtype.kind == "i" else torch.float32
-        return torch.tensor(values, dtype=dtype, device=self.encoder.hardware.device)
-
-    def parameter(self, values: np.ndarray) -> "Tensor":
-        return self.tensor(values).requires_grad_()
-
 
 @dataclass(frozen=True, eq=False)
 class FittedCBM:
+    """What a built-in method learns: a concept extractor under a linear head."""
+
     data: TrainingData  # as it ended: with the encoder that was trained, and the concepts that stay
     extractor: Extractor
     head: Linear
-    scale: str = "logits"
+    scale: Scale = "logits"
     residual: Linear | None = None  # from the features straight to the logits
     is_calibrated: bool = False  # the last layer gives log odds
 
 
 @dataclass(frozen=True)
 class Method:
-    name: str
-    options: type[Options]
-    fit: Callable[[TrainingData, Any], FittedCBM]
-    # TRUTH, IMAGES_ALONE or its usual annotator; or a function of its options that gives one.
-    supervision: str | Callable[[Any], str]
-    compares_with_text: bool = False  # so its backbone is the similarity model
+    """A way to train a CBM. It goes wherever a method's name goes.
 
-    def learns_from(self, options: Options) -> str:
-        return self.supervision if isinstance(self.supervision, str) else self.supervision(options)
+    A method of your own trains a torch module, which has the methods
+    `concepts(features)`, giving (n, k) scores, and `classify(features, scores)`, giving
+    (n, classes) logits from scores that an expert may have corrected. If its head reads a vector
+    for each concept, `embeddings(features, scores)` gives those, (n, k, d).
+
+    Attributes
+    ----------
+    name : for the command line, tables and folders
+    fit : takes a `TrainingData` and the options, and returns the trained module
+    options : its subclass of `Options`
+    supervision : "truth"; or the annotator that it usually learns from, by name or as an object
+    network : makes an untrained module from the features' width, the numbers of concepts and of
+        classes, and the options. Loading a saved model calls it
+    scale : of the scores: "probabilities", "logits", "hard" or "cosines"
+
+    Raises
+    ------
+    InputError : if the name could not be a folder's, or `options` or `scale` is of the wrong kind
+
+    Examples
+    --------
+    >>> import torch
+    >>> class Linear(torch.nn.Module):
+    ...     def __init__(self, width, concepts, classes, options):
+    ...         super().__init__()
+    ...         self.extractor = torch.nn.Linear(width, concepts)
+    ...         self.head = torch.nn.Linear(concepts, classes)
+    ...     def concepts(self, features):
+    ...         return self.extractor(features).sigmoid()
+    ...     def classify(self, features, scores):
+    ...         return self.head(scores)
+    >>> def leave_untrained(data, options):
+    ...     sizes = data.features.shape[1], len(data.vocabulary), len(data.class_names)
+    ...     return Linear(*sizes, options)
+    >>> untrained = cbmlab.Method("untrained", leave_untrained, network=Linear)
+    >>> cbmlab.train(cbmlab.load_dataset("shapes", limit=40), untrained).method
+    'untrained'
+    """
+
+    name: str
+    fit: Callable[[TrainingData, Any], Any]
+    options: type[Options] = Options
+    # A built-in method may also give IMAGES_ALONE, or a function of its options.
+    supervision: Any = TRUTH
+    _: KW_ONLY
+    network: Callable[[int, int, int, Any], Any] | None = None
+    scale: Scale = "probabilities"
+    compares_with_text: bool = False  # so a backbone that reads text is its similarity model
+    # From its options, the names that it brings for its concepts, if it needs none from the data.
+    own_names: Callable[[Any], Vocabulary | None] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.name.strip() or set(self.name) & set('\\/:*?"<>|.'):
+            raise InputError(f"A method's name must suit a folder, and hold no dot: {self.name!r}.")
+        if not (isinstance(self.options, type) and issubclass(self.options, Options)):
+            raise InputError(f"The options of '{self.name}' must be a subclass of cbmlab.Options.")
+        if self.scale not in SCALES:
+            raise unknown_name("scale", self.scale, SCALES)
+
+    def learns_from(self, options: Options) -> Any:
+        is_function = callable(self.supervision) and not hasattr(self.supervision, "score")
+        return self.supervision(options) if is_function else self.supervision
 
 
 def passing(merit: np.ndarray, passes: np.ndarray, test: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_expit, logsumexp, softmax
@@ -104,6 +105,16 @@ def _within_groups(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
+class Terms:
+    """One image's logit for one class: `contributions.sum() + bias + residual`."""
+
+    weights: np.ndarray  # (k,)
+    contributions: np.ndarray  # (k,)
+    bias: float
+    residual: float
+
+
+@dataclass(frozen=True, eq=False)
 class Parts:
     extractor: Extractor
     head: Linear
@@ -111,11 +122,27 @@ class Parts:
     residual: Linear | None = None  # from the features straight to the logits
     tuned: Mapping[str, np.ndarray] = field(default_factory=dict)  # the backbone's changed weights
 
-    def bypass(self, features: np.ndarray) -> np.ndarray:
-        """(n, classes): the part of the logits that goes round the concepts."""
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return self.extractor(features)
+
+    def logits(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
         if self.residual is None:
-            return np.zeros((len(features), len(self.head.bias)))
-        return self.residual(features.astype(np.float64))
+            return self.head(scores)
+        return self.head(scores) + self.residual(features.astype(np.float64))
+
+    def terms(self, features: np.ndarray, scores: np.ndarray, label: int) -> Terms:
+        weights = self.head.weight[label]
+        residual = self.residual(features.astype(np.float64))[label] if self.residual else 0.0
+        return Terms(weights, weights * scores, self.head.bias[label], residual)
+
+    def as_json(self) -> dict[str, Any]:
+        """These keys, like the tensors' names, are fixed by the saved format."""
+        described = {
+            "layers": len(self.extractor.layers),
+            "unit_inputs": self.extractor.unit_inputs,
+            "ending": self.extractor.activation,
+        }
+        return {"extractor": described}
 
     def as_tensors(self) -> dict[str, np.ndarray]:
         layers = {f"extractor.{i}": layer for i, layer in enumerate(self.extractor.layers)}
@@ -137,9 +164,12 @@ class Parts:
         }
 
     @classmethod
-    def from_tensors(
-        cls, tensors: Mapping[str, np.ndarray], layers: int, unit_inputs: bool, activation: str
-    ) -> "Parts":
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]) -> "Parts":
+        """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
+        layers, activation = saved["layers"], saved["ending"]
+        if activation not in _ACTIVATIONS or f"extractor.{layers}.weight" in tensors:
+            raise KeyError("extractor")
+
         def layer(name: str) -> Linear:
             return Linear(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
 
@@ -147,7 +177,7 @@ class Parts:
         term = None if table is None else ClassTerm(layer("class_term"), table)
         own = tuple(layer(f"extractor.{i}") for i in range(layers))
         return cls(
-            Extractor(own, unit_inputs, activation, term, tensors.get("rivals")),
+            Extractor(own, saved["unit_inputs"], activation, term, tensors.get("rivals")),
             layer("head"),
             tensors["levels"],
             layer("residual") if "residual.weight" in tensors else None,

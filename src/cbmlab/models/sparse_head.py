@@ -34,6 +34,15 @@ class SparseHead(ClassifierMixin, BaseEstimator):
     coef_ : (n_classes, n_concepts), with two rows for two classes
     intercept_ : (n_classes,)
     optimality_ : the largest violation that is left
+
+    Raises
+    ------
+    InputError : from `fit`, for a setting out of range or a single class
+
+    Examples
+    --------
+    >>> cbmlab.SparseHead(lam=0.01).fit([[0, 1], [1, 1]], ["no", "yes"]).predict([[1, 0]]).tolist()
+    ['yes']
     """
 
     def __init__(
@@ -45,6 +54,7 @@ class SparseHead(ClassifierMixin, BaseEstimator):
         self.max_iter = max_iter
 
     def fit(self, X: Any, y: Any) -> Self:
+        """`X` is (n, n_concepts) and `y` (n,). Returns itself."""
         self._check_settings()
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
@@ -65,14 +75,16 @@ class SparseHead(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The logits; for two classes their difference, as scikit-learn expects."""
+        """Returns (n, n_classes) logits; for two classes their difference, (n,)."""
         logits = self._logits(X)
         return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Returns (n, n_classes), in the order of `classes_`."""
         return softmax(self._logits(X), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
+        """Returns (n,) classes."""
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
 

@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 
 class OptimiserOptions(Options):
-    lr: float = Field(default=1e-3, gt=0)
-    weight_decay: float = Field(default=0.0, ge=0)
-    batch_size: int = Field(default=64, ge=1)
-    epochs: int = Field(default=300, ge=1)
+    lr: float = Field(default=1e-3, gt=0, description="The learning rate.")
+    weight_decay: float = Field(default=0.0, ge=0, description="AdamW's weight decay.")
+    batch_size: int = Field(default=64, ge=1, description="Rows in each step.")
+    epochs: int = Field(default=300, ge=1, description="The most passes over the train rows.")
     patience: int = Field(
-        default=16, ge=1
-    )  # validations without a gain, after which training stops
+        default=16, ge=1, description="Validations without a gain, after which training stops."
+    )
 
 
 def train_loop(

@@ -10,7 +10,6 @@ from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.models.method import TRUTH, Method, TrainingData
 from cbmlab.options import Options
-from cbmlab.readers.concept_lists import read_concept_list
 
 _LEAST_VALIDATION_ROWS = 4
 _VALIDATION_SHARES = (0.15, 0.45)  # the second for classes of two or three images
@@ -28,9 +27,8 @@ def check_trainable(
             f"'{method.name}' learns from true concepts, and the train rows of {data.source} have "
             "none. Add concept columns, or use a method that needs none, such as 'lf-cbm'."
         )
-    if words := getattr(settings, "words", None):
-        read_concept_list(words)
-    elif not has_annotations:
+    has_own_names = method.own_names is not None and method.own_names(settings) is not None
+    if not has_own_names and not has_annotations:
         check_has_concepts(data)
 
 
@@ -68,14 +66,14 @@ def make_training_data(
     is_train: np.ndarray,
     encoder: Encoder,
     annotations: Annotations | None,
-    source: str,
+    knows_truth: bool,
     seed: int,
 ) -> TrainingData:
     """The only way by which the truth can reach a method."""
     vocabulary, concepts = data.vocabulary, np.full((len(data), len(data.vocabulary)), np.nan)
     if annotations is not None:
         vocabulary, concepts = annotations.vocabulary, annotations.scores
-    elif source == TRUTH:
+    elif knows_truth:
         concepts = data.truth_for(vocabulary.names)
     else:
         encoder.check_reads_text()

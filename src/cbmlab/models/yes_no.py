@@ -11,15 +11,18 @@ from cbmlab.errors import warn
 from cbmlab.models.method import TrainingData
 from cbmlab.options import Options
 
-# Their scores order images well, but how high they run depends on the words.
-_UNCALIBRATED_DETECTORS = ("owlvit", "owlv2")
-
 
 class YesNoOptions(Options):
-    threshold: float | None = None  # above which a score is a yes; by default the scale's own
+    threshold: float | None = Field(
+        default=None,
+        description="The score above which an annotation is a yes; else the scale's own.",
+    )
     quantile: float = Field(
-        default=0.75, gt=0, lt=1
-    )  # of the train rows, for scores without a threshold
+        default=0.75,
+        gt=0,
+        lt=1,
+        description="Without a threshold, the train rows' quantile that serves.",
+    )
 
 
 def yes_no(data: TrainingData, options: YesNoOptions) -> np.ndarray:
@@ -48,7 +51,7 @@ def with_yes_no(data: TrainingData, options: YesNoOptions) -> TrainingData:
 def threshold_of(annotations: Annotations, options: YesNoOptions) -> float | None:
     if options.threshold is not None:
         return options.threshold
-    if annotations.provenance.get("architecture") in _UNCALIBRATED_DETECTORS:
+    if annotations.traits.ranks_only:
         return None
     likely = 0.5 if annotations.boxes is None else BOX_THRESHOLD
     return {"hard": 0.5, "probabilities": likely, "logits": 0.0}.get(annotations.scale)

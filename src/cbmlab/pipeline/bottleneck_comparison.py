@@ -1,7 +1,6 @@
 """What each kind of bottleneck costs in accuracy, and what it saves in leakage."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import pandas as pd
 
@@ -12,7 +11,7 @@ from cbmlab.models.bottlenecks import ACTIVATIONS
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training import Trained
 from cbmlab.report.content import Section
-from cbmlab.report.tables import Entry, PaperTable, figure
+from cbmlab.report.tables import Cell, Table, figure
 
 _FIGURES = {"f1_y": "F1(Y)", "auc_c": "AUC(C)", "leak": "LEAK"}
 
@@ -20,8 +19,10 @@ _FIGURES = {"f1_y": "F1(Y)", "auc_c": "AUC(C)", "leak": "LEAK"}
 def compare_bottlenecks(trained: Trained, data: Dataset, used: str) -> pd.DataFrame:
     rows = []
     for kind in ACTIVATIONS:
-        table = replace(score_table(trained.model(kind), data, with_images=False), head=None)
-        row = evaluate(table, choose_metrics("leak"), references=False, seed=0).row
+        table = score_table(trained.model(kind), data, with_images=False)
+        row = evaluate(
+            table, choose_metrics("leak"), references=False, seed=0, with_curves=False
+        ).row
         rows.append(
             {"bottleneck": kind, "used": kind == used} | {k: row.value(k) for k in _FIGURES}
         )
@@ -31,9 +32,9 @@ def compare_bottlenecks(trained: Trained, data: Dataset, used: str) -> pd.DataFr
 def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
     rows = [
         [
-            Entry(name),
-            Entry(row["bottleneck"], 1 if row["used"] else None),
-            *(Entry(figure(row[key])) for key in _FIGURES),
+            Cell(name),
+            Cell(row["bottleneck"], 1 if row["used"] else None),
+            *(Cell(figure(row[key])) for key in _FIGURES),
         ]
         for name, comparison in comparisons.items()
         for _, row in comparison.iterrows()
@@ -44,5 +45,5 @@ def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
         "What a harder bottleneck trades",
         "The same concepts, under a head that reads logits, probabilities, or only yes and no. The "
         "less it reads, the less of the class can reach it in a score's fine detail.",
-        PaperTable(caption, ["Model", "FittedCBM", *_FIGURES.values()], rows, names=2),
+        Table(caption, ["Model", "FittedCBM", *_FIGURES.values()], rows, names=2),
     )

@@ -29,23 +29,26 @@ def option_flags(options: Mapping[str, Any]) -> list[str]:
     return [word for key, value in options.items() for word in ("--option", f"{key}={value}")]
 
 
-def remedies_of_run(spec: ModelSpec, data: Sequence[str], home: Path, out: Path) -> Remedies:
+def remedies_of_run(
+    spec: ModelSpec, data: Sequence[str], home: Path, out: Path, plugin_flags: Sequence[str]
+) -> Remedies:
     """`data` is DATA with its flags; `home` holds the model and its scores."""
-    run = ["cbmlab", "run", *data, "--method", spec.method]
+    run = ["cbmlab", "run", *data, *plugin_flags, "--method", spec.method.name]
     own = {key: value for key, value in spec.given.items() if key != "bottleneck"}
     but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
+    harden = [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-{spec.name}-hard"]
     may_retrain = not spec.reads_annotations and spec.backbone != _OTHER_BACKBONE
     repair = ["cbmlab", "repair", *data, "--budget", _BUDGET, "--out", f"{out}-repair"]
     return Remedies(
         scores=str(home / "scores.csv"),
         out=str(out),
         repair=shlex.join(repair) if spec.reads_annotations else None,
-        retrain=shlex.join([*retrain, "--out", f"{out}-dinov2"]) if may_retrain else None,
-        harden=shlex.join(
-            [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-hard"]
-        ),
-        predict=_predict(home),
+        retrain=shlex.join([*retrain, "--out", f"{out}-{spec.name}-dinov2"])
+        if may_retrain
+        else None,
+        harden=shlex.join(harden) if spec.method.network is None else None,
+        predict=_predict(home, *plugin_flags),
         is_ours=True,
     )
 
@@ -72,5 +75,5 @@ def remedies_of_repair(
     )
 
 
-def _predict(home: Path) -> str:
-    return shlex.join(["cbmlab", "predict", str(home / "model"), "image.jpg"])
+def _predict(home: Path, *flags: str) -> str:
+    return shlex.join(["cbmlab", "predict", str(home / "model"), "image.jpg", *flags])

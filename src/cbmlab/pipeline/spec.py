@@ -1,160 +1,166 @@
-"""`ModelSpec`: all that decides one model, but for the data and the seed."""
+"""`ModelSpec`: all that decides one model but the data and the seed, parsed once from options."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
-from cbmlab.annotators.api import ANNOTATORS, annotate, check_annotator
-from cbmlab.annotators.similarity import SimilarityOptions, similarity_model_of
+from pydantic import Field
+
+from cbmlab.annotators.api import (
+    SIMILARITY,
+    AnnotatorKind,
+    AnnotatorSpec,
+    LabelAwareOptions,
+    find_annotator,
+    known_annotators,
+)
+from cbmlab.annotators.similarity import SimilarityOptions
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.encoder import reads_text
 from cbmlab.errors import InputError, unknown_name
+from cbmlab.models.backbones import BackboneOptions
+from cbmlab.models.bottlenecks import BottleneckKind
 from cbmlab.models.method import IMAGES_ALONE, TRUTH, Method
-from cbmlab.models.methods import find_method
-from cbmlab.models.training import Trained, choose_backbone, learn
-from cbmlab.models.training_data import check_trainable
-from cbmlab.options import Options
+from cbmlab.options import Options, Role
+from cbmlab.plugins import NO_PLUGINS, Plugins
+
+SIMILARITY_MODEL = f"{SIMILARITY.name}.model"  # the option behind --model
+Owners = dict[str, tuple[type[Options], type[Options]]]  # by name: its own options, and the shared
 
 
-class Sources(Options):
-    """What every method takes in a run, besides its own options."""
+class SourceOptions(Options):
+    """What every method takes, besides its own options."""
 
-    backbone: str | None = None
-    bottleneck: Literal["logits", "probabilities", "hard"] | None = None
-    annotator: Literal["similarity", "detector", "chat"] | None = None  # in place of its usual one
-    annotations: str | None = None  # a file, in place of any annotator
-
-
-class LabelAwareOptions(Options):
-    """What every annotator takes in a run, besides its own options."""
-
-    label_aware: bool = False
-    class_concepts: str | None = None
-
-
-@dataclass(frozen=True)
-class AnnotatorSpec:
-    """An annotator and its settings."""
-
-    annotator: str
-    options: Mapping[str, Any]
-
-    def ask(self, data: Dataset, device: str | None) -> Annotations:
-        return annotate(data, self.annotator, device=device, **self.options)
+    backbone: Annotated[str | None, Role.MODEL] = Field(
+        default=None, description="The network under the concepts; else the similarity model."
+    )
+    bottleneck: BottleneckKind | None = Field(
+        default=None, description="What the head reads: logits, probabilities or hard."
+    )
+    annotator: Any = Field(default=None, description="An annotator, in place of its usual one.")
+    annotations: Annotated[str | None, Role.FILE] = Field(
+        default=None, description="A file of scores to learn from, in place of any annotator."
+    )
 
 
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    method: str
-    options: Mapping[str, Any]  # checked, with the defaults filled in
-    backbone: str | None
-    bottleneck: str | None
-    annotations: str | None
-    annotator_spec: AnnotatorSpec | None  # what to ask if no annotations are given
-    similarity_model: str
+    method: Method
+    options: Options
+    backbone: str | None  # None until `resolved`, unless the user chose one
+    bottleneck: BottleneckKind | None
+    annotations: str | None  # a file
+    annotator: AnnotatorSpec | None  # what to ask if no annotations are given
+    similarity: AnnotatorSpec = field(compare=False)
+    similarity_model: str  # of `similarity`, which matters even where that isn't asked
     given: Mapping[str, Any] = field(compare=False)  # as the user set them with `--option`
-
-    def check(self, data: Dataset, given: Annotations | None, device: str | None) -> Encoder:
-        """Refuse what can be refused before any long work. While the encoder that this returns
-        is held, its weights load once.
-        """
-        check_trainable(data, self._recipe, self._settings, has_annotations=given is not None)
-        if given is None and self.annotator_spec is not None:
-            check_annotator(
-                data, self.annotator_spec.annotator, device=device, **self.annotator_spec.options
-            )
-        return open_encoder(self.backbone_for(given), device, image_size=self.image_size)
-
-    def train(
-        self, data: Dataset, annotations: Annotations | None, seed: int, device: str | None
-    ) -> Trained:
-        backbone = self.backbone_for(annotations)
-        return learn(data, self.method, annotations, backbone, seed, device, self.options)
-
-    def backbone_for(self, given: Annotations | None) -> str:
-        similarity = similarity_model_of(given)
-        if given is None and (
-            self.annotator_spec is None or self.annotator_spec.annotator == "similarity"
-        ):
-            similarity = self.similarity_model
-        backbone = self.backbone or similarity or self.similarity_model
-        return choose_backbone(self._recipe, self._settings, backbone, similarity)
-
-    @property
-    def image_size(self) -> int | None:
-        return self.options.get("image_size")
-
-    @property
-    def trains_backbone(self) -> bool:
-        return bool(self.options.get("unfreeze") or self.options.get("pretrain"))
 
     @property
     def reads_annotations(self) -> bool:
-        return self._recipe.learns_from(self._settings) != TRUTH
+        return self.method.learns_from(self.options) != TRUTH
 
     @property
-    def _recipe(self) -> Method:
-        return find_method(self.method)
+    def image_size(self) -> int | None:
+        return self.options.image_size if isinstance(self.options, BackboneOptions) else None
 
     @property
-    def _settings(self) -> Options:
-        return self._recipe.options.parse(self.options, self.name)
+    def trains_backbone(self) -> bool:
+        return isinstance(self.options, BackboneOptions) and self.options.trains_backbone
+
+    def resolved(self, given: Annotations | None, may_download: bool = True) -> "ModelSpec":
+        """With its backbone and annotator settled. This is the one rule for both.
+
+        The backbone is the user's; else the similarity model, that of `given` if it has one. A
+        method that compares images with text also asks the user's backbone for its similarities, if
+        that reads text and no similarity model was chosen.
+        """
+        of_given = given.traits.similarity if given else None
+        backbone = self.backbone or (of_given.model if of_given else self.similarity_model)
+        if given is not None:
+            return replace(self, backbone=backbone, annotator=None)
+        annotator = self.annotator
+        if self.backbone and self.method.compares_with_text and self.reads_annotations:
+            is_chosen = "model" in self.similarity.options.model_fields_set
+            if not reads_text(backbone, may_download):
+                annotator = annotator or self.similarity
+            elif annotator is not None and annotator.kind == SIMILARITY and not is_chosen:
+                options = annotator.options.model_copy(update={"model": backbone})
+                annotator = replace(annotator, options=options)
+        return replace(self, backbone=backbone, annotator=annotator)
 
 
-def option_owners(methods: Mapping[str, str]) -> dict[str, list[str]]:
-    """The options of each of these named methods, and of each annotator."""
-    owners = {name: (find_method(method).options, Sources) for name, method in methods.items()}
-    kinds = owners | {name: (kind, LabelAwareOptions) for name, (kind, _) in ANNOTATORS.items()}
-    return {name: [*own.model_fields, *more.model_fields] for name, (own, more) in kinds.items()}
+def make_specs(
+    methods: Mapping[str, Method], options: Mapping[str, Any], plugins: Plugins = NO_PLUGINS
+) -> list[ModelSpec]:
+    """A spec for each name and its method, from options such as `lam` and `chat.base_url`."""
+    kinds = annotators_for(methods.values(), options, plugins)
+    routed = route_options(options, option_owners(methods, kinds))
 
+    def annotator_spec(kind: AnnotatorKind) -> AnnotatorSpec:
+        shared = _parsed(LabelAwareOptions, routed[kind.name], kind.name)
+        own = _parsed(kind.options, routed[kind.name], kind.name)
+        return AnnotatorSpec(kind, own, shared.label_aware, shared.class_concepts)
 
-def make_specs(methods: Mapping[str, str], options: Mapping[str, Any]) -> list[ModelSpec]:
-    """A plan for each name and its method, from options such as `lam` and `chat.base_url`."""
-    shared = route_options(options, option_owners(methods))
-    annotator_specs = {
-        name: AnnotatorSpec(
-            name, _parsed(kind, shared[name], name) | _parsed(LabelAwareOptions, shared[name], name)
-        )
-        for name, (kind, _) in ANNOTATORS.items()
-    }
-    similarity_model = annotator_specs["similarity"].options.get("model", SimilarityOptions().model)
-    of_annotators = {f"{a}.{key}": value for a in ANNOTATORS for key, value in shared[a].items()}
+    annotators = {name: annotator_spec(kind) for name, kind in kinds.items()}
+    similarity = annotators[SIMILARITY.name]
+    assert isinstance(similarity.options, SimilarityOptions)
+    of_annotators = {f"{name}.{key}": v for name in kinds for key, v in routed[name].items()}
     specs = []
     for name, method in methods.items():
-        recipe, sources = find_method(method), Sources(**_parsed(Sources, shared[name], name))
-        settings = recipe.options(**_parsed(recipe.options, shared[name], name))
-        source, annotator_spec = recipe.learns_from(settings), None
-        if source != TRUTH and (annotator := sources.annotator or source) != IMAGES_ALONE:
-            annotator_spec = None if sources.annotations else annotator_specs[annotator]
+        sources = _parsed(SourceOptions, routed[name], name)
+        own = _parsed(method.options, routed[name], name)
+        _check_bottleneck(method, sources.bottleneck)
+        usual = method.learns_from(own)
+        teacher = sources.annotator or usual
+        annotator = None
+        if usual != TRUTH and teacher != IMAGES_ALONE and not sources.annotations:
+            kind = find_annotator(teacher, plugins)
+            annotator = replace(annotators[kind.name], kind=kind)
         specs.append(
             ModelSpec(
                 name=name,
                 method=method,
-                options=settings.model_dump(),
+                options=own,
                 backbone=sources.backbone,
                 bottleneck=sources.bottleneck,
                 annotations=sources.annotations,
-                annotator_spec=annotator_spec,
-                similarity_model=similarity_model,
-                given=shared[name] | of_annotators,
+                annotator=annotator,
+                similarity=similarity,
+                similarity_model=similarity.options.model,
+                given=routed[name] | of_annotators,
             )
         )
     return specs
 
 
-def _parsed(kind: type[Options], given: Mapping[str, Any], owner: str) -> dict[str, Any]:
-    """Those of the `given` options that are of this kind."""
-    own = {key: value for key, value in given.items() if key in kind.model_fields}
-    return kind.parse(own, owner).model_dump(exclude_unset=True)
+def annotators_for(
+    methods: Iterable[Method], options: Mapping[str, Any], plugins: Plugins
+) -> dict[str, AnnotatorKind]:
+    """Those that can be named, and those that the methods or the options hold as objects."""
+    chosen = [value for key, value in options.items() if key.rpartition(".")[2] == "annotator"]
+    usual = [method.supervision for method in methods if hasattr(method.supervision, "score")]
+    kinds = [find_annotator(item, plugins) for item in (*chosen, *usual) if item is not None]
+    return known_annotators(plugins) | {kind.name: kind for kind in kinds}
 
 
-def route_options(
-    options: Mapping[str, Any], owners: Mapping[str, Collection[str]]
-) -> dict[str, dict[str, Any]]:
+def option_owners(methods: Mapping[str, Method], annotators: Mapping[str, AnnotatorKind]) -> Owners:
+    if clashes := methods.keys() & annotators.keys():
+        raise InputError(
+            f"'{min(clashes)}' is the name of an annotator. Call the method otherwise."
+        )
+    owners: Owners = {name: (method.options, SourceOptions) for name, method in methods.items()}
+    return owners | {name: (kind.options, LabelAwareOptions) for name, kind in annotators.items()}
+
+
+def option_names(kinds: Sequence[type[Options]]) -> list[str]:
+    return [name for kind in kinds for name in kind.model_fields]
+
+
+def route_options(options: Mapping[str, Any], owners: Owners) -> dict[str, dict[str, Any]]:
     """A bare `lam` goes to all that have it; `lf-cbm.lam` goes to that method, and wins."""
-    shared: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
+    names: dict[str, Collection[str]] = {o: option_names(kinds) for o, kinds in owners.items()}
+    routed: dict[str, dict[str, Any]] = {owner: {} for owner in owners}
     for key in sorted(options, key=lambda key: "." in key):
         named, _, setting = key.rpartition(".")
         if key == "model":
@@ -163,10 +169,26 @@ def route_options(
             )
         if named and named not in owners:
             raise unknown_name("method or annotator of this run", named, owners)
-        offered = {named: owners[named]} if named else owners
-        if not (takers := [owner for owner, fields in offered.items() if setting in fields]):
-            known = sorted({field for fields in offered.values() for field in fields})
+        offered = {named: names[named]} if named else names
+        takers = [owner for owner, fields in offered.items() if setting in fields]
+        if not takers:
+            known = sorted({name for fields in offered.values() for name in fields})
             raise unknown_name(f"{named} option".strip(), setting, known)
         for owner in takers:
-            shared[owner][setting] = options[key]
-    return shared
+            routed[owner][setting] = options[key]
+    return routed
+
+
+def present(**flags: Any) -> dict[str, Any]:
+    """Those of a function's arguments that were given, as options."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def _check_bottleneck(method: Method, bottleneck: BottleneckKind | None) -> None:
+    if method.network is not None and bottleneck is not None:
+        raise InputError(f"'{method.name}' has a head of its own, so it takes no bottleneck.")
+
+
+def _parsed(kind: type[Any], given: Mapping[str, Any], owner: str) -> Any:
+    """Those of the `given` options that are of this kind."""
+    return kind.parse({key: given[key] for key in given if key in kind.model_fields}, owner)

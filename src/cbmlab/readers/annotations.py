@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.annotations import BOX_COLUMNS, FORMAT, Annotations
+from cbmlab.data.annotations import BOX_COLUMNS, FORMAT, Annotations, AnnotatorTraits
 from cbmlab.data.score_tables import LABEL_AWARE, scale_of
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError
@@ -29,11 +30,12 @@ def read_annotations(file: PathLike) -> Annotations:
     described = read_versioned_json(companion, FORMAT) if companion.exists() else {}
     try:
         known = Vocabulary.from_json(described.get("concepts", ()))
-        provenance = dict(described.get("provenance", {}))
+        provenance: Any = dict(described.get("provenance", {}))
+        if table.find(f"meta:{LABEL_AWARE}"):
+            provenance["label_aware"] = True
+        traits = AnnotatorTraits.from_json(provenance)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{companion} is damaged ({error!r}). Restore or remove it.") from error
-    if table.find(f"meta:{LABEL_AWARE}"):
-        provenance["label_aware"] = True
     concepts = [
         Concept(name) if found is None else known.concepts[found]
         for name, found in zip(scored, positions(scored, known.names), strict=True)
@@ -47,6 +49,7 @@ def read_annotations(file: PathLike) -> Annotations:
         _read_boxes(boxes, ids, list(scored))
         if described.get("has_boxes") and boxes.exists()
         else None,
+        traits,
     )
 
 

@@ -1,5 +1,6 @@
 """A user's head, given as a function or as weights, in the form that the audit reruns."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -57,7 +58,10 @@ def users_function(head: Any, candidates: dict[str, np.ndarray], like: Any) -> t
     one, and else arrays.
     """
     if not callable(head):
-        raise InputError(f"head must be a function from scores to logits, not {type(head)}.")
+        raise InputError(
+            f"head must be a function from scores to logits, not a {type(head).__name__}. "
+            "Of a scikit-learn classifier, give its decision_function."
+        )
     tensor = next(head.parameters(), like) if hasattr(head, "parameters") else like
     forms = [tensor, None] if hasattr(tensor, "new_tensor") else [None]
     failures = []
@@ -97,7 +101,8 @@ def make_head(
 def _call(head: Any, tensor: Any, inputs: np.ndarray) -> np.ndarray:
     if tensor is not None and not tensor.is_floating_point():
         tensor = tensor.float()
-    with _evaluating(head):
+    with _evaluating(head), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
         output = head(inputs.copy() if tensor is None else tensor.new_tensor(inputs))
     logits = arrays.to_numpy(output, "The head's output").astype(float)
     logits = logits[:, None] if logits.ndim == 1 else logits

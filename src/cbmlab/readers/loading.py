@@ -45,6 +45,19 @@ def load_dataset(
     image_column, label_column, image_root : for tables that are laid out differently
     per_image : for CUB, each image's own concept labels in place of its class's
     skip_unreadable : leave out missing and damaged images, with a warning, instead of stopping
+
+    Returns
+    -------
+    Dataset, of n images and k concepts
+
+    Raises
+    ------
+    InputError : naming the row and the column of whatever is missing or ambiguous
+
+    Examples
+    --------
+    >>> cbmlab.load_dataset("shapes", limit=40, concepts=["red object", "blue wall"]).truth.shape
+    (40, 2)
     """
     check_seed(split_seed, "split seed")
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):

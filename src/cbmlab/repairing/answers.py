@@ -15,7 +15,7 @@ from cbmlab.readers.cells import MISSING, read_binary, whole
 from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.data_tables import IMAGE_COLUMNS, column_roles
-from cbmlab.tables.table import Table, read_table
+from cbmlab.tables.table import TextTable, read_table
 
 CANNOT_TELL = "?"
 _KEYS = (*IMAGE_COLUMNS, "id")
@@ -96,7 +96,7 @@ def read_answers(
 
 
 def _values(
-    table: Table, vocabulary: Vocabulary, listed: Sequence[ListedConcept]
+    table: TextTable, vocabulary: Vocabulary, listed: Sequence[ListedConcept]
 ) -> tuple[np.ndarray, list[str]]:
     """From a concept's own column; else from the column that DATA has it in, or its group's."""
     values, used = np.full((len(table), len(vocabulary)), np.nan), dict[str, None]()
@@ -115,7 +115,7 @@ def _values(
     return values, list(used)
 
 
-def _choices(table: Table, header: str, vocabulary: Vocabulary, name: str) -> np.ndarray:
+def _choices(table: TextTable, header: str, vocabulary: Vocabulary, name: str) -> np.ndarray:
     """A cell names a member of the group, in full or by what follows the colon."""
     members = [c.name for c in vocabulary if c.group and name_key(c.group) == name_key(header)]
     spellings = {

@@ -9,35 +9,50 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.annotators.api import annotate, check_annotator, check_has_concepts
-from cbmlab.annotators.similarity import SimilarityOptions, similarity_model_of
+from cbmlab.annotators.api import check_has_concepts
 from cbmlab.auditing.result import Audit
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
-from cbmlab.encoders.encoder import open_encoder
 from cbmlab.errors import InputError
 from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.training_data import check_has_classes
-from cbmlab.pipeline import api as running
+from cbmlab.pipeline import steps
 from cbmlab.pipeline.remedies import as_flags, option_flags
-from cbmlab.pipeline.spec import route_options
+from cbmlab.pipeline.spec import SIMILARITY_MODEL, make_specs, present
 from cbmlab.readers.concept_lists import read_concept_list
 from cbmlab.repairing import acquisition, rounds
 from cbmlab.repairing.answers import Answers, merge, read_answers
-from cbmlab.repairing.state import RepairOptions, RepairState
+from cbmlab.repairing.retraining import REPAIR
+from cbmlab.repairing.state import RepairState
 from cbmlab.storage import PathLike, check_output_file, check_results_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repair:
-    audit: Audit | None  # of before, repaired and, in a simulation, expert; None without answers
-    sheet: Path | None  # of the next round, if there is one
+    """One round of a repair. Made by `repair`.
+
+    Attributes
+    ----------
+    audit : of the models before, repaired and, in a simulation, expert; None without answers
+    sheet : the next round's blank table of answers, if there is a next round
+    page : that round's labelling page
+
+    Examples
+    --------
+    >>> first = cbmlab.repair("shapes", 8, "repair", limit=40)
+    >>> first.audit, first.page.name
+    (None, 'labelling.html')
+    """
+
+    audit: Audit | None
+    sheet: Path | None
     page: Path | None
 
     @property
     def summary(self) -> pd.DataFrame:
+        """The audit's; empty without one."""
         return pd.DataFrame() if self.audit is None else self.audit.summary
 
     def __repr__(self) -> str:
@@ -69,12 +84,28 @@ def repair(
 
     Parameters
     ----------
+    data : a data set, or anything that `load_dataset` reads; it needs no true concepts
+    out : the folder that holds the rounds, the answers, the models and the report
     budget : how many images the next round's sheet holds, or a simulation labels; 0 for none
     labels : filled-in sheets. Their answers join those that `out` holds from earlier rounds
     simulate : answer from the data's own truth
     bottleneck : "logits", "probabilities" or "hard": what the head reads
     options : `lam`, `alpha`, `picking`, and the similarity annotator's, as for `run`
+    seed : changes only which images are picked
     annotations, model, backbone, device, images, data_options : as for `run`
+
+    Returns
+    -------
+    Repair
+
+    Raises
+    ------
+    InputError : for answers that don't fit the data, or a folder that holds other work
+
+    Examples
+    --------
+    >>> cbmlab.repair("shapes", 8, "repair", limit=40).sheet.as_posix()
+    'repair/round-1/sheet.csv'
     """
     files = [Path(f) for f in ([labels] if isinstance(labels, str | os.PathLike) else labels or ())]
     if not isinstance(budget, int | np.integer) or budget < int(simulate):
@@ -87,10 +118,12 @@ def repair(
     if (corrected := folder / "annotations.csv").exists() and not (folder / "curve.csv").exists():
         raise InputError(f"{corrected} would be overwritten. Choose another folder.")
     check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
-    own, similarity = _settings(options or {}, model)
-    data = acquisition.with_rows_to_judge(running.loaded(data, data_options), simulate)
+    asked_for = None if bottleneck == "logits" else bottleneck  # the default yields to an option
+    flags = present(backbone=backbone, bottleneck=asked_for, **{SIMILARITY_MODEL: model})
+    (spec,) = make_specs({REPAIR.name: REPAIR}, {**(options or {}), **flags})
+    data = acquisition.with_rows_to_judge(steps.load(data, data_options), simulate)
     check_has_classes(data)
-    given = running.given_annotations(annotations, data)
+    given = steps.given_annotations(spec.annotations or annotations, data)
     if given is not None:
         data = replace(
             data, vocabulary=given.vocabulary, truth=data.truth_for(given.vocabulary.names)
@@ -105,28 +138,24 @@ def repair(
         )
         raise InputError(f"{lacking}. Label some images, or give --budget N alone to pick some.")
     check_images(data.images)
-    if given is None:
-        check_annotator(data, "similarity", device=device, **similarity.model_dump())
-    encoder = open_encoder(backbone or similarity_model_of(given) or similarity.model, device)
+    state = RepairState(steps.set_up(spec, data, given, device), seed)
+    steps.warn_of_unused([state.setup])
 
-    state = RepairState(data, encoder, own, seed, device)
     has_truth, asked = acquisition.labelled_rows(data), np.isin(np.arange(len(data)), answers.rows)
     if simulate:
         rows = state.next_rows(~has_truth, asked, budget, with_sample=False)
         answers = Answers("DATA", rows, data.truth_for(data.vocabulary.names)[rows])
     rounds.write_record(folder, data, answers, conflicts, files, simulate)
     rounds.warn_of_unread_sheets(folder, data, answers)
-    running.write_split(folder / "split.csv", data)
+    steps.write_split(folder / "split.csv", data)
     audit, sheet, page = None, None, None
     if len(answers.rows):
-        given = given or annotate(state.learning, device=device, **similarity.model_dump())
         kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
         audit = state.retrain(
-            state.retrainer(given),
+            state.retrainer(),
             answers,
             conflicts,
             folder,
-            bottleneck=bottleneck,
             simulate=simulate,
             images=images,
             reading=data_options,
@@ -140,12 +169,3 @@ def repair(
         if len(rows := state.next_rows(needless, asked, budget, with_sample)):
             sheet, page = rounds.write_round(folder, data, rows)
     return Repair(audit, sheet, page)
-
-
-def _settings(
-    options: Mapping[str, Any], model: PathLike | None
-) -> tuple[RepairOptions, SimilarityOptions]:
-    owners = {"repair": RepairOptions.model_fields, "similarity": SimilarityOptions.model_fields}
-    shared = route_options({**options, **({"similarity.model": model} if model else {})}, owners)
-    own = RepairOptions.parse(shared["repair"], "repair")
-    return own, SimilarityOptions.parse(shared["similarity"], "similarity")

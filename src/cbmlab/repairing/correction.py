@@ -22,7 +22,9 @@ _LABELS_FOR_A_WHOLE_GROUP = 10
 @dataclass(frozen=True, eq=False)
 class Correction:
     extractor: Extractor  # to calibrated logits, for an image whose class is unknown
-    probabilities: np.ndarray  # (n, k) of the feature space's rows, given their classes and the labels
+    probabilities: (
+        np.ndarray
+    )  # (n, k) of the feature space's rows, given their classes and the labels
     trust: np.ndarray  # (k,) the weight of the annotator's standardised score; 0 ignores it
 
 

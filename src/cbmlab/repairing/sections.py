@@ -14,7 +14,7 @@ from cbmlab.repairing.answers import Conflict
 from cbmlab.repairing.retraining import Retrainer
 from cbmlab.report.content import Section
 from cbmlab.report.figures import draw_learning_curve
-from cbmlab.report.tables import Entry, PaperTable, figure
+from cbmlab.report.tables import Cell, Table, figure
 
 _SHARES_OF_LABELS = (0, 1 / 8, 1 / 4, 1 / 2, 1)
 _MOST_CONFLICTS_SHOWN = 200
@@ -61,14 +61,14 @@ def work_section(concepts: pd.DataFrame, labels: pd.DataFrame, trust: pd.Series)
     doubtful = after[after["verdict"] != "keep"].sort_values("auc", kind="stable")
     rows = [
         [
-            Entry(name),
-            Entry(found["verdict"] if pd.notna(found["verdict"]) else "not judged"),
+            Cell(name),
+            Cell(found["verdict"] if pd.notna(found["verdict"]) else "not judged"),
             *(
-                Entry(figure(v))
+                Cell(figure(v))
                 for v in (before["auc"][name], found["auc"], found["within_class_auc"])
             ),
-            Entry(f"{(labels[name] == 1).sum()} / {(labels[name] == 0).sum()}"),
-            Entry(figure(trust[name])),
+            Cell(f"{(labels[name] == 1).sum()} / {(labels[name] == 0).sum()}"),
+            Cell(figure(trust[name])),
         ]
         for name, found in doubtful.iterrows()
     ]
@@ -81,18 +81,16 @@ def work_section(concepts: pd.DataFrame, labels: pd.DataFrame, trust: pd.Series)
         f"{len(rows)} of {counted(len(after), 'concept')}, the least accurate first. More labels "
         "help one that has few of either kind. A hard bottleneck passes on less of a leak."
     )
-    table = PaperTable(caption, headings, rows, names=2) if rows else None
+    table = Table(caption, headings, rows, names=2) if rows else None
     return Section("work", "Concepts that still need work", text if rows else "None.", table)
 
 
 def conflict_section(conflicts: Sequence[Conflict]) -> Section:
-    rows = [list(map(Entry, astuple(found))) for found in conflicts[:_MOST_CONFLICTS_SHOWN]]
+    rows = [list(map(Cell, astuple(found))) for found in conflicts[:_MOST_CONFLICTS_SHOWN]]
     return Section(
         "conflicts",
         "Answers that conflict",
         "An answer from an earlier round stands, and new ones that contradict one another are left "
         "out. To settle one, write the right answer into labels.csv.",
-        PaperTable(
-            "conflicts.csv has them all.", ["Image", "Question", "Answers", "Kept"], rows, 4
-        ),
+        Table("conflicts.csv has them all.", ["Image", "Question", "Answers", "Kept"], rows, 4),
     )

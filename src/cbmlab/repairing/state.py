@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,11 @@ from scipy.special import expit
 from cbmlab.auditing.api import audit_tables
 from cbmlab.auditing.result import Audit
 from cbmlab.console import say
-from cbmlab.data.annotations import Annotations
+from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
 from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import Encoder
-from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.training_data import learning_rows, make_training_data
-from cbmlab.pipeline import api as running
+from cbmlab.metrics.registry import choose_metrics
+from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline import steps
 from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
 from cbmlab.pipeline.remedies import remedies_of_repair
 from cbmlab.repairing import acquisition, sections
@@ -26,22 +25,24 @@ from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.answers import Answers, Conflict
 from cbmlab.repairing.correction import Correction
 from cbmlab.repairing.feature_space import FeatureSpace
-from cbmlab.repairing.retraining import Retrainer
+from cbmlab.repairing.retraining import RepairOptions, Retrainer
 from cbmlab.storage import written_together
 from cbmlab.tables.table import write_table
 
 
-class RepairOptions(SparseHeadOptions):
-    picking: Literal["informative", "random"] = "informative"
-
-
 @dataclass(frozen=True, eq=False)
 class RepairState:
-    data: Dataset
-    encoder: Encoder
-    options: RepairOptions
+    setup: steps.Setup
     seed: int
-    device: str | None
+
+    @property
+    def data(self) -> Dataset:
+        return self.setup.data
+
+    @property
+    def options(self) -> RepairOptions:
+        assert isinstance(self.setup.spec.options, RepairOptions)
+        return self.setup.spec.options
 
     @cached_property
     def learning(self) -> Dataset:
@@ -60,14 +61,13 @@ class RepairState:
         picks = pick(self._space, free, asked[own], count, self.options.picking, self.seed)
         return acquisition.interleaved(own[picks], sample, budget, self.seed)
 
-    def retrainer(self, annotations: Annotations) -> Retrainer:
-        is_train, given = self._space.train, annotations.for_dataset(self.learning)
-        if (blank := np.isnan(given.scores[is_train]).all(axis=0)).any():
+    def retrainer(self) -> Retrainer:
+        given = self.setup.annotations()
+        assert given is not None
+        if (blank := np.isnan(given.scores[self._space.train]).all(axis=0)).any():
             given = replace(given, scores=np.where(blank, 0.0, given.scores))  # labels may fill it
-        training = make_training_data(
-            self.learning, is_train, self.encoder, given, "annotations", self.seed
-        )
-        return Retrainer(training, self._space, self.options, self.device)
+        data = self.setup.training_data(given, self.seed)
+        return Retrainer(data, self._space, self.options, self.setup.device)
 
     def retrain(
         self,
@@ -76,7 +76,6 @@ class RepairState:
         conflicts: Sequence[Conflict],
         folder: Path,
         *,
-        bottleneck: str,
         simulate: bool,
         images: bool,
         reading: Mapping[str, Any],
@@ -86,6 +85,7 @@ class RepairState:
 
         `arguments` are the command's, for the report to offer again.
         """
+        bottleneck = self.setup.spec.bottleneck or "logits"
         names, answered = self.data.vocabulary.names, answers.spread_over(len(self.data))
         truth, test = self.data.truth_for(names), self.data.split == "test"
         # Test rows alone judge: the model chose the other labelled images, and learned from them.
@@ -99,20 +99,17 @@ class RepairState:
         for name, given in label_sets.items():
             say(f"Training {name}")
             corrections[name] = retrainer.corrected(given)
-            about = {
-                "labelled_images": int((~np.isnan(given)).any(axis=1).sum()),
-                "seed": self.seed,
-            }
-            trained = retrainer.trained(corrections[name], about)
+            labelled = int((~np.isnan(given)).any(axis=1).sum())
+            trained = retrainer.trained(corrections[name], labelled)
             models[name] = trained.model(bottleneck)
-            tables[name] = running.save_model_and_scores(
-                models[name], judged, folder / name, images
-            )
+            tables[name] = steps.save_model_and_scores(models[name], judged, folder / name, images)
             if name == "repaired":
                 comparisons[name] = compare_bottlenecks(trained, judged, bottleneck)
 
         say("Auditing")
-        audit, order = audit_tables(tables), pd.Index(self._rows).get_indexer(answers.rows)
+        result = audit_tables(tables, choose_metrics(None))
+        audit = Audit(result)
+        order = pd.Index(self._rows).get_indexer(answers.rows)
         curve = sections.learning_curve(retrainer, labels, order[order >= 0], judged.take(test))
         expert = audit.summary.loc["expert"] if simulate and bottleneck != "hard" else None
         sample = int(acquisition.labelled_rows(judged).sum())
@@ -125,13 +122,13 @@ class RepairState:
             comparison_section(comparisons),
             sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
         ]
-        origin = running.origin_of(judged, reading, self.seed, models) | {"simulated": simulate}
-        title = (
-            f"{'Simulated repair' if simulate else 'Repair'} of {running.short_source(self.data)}"
-        )
+        origin = steps.origin_of(judged, reading, self.seed, models) | {"simulated": simulate}
+        title = f"{'Simulated repair' if simulate else 'Repair'} of {steps.short_source(self.data)}"
         budget = len(answers.rows) if simulate else None
         remedies = {name: remedies_of_repair(arguments, name, folder, budget) for name in models}
-        audit = replace(audit, _title=title, _origin=origin, _sections=added, _remedies=remedies)
+        audit = Audit(
+            replace(result, title=title, origin=origin, sections=added, remedies=remedies)
+        )
         with written_together():
             self._corrected_annotations(corrections["repaired"]).save(folder / "annotations.csv")
             write_table(folder / "curve.csv", curve)
@@ -141,15 +138,20 @@ class RepairState:
 
     def _corrected_annotations(self, correction: Correction) -> Annotations:
         """They are label-aware, since a train or val row's class went into its probabilities."""
-        chances = expit(correction.extractor(self.encoder.embed_images(self.data.images)))
+        chances = expit(correction.extractor(self.setup.encoder.embed_images(self.data.images)))
         chances[self._rows] = correction.probabilities
-        provenance = {
+        provenance: AnnotationsProvenance = {
             "annotator": "repair",
             "label_aware": True,
-            "backbone": self.encoder.provenance,
+            "backbone": self.setup.encoder.provenance,
         }
         return Annotations(
-            self.data.ids, self.data.vocabulary, chances, "probabilities", provenance
+            self.data.ids,
+            self.data.vocabulary,
+            chances,
+            "probabilities",
+            provenance,
+            traits=AnnotatorTraits("repair", label_aware=True),
         )
 
     @cached_property
@@ -160,5 +162,5 @@ class RepairState:
     @cached_property
     def _space(self) -> FeatureSpace:
         classes = np.unique(self.learning.labels, return_inverse=True)[1]
-        features = self.encoder.embed_images(self.learning.images)
+        features = self.setup.encoder.embed_images(self.learning.images)
         return FeatureSpace(features, classes, learning_rows(self.data)[1])

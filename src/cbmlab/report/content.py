@@ -8,7 +8,7 @@ import pandas as pd
 
 from cbmlab.data.images import ImageRef
 from cbmlab.report.canvas import Drawing
-from cbmlab.report.tables import PaperTable
+from cbmlab.report.tables import Table
 
 
 @dataclass(frozen=True)
@@ -24,36 +24,6 @@ class Finding:
     concepts: Mapping[str, Sequence[str]]  # by verdict, best first
     evidence: Sequence[str]
     steps: Sequence[Step]  # the most pressing first
-
-
-@dataclass(frozen=True)
-class Column:
-    label: str
-    better: str | None  # "higher" or "lower"
-    reading: str
-
-
-@dataclass(frozen=True)
-class Cell:
-    value: float
-    interval: tuple[float, float] | None
-    spread: float  # over seeds; NaN with one
-    is_best: bool
-    note: str
-    is_unearned: bool = False  # good only because the concepts are poor
-
-
-@dataclass(frozen=True)
-class TableRow:
-    name: str
-    is_model: bool
-    cells: Sequence[Cell]
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: Sequence[Column]
-    rows: Sequence[TableRow]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +53,7 @@ class Section:
     name: str  # safe as an id and as a file name
     title: str
     text: str
-    table: PaperTable | None = None
+    table: Table | None = None
     drawing: Drawing | None = None
 
 

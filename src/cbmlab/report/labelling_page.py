@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from cbmlab.data.images import ImageRef
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.report.page import jpeg_url, render_template
-from cbmlab.tables.table import as_text
+from cbmlab.tables.table import escape_formula
 
 _LONGEST_SIDE, _QUALITY = 768, 92
 
@@ -25,7 +25,9 @@ def render_labelling_page(
     name: str, images: Mapping[str, ImageRef], headers: Sequence[str], questions: Sequence[Question]
 ) -> str:
     # A file's name may give its class away, so the names aren't even in the page's source.
-    sheet = json.dumps({"ids": list(map(as_text, images)), "headers": list(map(as_text, headers))})
+    sheet = json.dumps(
+        {"ids": list(map(escape_formula, images)), "headers": list(map(escape_formula, headers))}
+    )
     asked = [
         {
             "title": question.title,

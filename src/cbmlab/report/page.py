@@ -106,15 +106,15 @@ def _thumbnails(examples: Iterable[Example]) -> dict[str, str]:
     with ThreadPoolExecutor() as pool:
         urls = pool.map(partial(_thumbnail, side=side), images.values())
         made = dict(zip(images, urls, strict=True))
-    if failed := [name for name, url in made.items() if url is None]:
-        warn(f"No thumbnail for {counted(len(failed), 'unreadable image')}, such as '{failed[0]}'.")
-    return {name: url for name, url in made.items() if url is not None}
+    if failed := [url for url in made.values() if isinstance(url, InputError)]:
+        warn(f"No thumbnail for {counted(len(failed), 'unreadable image')}. {failed[0]}")
+    return {name: url for name, url in made.items() if isinstance(url, str)}
 
 
-def _thumbnail(reference: ImageRef, side: int) -> str | None:
+def _thumbnail(reference: ImageRef, side: int) -> str | InputError:
     try:
         image = reference.load()
-    except InputError:
-        return None
+    except InputError as error:
+        return error
     image.thumbnail((side, side))
     return jpeg_url(image)

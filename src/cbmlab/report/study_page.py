@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from cbmlab.report.canvas import Drawing, house_style, looks, short
 from cbmlab.report.page import render_template, shown
-from cbmlab.report.tables import PaperTable
+from cbmlab.report.tables import Table
 from cbmlab.storage import to_json, write_bytes
 
 
@@ -28,9 +28,8 @@ class DataSection:
 class StudyReport:
     title: str
     failures: Mapping[str, str]  # by job
-    tables: Mapping[str, PaperTable]
+    tables: Mapping[str, Table]
     sections: Sequence[DataSection]
-    readings: Mapping[str, str]  # by metric
     provenance: Mapping[str, Any]
 
 

@@ -1,10 +1,10 @@
-"""Tables for a paper, as Markdown, LaTeX and plain text. A name stays text in each."""
+"""The table of every report, also as Markdown, LaTeX and plain text. A name stays text in each."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -26,17 +26,21 @@ _LATEX_LETTERS, _LATEX_ACCENTS = "ßæÆøØœŒłŁ", "\u0300\u0301\u0302\u0303
 
 
 @dataclass(frozen=True)
-class Entry:
+class Cell:
     text: str
     rank: int | None = None  # 1 is bold, and 2 underlined
+    interval: str = ""  # a page shows it underneath
+    note: str = ""  # a page shows it on hovering
 
 
 @dataclass(frozen=True)
-class PaperTable:
+class Table:
     caption: str
     headings: Sequence[str]
-    rows: Sequence[Sequence[Entry]]
+    rows: Sequence[Sequence[Cell]]
     names: int  # how many columns hold names; the rest hold figures
+    references: int = 0  # how many of the last rows are there only to be read against
+    readings: Mapping[str, str] = field(default_factory=dict)  # what each heading means
 
 
 def figure(value: float, spread: float = math.nan, digits: int = 2) -> str:
@@ -45,20 +49,20 @@ def figure(value: float, spread: float = math.nan, digits: int = 2) -> str:
     return f"{value:.{digits}f}" + ("" if math.isnan(spread) else f" ± {spread:.2f}")
 
 
-def as_text(table: PaperTable) -> str:
+def as_text(table: Table) -> str:
     lines = [table.headings, *([entry.text for entry in row] for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def as_markdown(table: PaperTable) -> str:
+def as_markdown(table: Table) -> str:
     rule = ["---"] * table.names + ["--:"] * (len(table.headings) - table.names)
     heading, *body = _cells(table, _markdown, {1: "**{}**", 2: "<ins>{}</ins>"})
     lines = (f"| {' | '.join(cells)} |" for cells in (heading, rule, *body))
     return "\n".join([*lines, "", _markdown(table.caption), ""])
 
 
-def as_latex(table: PaperTable) -> str:
+def as_latex(table: Table) -> str:
     """A whole document that needs no package. Its `table` can be copied into a paper as it is."""
     heading, *body = _cells(table, _latex, {1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"})
     lines = [r"\hline", " & ".join(heading) + r" \\"]
@@ -79,7 +83,7 @@ def as_latex(table: PaperTable) -> str:
 
 
 def _cells(
-    table: PaperTable, escape: Callable[[str], str], marks: dict[int | None, str]
+    table: Table, escape: Callable[[str], str], marks: dict[int | None, str]
 ) -> list[list[str]]:
     body = [[marks.get(e.rank, "{}").format(escape(e.text)) for e in row] for row in table.rows]
     return [list(map(escape, table.headings)), *body]

@@ -4,15 +4,15 @@ import textwrap
 from collections.abc import Iterator
 
 from cbmlab.errors import listing
-from cbmlab.report.content import Finding, Report, Step, Table
-from cbmlab.report.tables import Entry, PaperTable, as_text, figure
+from cbmlab.report.content import Finding, Report, Step
+from cbmlab.report.tables import as_text
 
 _WIDTH = 100
 
 
 def as_terminal_text(report: Report) -> str:
     tables = [report.summary, *([report.heads.table] if report.heads else [])]
-    parts = [*map(_table, tables), _wrapped(" ".join(report.notes))]
+    parts = [*map(as_text, tables), _wrapped(" ".join(report.notes))]
     parts += ["\n".join(_finding(finding, report)) for finding in report.findings]
     if report.cautions:
         parts.append("\n".join(["Bear in mind:", *map(_bullet, report.cautions)]))
@@ -22,20 +22,6 @@ def as_terminal_text(report: Report) -> str:
             _step(step, f"Next, for {report.leader.model}: ") for step in report.leader.steps[:1]
         ]
     return "\n\n".join(parts)
-
-
-def _table(table: Table) -> str:
-    rows = [
-        [
-            Entry(row.name),
-            *(
-                Entry(figure(c.value, digits=3) + ("\N{DAGGER}" if c.is_unearned else ""))
-                for c in row.cells
-            ),
-        ]
-        for row in table.rows
-    ]
-    return as_text(PaperTable("", ["", *(column.label for column in table.columns)], rows, names=1))
 
 
 def _finding(finding: Finding, report: Report) -> Iterator[str]:

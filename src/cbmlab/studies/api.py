@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,7 +11,8 @@ from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
 from cbmlab.errors import InputError, counted, warn
-from cbmlab.pipeline.api import write_split
+from cbmlab.pipeline.steps import write_split
+from cbmlab.plugins import load_plugins
 from cbmlab.readers.loading import load_dataset
 from cbmlab.report.tables import as_text
 from cbmlab.storage import PathLike, check_output_folder, check_results_folder, written_together
@@ -25,12 +27,28 @@ from cbmlab.studies.stages import run_stages
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    jobs: pd.DataFrame  # dataset, method, seed, settings, status ("done", "to do", "failed"), error
-    results: pd.DataFrame  # as results.csv; empty after a dry run
+    """What a study did. Made by `study`.
+
+    Attributes
+    ----------
+    jobs : a row for each: dataset, method, seed, settings, status ("done", "to do" or "failed")
+        and error
+    results : as results.csv, a row for each data set, method and seed; empty after a dry run
+
+    Examples
+    --------
+    >>> _ = Path("study.toml").write_text('methods = ["cbm"]\\ndatasets = [{path = "shapes"}]')
+    >>> cbmlab.study("study.toml", "study", dry_run=True).failures.empty
+    True
+    """
+
+    jobs: pd.DataFrame
+    results: pd.DataFrame
     _text: str
 
     @property
     def failures(self) -> pd.DataFrame:
+        """The rows of `jobs` that failed."""
         return self.jobs[self.jobs["status"] == "failed"]
 
     def __repr__(self) -> str:
@@ -50,6 +68,7 @@ def study(
     executor: Executor | None = None,
     device: str | None = None,
     images: bool = True,
+    plugins: Any = None,
 ) -> Study:
     """Run what `out` doesn't hold yet of a study file, and write its results there.
 
@@ -57,14 +76,37 @@ def study(
 
     Parameters
     ----------
+    file : the study, as TOML
+    out : the folder for its results and its jobs
     dry_run : only check the file and list the jobs; nothing is written or downloaded
     workers, scheduler, executor : a number of local processes, the address of a Dask scheduler,
         or any executor; by default the jobs run in this process
+    device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
     images : whether the reports show thumbnails
+    plugins : files, modules or objects whose methods, metrics and annotators the file may name
+
+    Returns
+    -------
+    Study
+
+    Raises
+    ------
+    InputError : before any work, for a fault in the file, the data or the folder
+
+    Examples
+    --------
+    >>> lines = ['seeds = [0, 1]', 'methods = ["cbm"]', 'datasets = [{path = "shapes"}]']
+    >>> _ = Path("study.toml").write_text("\\n".join(lines))
+    >>> cbmlab.study("study.toml", "study", dry_run=True).jobs["status"].tolist()
+    ['to do', 'to do']
     """
-    config, folder = read_study_file(Path(file)), check_output_folder(out).resolve()
+    offered = load_plugins(plugins)
+    config = read_study_file(Path(file), offered)
+    folder = check_output_folder(out).resolve()
     check_workers(executor, scheduler, workers)
-    context = StudyContext(folder, device, config.metrics, config.select)
+    context = StudyContext(
+        folder, device, config.metrics, config.select, config.select_metrics, offered.flags
+    )
     if dry_run:
         found = {entry.name: _load_if_possible(entry) for entry in config.datasets}
         listed = _job_table(make_schedule(config, found, context, checking=False), "to do")
@@ -78,7 +120,7 @@ def study(
         check_images(data.images)
     with open_workers(executor, scheduler, workers) as pool:
         for name, data in loaded.items():
-            write_split(folder / "splits" / f"{name}.csv", data)
+            write_split(context.split_file(name), data)
         schedule = make_schedule(config, loaded, context, checking=True)
         done = sum(map(schedule.is_done, schedule.jobs))
         say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")

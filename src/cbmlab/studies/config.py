@@ -1,4 +1,4 @@
-"""A study file, checked in full and turned into plans."""
+"""A study file, checked in full and turned into specs."""
 
 import itertools
 import re
@@ -6,23 +6,35 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from cbmlab.annotators.api import ANNOTATORS
 from cbmlab.auditing.api import check_model_names
 from cbmlab.errors import InputError, unknown_name
-from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED, choose_metrics
-from cbmlab.models.methods import METHODS
+from cbmlab.metrics.base import Metric
+from cbmlab.metrics.registry import ALWAYS, DEFAULT, UNLESS_REPLACED, choose_metrics, known_metrics
+from cbmlab.models.method import Method
+from cbmlab.models.methods import find_method
 from cbmlab.names import check_unique, plain_text
-from cbmlab.options import Options
-from cbmlab.pipeline.spec import ModelSpec, make_specs, option_owners, route_options
+from cbmlab.options import Options, Role, names_with
+from cbmlab.pipeline.spec import (
+    SIMILARITY_MODEL,
+    ModelSpec,
+    Owners,
+    SourceOptions,
+    annotators_for,
+    make_specs,
+    option_names,
+    option_owners,
+    route_options,
+)
+from cbmlab.plugins import NO_PLUGINS, Plugins
 from cbmlab.tables.text_files import read_text
 
 FORMAT = 1
-_FILE_OPTIONS, _MODEL_OPTIONS = ("annotations", "words", "class_concepts"), ("backbone", "model")
 _Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 Choices = dict[str, list[Any]]  # by option, as `--option` spells it; a fixed one has one value
 
@@ -85,12 +97,30 @@ class DataEntry:
 class StudyFile:
     path: Path
     seeds: Sequence[int]
-    metrics: Sequence[str]
+    metrics: Sequence[Metric]
     select: str
+    select_metrics: Sequence[Metric]  # what it takes to compute `select`
     datasets: Sequence[DataEntry]
 
 
-def read_study_file(path: Path) -> StudyFile:
+@dataclass(frozen=True)
+class _Scope:
+    """What a study's options and paths refer to."""
+
+    home: Path
+    plugins: Plugins
+    methods: Mapping[str, Method]  # those that are trained, by their names in the study
+
+    @cached_property
+    def owners(self) -> Owners:
+        return option_owners(self.methods, annotators_for(self.methods.values(), {}, self.plugins))
+
+    def has_role(self, key: str, role: Role) -> bool:
+        kinds = (kind for kinds in self.owners.values() for kind in kinds)
+        return key.rpartition(".")[2] in names_with(role, *kinds)
+
+
+def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
     text, home = read_text(path), path.resolve().parent
     with _place(path):
         try:
@@ -104,18 +134,17 @@ def read_study_file(path: Path) -> StudyFile:
             )
         study = _Study.parse(given, "study")
         check_unique(map(str, study.seeds), "seed")
-        metrics = [metric.key for metric in choose_metrics(study.metrics)]
-        if study.select not in (known := [*ALWAYS, *(m.key for m in REGISTERED if m.better)]):
-            raise unknown_name("metric to select by", study.select, known)
-        entries, of_methods = _read_methods(study.methods, home)
-        trained = {name: entry.method for name, entry in entries.items() if entry.method}
-        shared = _choices(study, trained, home) | of_methods
+        metrics = choose_metrics(study.metrics, plugins)
+        select_metrics = _select_metrics(study.select, plugins)
+        entries, trained, of_methods = _read_methods(study.methods, home, plugins)
+        scope = _Scope(home, plugins, trained)
+        shared = _choices(study, scope) | of_methods
         datasets = []
         for number, entry in enumerate(study.datasets, start=1):
             with _place(f"[[datasets]] number {number}"):
-                datasets.append(_read_data(entry, entries, shared, home))
+                datasets.append(_read_data(entry, entries, shared, scope))
         check_unique((data.name for data in datasets), "data set name")
-    return StudyFile(path, study.seeds, metrics, study.select, datasets)
+    return StudyFile(path, study.seeds, metrics, study.select, select_metrics, datasets)
 
 
 @contextmanager
@@ -126,22 +155,28 @@ def _place(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _read_methods(given: Sequence[Any], home: Path) -> tuple[dict[str, _Method], Choices]:
-    """Each method by its name, with either `method` or `scores`; and their own settings."""
-    entries, choices = [], Choices()
+def _select_metrics(select: str, plugins: Plugins) -> list[Metric]:
+    ranked = [metric.key for metric in known_metrics(plugins, select).values() if metric.better]
+    known = [*ALWAYS, *UNLESS_REPLACED, *ranked]
+    if select not in known:
+        raise unknown_name("metric to select by", select, known)
+    return choose_metrics(select, plugins)
+
+
+def _read_methods(
+    given: Sequence[Any], home: Path, plugins: Plugins
+) -> tuple[dict[str, _Method], dict[str, Method], Choices]:
+    """Each entry by its name; the methods of those that have no `scores`; and their settings."""
+    entries, trained, choices = [], {}, Choices()
     for number, item in enumerate(given, start=1):
         with _place(f"methods, number {number}"):
             item = item if isinstance(item, dict) else {"method": item}
-            entry = _Method.parse(_with_options_gathered(item), "method")
+            entry = _Method.parse(_with_options_gathered(item, plugins), "method")
             name = _checked_name(entry.name or entry.method)
-            if name in ANNOTATORS:
-                raise InputError(
-                    f"'{name}' is the name of an annotator. Call the method otherwise."
-                )
             if entry.scores is None:
-                entry = entry.model_copy(update={"method": entry.method or name})
+                trained[name] = find_method(entry.method or name, plugins)
                 own = _Settings(options={name: entry.options}, grid={name: entry.grid})
-                choices |= _choices(own, {name: str(entry.method)}, home)
+                choices |= _choices(own, _Scope(home, plugins, {name: trained[name]}))
             elif entry.method or entry.options or entry.grid:
                 raise InputError("A method with 'scores' isn't trained, and takes only a 'name'.")
             elif unknown := set(re.findall(r"\{(.*?)\}", entry.scores)) - {"dataset", "seed"}:
@@ -149,15 +184,16 @@ def _read_methods(given: Sequence[Any], home: Path) -> tuple[dict[str, _Method],
             entries.append((name, entry))
     check_unique((name for name, _ in entries), "method name")
     check_model_names(name for name, _ in entries)
-    return dict(entries), choices
+    return dict(entries), trained, choices
 
 
-def _with_options_gathered(item: Mapping[str, Any]) -> Mapping[str, Any]:
+def _with_options_gathered(item: Mapping[str, Any], plugins: Plugins) -> Mapping[str, Any]:
     """A method's options may stand beside its name, as in {name = "cbm", lam = 0.01}."""
     method = item.get("method", item.get("name"))
-    if "scores" in item or not isinstance(method, str) or method not in METHODS:
+    if "scores" in item or not isinstance(method, str):
         return item
-    known = [*_Method.model_fields, *option_owners({method: method})[method]]
+    kinds = find_method(method, plugins).options, SourceOptions
+    known = [*_Method.model_fields, *option_names(kinds)]
     if unknown := [key for key in item if key not in known]:
         raise unknown_name(f"{method} option", unknown[0], known)
     own = {key: value for key, value in item.items() if key in _Method.model_fields}
@@ -167,66 +203,64 @@ def _with_options_gathered(item: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _read_data(
-    given: Mapping[str, Any], entries: Mapping[str, _Method], shared: Choices, home: Path
+    given: Mapping[str, Any], entries: Mapping[str, _Method], shared: Choices, scope: _Scope
 ) -> DataEntry:
+    home = scope.home
     data = _Data.parse(given, "data set")
     path = data.path if data.path == "shapes" else _beside(home, data.path)
     reading = data.model_dump(exclude={"path", "name", "methods", "options", "grid"})
     for key in ("concepts", "image_root"):
         if isinstance(reading[key], str):
             reading[key] = _beside(home, reading[key])
-    trained = {name: entry.method for name, entry in entries.items() if entry.method}
-    by_owner = route_options(shared | _choices(data, trained, home), option_owners(trained))
+    by_owner = route_options(shared | _choices(data, scope), scope.owners)
     methods: dict[str, Sequence[Point] | str] = {}
     for name in map(plain_text, data.methods or entries):
         if name not in entries:
             raise unknown_name("method of this study", name, entries)
         scores = entries[name].scores
-        methods[name] = _beside(home, scores) if scores else _grid(name, trained[name], by_owner)
+        methods[name] = _beside(home, scores) if scores else _grid(name, by_owner, scope)
     is_generic = Path(path).stem.lower() in ("data", "dataset", "labels", "metadata")
     name = data.name or (Path(path).parent.name if is_generic else Path(path).stem)
     return DataEntry(_checked_name(name), path, reading, methods)
 
 
-def _choices(settings: _Settings, methods: Mapping[str, str], home: Path) -> Choices:
+def _choices(settings: _Settings, scope: _Scope) -> Choices:
     """An `options` and a `grid` table as one, with each value checked."""
-    choices, owners = Choices(), option_owners(methods)
+    choices = Choices()
     for table in ("options", "grid"):
         with _place(table):
-            for key, value in _flattened(getattr(settings, table)):
+            for key, value in _flattened(getattr(settings, table), scope):
                 if key in choices:
                     raise InputError(f"'{key}' is also fixed under options. Remove one of the two.")
                 values = [value] if table == "options" else value
                 if not isinstance(values, list) or not values:
                     raise InputError(f"'{key}' needs a list of values to try, such as [{value!r}].")
-                route_options({key: None}, owners)
-                choices[key] = [_located(key, value, home) for value in values]
+                route_options({key: None}, scope.owners)
+                choices[key] = [_located(key, value, scope) for value in values]
                 for value in choices[key]:
-                    make_specs(methods, {key: value})
+                    make_specs(scope.methods, {key: value}, scope.plugins)
     return choices
 
 
-def _flattened(table: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _flattened(table: Mapping[str, Any], scope: _Scope) -> Iterator[tuple[str, Any]]:
     """TOML reads `cbm.lam = 1` as a table within the table."""
     for key, value in table.items():
-        if isinstance(value, dict) and not key.endswith("extra_body"):
+        if isinstance(value, dict) and not scope.has_role(key, Role.TABLE):
             yield from ((f"{key}.{inner}", item) for inner, item in value.items())
         else:
             yield key, value
 
 
-def _grid(name: str, method: str, by_owner: Mapping[str, Choices]) -> list[Point]:
+def _grid(name: str, by_owner: Mapping[str, Choices], scope: _Scope) -> list[Point]:
     """Points that differ only for an annotator that the method doesn't ask are one point."""
-    choices = {f"{o}.{key}": v for o in (name, *ANNOTATORS) for key, v in by_owner[o].items()}
+    method = {name: scope.methods[name]}
+    owners = (name, *annotators_for(method.values(), {}, scope.plugins))
+    choices = {f"{o}.{key}": values for o in owners for key, values in by_owner[o].items()}
     points: list[Point] = []
     for values in itertools.product(*choices.values()):
         options = dict(zip(choices, values, strict=True))
-        (spec,) = make_specs({name: method}, options)
-        used = (
-            f"{name}.",
-            f"{spec.annotator_spec and spec.annotator_spec.annotator}.",
-            "similarity.model",
-        )
+        (spec,) = make_specs(method, options, scope.plugins)
+        used = (f"{name}.", f"{spec.annotator and spec.annotator.kind.name}.", SIMILARITY_MODEL)
         varying = {
             key.removeprefix(f"{name}."): value
             for key, value in options.items()
@@ -237,12 +271,11 @@ def _grid(name: str, method: str, by_owner: Mapping[str, Choices]) -> list[Point
     return points
 
 
-def _located(key: str, value: Any, home: Path) -> Any:
-    option = key.rpartition(".")[2]
-    if isinstance(value, str) and option in (*_FILE_OPTIONS, *_MODEL_OPTIONS):
-        path = _beside(home, value)
-        return path if option in _FILE_OPTIONS or Path(path).is_dir() else value
-    return value
+def _located(key: str, value: Any, scope: _Scope) -> Any:
+    if not isinstance(value, str):
+        return value
+    is_folder = scope.has_role(key, Role.MODEL) and Path(_beside(scope.home, value)).is_dir()
+    return _beside(scope.home, value) if is_folder or scope.has_role(key, Role.FILE) else value
 
 
 def _beside(home: Path, path: str) -> str:

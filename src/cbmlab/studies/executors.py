@@ -2,16 +2,20 @@
 
 import importlib.util
 import multiprocessing
+import pickle
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
+
+import cloudpickle
 
 from cbmlab.console import say
 from cbmlab.errors import InputError, MissingExtraError
+from cbmlab.futures import in_window
 from cbmlab.solvers.runtime import at_most_threads, thread_count
 
 _IN_FLIGHT = 256
@@ -37,30 +41,32 @@ class Workers:
             if error is None and task.result is not None and not task.result.exists():
                 error = f"A worker wrote {task.result}, which isn't here. Workers must share --out."
             errors[index] = error
-            say(f"{stage} {count}/{len(tasks)}: {task.title}" + f" failed: {error}" * bool(error))
+            outcome = f" failed: {error}" if error else ""
+            say(f"{stage} {count}/{len(tasks)}: {task.title}{outcome}")
         return errors
 
     def _finished(self, tasks: Sequence[Task]) -> Iterator[tuple[int, str | None]]:
         if self.executor is None:
             yield from enumerate(_attempt(task.work, thread_count()) for task in tasks)
             return
-        waiting, running = enumerate(tasks), dict[Future[str | None], int]()
+        with closing(
+            in_window(lambda i: self._submit(tasks[i]), range(len(tasks)), _IN_FLIGHT)
+        ) as done:
+            for index, future in done:
+                fault = "It was cancelled." if future.cancelled() else future.exception()
+                yield index, future.result() if fault is None else f"Its worker was lost: {fault}"
+
+    def _submit(self, task: Task) -> Future[str | None]:
+        assert self.executor is not None
         try:
-            while True:
-                for index, task in islice(waiting, _IN_FLIGHT - len(running)):
-                    try:
-                        running[self.executor.submit(_attempt, task.work, self.threads)] = index
-                    except RuntimeError as error:  # the pool is broken
-                        yield index, _lost(error)
-                if not running:
-                    yield from ((index, "No worker was left.") for index, _ in waiting)
-                    return
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    fault = "It was cancelled." if future.cancelled() else future.exception()
-                    yield running.pop(future), future.result() if fault is None else _lost(fault)
-        finally:
-            for future in running:
-                future.cancel()
+            # By value where need be, since a worker cannot import a plugin's file or a notebook.
+            return self.executor.submit(
+                _attempt, partial(_unpack, cloudpickle.dumps(task.work)), self.threads
+            )
+        except (RuntimeError, pickle.PicklingError, TypeError) as error:  # as from a broken pool
+            failed: Future[str | None] = Future()
+            failed.set_exception(error)
+            return failed
 
 
 def check_workers(executor: Executor | None, scheduler: str | None, count: int) -> None:
@@ -118,5 +124,5 @@ def _attempt(work: Callable[[], None], threads: int | None) -> str | None:
     return None
 
 
-def _lost(fault: object) -> str:
-    return f"Its worker was lost: {fault}"
+def _unpack(work: bytes) -> None:
+    pickle.loads(work)()

@@ -3,31 +3,30 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbmlab.auditing.agreement import agreement
+from cbmlab.annotators.api import AnnotatorSpec
+from cbmlab.auditing.agreement import agreement, agreement_as_json
 from cbmlab.auditing.evaluate import evaluate
 from cbmlab.auditing.stored import audit_as_json
-from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.errors import InputError, collecting_warnings
-from cbmlab.metrics.base import DEFINITIONS_VERSION
-from cbmlab.metrics.registry import choose_metrics
-from cbmlab.models.concept_model import ConceptModel, load_model
+from cbmlab.metrics.base import DEFINITIONS_VERSION, Metric
+from cbmlab.models.concept_model import ConceptModel, load_model, save_without_backbone
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training_data import learning_rows
-from cbmlab.pipeline.api import given_annotations
-from cbmlab.pipeline.spec import AnnotatorSpec, ModelSpec
+from cbmlab.pipeline import steps
 from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import read_if_intact, write_json
 from cbmlab.studies.config import DataEntry, Point
 from cbmlab.studies.executors import at_most
-from cbmlab.studies.keys import data_identity, key_of
+from cbmlab.studies.keys import data_identity, key_of, metrics_identity
 from cbmlab.studies.own_scores import read_own_scores
 
 FORMAT = 1
@@ -62,8 +61,21 @@ class StudyContext:
 
     folder: Path
     device: str | None
-    metrics: Sequence[str]
+    metrics: Sequence[Metric]
     select: str
+    select_metrics: Sequence[Metric]  # what it takes to compute `select`
+    plugin_flags: Sequence[str] = ()  # for the commands that reports offer
+
+    @cached_property
+    def audit_key(self) -> str:
+        return key_of(DEFINITIONS_VERSION, metrics_identity(self.metrics))
+
+    @cached_property
+    def validation_key(self) -> str:
+        return key_of(DEFINITIONS_VERSION, self.select, metrics_identity(self.select_metrics))
+
+    def split_file(self, dataset: str) -> Path:
+        return self.folder / "splits" / f"{dataset}.csv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,11 +104,11 @@ class Job:
 
     @property
     def validation_file(self) -> Path:
-        return self.folder / f"validation-{key_of(DEFINITIONS_VERSION, self.bench.select)}.json"
+        return self.folder / f"validation-{self.context.validation_key}.json"
 
     @property
     def audit_file(self) -> Path:
-        return self.folder / f"audit-{key_of(DEFINITIONS_VERSION, self.bench.metrics)}.json"
+        return self.folder / f"audit-{self.context.audit_key}.json"
 
 
 def stored(path: Path) -> dict[str, Any] | None:
@@ -119,61 +131,64 @@ def annotate_shard(
         annotator_spec.ask(learning_rows(source.load())[0].take(rows), device)
 
 
-def judge_annotations(source: Source, spec: ModelSpec, device: str | None, file: Path) -> None:
+def judge_annotations(job: Job, file: Path) -> None:
     """Test rows are never annotated, so the val rows judge."""
-    annotations = _annotations(spec, source.load(), device)
+    annotations = _set_up(job).annotations()
     assert annotations is not None
-    found = agreement(annotations, learning_rows(source.load())[0])
-    figures = {"title": found._name, "images": len(found._data), **found.summary.to_dict()}
-    write_json(file, {"format": FORMAT, **figures})
+    found = agreement(annotations, learning_rows(job.source.load())[0])
+    write_json(file, {"format": FORMAT, **agreement_as_json(found)})
 
 
 def fit(job: Job, validate: bool) -> None:
     """Train; and where a grid must choose, give the figure on the val rows."""
     assert job.point is not None
-    data, spec = job.source.load(), job.point.spec
+    spec = job.point.spec
     # Sums in another order change the last digits, which training can magnify.
     with at_most(None if spec.trains_backbone else 1), collecting_warnings() as warnings:
         if not stored(job.training_file):
-            annotations = _annotations(spec, data, job.context.device)
-            model = spec.train(data, annotations, job.seed, job.context.device).model(
-                spec.bottleneck
-            )
-            replace(model, _backbone_folder=None).save(job.folder / "model")
+            setup = _set_up(job)
+            model = setup.fit(setup.annotations(), job.seed).model(spec.bottleneck)
+            save_without_backbone(model, job.folder / "model")
             about = {"backbone": model.backbone, **model.provenance}
             write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})
         if validate:
-            rows, is_train = learning_rows(data)
-            rows = replace(rows, split=np.where(is_train, "train", "test").astype(object))
-            table = replace(score_table(_model(job), rows, with_images=False), head=None)
-            metrics = choose_metrics(job.context.select)
-            result = evaluate(table, metrics, False, _AUDIT_SEED).row.results[job.context.select]
-            if np.isnan(result.value):
-                raise InputError(f"On the val rows, {job.bench.select} {result.note}.")
-            write_json(job.validation_file, {"format": FORMAT, "value": result.value})
+            write_json(job.validation_file, {"format": FORMAT, "value": _validation_value(job)})
 
 
 def audit(job: Job) -> None:
     data = job.source.load()
     with collecting_warnings() as warnings:
         if job.scores is not None:
-            split = job.context.folder / "splits" / f"{job.source.entry.name}.csv"
-            table = read_own_scores(job.scores, data, split)
+            table = read_own_scores(job.scores, data, job.context.split_file(job.source.entry.name))
         else:
-            write_score_table(job.folder / "scores.csv", table := score_table(_model(job), data))
-        found = evaluate(table, choose_metrics(job.context.metrics), True, _AUDIT_SEED)
+            table = score_table(_model(job), data)
+            write_score_table(job.folder / "scores.csv", table)
+        found = evaluate(table, job.context.metrics, True, _AUDIT_SEED)
     write_json(job.audit_file, {"format": FORMAT, "warnings": warnings, **audit_as_json(found)})
 
 
-def _annotations(spec: ModelSpec, data: Dataset, device: str | None) -> Annotations | None:
-    if spec.annotator_spec is not None:
-        return spec.annotator_spec.ask(learning_rows(data)[0], device)
-    return given_annotations(spec.annotations, data)
+def _validation_value(job: Job) -> float:
+    rows, is_train = learning_rows(job.source.load())
+    rows = replace(rows, split=np.where(is_train, "train", "test").astype(object))
+    table = score_table(_model(job), rows, with_images=False)
+    found = evaluate(table, job.context.select_metrics, False, _AUDIT_SEED, with_curves=False)
+    result = found.row.results[job.context.select]
+    if np.isnan(result.value):
+        raise InputError(f"On the val rows, {job.context.select} {result.note}.")
+    return result.value
+
+
+def _set_up(job: Job) -> steps.Setup:
+    assert job.point is not None
+    spec, data = job.point.spec, job.source.load()
+    given = steps.given_annotations(spec.annotations, data)
+    return steps.set_up(spec, data, given, job.context.device)
 
 
 def _model(job: Job) -> ConceptModel:
     """A backbone in a folder isn't copied into each job, and may have moved since."""
     assert job.point is not None
     spec = job.point.spec
-    backbone = spec.backbone_for(given_annotations(spec.annotations, job.source.load()))
-    return load_model(job.folder / "model", device=job.context.device, backbone=backbone)
+    return load_model(
+        job.folder / "model", device=job.context.device, backbone=spec.backbone, plugins=spec.method
+    )

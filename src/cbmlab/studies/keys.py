@@ -1,24 +1,32 @@
-"""Hashes of what changes a job's result, and of nothing else: not names, paths or time-outs."""
+"""Hashes of what changes a job's result, and of nothing else: not names, paths or time-outs.
+
+Users' finished jobs are found by these, so what goes into them must stay as it is.
+"""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cbmlab.annotators.api import ANNOTATORS
-from cbmlab.annotators.chat.annotator import DEFAULT_CHAT_MODEL
+from cbmlab.annotators.api import AnnotatorSpec
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.encoders.checkpoints import known_revision
-from cbmlab.pipeline.spec import AnnotatorSpec, ModelSpec
+from cbmlab.metrics.base import Metric
+from cbmlab.metrics.registry import REGISTERED
+from cbmlab.models.methods import METHODS
+from cbmlab.options import Options, Role, names_with
+from cbmlab.pipeline.spec import ModelSpec
+from cbmlab.plugins import code_identity
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
-_CONNECTION = ("timeout", "retries", "concurrency", "checks")
+_IN_EVERY_KEY = {"words": None}  # as in the first release, whether a method has it or not
 
 
 def key_of(*parts: object) -> str:
-    return content_hash(json.dumps([__version__, *parts], sort_keys=True))[:16]
+    return content_hash(json.dumps([__version__, *parts], sort_keys=True, default=str))[:16]
 
 
 def data_identity(data: Dataset) -> str:
@@ -26,33 +34,55 @@ def data_identity(data: Dataset) -> str:
 
 
 def spec_identity(spec: ModelSpec, given: Annotations | None) -> list[object]:
-    options = {**spec.options, "words": file_identity(spec.options.get("words"))}
-    backbone = _model_identity(spec.backbone_for(given))
-    return [spec.method, options, backbone, spec.bottleneck, supervision_identity(spec, given)]
+    """Of a spec that is resolved."""
+    assert spec.backbone is not None
+    method: object = spec.method.name
+    if spec.method not in METHODS.values():
+        method = [
+            spec.method.name,
+            *map(code_identity, filter(None, (spec.method.fit, spec.method.network))),
+        ]
+    options = _IN_EVERY_KEY | _options_identity(spec.options)
+    backbone = _model_identity(spec.backbone)
+    return [method, options, backbone, spec.bottleneck, supervision_identity(spec, given)]
 
 
 def supervision_identity(spec: ModelSpec, given: Annotations | None) -> object:
     if given is None or not spec.reads_annotations:
-        return spec.annotator_spec and _query_identity(spec.annotator_spec)
-    made = {key: given.provenance.get(key) for key in ("annotator", "architecture", "label_aware")}
+        return spec.annotator and _annotator_identity(spec.annotator)
+    made = {key: getattr(given.traits, key) for key in ("annotator", "architecture", "label_aware")}
     return content_hash(given.vocabulary, given.scores, given.scale, given.boxes, made)
+
+
+def metrics_identity(metrics: Sequence[Metric]) -> list[object]:
+    return [m.key if m in REGISTERED else [m.key, code_identity(m.compute)] for m in metrics]
 
 
 def file_identity(path: str | Path | None) -> str | None:
     return None if path is None else hashlib.sha256(read_file(Path(path))).hexdigest()
 
 
-def _query_identity(annotator_spec: AnnotatorSpec) -> dict[str, Any]:
-    defaults: dict[str, Any] = ANNOTATORS[annotator_spec.annotator][0]().model_dump() | {
-        "label_aware": False
+def _options_identity(options: Options) -> dict[str, Any]:
+    values = options.model_dump(exclude=names_with(Role.CONNECTION, type(options)))
+    files = names_with(Role.FILE, type(options))
+    return values | {name: file_identity(values[name]) for name in files}
+
+
+def _annotator_identity(spec: AnnotatorSpec) -> dict[str, Any]:
+    identity = _options_identity(spec.options)
+    if spec.options.local_model is not None:
+        identity["model"] = _model_identity(spec.options.local_model)
+    if spec.kind.own is not None:
+        identity["model"] = [
+            code_identity(spec.kind.own),
+            str(getattr(spec.kind.own, "cache_key", "")),
+        ]
+    lists = spec.class_concepts
+    return identity | {
+        "annotator": spec.kind.name,
+        "label_aware": spec.label_aware,
+        "class_concepts": file_identity(lists if isinstance(lists, str) else None),
     }
-    options = {
-        k: v for k, v in (defaults | dict(annotator_spec.options)).items() if k not in _CONNECTION
-    }
-    if not options.get("base_url"):
-        options["model"] = _model_identity(options["model"] or DEFAULT_CHAT_MODEL)
-    lists = file_identity(options.get("class_concepts"))
-    return options | {"annotator": annotator_spec.annotator, "class_concepts": lists}
 
 
 def _model_identity(name: str) -> str:

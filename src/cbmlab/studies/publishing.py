@@ -7,18 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.comparison import UNEARNED_LEAK, is_unearned, place
-from cbmlab.auditing.summary import Column, row_as_json
+from cbmlab.auditing.summary import row_as_json
 from cbmlab.errors import counted
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.report.study_page import DataSection, StudyReport, write_study_report
-from cbmlab.report.tables import Entry, PaperTable, as_latex, as_markdown, figure
+from cbmlab.report.tables import Cell, Table, as_latex, as_markdown, figure
 from cbmlab.storage import RESULTS_FORMAT, write_bytes, write_json
 from cbmlab.studies.config import StudyFile
 from cbmlab.studies.results import StudyResults
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
-
-_ARROWS = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}", None: ""}
 
 
 def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
@@ -46,7 +44,7 @@ def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
     rows = [
         {"dataset": name, **row_as_json(row, outcomes.columns)}
         for name, audit in outcomes.comparisons.items()
-        for row in audit._rows
+        for row in audit.rows
     ]
     summary = {"format": RESULTS_FORMAT, "rows": rows, "failures": failures}
     write_json(folder / "summary.json", summary | {"provenance": provenance})
@@ -55,45 +53,44 @@ def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
         failures=failures,
         tables={name: table for name, (table, _) in tables.items() if table.rows},
         sections=list(_sections(outcomes, folder)),
-        readings={column.label: column.reading for column in outcomes.headline_columns},
         provenance=provenance,
     )
     write_study_report(report, folder)
 
 
-def results_table(outcomes: StudyResults) -> PaperTable:
+def results_table(outcomes: StudyResults) -> Table:
     """The paper's Table 3."""
     columns, rows = outcomes.headline_columns, []
     has_unearned = False
     seeds = outcomes.results["seed"].nunique()
     for dataset, audit in outcomes.comparisons.items():
-        models = [row for row in audit._rows if row.kind == "model"]
+        models = [row for row in audit.rows if row.kind == "model"]
         for row in models:
-            count = len(audit._models[row.name])
-            name = row.name + " (label-aware)" * row.label_aware
-            name += f" ({counted(count, 'seed')})" * (count < seeds)
+            count = len(audit.models[row.name])
+            name = f"{row.title} ({counted(count, 'seed')})" if count < seeds else row.title
             entries = [
-                Entry(figure(row.value(c.key), row.spread(c.key)), _mark(place(row, models, c)))
+                Cell(figure(row.value(c.key), row.spread(c.key)), _mark(place(row, models, c)))
                 for c in columns
             ]
             has_unearned |= any(is_unearned(row, column) for column in columns)
-            rows.append([Entry(dataset), Entry(name), *entries])
+            rows.append([Cell(dataset), Cell(name), *entries])
     spread = (
         f", as mean ± standard deviation over {seeds} seeds. A seed varies the starting weights "
         "and the order of batches, not the split, the annotations or the audit"
     )
     caption = f"Test rows{spread * (seeds > 1)}. The best is bold, and the second best underlined."
+    readings = {column.heading: column.reading for column in columns}
     if has_unearned:
         caption += f" {UNEARNED_LEAK}"
-    return PaperTable(caption, ["Data", "Method", *map(_heading, columns)], rows, names=2)
+    return Table(caption, ["Data", "Method", *readings], rows, names=2, readings=readings)
 
 
-def _agreement_table(agreement: pd.DataFrame) -> PaperTable:
+def _agreement_table(agreement: pd.DataFrame) -> Table:
     """The paper's Table 2."""
     rows = [
         [
-            *(Entry(str(row[key])) for key in ("dataset", "annotator", "methods", "images")),
-            *(Entry(figure(row[k], row[f"{k}_std"])) for k in ("precision", "recall", "auc")),
+            *(Cell(str(row[key])) for key in ("dataset", "annotator", "methods", "images")),
+            *(Cell(figure(row[k], row[f"{k}_std"])) for k in ("precision", "recall", "auc")),
         ]
         for _, row in agreement.iterrows()
     ]
@@ -101,40 +98,40 @@ def _agreement_table(agreement: pd.DataFrame) -> PaperTable:
         "Agreement with the true concepts on val rows: mean ± standard deviation over concepts."
     )
     headings = ["Data", "Annotator", "Used by", "Images", "Precision", "Recall", "AUC"]
-    return PaperTable(caption, headings, rows, names=3)
+    return Table(caption, headings, rows, names=3)
 
 
-def _differences_table(outcomes: StudyResults) -> PaperTable:
+def _differences_table(outcomes: StudyResults) -> Table:
     table, rows = outcomes.differences, []
     first = table[table["against"] == table.groupby("dataset")["against"].transform("first")]
     for (dataset, method, against), found in first.groupby(
         ["dataset", "method", "against"], sort=False
     ):
         entries = [
-            Entry(
+            Cell(
                 _with_interval(d.difference, d.low, d.high), 1 if d.low > 0 or d.high < 0 else None
             )
             for d in found.itertuples()
         ]
-        rows.append([Entry(dataset), Entry(f"{method} \N{MINUS SIGN} {against}"), *entries])
+        rows.append([Cell(dataset), Cell(f"{method} \N{MINUS SIGN} {against}"), *entries])
     caption = (
         "Paired differences with 95% intervals, bold where those leave out 0. For F1(Y) and "
         "AUC(C) they cover both seeds and the choice of test rows; for the others, seeds alone."
     )
-    headings = ["Data", "Methods", *map(_heading, outcomes.headline_columns)]
-    return PaperTable(caption, headings, rows, names=2)
+    headings = ["Data", "Methods", *(column.heading for column in outcomes.headline_columns)]
+    return Table(caption, headings, rows, names=2)
 
 
-def _grids_table(grids: pd.DataFrame, select: str) -> PaperTable:
+def _grids_table(grids: pd.DataFrame, select: str) -> Table:
     rows = [
         [
-            *map(Entry, (point.dataset, point.method, point.settings)),
-            Entry(figure(point.validation, digits=3), 1 if point.chosen else None),
+            *map(Cell, (point.dataset, point.method, point.settings)),
+            Cell(figure(point.validation, digits=3), 1 if point.chosen else None),
         ]
         for point in grids.itertuples()
     ]
     caption = f"The mean {select} over seeds on the val rows. The point in bold was chosen."
-    return PaperTable(caption, ["Data", "Method", "Settings", select], rows, names=3)
+    return Table(caption, ["Data", "Method", "Settings", select], rows, names=3)
 
 
 def _sections(outcomes: StudyResults, folder: Path) -> Iterator[DataSection]:
@@ -146,17 +143,13 @@ def _sections(outcomes: StudyResults, folder: Path) -> Iterator[DataSection]:
             description=repr(outcomes.loaded[name]).removeprefix(
                 f"{outcomes.loaded[name].source}: "
             ),
-            conclusion=audit._report.conclusion,
-            cautions=audit._report.cautions,
-            pictures=audit._write(folder / "datasets" / name),
+            conclusion=audit.report.conclusion,
+            cautions=audit.report.cautions,
+            pictures=audit.write(folder / "datasets" / name),
             points=own.set_index("method")
-            .loc[list(audit._models), list(labels)]
+            .loc[list(audit.models), list(labels)]
             .rename(columns=labels),
         )
-
-
-def _heading(column: Column) -> str:
-    return column.label + _ARROWS[column.better]
 
 
 def _mark(rank: int | None) -> int | None:

@@ -11,7 +11,7 @@ import pandas as pd
 from cbmlab.auditing.heads import HEAD_FIGURES
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit
-from cbmlab.auditing.result import Audit
+from cbmlab.auditing.result import AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.auditing.summary import Column, summary_columns
 from cbmlab.data.dataset import Dataset
@@ -42,7 +42,7 @@ class StudyResults:
         audits = {}
         for job in self.chosen:
             if job not in self.schedule.failures and (saved := stored(job.audit_file)):
-                audit = audit_from_json(saved, images[job.source.entry.name])
+                audit = audit_from_json(saved, images[job.source.entry.name], job.context.metrics)
                 warnings = [
                     *(stored(job.training_file) or {}).get("warnings", ()),
                     *saved["warnings"],
@@ -51,23 +51,26 @@ class StudyResults:
         return audits
 
     @cached_property
-    def comparisons(self) -> dict[str, Audit]:
+    def comparisons(self) -> dict[str, AuditResult]:
         """For each data set that has a result."""
         models: dict[str, dict[str, list[ModelAudit]]] = {}
         origins: dict[str, dict[str, object]] = {}
+        seeds: dict[str, dict[str, list[int]]] = {}
         remedies: dict[str, dict[str, Remedies]] = {}
         for job, audit in self.audits.items():
             name = job.source.entry.name
+            seeds.setdefault(name, {}).setdefault(job.method, []).append(job.seed)
             remedies.setdefault(name, {}).setdefault(job.method, _remedies(job))
             models.setdefault(name, {}).setdefault(job.method, []).append(audit)
             about = (stored(job.training_file) or {}).get("model", {"scores": job.scores})
             origins.setdefault(name, {}).setdefault(job.method, about)
         return {
-            name: Audit(
+            name: AuditResult(
                 models[name],
                 f"Concept audit of {name}",
                 {"models": origins[name]},
-                _remedies=remedies[name],
+                remedies=remedies[name],
+                seeds=seeds[name],
             )
             for name in models
         }
@@ -165,4 +168,4 @@ def _remedies(job: Job) -> Remedies:
         return Remedies(str(job.scores), str(out))
     spec = job.point.spec
     data = [str(entry.path), *as_flags(entry.reading)]
-    return remedies_of_run(spec, data, job.folder, out)
+    return remedies_of_run(spec, data, job.folder, out, job.context.plugin_flags)

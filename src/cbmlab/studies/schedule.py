@@ -9,9 +9,8 @@ import numpy as np
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import InputError
-from cbmlab.metrics.registry import REGISTERED
 from cbmlab.models.training_data import learning_rows
-from cbmlab.pipeline.api import given_annotations
+from cbmlab.pipeline.steps import given_annotations, set_up
 from cbmlab.studies import keys
 from cbmlab.studies.config import Point, StudyFile
 from cbmlab.studies.jobs import Job, Source, StudyContext, stored
@@ -32,8 +31,8 @@ class Schedule:
 
     def chosen(self, grid: Grid) -> list[Job]:
         """The point with the best mean on the val rows, among those that finished most seeds."""
-        select = grid[0][0].context.select
-        sign = -1 if any(m.key == select and m.better == "lower" for m in REGISTERED) else 1
+        by = grid[0][0].context.select_metrics
+        sign = -1 if any(metric.better == "lower" for metric in by) else 1
 
         def merit(seeds: Sequence[Job]) -> tuple[int, float]:
             values = validation_values(seeds)
@@ -76,7 +75,7 @@ def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
     try:
         key = keys.key_of(job.source.identity, keys.file_identity(path))
     except InputError as error:
-        split = job.context.folder / "splits" / f"{name}.csv"
+        split = job.context.split_file(name)
         schedule.failures[job] = f"{error} The rows to score are in {split}."
         return job
     return replace(job, key=key, scores=path)
@@ -92,12 +91,17 @@ def _point_jobs(
     try:
         given = given_annotations(spec.annotations, data)
         if checking:
-            spec.check(data, given, context.device)
+            spec = set_up(spec, data, given, context.device).spec
+        else:
+            spec = spec.resolved(given, may_download=False)
         of_spec = keys.spec_identity(spec, given)
     except InputError as error:
         schedule.failures |= dict.fromkeys(seeds, str(error))
         return seeds
-    seeds = [replace(job, key=keys.key_of(of_data, of_spec, job.seed)) for job in seeds]
+    point = replace(point, spec=spec)
+    seeds = [
+        replace(job, point=point, key=keys.key_of(of_data, of_spec, job.seed)) for job in seeds
+    ]
     known = learning_rows(data)[0].truth_for((given or data).vocabulary.names)
     if (teacher := keys.supervision_identity(spec, given)) and not np.isnan(known).all():
         file = context.folder / "jobs" / f"agreement-{keys.key_of(of_data, teacher)}.json"

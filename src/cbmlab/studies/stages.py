@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from cbmlab.annotators.api import SIMILARITY
 from cbmlab.errors import warn
 from cbmlab.models.training_data import learning_rows
-from cbmlab.pipeline.api import given_annotations
 from cbmlab.studies import jobs
 from cbmlab.studies.executors import Task, Workers
 from cbmlab.studies.jobs import Job, stored
@@ -65,25 +65,26 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
 def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
     spec, data = job.point.spec, job.source.load()
-    networks = [(spec.backbone_for(given_annotations(spec.annotations, data)), spec.image_size)]
-    if spec.annotator_spec is not None and spec.annotator_spec.annotator == "similarity":
-        networks.append((spec.similarity_model, None))
+    networks = [(spec.backbone, spec.image_size)]
+    if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
+        networks.append((spec.annotator.options.local_model, None))
     for name, size in networks:
+        assert name is not None
         work = partial(jobs.encode_shard, backbone=name, image_size=size, device=job.context.device)
         yield from _shards(job, len(data), workers, work, name, size)
 
 
 def _annotation(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
-    if (annotator_spec := job.point.spec.annotator_spec) is not None:
+    if (annotator_spec := job.point.spec.annotator) is not None:
         count = len(learning_rows(job.source.load())[0])
         work = partial(
             jobs.annotate_shard, annotator_spec=annotator_spec, device=job.context.device
         )
         # One task encodes the prompts, after which similarities take no time.
-        workers = Workers() if annotator_spec.annotator == "similarity" else workers
+        workers = Workers() if annotator_spec.kind == SIMILARITY else workers
         yield from _shards(
-            job, count, workers, work, annotator_spec.annotator, repr(annotator_spec)
+            job, count, workers, work, annotator_spec.kind.name, repr(annotator_spec)
         )
 
 
@@ -115,7 +116,5 @@ def _agreements(schedule: Schedule) -> Iterator[Task]:
     for file, learners in schedule.annotated.items():
         job = next((job for job in learners if stored(job.training_file)), None)
         if job is not None and job.point is not None and not stored(file):
-            work = partial(
-                jobs.judge_annotations, job.source, job.point.spec, job.context.device, file
-            )
+            work = partial(jobs.judge_annotations, job, file)
             yield Task(f"{job.source.entry.name}, the annotations for {job.method}", work, file)

@@ -1,18 +1,18 @@
 """Text files in the encodings that editors and spreadsheets save."""
 
-import codecs
+import math
 import re
 from pathlib import Path
 
+import charset_normalizer
+
 from cbmlab.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+# Text with no zero byte, and text with some. A byte order mark decides for itself.
+_NARROW = ["utf_8", "cp1252", "utf_16"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_OTHER_ALPHABET = re.compile(r"\b[À-ÿ]{4,}\b")  # as Cyrillic or Greek reads in Windows-1252
 
 
 def read_file(path: Path, size: int = -1) -> bytes:
@@ -26,25 +26,21 @@ def read_file(path: Path, size: int = -1) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    """In a Unicode encoding or Windows-1252."""
     content = read_file(path)
-    for encoding in _likely_encodings(content):
-        try:
-            text = content.decode(encoding)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return text.lstrip("\ufeff").rstrip("\x1a")
-    raise InputError(
-        f"{path} is not text in a known encoding. Save it as UTF-8 CSV, xlsx or Parquet."
+    # Tables don't look like prose, so no reading is ruled out for its looks, and UTF-8 wins.
+    readings = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=_WIDE if b"\0" in content else _NARROW,
+        threshold=math.inf,
+        preemptive_behaviour=False,
     )
-
-
-def _likely_encodings(content: bytes) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if content.startswith(mark):
-            return (encoding,)
-    start = content[:400]
-    if start.count(0) > len(start) / 4:  # UTF-16 without a mark: every other byte is zero
-        return ("utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be",)
-    is_binary = re.search(rb"[\x01-\x08\x0e-\x19]", start)
-    return () if is_binary else ("utf-8", "cp1252")
+    best = next((found for found in readings if found.encoding == "utf_8"), readings.best())
+    text = "\0" if best is None else str(best)
+    is_garbled = best and best.encoding == "cp1252" and _OTHER_ALPHABET.search(text)
+    if is_garbled or "\0" in text or _CONTROL.search(text[:400]):
+        raise InputError(
+            f"{path} is not text in a Unicode encoding or Windows-1252. Save it as UTF-8 CSV, xlsx "
+            "or Parquet."
+        )
+    return text.lstrip("\ufeff").rstrip("\x1a")

@@ -27,20 +27,46 @@ DEFAULT_WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 class ProposalOptions(ServerOptions):
-    model: str | None = None
-    domain: str | None = None  # what the classes are kinds of, such as "bird"
-    samples: int = Field(default=2, ge=1)
-    max_tokens: int = Field(default=96, ge=8)
-    similarity_model: str = DEFAULT_MODEL
-    sentence_model: str = "sentence-transformers/all-mpnet-base-v2"
-    images: int = Field(default=300, ge=1)  # train images on which each concept should fire
+    model: str | None = Field(
+        default=None, description="The language model; by default SmolLM2-360M."
+    )
+    domain: str | None = Field(
+        default=None, description="What the classes are kinds of, such as 'bird'."
+    )
+    samples: int = Field(default=2, ge=1, description="Replies to each question about each class.")
+    max_tokens: int = Field(default=96, ge=8, description="The longest reply.")
+    similarity_model: str = Field(
+        default=DEFAULT_MODEL, description="Checks that each concept fires on some image."
+    )
+    sentence_model: str = Field(
+        default="sentence-transformers/all-mpnet-base-v2",
+        description="Compares the concepts' meanings.",
+    )
+    images: int = Field(
+        default=300, ge=1, description="Train images on which each concept should fire."
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Proposal:
-    concepts: pd.DataFrame  # name, classes, flags
-    dropped: pd.DataFrame  # name, classes, reason
-    provenance: Mapping[str, Any]  # with every prompt and raw reply
+    """Concepts from a language model. Made by `propose_concepts`.
+
+    Attributes
+    ----------
+    concepts : a row for each that was kept: name, classes, flags
+    dropped : a row for each of the others: name, classes, reason
+    provenance : the settings, and every prompt and raw reply
+
+    Examples
+    --------
+    >>> server = {"model": "llama3.2", "base_url": "http://localhost:11434/v1"}
+    >>> proposal = cbmlab.propose_concepts(cbmlab.load_dataset("shapes", limit=40), **server)
+    >>> proposal.save("proposed.csv")
+    """
+
+    concepts: pd.DataFrame
+    dropped: pd.DataFrame
+    provenance: Mapping[str, Any]
 
     def __repr__(self) -> str:
         flags = self.concepts["flags"].str.split(" | ", regex=False).explode().value_counts()
@@ -74,8 +100,27 @@ def propose_concepts(
 ) -> Proposal:
     """Ask a language model for each class's visual concepts, then filter and flag them.
 
-    `options` include `model`, `base_url` and `domain`. The result's `concepts["name"]`, or the
-    file `out`, is a concept list for `load_dataset`.
+    Parameters
+    ----------
+    data : a data set, or anything that `load_dataset` reads; its classes must have names
+    out : a file for the concept list, if it is to be saved
+    seed : for the language model's sampling
+    device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
+    options : such as `model`, `base_url` and `domain`
+
+    Returns
+    -------
+    Proposal, whose `concepts["name"]` is a concept list for `load_dataset`, as `out` is
+
+    Raises
+    ------
+    InputError : if the classes are numbers, or no usable concept comes
+
+    Examples
+    --------
+    >>> server = {"model": "llama3.2", "base_url": "http://localhost:11434/v1"}
+    >>> list(cbmlab.propose_concepts(cbmlab.load_dataset("shapes", limit=40), **server).concepts)
+    ['name', 'classes', 'flags']
     """
     data = data if isinstance(data, Dataset) else load_dataset(data)
     if out is not None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cbmlab.annotators.chat.client import Server, Unavailable
 from cbmlab.annotators.prompts import spoken
-from cbmlab.console import progress, say
+from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
@@ -141,16 +141,17 @@ def generate(
                 key = content_hash(label, messages, seed, sample)
                 asked[key] = label, messages, int(key[:7], 16)
     cache = VectorCache({"input": "brainstorm", "max_tokens": max_tokens, **writer.identity})
-    replies = {key: blob.decode() for key, blob in cache.read_bytes(asked).items()}
-    say(f"This job needs {len(asked):,} queries: {len(replies):,} cached.")
-    if missing := [key for key in asked if key not in replies]:
-        with progress("Asking for concepts", len(missing)) as advance:
-            for key in missing:
-                replies[key] = writer.write(*asked[key][1:], max_tokens)
-                if replies[key].strip():
-                    cache.write_bytes({key: replies[key].encode()})
-                advance(1)
-    return [Exchange(*asked[key], replies[key]) for key in asked]
+    keys = list(asked)
+
+    def announce(missing: list[int]) -> None:
+        say(f"This job needs {len(keys):,} queries: {len(keys) - len(missing):,} cached.")
+
+    def write(places: list[int]) -> list[bytes]:
+        replies = (writer.write(*asked[keys[place]][1:], max_tokens) for place in places)
+        return [reply.encode() if reply.strip() else b"" for reply in replies]
+
+    found = dict(cache.stream_bytes(keys, write, before=announce, task="Asking for concepts"))
+    return [Exchange(*asked[key], found[place].decode()) for place, key in enumerate(keys)]
 
 
 def _conversation(question: str, examples: Mapping[str, list[str]], subject: str) -> Messages:

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
@@ -19,6 +19,7 @@ from cbmlab.data.images import ImageInMemory, ImageRef
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.errors import warn
+from cbmlab.options import Role
 
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # The concept comes last, so that in process all questions share the work on the other words.
@@ -27,11 +28,23 @@ _DRIFT, _ANSWERS_BETWEEN_DRIFT_CHECKS = 0.25, 2000
 
 
 class ChatOptions(PromptOptions, ServerOptions):
-    model: str | None = None
-    max_tokens: int = Field(default=24, ge=1)
-    concurrency: int = Field(default=4, ge=1)  # requests in flight
-    max_side: int = Field(default=1024, ge=16)  # of the pictures that are sent, in pixels
-    checks: bool = True  # that the model sees, and that a server's answers don't drift
+    model: Annotated[str | None, Role.MODEL] = Field(
+        default=None, description="A hub name, a folder, or the server's name for it; else SmolVLM."
+    )
+    max_tokens: int = Field(default=24, ge=1, description="The longest reply.")
+    concurrency: Annotated[int, Role.CONNECTION] = Field(
+        default=4, ge=1, description="Requests in flight at once."
+    )
+    max_side: int = Field(
+        default=1024, ge=16, description="Of the pictures that are sent, in pixels."
+    )
+    checks: Annotated[bool, Role.CONNECTION] = Field(
+        default=True, description="Check that the model sees, and that answers don't drift."
+    )
+
+    @property
+    def local_model(self) -> str | None:
+        return None if self.base_url else self.model or DEFAULT_CHAT_MODEL
 
 
 class Chat(CachedAnnotator):

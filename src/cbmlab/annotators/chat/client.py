@@ -12,19 +12,29 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field
 
 from cbmlab.errors import InputError, MissingExtraError
-from cbmlab.options import Options
+from cbmlab.options import Options, Role
 
 _KEY_VARIABLES = ("CBMLAB_API_KEY", "OPENAI_API_KEY")
 
 
+def _as_mapping(given: object) -> object:
+    return json.loads(given) if isinstance(given, str) else given
+
+
 class ServerOptions(Options):
-    base_url: str | None = None  # without one, the model runs in this process
-    timeout: float = Field(default=120, gt=0)  # seconds for each attempt
-    retries: int = Field(default=4, ge=0)
-    extra_body: Annotated[
-        dict[str, Any],
-        BeforeValidator(lambda given: json.loads(given) if isinstance(given, str) else given),
-    ] = Field(default_factory=dict)
+    base_url: str | None = Field(
+        default=None,
+        description="An OpenAI-compatible server; else the model runs in this process.",
+    )
+    timeout: Annotated[float, Role.CONNECTION] = Field(
+        default=120, gt=0, description="Seconds for each attempt."
+    )
+    retries: Annotated[int, Role.CONNECTION] = Field(
+        default=4, ge=0, description="Further attempts after a failure."
+    )
+    extra_body: Annotated[dict[str, Any], BeforeValidator(_as_mapping), Role.TABLE] = Field(
+        default_factory=dict, description="JSON to add to each request."
+    )
 
 
 class Unavailable(Exception):
@@ -70,7 +80,7 @@ class Server:
             else {}
         )
         try:
-            response = client.chat.completions.with_raw_response.create(
+            response = client.chat.completions.create(
                 model=self.model,
                 messages=messages,
                 extra_body=self.options.extra_body,
@@ -99,20 +109,29 @@ class Server:
             raise InputError(
                 f"The server at {self.url} answered {said}.{hints.get(error.status_code, '')}"
             ) from None
-        return self._reply(response.text)
+        except json.JSONDecodeError as error:
+            response = error.doc
+        return self._reply(response)
 
-    def _reply(self, body: str) -> Reply:
+    def _reply(self, completion: Any) -> Reply:
+        """The client builds its types without checking, and gives back a body that isn't JSON."""
         try:
-            choice: dict[str, Any] = next(iter(json.loads(body)["choices"] or ()), {})
-            message, tokens = choice.get("message") or {}, []
-            for entry in (choice.get("logprobs") or {}).get("content") or ():
-                rivals = [entry, *(entry.get("top_logprobs") or ())]
-                tokens.append((entry["token"], {r["token"]: float(r["logprob"]) for r in rivals}))
+            if not completion.choices and "choices" in completion.model_fields_set:
+                return Reply("", False, [])
+            choice = completion.choices[0]
+            tokens = [
+                (
+                    entry.token,
+                    {r.token: float(r.logprob) for r in (entry, *(entry.top_logprobs or ()))},
+                )
+                for entry in (choice.logprobs and choice.logprobs.content) or ()
+            ]
+            message = choice.message.to_dict(warnings=False) if choice.message else {}
             text = message.get("content") or ""
             text = text if isinstance(text, str) else "".join(p.get("text", "") for p in text)
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, TypeError, AttributeError):
             raise Unavailable(
-                f"the server sent no chat completion: {self._hidden(body)[:120]!r}"
+                f"the server sent no chat completion: {self._hidden(completion)[:120]!r}"
             ) from None
         thought = message.get("reasoning") or message.get("reasoning_content") or "<think>" in text
         return Reply(self._hidden(text), bool(thought), tokens)

@@ -4,14 +4,14 @@ import base64
 import io
 import math
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from itertools import islice
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from cbmlab.annotators.cached import ImageQuestions
 from cbmlab.annotators.chat.client import Server, Unavailable
 from cbmlab.annotators.chat.replies import FOLLOW_UP, Reading, chance_of_yes, read_reply
 from cbmlab.errors import InputError
+from cbmlab.futures import in_window
 
 _FAILURES_IN_A_ROW = 6  # each after all its retries
 _THINKING = (
@@ -33,18 +33,15 @@ class ServerChat:
         self, tasks: Iterable[ImageQuestions]
     ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
         """A request leaves only once an answer is handed on: a kill loses those in flight."""
-        requests, pool = self._requests(tasks), ThreadPoolExecutor(self.concurrency)
-        flying: dict[Future[Reading], tuple[int, str]] = {}
+        pool = ThreadPoolExecutor(self.concurrency)
+
+        def submit(request: tuple[int, str, str]) -> Future[Reading]:
+            return pool.submit(self._read, *request[1:])
+
         try:
-            while True:
-                for row, picture, question in islice(requests, self.concurrency - len(flying)):
-                    flying[pool.submit(self._read, picture, question)] = row, question
-                if not flying:
-                    return
-                done = wait(flying, return_when=FIRST_COMPLETED).done
-                for future in sorted(done, key=lambda future: future.exception() is not None):
-                    row, question = flying.pop(future)
-                    yield row, {question: self._counted(future.result())}
+            for request, future in in_window(submit, self._requests(tasks), self.concurrency):
+                row, _, question = request
+                yield row, {question: self._counted(future.result())}
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 

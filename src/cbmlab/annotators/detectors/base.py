@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from PIL import Image
@@ -20,16 +20,25 @@ from cbmlab.encoders.checkpoints import (
     load_part,
 )
 from cbmlab.encoders.hardware import Hardware
+from cbmlab.options import Role
 
 _SAME_OBJECT_OVERLAP = 0.5
 
 
 class DetectorOptions(PromptOptions):
-    model: str = "google/owlvit-base-patch32"
-    boxes: int = Field(default=3, ge=1)  # kept for each concept, whatever their scores
+    model: Annotated[str, Role.MODEL] = Field(
+        default="google/owlvit-base-patch32", description="OWL-ViT, OWLv2 or Grounding DINO."
+    )
+    boxes: int = Field(
+        default=3, ge=1, description="How many to keep for each concept, whatever their scores."
+    )
     concepts_per_prompt: int | None = Field(
-        default=None, ge=1
-    )  # Grounding DINO; by default all that fit
+        default=None, ge=1, description="For Grounding DINO; by default all that fit."
+    )
+
+    @property
+    def local_model(self) -> str | None:
+        return self.model
 
 
 class Detector(CachedAnnotator):

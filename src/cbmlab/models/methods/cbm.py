@@ -22,7 +22,9 @@ class CbmOptions(ClassifierOptions, SparseHeadOptions):
 
 
 class JointOptions(ClassifierOptions):
-    concept_weight: float = Field(default=0.01, ge=0)  # of each concept's loss, against the label's
+    concept_weight: float = Field(
+        default=0.01, ge=0, description="Of each concept's loss, against the label's."
+    )
 
 
 def fit_sequential(data: TrainingData, options: CbmOptions) -> FittedCBM:
@@ -62,6 +64,6 @@ def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
     return FittedCBM(*classifier.trained(best[2:]), Linear(*best[:2]))
 
 
-SEQUENTIAL = Method("cbm", CbmOptions, fit_sequential, TRUTH)
-INDEPENDENT = Method("cbm-independent", CbmOptions, fit_independent, TRUTH)
-JOINT = Method("cbm-joint", JointOptions, fit_joint, TRUTH)
+SEQUENTIAL = Method("cbm", fit_sequential, CbmOptions, TRUTH)
+INDEPENDENT = Method("cbm-independent", fit_independent, CbmOptions, TRUTH)
+JOINT = Method("cbm-joint", fit_joint, JointOptions, TRUTH)

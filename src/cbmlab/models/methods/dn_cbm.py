@@ -1,6 +1,9 @@
 """Discover-then-Name (Rao et al., 2024): an autoencoder's units, named by their nearest words."""
 
 from dataclasses import replace
+from typing import Annotated
+
+from pydantic import Field
 
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.encoder import unit_rows
@@ -8,11 +11,14 @@ from cbmlab.models.autoencoder import AutoencoderOptions, Dictionary, fit_dictio
 from cbmlab.models.extractors import filled, text_directions
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
 from cbmlab.models.method import IMAGES_ALONE, FittedCBM, Method, TrainingData
+from cbmlab.options import Role
 from cbmlab.readers.concept_lists import read_concept_list
 
 
 class DnCbmOptions(AutoencoderOptions, SparseHeadOptions):
-    words: str | None = None  # a file of names to choose from; by default the data's concepts
+    words: Annotated[str | None, Role.FILE] = Field(
+        default=None, description="A file of names to choose from; by default the data's concepts."
+    )
 
 
 def fit(data: TrainingData, options: DnCbmOptions) -> FittedCBM:
@@ -26,9 +32,8 @@ def fit(data: TrainingData, options: DnCbmOptions) -> FittedCBM:
 
 def _names(dictionary: Dictionary, data: TrainingData, options: DnCbmOptions) -> list[str]:
     """By the words' embeddings; given another annotator's scores, by correlation with those."""
-    words, texts = data.vocabulary, text_directions(data)
-    if options.words:
-        words = Vocabulary(tuple(entry.concept for entry in read_concept_list(options.words)))
+    words = _words(options) or data.vocabulary
+    texts = text_directions(data)
     if options.words or data.annotations is None:
         texts = data.encoder.embed_texts([word.phrasings[0] for word in words])
     if texts is None:
@@ -41,4 +46,12 @@ def _names(dictionary: Dictionary, data: TrainingData, options: DnCbmOptions) ->
     return [words.concepts[best].name for best in (ours @ theirs.T).argmax(axis=1)]
 
 
-METHOD = Method("dn-cbm", DnCbmOptions, fit, IMAGES_ALONE, compares_with_text=True)
+def _words(options: DnCbmOptions) -> Vocabulary | None:
+    if options.words is None:
+        return None
+    return Vocabulary(tuple(entry.concept for entry in read_concept_list(options.words)))
+
+
+METHOD = Method(
+    "dn-cbm", fit, DnCbmOptions, IMAGES_ALONE, compares_with_text=True, own_names=_words
+)

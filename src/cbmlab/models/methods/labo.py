@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from cbmlab.data.score_tables import Scale
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import listing, warn
 from cbmlab.models.extractors import fit_linear_copy, text_directions
@@ -20,20 +21,30 @@ _PER_CLASS = 50
 
 class LaboOptions(OptimiserOptions):
     per_class: int | None = Field(
-        default=None, ge=1
-    )  # by default 50, if the concepts name their classes
-    discriminability: float = Field(default=1e7, ge=0)
-    coverage: float = Field(default=0.1, ge=0)
-    temperature: float | None = Field(default=None, gt=0)
-    lr: float = Field(default=0.01, gt=0)
-    batch_size: int = Field(default=256, ge=1)
-    epochs: int = Field(default=2000, ge=1)
-    patience: int = Field(default=100, ge=1)
+        default=None,
+        ge=1,
+        description="Concepts to select for each class; 50 if they name their classes.",
+    )
+    discriminability: float = Field(
+        default=1e7, ge=0, description="In that selection, the weight of telling classes apart."
+    )
+    coverage: float = Field(
+        default=0.1, ge=0, description="In that selection, the weight of covering the candidates."
+    )
+    temperature: float | None = Field(
+        default=None, gt=0, description="Multiplies the scores; 10,000 for cosines, else 100."
+    )
+    lr: float = Field(default=0.01, gt=0, description="The learning rate.")
+    batch_size: int = Field(default=256, ge=1, description="Rows in each step.")
+    epochs: int = Field(default=2000, ge=1, description="The most passes over the train rows.")
+    patience: int = Field(
+        default=100, ge=1, description="Validations without a gain, after which training stops."
+    )
 
 
 def fit(data: TrainingData, options: LaboOptions) -> FittedCBM:
     assert data.annotations is not None
-    scale = "cosines" if data.annotations.scale == "cosines" else "logits"
+    scale: Scale = "cosines" if data.annotations.scale == "cosines" else "logits"
     if (directions := text_directions(data)) is None:
         extractor = fit_linear_copy(data)
     else:
@@ -95,4 +106,4 @@ def _information(class_means: pd.DataFrame) -> np.ndarray:
     return (joint * np.log(len(means) * joint / joint.sum(axis=0))).sum(axis=0)
 
 
-METHOD = Method("labo", LaboOptions, fit, "similarity", compares_with_text=True)
+METHOD = Method("labo", fit, LaboOptions, "similarity", compares_with_text=True)

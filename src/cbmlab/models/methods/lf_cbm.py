@@ -12,10 +12,14 @@ _TOP_IMAGES = 5
 
 
 class LfCbmOptions(SparseHeadOptions, BackboneOptions):
-    clip_cutoff: float = 0.0
-    interpretability_cutoff: float = 0.0
-    lr: float = Field(default=1e-3, gt=0)
-    steps: int = Field(default=1000, ge=1)
+    clip_cutoff: float = Field(
+        default=0.0, description="Drop a concept whose five best images score no more than this."
+    )
+    interpretability_cutoff: float = Field(
+        default=0.0, description="Drop one that the projection copies no better than this."
+    )
+    lr: float = Field(default=1e-3, gt=0, description="The learning rate.")
+    steps: int = Field(default=1000, ge=1, description="The most steps of fitting the projection.")
 
 
 def fit(data: TrainingData, options: LfCbmOptions) -> FittedCBM:
@@ -33,4 +37,4 @@ def fit(data: TrainingData, options: LfCbmOptions) -> FittedCBM:
     return FittedCBM(data.keeping(learned), extractor, head)
 
 
-METHOD = Method("lf-cbm", LfCbmOptions, fit, "similarity")
+METHOD = Method("lf-cbm", fit, LfCbmOptions, "similarity")

@@ -9,7 +9,7 @@ from cbmlab.models.yes_no import YesNoOptions, with_yes_no
 
 
 class NaiveOptions(ClassifierOptions, YesNoOptions):
-    svm_c: float = Field(default=1.0, gt=0)
+    svm_c: float = Field(default=1.0, gt=0, description="The C of the SVM head.")
 
 
 def fit(data: TrainingData, options: NaiveOptions) -> FittedCBM:
@@ -18,4 +18,4 @@ def fit(data: TrainingData, options: NaiveOptions) -> FittedCBM:
     return FittedCBM(data, extractor, head)
 
 
-METHOD = Method("naive", NaiveOptions, fit, "chat")
+METHOD = Method("naive", fit, NaiveOptions, "chat")

@@ -16,11 +16,21 @@ from cbmlab.models.yes_no import YesNoOptions, with_yes_no
 
 
 class PhCbmOptions(SparseHeadOptions, YesNoOptions, BackboneOptions):
-    bank: Literal["text", "examples"] = "text"
-    examples: int = Field(default=50, ge=1)  # with a concept, and as many without
-    svm_c: float = Field(default=0.1, gt=0)
-    residual: bool = False
-    lam: float = Field(default=2e-4, ge=0)
+    bank: Literal["text", "examples"] = Field(
+        default="text", description="Concept vectors from 'text', or from true 'examples'."
+    )
+    examples: int = Field(
+        default=50, ge=1, description="Images with each concept, and as many without."
+    )
+    svm_c: float = Field(default=0.1, gt=0, description="The C of each concept's SVM.")
+    residual: bool = Field(
+        default=False, description="Add a head on the features, which bypasses the concepts."
+    )
+    lam: float = Field(
+        default=2e-4,
+        ge=0,
+        description="The head's l1 penalty; more gives fewer concepts for each class.",
+    )
 
 
 def fit(data: TrainingData, options: PhCbmOptions) -> FittedCBM:
@@ -46,4 +56,4 @@ def _supervision(options: PhCbmOptions) -> str:
     return "similarity" if options.bank == "text" else TRUTH
 
 
-METHOD = Method("ph-cbm", PhCbmOptions, fit, _supervision, compares_with_text=True)
+METHOD = Method("ph-cbm", fit, PhCbmOptions, _supervision, compares_with_text=True)

@@ -18,11 +18,16 @@ _EPOCHS_OF_CROPS = 10  # are encoded beforehand, and then drawn again and again
 
 
 class VlgCbmOptions(OptimiserOptions, YesNoOptions, SparseHeadOptions, BackboneOptions):
-    hidden_layers: int = Field(default=3, ge=0)
-    crop_probability: float = Field(default=0.01, ge=0, lt=1)
-    balanced: bool = False
-    weight_decay: float = Field(default=1e-5, ge=0)
-    batch_size: int = Field(default=32, ge=1)
+    hidden_layers: int = Field(default=3, ge=0, description="Of the concept classifier.")
+    crop_probability: float = Field(
+        default=0.01,
+        ge=0,
+        lt=1,
+        description="The chance that a detected box takes an image's place.",
+    )
+    balanced: bool = Field(default=False, description="Weigh each concept's yes and no equally.")
+    weight_decay: float = Field(default=1e-5, ge=0, description="AdamW's weight decay.")
+    batch_size: int = Field(default=32, ge=1, description="Rows in each step.")
 
 
 def fit(data: TrainingData, options: VlgCbmOptions) -> FittedCBM:
@@ -63,4 +68,4 @@ def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> Extras | No
     return Extras(features, np.array(labels, dtype=float), options.crop_probability)
 
 
-METHOD = Method("vlg-cbm", VlgCbmOptions, fit, "detector")
+METHOD = Method("vlg-cbm", fit, VlgCbmOptions, "detector")

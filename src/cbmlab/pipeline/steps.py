@@ -1,0 +1,133 @@
+"""The steps from data to a saved model, which `train`, `run`, `repair` and `study` all take."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from cbmlab.console import say
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset, content_hash
+from cbmlab.data.score_tables import ScoreTable
+from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.method import TrainingData
+from cbmlab.models.scoring import score_table
+from cbmlab.models.training import Trained, fit_method
+from cbmlab.models.training_data import check_trainable, learning_rows, make_training_data
+from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
+from cbmlab.readers.annotations import read_annotations
+from cbmlab.readers.audit_files import write_score_table
+from cbmlab.readers.loading import load_dataset
+from cbmlab.storage import PathLike, written_together
+from cbmlab.tables.table import write_table
+
+
+def load(data: Dataset | PathLike, options: Mapping[str, Any]) -> Dataset:
+    if not isinstance(data, Dataset):
+        data = load_dataset(data, **options)
+    elif options:
+        raise InputError(f"Give {listing(options)} to load_dataset: this data is already loaded.")
+    say(data.describe())
+    return data
+
+
+def given_annotations(source: Annotations | PathLike | None, data: Dataset) -> Annotations | None:
+    """For the rows that a model learns from."""
+    if source is None:
+        return None
+    annotations = source if isinstance(source, Annotations) else read_annotations(source)
+    return annotations.for_dataset(learning_rows(data)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """One model, checked and ready. While it is held, its backbone's weights load once."""
+
+    spec: ModelSpec  # resolved
+    data: Dataset
+    given: Annotations | None
+    encoder: Encoder
+    device: str | None
+
+    def annotations(self) -> Annotations | None:
+        """What the method learns from, unless that is the truth. Test rows are never annotated."""
+        if self.spec.annotator is not None:
+            return self.spec.annotator.ask(learning_rows(self.data)[0], self.device)
+        return self.given if self.spec.reads_annotations else None
+
+    def training_data(self, annotations: Annotations | None, seed: int) -> TrainingData:
+        rows, is_train = learning_rows(self.data)
+        knows_truth = not self.spec.reads_annotations
+        return make_training_data(rows, is_train, self.encoder, annotations, knows_truth, seed)
+
+    def fit(self, annotations: Annotations | None, seed: int) -> Trained:
+        data = self.training_data(annotations, seed)
+        return fit_method(self.spec.method, self.spec.options, data, self.device)
+
+
+def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, device: str | None) -> Setup:
+    """Refuse whatever can be refused before any long work."""
+    check_trainable(data, spec.method, spec.options, has_annotations=given is not None)
+    spec = spec.resolved(given)
+    assert spec.backbone is not None
+    if spec.annotator is not None:
+        spec.annotator.check(data, device)
+    encoder = open_encoder(spec.backbone, device, image_size=spec.image_size)
+    return Setup(spec, data, given, encoder, device)
+
+
+def warn_of_unused(setups: Sequence[Setup]) -> None:
+    """No flag is ignored in silence."""
+    specs = [setup.spec for setup in setups]
+    asked = {spec.annotator.kind.name for spec in specs if spec.annotator is not None}
+    of_annotators = [key for key in specs[0].given if "." in key]
+    used = {key for key in of_annotators if key.partition(".")[0] in asked}
+    if any(spec.backbone == spec.similarity_model for spec in specs):
+        used.add(SIMILARITY_MODEL)
+    # A bare option reaches every annotator that has it, and one that uses it is enough.
+    in_use = {(key.partition(".")[2], repr(specs[0].given.get(key))) for key in used}
+    unused = [
+        key
+        for key in of_annotators
+        if (key.partition(".")[2], repr(specs[0].given[key])) not in in_use
+    ]
+    if unused:
+        warn(f"No method here asks the annotator of {listing(unused)}, so that has no effect.")
+    taught = [setup for setup in setups if setup.given is not None]
+    if taught and not any(setup.spec.reads_annotations for setup in taught):
+        names = listing(setup.spec.name for setup in taught)
+        warn(f"The annotations are not learned from: the true concepts teach {names}.")
+
+
+def save_model_and_scores(
+    model: ConceptModel, data: Dataset, folder: Path, with_images: bool
+) -> ScoreTable:
+    table = score_table(model, data, with_images)
+    with written_together():
+        model.save(folder / "model")
+        write_score_table(folder / "scores.csv", table)
+    return table
+
+
+def write_split(path: Path, data: Dataset) -> None:
+    write_table(path, {"image": data.ids, "label": data.labels, "split": data.split})
+
+
+def short_source(data: Dataset) -> str:
+    return str(Path(*Path(data.source).parts[-2:]))
+
+
+def origin_of(
+    data: Dataset, reading: Mapping[str, Any], seed: int, models: Mapping[str, ConceptModel]
+) -> dict[str, Any]:
+    """What a report records of how its models were made."""
+    hashes = {"source": data.source, "hash": data.digest(), "split_hash": content_hash(data.split)}
+    return {
+        "data": hashes | {key: reading[key] for key in ("limit", "split_seed") if key in reading},
+        "seed": seed,
+        "models": {name: {"backbone": m.backbone, **m.provenance} for name, m in models.items()},
+        "libraries": {name: metadata.version(name) for name in ("torch", "transformers")},
+    }
