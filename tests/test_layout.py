@@ -18,8 +18,10 @@ def test_no_package_uses_anothers_underscore_members():
                 defined[package].add(node.id)
             elif isinstance(node, ast.Attribute):
                 (defined if isinstance(node.ctx, ast.Store) else used)[package].add(node.attr)
-            elif isinstance(node, ast.keyword | ast.alias):
-                used[package].add(getattr(node, "arg", None) or getattr(node, "name", ""))
+            elif isinstance(node, ast.keyword) and node.arg:
+                used[package].add(node.arg)
+            elif isinstance(node, ast.ImportFrom) and node.module.startswith("cbmlab"):
+                used[package].update(alias.name for alias in node.names)
     foreign = {
         f"{package}: {name}"
         for package, names in used.items()

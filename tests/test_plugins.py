@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +102,7 @@ def test_as_objects_a_network_is_saved_loaded_corrected_and_explained(
         np.mean((scores - data.truth)[test] ** 2)
     )
 
-    with pytest.raises(cbmlab.InputError, match="Unknown method 'cem'.*--plugin"):
+    with pytest.raises(cbmlab.InputError, match="needs the plugin that defines its method, 'cem'"):
         cbmlab.load_model(tmp_path / "cem/model")
     model = cbmlab.load_model(tmp_path / "cem/model", plugins=made["CEM"])
     np.testing.assert_allclose(model.concepts(data), scores, atol=1e-6)
@@ -113,6 +114,8 @@ def test_as_objects_a_network_is_saved_loaded_corrected_and_explained(
     status, out, _ = command("predict", tmp_path / "cem/model", image, "--json", "--plugin", PLUGIN)
     assert (status, json.loads(out)[0]["label"]) == (0, why.label)
     assert "embedding_size" in command("options", "cem", "--plugin", PLUGIN)[1]
+    with pytest.raises(cbmlab.InputError, match="scores run from .* the right scale="):
+        cbmlab.train(data, replace(made["CEM"], scale="hard"), backbone=tiny_clip, epochs=1)
     with pytest.raises(cbmlab.InputError, match="takes no bottleneck"):
         cbmlab.train(data, made["CEM"], bottleneck="hard")
 
@@ -182,6 +185,7 @@ def test_an_installed_package_needs_no_flag(tmp_path, monkeypatch):
     ("code", "cause"),
     [
         (None, "does not exist"),
+        ("import cbmlab\nM = cbmlab.Method('mine', lambda *_: None, network=int)", "returned None"),
         ("1 / 0", "failed: ZeroDivisionError"),
         ("import cbmlab\nM = cbmlab.Method('cbm', print)", "'cbm', which is taken"),
         (

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -80,6 +81,22 @@ def code_identity(code: Any) -> str:
     except (TypeError, OSError):  # typed into a notebook
         content = cloudpickle.dumps(definition)
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def packed(work: object) -> bytes:
+    """A pickle for a worker. It holds whatever code the worker could not import."""
+    file = io.BytesIO()
+    _Packer(file).dump(work)
+    return file.getvalue()
+
+
+class _Packer(cloudpickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        # A function that says both `torch` and `.classes` drags in the pseudo-module
+        # `torch.classes`, which cloudpickle doesn't take for a module.
+        if issubclass(type(item), ModuleType) and type(item) is not ModuleType:
+            return importlib.import_module, (item.__name__,)
+        return super().reducer_override(item)
 
 
 def _contents(source: Any) -> list[Any]:

@@ -60,7 +60,7 @@ def test_nine_methods_in_one_run(command, squares, tiny_clip, tmp_path, open_pag
     ("option", "message"),
     [
         ("vlg-cbm.crop_probabilty=0", "Did you mean 'crop_probability'"),
-        ("vlg-cbm.annotator=eyes", "'similarity', 'detector' or 'chat'"),
+        ("vlg-cbm.annotator=eyes", "'similarity', 'detector', 'chat'"),
         ("model=x", "Say whose model"),
         ("detector.model={clip}", "needs OWL-ViT"),
     ],

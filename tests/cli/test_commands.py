@@ -26,7 +26,7 @@ def test_run_writes_everything_and_a_second_run_loads_no_network(
     assert (status, squares.read_bytes()) == (0, before)
     assert "colour: an exclusive group of 'blue', 'green', 'red'" in stderr
     assert stderr.count("Encoding images: 0/120") == 1
-    assert "cbm: Believe 4 of its 4 concepts" in stdout
+    assert "cbm: It sees" in stdout
     rows = rows_of(out)
     assert [name for name, row in rows.items() if row["kind"] == "model"] == [
         "cbm",
@@ -79,7 +79,7 @@ def test_run_without_truth_reports_f1_and_says_what_it_needs(command, squares, t
     row = rows_of(tmp_path / "out")["lf-cbm"]
     assert (status, row["auc_c"], row["n"]["f1_y"]) == (0, None, 27)
     assert row["f1_y"] > 0.7
-    assert "the audit needs true concept labels" in " ".join(stdout.split())
+    assert "The audit needs true concept labels" in " ".join(stdout.split())
 
 
 @pytest.mark.parametrize(

@@ -106,4 +106,4 @@ def test_what_a_backbone_cannot_do_is_refused(data, tiny_clip, tiny_resnet):
     with pytest.raises(InputError, match="takes images of one size"):
         cbmlab.train(data, "cbm", backbone=tiny_clip, image_size=64)
     with pytest.raises(InputError, match="cannot compare images with text"):
-        cbmlab.train(data, "dn-cbm", backbone=tiny_resnet)
+        cbmlab.train(data, "labo", **{"similarity.model": tiny_resnet})

@@ -33,8 +33,8 @@ def test_the_more_particular_setting_wins_and_fixes_a_grid(read, tmp_path):
     assert [str(point) for point in shapes["cbm"]] == ["lam=0.1", "lam=0.2"]
     assert str(shapes["vlg-cbm"][3]) == "lam=0.2, detector.boxes=2"
     (sparse,), (cbm,) = shapes["sparse"], cells["cbm"]
-    assert [sparse.spec.options[key] for key in ("lam", "lr", "hidden")] == [0.5, 0.1, 0]
-    assert [cbm.spec.options[key] for key in ("lam", "lr", "hidden")] == [0.9, 0.3, 8]
+    assert [getattr(sparse.spec.options, key) for key in ("lam", "lr", "hidden")] == [0.5, 0.1, 0]
+    assert [getattr(cbm.spec.options, key) for key in ("lam", "lr", "hidden")] == [0.9, 0.3, 8]
     assert [point.spec.annotations for point in cells["vlg-cbm"]] == [
         str(tmp_path / "mine.csv")
     ] * 2

@@ -78,8 +78,8 @@ class Agreement:
 
     @property
     def _name(self) -> str:
-        made = self._annotations.provenance
-        return made.get("model", "the annotator") + " (label-aware)" * self._annotations.label_aware
+        name = self._annotations.provenance.get("model", "the annotator")
+        return f"{name} (label-aware)" if self._annotations.label_aware else name
 
     def _sentences(self) -> list[str]:
         (mean, spread), table = self.summary.to_numpy(), self.concepts
@@ -92,7 +92,7 @@ class Agreement:
             f"{counted(len(self._data), 'image')}, "
             f"{self._name} has {', '.join(figures)} (mean ± standard deviation over concepts).",
             self._method,
-            LABEL_AWARE_CAUTION * self._annotations.label_aware,
+            LABEL_AWARE_CAUTION if self._annotations.label_aware else "",
         ]
         if unknown := int(table["unknown"].sum()):
             said.append(f"Left out as unknown: {counted(unknown, 'answer')}.")

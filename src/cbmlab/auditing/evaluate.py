@@ -107,7 +107,7 @@ def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
     try:
         arrays.order_by_name(table.names, table.truth_names, "truth")
     except InputError as error:
-        sizes = f"There are {k} scores and {k_true} true concepts. " * (k != k_true)
+        sizes = f"There are {k} scores and {k_true} true concepts. " if k != k_true else ""
         raise InputError(
             f"{sizes}{error} If the scores aren't meant to pair up by name, ask for the metrics "
             "'dis' and 'matching'."

@@ -121,11 +121,11 @@ def _notes(
         notes = [
             f"{sizes}{f', on {row.backbone}' if row.backbone else ''}.",
             f"Figures are for the {about['test_rows']:,} {about.get('judged_on', 'test')} rows.",
-            f"Mean ± standard deviation over {seeds} seeds; the sections below show the first."
-            * (seeds > 1),
-            f"LEAK's probes were fitted on {about['leak_fitted_on']}."
-            * (row.results["leak"].n > 0),
         ]
+        if seeds > 1:
+            notes.append(f"Mean ± standard deviation over {seeds} seeds; the rest shows the first.")
+        if row.results["leak"].n:
+            notes.append(f"LEAK's probes were fitted on {about['leak_fitted_on']}.")
         if not about.get("has_split", True):
             notes.append("There is no split: if the model trained on some rows, they flatter it.")
         notes += _remarks(row, columns)
@@ -134,7 +134,7 @@ def _notes(
             if column.key in row.results and (reason := row.results[column.key].note):
                 reasons.setdefault(reason, []).append(column.label)
         notes += [f"{', '.join(labels)}: {reason}." for reason, labels in reasons.items()]
-        for note in filter(None, notes):
+        for note in notes:
             holders.setdefault(note, []).append(row.name)
     return [
         note if len(names) == len(rows) else f"{', '.join(names)}: {note}"

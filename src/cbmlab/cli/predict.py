@@ -51,7 +51,8 @@ def predict(
     explained = list(zip(images, explain_each(fitted, images, interventions), strict=True))
     for number, (_, explanation) in enumerate(explained if picture else (), start=1):
         assert picture is not None
-        explanation.save(picture.with_stem(picture.stem + f"-{number}" * (len(images) > 1)))
+        numbered = picture.with_stem(f"{picture.stem}-{number}")
+        explanation.save(numbered if len(images) > 1 else picture)
     if as_json:
         print(json.dumps([{"image": name, **why.to_dict()} for name, why in explained], indent=2))
     else:

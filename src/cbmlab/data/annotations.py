@@ -121,7 +121,7 @@ class Annotations:
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.ids), 'image')}, {counted(len(self.vocabulary), 'concept')}"
-        return f"Annotations({sizes}, as {self.scale}{', label-aware' * self.label_aware})"
+        return f"Annotations({sizes}, as {self.scale}{', label-aware' if self.label_aware else ''})"
 
     def keeping(self, columns: np.ndarray) -> "Annotations":
         return replace(

@@ -137,7 +137,8 @@ def find_faults(images: Sequence[ImageRef]) -> dict[int, str]:
 
 def fault_lines(faults: dict[int, str]) -> str:
     lines = list(faults.values())[:_MOST_FAULTS_SHOWN]
-    lines += [f"and {len(faults) - len(lines):,} more"] * (len(faults) > len(lines))
+    if len(faults) > len(lines):
+        lines.append(f"and {len(faults) - len(lines):,} more")
     return "".join(f"\n  {line}" for line in lines)
 
 

@@ -52,11 +52,12 @@ def undefined(reason: str) -> Result:
 class Metric:
     """A column of an audit. It goes wherever a metric's name goes.
 
-    `compute` takes `scores` and `truth`, both (n, k) with NaN for unknown, and returns a number. By
-    name it may also take `labels` and `predictions`, (n,); `probabilities`, a frame of
-    (n, classes); `head`, a function from these rows' (n, k) scores to (n, classes) logits, in the
-    order of `classes`; `embeddings`, (n, k, d); `train`, `names`, `subjects`, `scale` and `seed`.
-    Where something that it requires is unknown, as the head of a reference row is, it is undefined.
+    `compute` takes `scores` and `truth`, both (n, k) arrays with NaN for unknown, and returns a
+    number. By name it may also take: `labels` and `predictions`, (n,) class names as strings;
+    `probabilities`, a frame of (n, classes); `head`, a function from these rows' (n, k) scores to
+    an (n, classes) array of logits; `classes`, the names of those columns; `embeddings`,
+    (n, k, d); `train`, `names`, `subjects`, `scale` and `seed`. Where something that it requires is
+    unknown, as the head of a reference row is, it is undefined.
 
     Attributes
     ----------

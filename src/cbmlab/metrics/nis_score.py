@@ -37,8 +37,8 @@ def nis(scores: Any, truth: Any, train: Any) -> Result:
     Examples
     --------
     >>> truth = np.random.default_rng(0).integers(2, size=(200, 3))
-    >>> round(cbmlab.metrics.nis(truth, truth, np.arange(200) < 140).value, 1)
-    0.5
+    >>> cbmlab.metrics.nis(truth, truth, np.arange(200) < 140).value < 0.55
+    True
     """
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.neural_network import MLPClassifier

@@ -19,7 +19,7 @@ from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.errors import InputError, counted, require_vision, warn
 from cbmlab.models.explanations import Explanation
 from cbmlab.models.interventions import settings_of
-from cbmlab.models.methods import find_method
+from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
 from cbmlab.models.parts import Linear, Parts
 from cbmlab.plugins import Plugins, load_plugins
@@ -299,8 +299,14 @@ def _load_parts(
 ) -> Parts | Network:
     if "network" not in saved:
         return Parts.from_tensors(tensors, saved["extractor"])
+    method = known_methods(plugins, saved["method"]).get(saved["method"])
+    if method is None:
+        raise InputError(
+            f"This model needs the plugin that defines its method, '{saved['method']}'. Give it "
+            "with --plugin, or plugins=."
+        )
     sizes = len(saved["concepts"]), len(saved["classes"])
-    return load_network(find_method(saved["method"], plugins), saved["network"], tensors, sizes)
+    return load_network(method, saved["network"], tensors, sizes)
 
 
 def _mismatch(model: ConceptModel) -> str | None:

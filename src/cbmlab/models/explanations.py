@@ -94,7 +94,7 @@ class Explanation:
         ]
         if (rest := self.contributions[~shown]).any():
             terms.append((counted(len(rest), "other concept"), rest.sum()))
-        if self.residual:
+        if round(self.residual, 2):
             terms.append(("the residual, which bypasses the concepts", self.residual))
         return [*terms, ("the bias", self.bias)]
 

@@ -33,7 +33,8 @@ class TrainingData:
     classes : (n,) numbered from 0, in the order of `class_names`
     class_names : the classes, sorted
     vocabulary : the k concepts
-    concepts : (n, k), NaN for unknown: the truth, or the annotator's scores if one supervises
+    concepts : (n, k), NaN for unknown: the truth; or if an annotator supervises, its raw scores,
+        which from "similarity" are cosines, often all near 0.1
     train : (n,) mask of the train rows; the others are for validation
     seed : for all that is random. torch's own generator is seeded with it already
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cbmlab.data.score_tables import scale_of
 from cbmlab.errors import InputError
 from cbmlab.models.method import Method, TrainingData
 from cbmlab.models.parts import Terms
@@ -59,16 +60,19 @@ class Network:
 
 def checked_module(module: Any, method: Method, data: TrainingData) -> Any:
     """What a plugin's `fit` returned, ready for use; refused now if it would fail later."""
-    needed = ("concepts", "classify", "state_dict")
-    if method.network is None or not all(hasattr(module, name) for name in needed):
+    if not all(hasattr(module, name) for name in ("concepts", "classify", "state_dict")):
         raise InputError(
-            f"The method '{method.name}' must give its module's class as network=, and its fit "
-            "must return such a module, with concepts(features) and classify(features, scores)."
+            f"The fit of '{method.name}' returned {type(module).__name__}. It must return a torch "
+            "module with the methods concepts(features) and classify(features, scores)."
         )
     module = module.cpu().float().eval()
     n, k = data.concepts.shape
     scores = _called(module.concepts, data.features)
     _check_output(scores, (n, k), f"concepts() of '{method.name}'")
+    try:
+        scale_of(scores, method.scale)
+    except InputError as error:
+        raise InputError(f"'{method.name}': {error} Give its Method the right scale=.") from error
     logits = _called(module.classify, data.features, scores)
     _check_output(logits, (n, len(data.class_names)), f"classify() of '{method.name}'")
     return module

@@ -10,6 +10,7 @@ from cbmlab.auditing.next_steps import Remedies
 from cbmlab.pipeline.spec import ModelSpec
 
 _OTHER_BACKBONE = "facebook/dinov2-small"
+_SOURCES = ("backbone", "annotations")
 _BUDGET = "50"
 
 
@@ -39,7 +40,9 @@ def remedies_of_run(
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
     harden = [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-{spec.name}-hard"]
     may_retrain = not spec.reads_annotations and spec.backbone != _OTHER_BACKBONE
-    repair = ["cbmlab", "repair", *data, "--budget", _BUDGET, "--out", f"{out}-repair"]
+    shared = {k: v for k, v in spec.given.items() if k.startswith("similarity.") or k in _SOURCES}
+    repair = ["cbmlab", "repair", *data, *option_flags(shared), "--budget", _BUDGET]
+    repair += ["--out", f"{out}-repair"]
     return Remedies(
         scores=str(home / "scores.csv"),
         out=str(out),

@@ -84,7 +84,7 @@ def check_columns(
         if (fault := _fault(column, labelled) or _copied_label(column, labels))
     ]
     if faults:
-        shown = faults[:10] + [f"and {len(faults) - 10} more"] * (len(faults) > 10)
+        shown = faults if len(faults) <= 10 else [*faults[:10], f"and {len(faults) - 10} more"]
         advice = "A concept list (--concepts) also leaves out every column that it doesn't name."
         raise InputError(
             "\n  ".join([f"{table.path} has columns that aren't concepts:", *shown, advice])

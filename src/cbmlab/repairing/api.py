@@ -60,7 +60,8 @@ class Repair:
             f"Label the images on {self.page}, or fill in {self.sheet}.\n"
             "Then run this again, with --labels and the answers' file."
         )
-        return "\n\n".join([repr(self.audit)] * bool(self.audit) + [next_round] * bool(self.sheet))
+        parts = [self.audit and repr(self.audit), self.sheet and next_round]
+        return "\n\n".join(str(part) for part in parts if part)
 
 
 def repair(

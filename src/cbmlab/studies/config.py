@@ -126,7 +126,7 @@ def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
         try:
             given = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
-            hint = " Write paths with /, or between single quotes." * ("\\" in text)
+            hint = " Write paths with /, or between single quotes." if "\\" in text else ""
             raise InputError(f"This is not TOML: {error}.{hint}") from error
         if isinstance(version := given.get("format"), int) and version > FORMAT:
             raise InputError(

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import cloudpickle
-
 from cbmlab.console import say
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.futures import in_window
+from cbmlab.plugins import packed
 from cbmlab.solvers.runtime import at_most_threads, thread_count
 
 _IN_FLIGHT = 256
@@ -49,24 +48,25 @@ class Workers:
         if self.executor is None:
             yield from enumerate(_attempt(task.work, thread_count()) for task in tasks)
             return
-        with closing(
-            in_window(lambda i: self._submit(tasks[i]), range(len(tasks)), _IN_FLIGHT)
-        ) as done:
-            for index, future in done:
+        finished = in_window(
+            lambda index: self._submit(tasks[index]), range(len(tasks)), _IN_FLIGHT
+        )
+        with closing(finished):
+            for index, future in finished:
                 fault = "It was cancelled." if future.cancelled() else future.exception()
                 yield index, future.result() if fault is None else f"Its worker was lost: {fault}"
 
     def _submit(self, task: Task) -> Future[str | None]:
         assert self.executor is not None
+        unsent: Future[str | None] = Future()
         try:
-            # By value where need be, since a worker cannot import a plugin's file or a notebook.
-            return self.executor.submit(
-                _attempt, partial(_unpack, cloudpickle.dumps(task.work)), self.threads
-            )
-        except (RuntimeError, pickle.PicklingError, TypeError) as error:  # as from a broken pool
-            failed: Future[str | None] = Future()
-            failed.set_exception(error)
-            return failed
+            work = partial(_unpack, packed(task.work))
+            return self.executor.submit(_attempt, work, self.threads)
+        except (pickle.PicklingError, TypeError) as error:
+            unsent.set_result(f"A plugin holds something that cannot be sent to a worker: {error}.")
+        except RuntimeError as error:  # the pool is broken
+            unsent.set_exception(error)
+        return unsent
 
 
 def check_workers(executor: Executor | None, scheduler: str | None, count: int) -> None:

@@ -78,7 +78,9 @@ def results_table(outcomes: StudyResults) -> Table:
         f", as mean ± standard deviation over {seeds} seeds. A seed varies the starting weights "
         "and the order of batches, not the split, the annotations or the audit"
     )
-    caption = f"Test rows{spread * (seeds > 1)}. The best is bold, and the second best underlined."
+    caption = (
+        f"Test rows{spread if seeds > 1 else ''}. The best is bold, and the second best underlined."
+    )
     readings = {column.heading: column.reading for column in columns}
     if has_unearned:
         caption += f" {UNEARNED_LEAK}"

@@ -70,7 +70,7 @@ class Chat(CachedAnnotator):
         return self.model.recipe
 
     def usual_template(self, label_aware: bool) -> str:
-        return "This is an image of {label}. " * label_aware + _TEMPLATE
+        return f"This is an image of {{label}}. {_TEMPLATE}" if label_aware else _TEMPLATE
 
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
         tasks = iter(tasks)

@@ -63,7 +63,7 @@ def check_complete(
         return data
     message = f"{data.source} is a partial copy. It lacks {', and '.join(lacks)}."
     if not request.skip_unreadable or not present.any():
-        go_on = " --skip-unreadable goes on with what is there." * bool(present.any())
+        go_on = " --skip-unreadable goes on with what is there." if present.any() else ""
         raise InputError(f"{message}{go_on} {advice}")
     warn(message)
     return data.take(present)
