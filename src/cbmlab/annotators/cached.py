@@ -114,7 +114,8 @@ class _Job:
     open_rows: dict[int, Vectors] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        recipe, shape = self.annotator.recipe, (len(self.images), len(self.plans[0].by_concept))
+        recipe = self.annotator.recipe
+        shape = (len(self.images), len(self.plans[0].by_concept))
         self.cache = recipe and VectorCache({**recipe, "decoding": DECODING_VERSION})
         self.total = sum(len(plan.distinct) for plan in self.plans)
         self.scores = np.zeros(shape)
@@ -173,7 +174,8 @@ class _Job:
             known = [vectors[q] for q in questions if not np.isnan(vectors[q][0])]
             if known and self.annotator.boxes_each:
                 best = max(known, key=lambda vector: vector[0])
-                self.scores[row, concept], self.boxes[row, concept] = best[0], best.reshape(-1, 5)
+                self.scores[row, concept] = best[0]
+                self.boxes[row, concept] = best.reshape(-1, 5)
             elif questions:
                 self.scores[row, concept] = (
                     sum(float(v[0]) for v in known) / len(known) if known else np.nan

@@ -82,7 +82,8 @@ class Agreement:
         return f"{name} (label-aware)" if self._annotations.label_aware else name
 
     def _sentences(self) -> list[str]:
-        (mean, spread), table = self.summary.to_numpy(), self.concepts
+        (mean, spread) = self.summary.to_numpy()
+        table = self.concepts
         figures = [
             f"{n} {m:.2f} ± {s:.2f}"
             for n, m, s in zip(("precision", "recall", "AUC"), mean, spread, strict=True)
@@ -108,7 +109,8 @@ class Agreement:
     def _cases(self, name: str, right: bool) -> list[Case]:
         """The surest yeses and noes among the images on which they were right, or wrong."""
         column = self._annotations.vocabulary.names.index(name)
-        score, truth = self._annotations.scores[:, column], self._data.truth_for([name])[:, 0]
+        score = self._annotations.scores[:, column]
+        truth = self._data.truth_for([name])[:, 0]
         rising = np.argsort(score, kind="stable")[: np.count_nonzero(~np.isnan(score))]
         high, low = rising[truth[rising] == right][::-1], rising[truth[rising] == (not right)]
         boxes = self._annotations.boxes
@@ -153,7 +155,8 @@ def agreement(annotations: Annotations | PathLike, data: Dataset) -> Agreement:
     if not isinstance(annotations, Annotations):
         annotations = read_annotations(annotations)
     annotations = annotations.for_dataset(data)
-    truth, scores = data.truth_for(annotations.vocabulary.names), annotations.scores
+    truth = data.truth_for(annotations.vocabulary.names)
+    scores = annotations.scores
     labelled = ~np.isnan(truth).all(axis=1)
     if not labelled.any():
         raise InputError(f"{data.source} has no true labels for these concepts to agree with.")
@@ -224,7 +227,8 @@ def decisions(
     """
     from sklearn.linear_model import LogisticRegression
 
-    decided, alone = np.full(scores.shape, np.nan), np.ones(scores.shape[1], dtype=bool)
+    decided = np.full(scores.shape, np.nan)
+    alone = np.ones(scores.shape[1], dtype=bool)
     for members in groups:
         # An arg max needs one member to be true, which a part of a group doesn't promise.
         sums = truth[train][:, members].sum(axis=1)
@@ -234,7 +238,8 @@ def decisions(
             decided[cells] = np.eye(len(members))[scores[cells].argmax(axis=1)]
             alone[members] = False
     for column in np.flatnonzero(alone):
-        score, answered = scores[:, column], ~np.isnan(scores[:, column])
+        score = scores[:, column]
+        answered = ~np.isnan(scores[:, column])
         rows = train & answered & ~np.isnan(truth[:, column])
         if varies(truth[rows, column]):
             standard = ((score - score[rows].mean()) / (score[rows].std() or 1))[:, None]

@@ -53,7 +53,8 @@ def evaluate(
     matching, spare = None, None
     if needs_matching(given, metrics):
         matching = match(table.scores, table.truth, sample.fit)
-        model, spare = _matched(model, matching), np.delete(table.scores, matching.scores, axis=1)
+        model = _matched(model, matching)
+        spare = np.delete(table.scores, matching.scores, axis=1)
 
     (label_results, label_intervals), classes = measuring.label_figures(sample)
     references = references and not measuring.obstacle(sample)
@@ -99,7 +100,8 @@ def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
     asked = asked or (table.is_marked(DISCOVERED) and not table.is_paired)
     if table.is_paired and not asked:
         return False
-    k, k_true = len(table.names), len(table.truth_names)
+    k = len(table.names)
+    k_true = len(table.truth_names)
     if asked or (k != k_true and metrics and not any(metric.needs_pairs for metric in metrics)):
         if table.scores.ndim == 3 or table.embeddings is not None:
             raise InputError("Matching scores to concepts needs one number for each, not a vector.")
@@ -174,10 +176,8 @@ def _reference_row(
 ) -> Row:
     """A reference has no head, so its F1 is that of LEAK's probe on all of its concepts."""
     row = _row(name, score_set, measuring.rank_concepts(score_set), metrics)
-    leak, labels = (
-        row.results["leak"],
-        dict.fromkeys([*of_model, "named_f1"], undefined(measuring.NO_HEAD)),
-    )
+    leak = row.results["leak"]
+    labels = dict.fromkeys([*of_model, "named_f1"], undefined(measuring.NO_HEAD))
     if "probe_f1" in leak.details and of_model["f1_y"].note is None:
         labels["f1_y"] = Result(leak.details["probe_f1"], leak.n)
     return replace(row, kind="reference", results={**labels, **row.results})

@@ -56,7 +56,8 @@ def _headline(audit: ModelAudit) -> str:
     total = counted(len(audit.concepts), "concept")
     if audit.count("too few labels") == len(audit.concepts):
         return "There are too few labels to judge any of its concepts."
-    seen, sound = int(audit.concepts["seen"].sum()), audit.count(*SOUND)
+    seen = int(audit.concepts["seen"].sum())
+    sound = audit.count(*SOUND)
     leaky = audit.count("leaky")
     opening = f"It sees {sound} of its {total}" + (" accurately" if seen > sound else "")
     if not seen:
@@ -84,7 +85,8 @@ def _verb(count: int, plural: str) -> str:
 
 
 def _label(row: Row) -> Iterator[str]:
-    f1, named = row.results["f1_y"], row.results.get("named_f1")
+    f1 = row.results["f1_y"]
+    named = row.results.get("named_f1")
     if not np.isnan(f1.value):
         yield (
             f"It predicts the class with F1 {f1.value:.2f}, where always naming the commonest "
@@ -92,7 +94,8 @@ def _label(row: Row) -> Iterator[str]:
         )
     if named is None or "unshuffled_f1" not in named.details:
         return
-    whole, kept = round(named.details["unshuffled_f1"], 2), round(named.value, 2)
+    whole = round(named.details["unshuffled_f1"], 2)
+    kept = round(named.value, 2)
     whose = "a stand-in classifier's F1" if named.details.get("named_by_probe") else "its F1"
     figures = (
         f"keeping only what the scores say about the concepts themselves takes {whose} from "
@@ -116,7 +119,8 @@ def _reliance(audit: ModelAudit) -> Iterator[str]:
 
 
 def _accuracy(row: Row, audit: ModelAudit, references: Mapping[str, Row]) -> Iterator[str]:
-    auc, within = row.value("auc_c"), row.value("within_class_auc")
+    auc = row.value("auc_c")
+    within = row.value("within_class_auc")
     if np.isnan(auc):
         return
     sentence = f"Its concept scores have a mean AUC of {auc:.2f} (0.5 is guessing, 1 is perfect)."

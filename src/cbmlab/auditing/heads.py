@@ -168,7 +168,8 @@ def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> 
         return None
     every_input = table.head_inputs()
     intervention_values = _intervention_values(sample, every_input, every_truth)[:, known]
-    inputs, truth = every_input[rows], every_truth[np.ix_(rows, known)]
+    inputs = every_input[rows]
+    truth = every_truth[np.ix_(rows, known)]
     wanted = intervention_values[np.nan_to_num(truth).astype(int), np.arange(len(known))]
 
     def classify(turns: np.ndarray) -> np.ndarray:

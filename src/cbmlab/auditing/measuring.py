@@ -46,10 +46,12 @@ def obstacle(sample: AuditRows) -> str | None:
 
 def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
     sample = score_set.sample
-    truth, classes = score_set.truth[sample.test].T.copy(), sample.classes[sample.test]
+    truth = score_set.truth[sample.test].T.copy()
+    classes = sample.classes[sample.test]
     if score_set.paired.ndim == 3 or obstacle(sample):
         return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
-    scores, draws = score_set.paired[sample.test].T.copy(), sample.draws
+    scores = score_set.paired[sample.test].T.copy()
+    draws = sample.draws
     return list(
         in_threads(lambda j: rank_concept(scores[j], truth[j], classes, draws), range(len(truth)))
     )
@@ -63,7 +65,8 @@ def ranking_figures(score_set: ScoreSet, rankings: Sequence[Ranking]) -> Figures
             NOT_FOR_VECTORS if score_set.paired.ndim == 3 else reason
         )
         return dict.fromkeys(("auc_c", "ap_c", "within_class_auc", "f1_c"), undefined(reason)), {}
-    n, auc = int(score_set.sample.labelled_test.sum()), float(np.mean([r.auc for r in defined]))
+    n = int(score_set.sample.labelled_test.sum())
+    auc = float(np.mean([r.auc for r in defined]))
     pairs = sum(ranking.class_pairs for ranking in defined)
     # A resample that misses a rare concept's positives keeps that concept's own AUC.
     resampled = np.mean(
@@ -99,7 +102,8 @@ def label_figures(sample: AuditRows) -> tuple[Figures, pd.DataFrame | None]:
         reason = "needs the model's predictions" if test.any() else NO_TEST_ROWS
         missing = undefined(reason if table.has_labels else NO_LABELS)
         return (dict.fromkeys(("f1_y", "accuracy_y"), missing), {}), None
-    n, both = int(test.sum()), np.concatenate([table.labels[test], table.predictions[test]])
+    n = int(test.sum())
+    both = np.concatenate([table.labels[test], table.predictions[test]])
     names = pd.Index(sorted_classes(both))
     actual, predicted = np.split(names.get_indexer(both), 2)
     counts = class_counts(actual, predicted)

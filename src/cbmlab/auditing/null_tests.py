@@ -21,8 +21,10 @@ def with_null_tests(
     sample = model.sample
     rows = sample.labelled_test
     scores = (model.paired if model.embeddings is None else model.embeddings)[rows]
-    truth, subjects = model.truth[rows], sample.subjects(rows)
-    leak, impurity = dict(results["leak"].details), dict(results["ois"].details)
+    truth = model.truth[rows]
+    subjects = sample.subjects(rows)
+    leak = dict(results["leak"].details)
+    impurity = dict(results["ois"].details)
     is_leaky = any_leaky
     if rows.any() and results["leak"] is not NOT_ASKED_FOR:
         found = class_excess(scores, truth, sample.classes[rows], subjects, sample.seed)

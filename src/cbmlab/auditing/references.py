@@ -40,7 +40,8 @@ class ScoreSet:
 
 def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[str, ScoreSet]]:
     """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""
-    sample, rng = model.sample, np.random.default_rng(model.sample.seed)
+    sample = model.sample
+    rng = np.random.default_rng(model.sample.seed)
     model = replace(model, is_reference=True)
     split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
     sides = codes_of(split).astype(np.int8)

@@ -41,7 +41,8 @@ _CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
 def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Which concepts vary, yet never within a class that has two labelled rows to show it."""
     by_class = pd.DataFrame(truth).groupby(classes)
-    lowest, highest = by_class.min(), by_class.max()
+    lowest = by_class.min()
+    highest = by_class.max()
     steady = ~(lowest < highest).any() & (by_class.count() > 1).any()
     return (steady & (lowest.min() < highest.max())).to_numpy()
 

@@ -155,7 +155,8 @@ def check_length(array: Any, n_rows: int, what: str) -> None:
 
 def order_by_name(wanted: tuple[str, ...], given: tuple[str, ...], what: str) -> list[int]:
     """The columns of `what` that go with the scores' columns. The names must be the same."""
-    only_scores, only_given = absent(wanted, given), absent(given, wanted)
+    only_scores = absent(wanted, given)
+    only_given = absent(given, wanted)
     if only_scores or only_given:
         sides = {"scores": only_scores, what: only_given}
         found = "; ".join(f"only in {side}: {listing(x)}" for side, x in sides.items() if x)

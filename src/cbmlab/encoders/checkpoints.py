@@ -41,7 +41,8 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
     name = os.fspath(name)
     if Path(name).is_dir():
         folder = Path(name).resolve()
-        name, revision = str(folder), _hash_files(folder)
+        name = str(folder)
+        revision = _hash_files(folder)
     else:
         folder = _download(name, revision)
         revision = folder.name
@@ -80,7 +81,8 @@ def _loading(checkpoint: Checkpoint) -> Iterator[None]:
     from safetensors import SafetensorError
     from transformers.utils import logging
 
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -38,7 +38,8 @@ class FineTuner:
         seed: int,
     ) -> None:
         self.encoder, self.images, self.augment = encoder, images, augment
-        self._rng, self._best = np.random.default_rng(seed), dict[str, np.ndarray]()
+        self._rng = np.random.default_rng(seed)
+        self._best = dict[str, np.ndarray]()
         self._network = encoder.load("float32").requires_grad_(False)
         self._one_image = encoder.inputs([images[0].load()])
         called = self._modules_in_order()

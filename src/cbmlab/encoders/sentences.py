@@ -14,7 +14,8 @@ from cbmlab.encoders.hardware import choose_hardware
 
 class SentenceEncoder:
     def __init__(self, name: str, device: str | None) -> None:
-        self.hardware, self.checkpoint = choose_hardware(device), find_checkpoint(name)
+        self.hardware = choose_hardware(device)
+        self.checkpoint = find_checkpoint(name)
         self.provenance = identity(self.checkpoint, self.hardware)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:

@@ -33,11 +33,13 @@ def rank_concept(
     rows = np.flatnonzero(~(np.isnan(score) | np.isnan(truth)))
     rows = rows[np.argsort(score[rows])]
     rising, positive = score[rows], truth[rows] == 1
-    n_yes, n_no = int(positive.sum()), int((~positive).sum())
+    n_yes = int(positive.sum())
+    n_no = int((~positive).sum())
     if not (n_yes and n_no):
         return Ranking(n_yes, n_no)
     level = np.append(0, np.cumsum(rising[1:] != rising[:-1]))
-    size, yes = np.bincount(level), np.bincount(level, positive)
+    size = np.bincount(level)
+    yes = np.bincount(level, positive)
     no = size - yes
     wins, pairs = (0, 0) if classes is None else _pairs_within(classes[rows], level, positive)
     return Ranking(
@@ -62,7 +64,8 @@ def _pairs_within(
 ) -> tuple[float, float]:
     span = len(level)
     keys = classes * span + level
-    yes, no = np.sort(keys[positive]), np.sort(keys[~positive])
+    yes = np.sort(keys[positive])
+    no = np.sort(keys[~positive])
     bounds = np.searchsorted(no, np.arange(classes.max() + 2) * span)
     first, last = bounds[yes // span], bounds[yes // span + 1]
     beaten = (np.searchsorted(no, yes) + np.searchsorted(no, yes, side="right")) / 2 - first

@@ -57,7 +57,8 @@ def cas(scores: Any, truth: Any, labels: Any = None, *, seed: int = 0) -> Result
         rows = sample[known[sample, concept]]
         vectors = scores[rows, concept].reshape(len(rows), -1)
         firsts, merged = merge_equal_rows(vectors)
-        distances, weights = cdist(vectors[firsts], vectors[firsts]), np.bincount(merged) * 1.0
+        distances = cdist(vectors[firsts], vectors[firsts])
+        weights = np.bincount(merged) * 1.0
         remoteness = distances @ weights
         central = np.argsort((remoteness / (remoteness.max() or 1)).round(12), kind="stable")
         curve = []

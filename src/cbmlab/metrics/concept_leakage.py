@@ -38,7 +38,8 @@ def residual_ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """(n, k) centred ranks among the rows with the same true value; NaN where either is unknown."""
 
     def column(concept: int) -> np.ndarray:
-        score, ranks = scores[:, concept], np.full(len(scores), np.nan)
+        score = scores[:, concept]
+        ranks = np.full(len(scores), np.nan)
         for value in (0, 1):
             rows = (truth[:, concept] == value) & ~np.isnan(score)
             ranks[rows] = relative_ranks(score[rows]) - 0.5
@@ -84,7 +85,9 @@ def class_leaks(
 
     # A p-value cannot be under 1 / shuffles. The fewer concepts are that extreme, the smaller it
     # must be to pass the correction, so those few are shuffled for longer.
-    p_values, undecided, shuffles = np.ones(len(tested)), concepts, 0
+    p_values = np.ones(len(tested))
+    undecided = concepts
+    shuffles = 0
     while len(undecided):
         needed = max(199, int(3 * len(concepts) / (FALSE_DISCOVERY_RATE * len(undecided))))
         if needed <= shuffles:
@@ -98,7 +101,8 @@ def class_leaks(
 
 def confusions(residuals: np.ndarray, truth: np.ndarray, most: int = 2) -> list[list[int]]:
     """For each score, the other concepts that raise it most, with its own truth held equal."""
-    ranks, known = np.nan_to_num(residuals), ~np.isnan(residuals)
+    ranks = np.nan_to_num(residuals)
+    known = ~np.isnan(residuals)
     others = np.nan_to_num(truth - share(np.nansum(truth, axis=0), (~np.isnan(truth)).sum(axis=0)))
     ranks, others = (np.nan_to_num(share(v, np.linalg.norm(v, axis=0))) for v in (ranks, others))
     # Four standard errors, since each score is tried against every concept.
@@ -116,7 +120,8 @@ def _leak_size(residual: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> 
     for value in (0, 1):
         rows = (truth == value) & ~np.isnan(residual)
         if rows.sum() > 1:
-            sizes, sums = np.bincount(classes[rows]), np.bincount(classes[rows], residual[rows])
+            sizes = np.bincount(classes[rows])
+            sums = np.bincount(classes[rows], residual[rows])
             variation = float(np.sum(residual[rows] ** 2))
             explained += float(np.sum(sums**2 / sizes.clip(min=1)))
             by_chance += variation * (np.count_nonzero(sizes) - 1) / (rows.sum() - 1)

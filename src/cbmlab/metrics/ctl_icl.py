@@ -49,10 +49,13 @@ def ctl(scores: Any, truth: Any, labels: Any, *, seed: int = 0) -> Result:
 
     scores, truth, _ = base.checked(scores, truth, vectors=False)
     labels = arrays.as_names(labels, len(scores), "labels")
-    known, discrete, excess = ~np.isnan(scores + truth), _is_discrete(scores), []
+    known = ~np.isnan(scores + truth)
+    discrete = _is_discrete(scores)
+    excess = []
     for column in np.flatnonzero(base.varies(truth)):
         rows = known[:, column]
-        score, classes = scores[rows, column], codes_of(labels[rows])
+        score = scores[rows, column]
+        classes = codes_of(labels[rows])
         if rows.sum() < base.LEAST_FIT_ROWS or not 0 < classes.max() < len(classes) - 1:
             continue
         if discrete:
@@ -95,7 +98,9 @@ def icl(scores: Any, truth: Any, *, seed: int = 0) -> Result:
     rows = np.flatnonzero(~np.isnan(scores + truth).all(axis=1))
     rows = np.sort(np.random.default_rng(seed).permutation(rows)[:_MOST_ICL_ROWS])
     scores, truth = scores[rows], truth[rows]
-    known, discrete, excess = ~np.isnan(scores + truth), _is_discrete(scores), []
+    known = ~np.isnan(scores + truth)
+    discrete = _is_discrete(scores)
+    excess = []
     for i, j in combinations(np.flatnonzero(base.varies(truth)), 2):
         both = known[:, i] & known[:, j]
         if both.sum() < base.LEAST_FIT_ROWS:

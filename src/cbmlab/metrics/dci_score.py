@@ -69,7 +69,9 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     if scores.ndim != 2:
         raise InputError(f"DIS needs one number for each score, not the shape {scores.shape}.")
     rows = ~(np.isnan(truth).all(axis=1) | np.isnan(scores).all(axis=1))
-    scores, truth, train = scores[rows], truth[rows], arrays.as_mask(train, len(rows))[rows]
+    scores = scores[rows]
+    truth = truth[rows]
+    train = arrays.as_mask(train, len(rows))[rows]
     usable = base.varies(truth[train])
     importance = np.full((scores.shape[1], truth.shape[1]), np.nan)
     reason = base.too_few_rows(train, ~train)
@@ -85,7 +87,8 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     importance[:, usable] = probes.importance
     held_out = targets[~train]
     accuracy = base.share((probes.predictions == held_out).sum(0), (~np.isnan(held_out)).sum(0))
-    complete, informative = _concentration(probes.importance.T), base.mean_of_defined(accuracy)
+    complete = _concentration(probes.importance.T)
+    informative = base.mean_of_defined(accuracy)
     return DCI(
         _concentration(probes.importance),
         len(truth),

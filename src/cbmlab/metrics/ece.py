@@ -12,7 +12,8 @@ def ece(scores: np.ndarray, truth: np.ndarray, scale: str) -> Result:
     """Expected calibration error in ten equal bins, averaged over concepts."""
     if scale not in ("probabilities", "hard"):
         return base.undefined(f"needs probabilities, and the scores are {scale}")
-    known, errors = ~np.isnan(scores + truth), []
+    known = ~np.isnan(scores + truth)
+    errors = []
     for column in np.flatnonzero(base.varies(truth) & (known.sum(axis=0) >= base.LEAST_FIT_ROWS)):
         chance, actual = scores[known[:, column], column], truth[known[:, column], column]
         bins = (chance * _BINS).astype(int).clip(max=_BINS - 1)

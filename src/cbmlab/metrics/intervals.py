@@ -16,7 +16,8 @@ _FEW_ERRORS = 10
 def bootstrap_draws(n_rows: int, subjects: np.ndarray | None, seed: int) -> np.ndarray:
     """How often each resample draws each row: (n_rows, resamples). A subject is drawn whole."""
     units = np.arange(n_rows) if subjects is None else codes_of(subjects)
-    count, rng = units.max(initial=0) + 1, np.random.default_rng(seed)
+    count = units.max(initial=0) + 1
+    rng = np.random.default_rng(seed)
     # With many rows the intervals are so narrow that their own noise doesn't show.
     draws = np.empty((1000 if n_rows <= 4000 else 256, count), dtype=np.uint8)
     for resample in draws:

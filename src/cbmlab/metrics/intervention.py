@@ -28,7 +28,8 @@ def find_intervention_values(scores: np.ndarray, shares: np.ndarray, scale: str)
     """
     if scale in ("probabilities", "hard"):
         return np.repeat([[0.0], [1.0]], scores.shape[1], axis=1)
-    low, high = np.minimum(_TAIL, (1 - shares) / 2), 1 - np.minimum(_TAIL, shares / 2)
+    low = np.minimum(_TAIL, (1 - shares) / 2)
+    high = 1 - np.minimum(_TAIL, shares / 2)
     return np.array([np.quantile(s, ends) for s, *ends in zip(scores.T, low, high, strict=True)]).T
 
 

@@ -116,7 +116,8 @@ def leak(
     from_scores, from_truth = (
         _f1_curve(table, unknown, columns, classes, train, probe=probe) for table in (scores, truth)
     )
-    gaps, room = from_scores - from_truth, 1 - from_truth.mean()
+    gaps = from_scores - from_truth
+    room = 1 - from_truth.mean()
     value = float(gaps.clip(min=0).mean() / room) if room > 0 else 0.0
     details = {"probe_f1": from_scores[-1], "truth_f1": from_truth[-1]}
     return Leak(value, int(whole.sum()), gaps=gaps, order=columns, details=details)
@@ -124,7 +125,8 @@ def leak(
 
 def whole_rows(unknown: np.ndarray) -> np.ndarray:
     """The rows that are not mostly unknown, going by the concepts that are known anywhere."""
-    known_anywhere, known = (~unknown.all(axis=0)).sum(), (~unknown).sum(axis=1)
+    known_anywhere = (~unknown.all(axis=0)).sum()
+    known = (~unknown).sum(axis=1)
     return (2 * known >= known_anywhere) & (known > 0)
 
 
@@ -150,7 +152,8 @@ def _pearson(truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _standardised(table: np.ndarray, unknown: np.ndarray, train: np.ndarray) -> np.ndarray:
     """(n, k, d), with mean 0 and variance 1 on the train rows, and the mean in each gap."""
-    table, share_of_fit = table.reshape(*unknown.shape, -1).copy(), train / train.sum()
+    table = table.reshape(*unknown.shape, -1).copy()
+    share_of_fit = train / train.sum()
     table[unknown] = 0
     mean = np.einsum("n,nkd->kd", share_of_fit, table)
     mean /= (1 - unknown[train].mean(axis=0)).clip(min=1e-300)[:, None]

@@ -42,7 +42,8 @@ def named_f1(
         mixed = (named + known * residuals[donors]).reshape(scores.shape)
         return class_counts(classes, classify(mixed, donors)).macro_f1
 
-    n, rng = len(scores), np.random.default_rng(seed)
+    n = len(scores)
+    rng = np.random.default_rng(seed)
     shuffles = int(np.clip(_SHUFFLED_ROWS // n, _LEAST_SHUFFLES, _MOST_SHUFFLES))
     shuffled = float(np.mean([f1(rng.permutation(n)) for _ in range(shuffles)]))
     return Result(shuffled, n, details={"unshuffled_f1": f1(np.arange(n))})
@@ -56,7 +57,8 @@ def logistic_probe(scores: np.ndarray, classes: np.ndarray) -> Callable[[np.ndar
     if len(np.unique(classes)) < 2:
         return lambda inputs: np.full(len(inputs), classes[0])
     flat = scores.reshape(len(scores), -1)
-    mean, spread = flat.mean(axis=0), flat.std(axis=0)
+    mean = flat.mean(axis=0)
+    spread = flat.std(axis=0)
     spread = np.where(spread > 1e-10 * np.abs(mean), spread, np.inf)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")

@@ -28,7 +28,8 @@ def anec(
     known, codes = np.unique(classes[train], return_inverse=True)
     spread = scores[train].std(axis=0)
     scores = (scores - scores[train].mean(axis=0)) / np.where(spread > 1e-12, spread, np.inf)
-    path, accuracies = _sparsity_path(scores[train], codes), {}
+    path = _sparsity_path(scores[train], codes)
+    accuracies = {}
     fit = next(path)
     for target in (target for target in TARGETS if target <= scores.shape[1]):
         while nec(fit.weights) < target and (following := next(path, None)):

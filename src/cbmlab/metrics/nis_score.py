@@ -47,7 +47,8 @@ def nis(scores: Any, truth: Any, train: Any) -> Result:
     scores, truth, _ = base.checked(scores, truth, vectors=False)
     train = arrays.as_mask(train, len(scores))
     truth = truth[:, base.varies(truth[train])]
-    fit, scored = train & ~np.isnan(truth).any(axis=1), ~train & ~np.isnan(truth).all(axis=1)
+    fit = train & ~np.isnan(truth).any(axis=1)
+    scored = ~train & ~np.isnan(truth).all(axis=1)
     if truth.shape[1] < 2:
         return base.undefined("needs two concepts that have both true values")
     if reason := base.too_few_rows(fit, scored):

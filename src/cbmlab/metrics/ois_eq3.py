@@ -8,7 +8,8 @@ from cbmlab.metrics.dci_score import dci
 
 def ois_eq3(scores: np.ndarray, truth: np.ndarray, train: np.ndarray) -> Result:
     """(2 / k) times the summed squared gap between the scores' and the truth's DCI importances."""
-    learned, true = dci(scores, truth, train), dci(truth, truth, train)
+    learned = dci(scores, truth, train)
+    true = dci(truth, truth, train)
     if reason := learned.note or true.note:
         return undefined(reason)
     gap = learned.importance - true.importance

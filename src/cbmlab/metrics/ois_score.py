@@ -89,7 +89,8 @@ def ois(
     purity, oracle = np.full((2, k, k), np.nan)
     usable = base.varies(truth)
     if not reason and usable.any():
-        scores, truth = scores[np.ix_(rows, usable)], truth[np.ix_(rows, usable)]
+        scores = scores[np.ix_(rows, usable)]
+        truth = truth[np.ix_(rows, usable)]
         # Both probes of a cell see the same rows, so that their noise cancels.
         unknown = np.isnan(truth) | base.unknown_scores(scores)
         scores[unknown] = np.nan
@@ -160,9 +161,11 @@ def _random_feature_ridge(fit: np.ndarray, truth: np.ndarray, scored: np.ndarray
     from sklearn.linear_model import Ridge
     from sklearn.preprocessing import StandardScaler
 
-    rng, width = np.random.default_rng(0), fit.shape[1]
+    rng = np.random.default_rng(0)
+    width = fit.shape[1]
     weights = rng.normal(0, width**-0.5, (width, _HIDDEN_UNITS))
-    bias, scaler = rng.normal(size=_HIDDEN_UNITS), StandardScaler().fit(fit)
+    bias = rng.normal(size=_HIDDEN_UNITS)
+    scaler = StandardScaler().fit(fit)
 
     def expand(vectors: np.ndarray) -> np.ndarray:
         plain = scaler.transform(vectors)

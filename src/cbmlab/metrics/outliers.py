@@ -27,7 +27,8 @@ def tame_outliers(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         wild[:, index] = _wild(column)
         if wild[:, index].any():
             ordinary = column[~wild[:, index]]
-            low, high = np.nanmin(ordinary), np.nanmax(ordinary)
+            low = np.nanmin(ordinary)
+            high = np.nanmax(ordinary)
             margin = 1e-6 * (high - low or 1)
             tamed = columns.copy() if tamed is columns else tamed
             tamed[:, index] = column.clip(low - margin, high + margin)

@@ -113,7 +113,8 @@ def _copies(
     copy_of = np.full(scores.shape[1], -1)
     if not len(concepts):
         return copy_of
-    of_scores, of_truth = directions(scores), directions(truth)
+    of_scores = directions(scores)
+    of_truth = directions(truth)
     for concept in concepts:
         likeness = np.abs(of_scores[:, concept] @ of_scores)
         alike = np.flatnonzero(likeness >= _COPY_FROM)

@@ -47,7 +47,8 @@ class Dictionary:
 def fit_dictionary(data: TrainingData, options: AutoencoderOptions) -> Dictionary:
     mean, spread = data.centre_and_size()
     spread *= np.sqrt(len(mean))
-    n, rng = int(data.train.sum()), np.random.default_rng(data.seed)
+    n = int(data.train.sum())
+    rng = np.random.default_rng(data.seed)
     units = options.units or max(2, min(_EXPANSION * len(mean), n // _ROWS_PER_UNIT))
     epochs = options.epochs or max(200, _LEAST_STEPS // -(-n // options.batch_size))
     inputs = data.tensor((data.features - mean) / spread)
@@ -78,10 +79,8 @@ class _Autoencoder:
         start = directions, np.zeros(len(directions)), directions, np.zeros(directions.shape[1])
         self.parameters = [data.parameter(values) for values in start]
         self.weight, self.bias, self.directions, self.offset = self.parameters
-        self.sparsity, self.optimiser = (
-            options.sparsity,
-            torch.optim.Adam(self.parameters, options.lr),
-        )
+        self.sparsity = options.sparsity
+        self.optimiser = torch.optim.Adam(self.parameters, options.lr)
         self.fired = torch.zeros_like(self.bias, dtype=torch.bool)
 
     def step(self, inputs: "Tensor") -> None:

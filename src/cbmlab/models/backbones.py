@@ -69,7 +69,8 @@ def _classifier(data: TrainingData, options: BackboneOptions) -> Encoder:
 
     tuner = FineTuner(data.encoder, data.images, "all", options.augment, data.seed)
     mean, spread = data.centre_and_size()
-    centre, classes = data.tensor(mean), data.tensor(data.classes)
+    centre = data.tensor(mean)
+    classes = data.tensor(data.classes)
     shape = len(data.class_names), len(mean)
     head = [data.parameter(np.zeros(shape)), data.parameter(np.zeros(shape[0]))]
 

@@ -34,7 +34,8 @@ def with_bottleneck(
     """The same extractor on another scale, under a new sparse head."""
     if kind is None or kind == fitted.scale:
         return fitted
-    data, extractor = fitted.data, replace(fitted.extractor, activation=ACTIVATIONS[kind])
+    data = fitted.data
+    extractor = replace(fitted.extractor, activation=ACTIVATIONS[kind])
     if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1
         return replace(fitted, extractor=extractor, scale=kind)
     if not fitted.is_calibrated:
@@ -57,7 +58,8 @@ def _keeping_each_classes_rate(extractor: Extractor, data: TrainingData) -> Extr
     assert term is not None
     extractor = replace(extractor, exclusive_groups=None)  # which would shift the rates again
     logits = pd.DataFrame(replace(extractor, activation="linear")(data.features))
-    by_class, rates = logits.groupby(data.classes), expit(logits).groupby(data.classes).mean()
+    by_class = logits.groupby(data.classes)
+    rates = expit(logits).groupby(data.classes).mean()
     wanted = by_class.std() * ndtri(rates.clip(1e-6, 1 - 1e-6))
     moves = (wanted - by_class.mean()).fillna(0).to_numpy().T * (term.table != 0).max(axis=1)[
         :, None

@@ -67,7 +67,8 @@ class ConceptClassifier:
         self._targets = data.tensor(np.nan_to_num(labels))
         self._costs = data.tensor(cost * ~np.isnan(labels))
         self._mean, self._spread = data.centre_and_size()
-        self._features, self._centre = data.tensor(features), data.tensor(self._mean)
+        self._features = data.tensor(features)
+        self._centre = data.tensor(self._mean)
         self.parameters = [
             data.parameter(values)
             for before, after in pairwise((features.shape[1], *hidden, labels.shape[1]))

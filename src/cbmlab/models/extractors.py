@@ -69,7 +69,8 @@ def fit_activation_vectors(data: TrainingData, *, examples: int, c: float) -> Ex
     """The distance from an SVM's boundary between some images with a concept and some without."""
     from sklearn.svm import SVC
 
-    rng, planes = np.random.default_rng(data.seed), []
+    rng = np.random.default_rng(data.seed)
+    planes = []
     for labels in data.concepts.T:
         sides = (np.flatnonzero(data.train & (labels == value)) for value in (0, 1))
         rows = np.concatenate([rng.permutation(side)[:examples] for side in sides])

@@ -55,7 +55,8 @@ def fit_softmax_head(
     """LaBo's head: each class's logit is a weighted mean of the scores, with no bias."""
     from torch.nn.functional import cross_entropy
 
-    inputs, classes = data.tensor(temperature * scores), data.tensor(data.classes)
+    inputs = data.tensor(temperature * scores)
+    classes = data.tensor(data.classes)
     affinity = data.parameter(start)
 
     def loss(rows: "Tensor") -> "Tensor":
@@ -71,7 +72,8 @@ def fit_residual(logits: np.ndarray, data: TrainingData) -> Linear:
 
     mean, spread = data.centre_and_size()
     inputs = data.tensor((data.features - mean) / spread)
-    given, classes = data.tensor(logits), data.tensor(data.classes)
+    given = data.tensor(logits)
+    classes = data.tensor(data.classes)
     weight = data.parameter(np.zeros((logits.shape[1], len(mean))))
     bias = data.parameter(np.zeros(logits.shape[1]))
 

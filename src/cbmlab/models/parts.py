@@ -97,7 +97,8 @@ class Extractor:
 
 def _within_groups(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The log odds of each group's chances, once those are scaled to sum to 1."""
-    chances, normalised = log_expit(logits), logits.copy()
+    chances = log_expit(logits)
+    normalised = logits.copy()
     for column in np.flatnonzero(groups >= 0):
         others = (groups == groups[column]) & (np.arange(len(groups)) != column)
         normalised[:, column] = chances[:, column] - logsumexp(chances[:, others], axis=1)

@@ -14,7 +14,8 @@ def score_table(
     model: ConceptModel, data: Dataset, with_images: bool = True, interventions: object = None
 ) -> ScoreTable:
     """The model's own bottleneck on every row, beside whatever truth the data has for it."""
-    found, parts = model._forward(data, interventions), model._parts
+    found = model._forward(data, interventions)
+    parts = model._parts
     linear = parts if isinstance(parts, Parts) else None
     is_bypassed = linear is not None and linear.residual is not None
     judged = data.vocabulary if model.discovered and data.truth is not None else model.vocabulary

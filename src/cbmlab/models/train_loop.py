@@ -45,7 +45,8 @@ def train_loop(
 
     learning = [*parameters, *(tuner.parameters if tuner else ())]
     optimiser = torch.optim.AdamW(learning, settings.lr, weight_decay=settings.weight_decay)
-    rng, validation = np.random.default_rng(data.seed), np.flatnonzero(~data.train)
+    rng = np.random.default_rng(data.seed)
+    validation = np.flatnonzero(~data.train)
     best, best_loss, waited = [], np.inf, 0
     counter: Any = progress("Fine-tuning", settings.epochs) if tuner else nullcontext()
     with counter as advance:
@@ -64,7 +65,9 @@ def train_loop(
                 current = float(loss(data.tensor(validation)))
             waited += 1
             if current < best_loss:
-                best, best_loss, waited = [as_array(tensor) for tensor in parameters], current, 0
+                best = [as_array(tensor) for tensor in parameters]
+                best_loss = current
+                waited = 0
                 if tuner:
                     tuner.keep()
             if waited >= settings.patience:

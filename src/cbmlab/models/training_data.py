@@ -70,7 +70,8 @@ def make_training_data(
     seed: int,
 ) -> TrainingData:
     """The only way by which the truth can reach a method."""
-    vocabulary, concepts = data.vocabulary, np.full((len(data), len(data.vocabulary)), np.nan)
+    vocabulary = data.vocabulary
+    concepts = np.full((len(data), len(data.vocabulary)), np.nan)
     if annotations is not None:
         vocabulary, concepts = annotations.vocabulary, annotations.scores
     elif knows_truth:

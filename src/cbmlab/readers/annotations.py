@@ -26,7 +26,8 @@ def read_annotations(file: PathLike) -> Annotations:
         raise InputError(f"{table.path} has no 'score:<name>' columns, so it holds no annotations.")
     ids = tuple(read_ids(table, table.require(*IMAGE_COLUMNS, "id")))
     scores = read_numbers(table, list(scored.values()))
-    companion, boxes = beside(table.path, "provenance.json"), beside(table.path, "boxes.csv")
+    companion = beside(table.path, "provenance.json")
+    boxes = beside(table.path, "boxes.csv")
     described = read_versioned_json(companion, FORMAT) if companion.exists() else {}
     try:
         known = Vocabulary.from_json(described.get("concepts", ()))

@@ -174,7 +174,8 @@ def _checked_predictions(given: np.ndarray | None, labels: np.ndarray) -> np.nda
 def _names(
     scores: Any, truth: Any, given: tuple[str, ...] | None, k: int, k_true: int
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    of_scores, of_truth = arrays.column_names(scores), arrays.column_names(truth)
+    of_scores = arrays.column_names(scores)
+    of_truth = arrays.column_names(truth)
     if given is not None:
         if len(given) not in (k, k_true):
             raise InputError(f"names has {len(given)} entries, for {k} columns of scores.")

@@ -66,7 +66,9 @@ def read_score_table(
     if unused := _other_headers(table):
         warn(f"{path}: ignoring {listing(unused)}. To keep a column, name it 'meta:<name>'.")
     if truth_path is None:
-        sources, truth, groups = [table], _true_columns(table, scored), None
+        sources = [table]
+        truth = _true_columns(table, scored)
+        groups = None
         if truth is None and needs_truth:
             raise InputError(f"{path} has no 'true:<name>' columns. Add them, or give --truth.")
     else:
@@ -212,7 +214,8 @@ def _joined(scores: TextTable, truth: TextTable) -> tuple[TextTable, TextTable]:
         for table in (scores, truth)
     )
     places = theirs.get_indexer(ours)
-    lacking, unscored = ours[places < 0], theirs.difference(ours)
+    lacking = ours[places < 0]
+    unscored = theirs.difference(ours)
     if len(lacking) and len(unscored):
         raise InputError(
             f"The ids in {scores.path} and {truth.path} don't match. Only in the first: "
@@ -231,7 +234,8 @@ def _joined(scores: TextTable, truth: TextTable) -> tuple[TextTable, TextTable]:
         )
         warn(f"{truth.path} lacks {counted(len(lacking), 'id')} ({listing(lacking, 3)}): {fate}.")
         if borrowed:
-            scores, places = replace(scores, cells=scores.cells[places >= 0]), places[places >= 0]
+            scores = replace(scores, cells=scores.cells[places >= 0])
+            places = places[places >= 0]
     numbers = np.where(places < 0, -1, truth.cells.index[places])
     return scores, replace(truth, cells=truth.cells.reindex(numbers, fill_value=""))
 

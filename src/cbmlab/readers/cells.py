@@ -118,7 +118,8 @@ def _read_number_column(table: TextTable, header: str, decimal_comma: bool) -> n
         return _floats(text)
     if text.isin(("true", "false")).any() and (hard := as_binary(text)) is not None:
         return hard
-    missing, percent = text.isin(MISSING), text.str.endswith("%")
+    missing = text.isin(MISSING)
+    percent = text.str.endswith("%")
     text = text.str.replace("\N{MINUS SIGN}", "-").str.replace("[%\xa0\u202f]| %", "", regex=True)
     if decimal_comma:
         grouped = text.str.fullmatch(rf"{_POINT_GROUPED}(?:,\d*)?")

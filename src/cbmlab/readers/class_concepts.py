@@ -36,7 +36,8 @@ def concepts_by_class(
 
 def _read(path: Path) -> dict[str, list[str]]:
     """A row for each concept (`name`, `classes`), or for each class (`label`, 0/1 columns)."""
-    table, lists = read_table(path, ("name", "classes", "label")), dict[str, list[str]]()
+    table = read_table(path, ("name", "classes", "label"))
+    lists = dict[str, list[str]]()
     if header := table.find("classes"):
         for name, cell in zip(
             table.filled(table.require("name")), table.cells[header], strict=True

@@ -108,7 +108,8 @@ def check_columns(
 
 
 def _fault(column: ConceptColumn, labelled: np.ndarray) -> str | None:
-    values, blank = column.distinct, (column.values == "").to_numpy()
+    values = column.distinct
+    blank = (column.values == "").to_numpy()
     says_no = column.binary is not None and (column.binary == 0).any()
     # Rows that nobody labelled are blank throughout, and are no sign of marks.
     if len(values) == 1 and not says_no and (blank[labelled] if labelled.any() else blank).any():

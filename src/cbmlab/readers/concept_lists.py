@@ -81,7 +81,8 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
     for row, name, prompt, group, contrast, classes, column, values in rows:
         if values and not column:
             raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
-        prompts, proposers = split_items(prompt, r"\|"), split_items(classes, r"\|")
+        prompts = split_items(prompt, r"\|")
+        proposers = split_items(classes, r"\|")
         concept = Concept(
             plain_text(name), prompts, plain_text(group) or None, contrast or None, proposers
         )

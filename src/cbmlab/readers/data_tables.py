@@ -36,7 +36,8 @@ def read_data_table(
 
     ids = read_ids(table, image)
     labels = cells.read_classes(table, label)
-    subjects, split = cells.read_subjects(table), cells.read_split(table)
+    subjects = cells.read_subjects(table)
+    split = cells.read_split(table)
     roles = {image: "the images", label: "the classes"} | column_roles(table)
     truth = read_truth(table, [h for h in table.headers if h not in roles], labels, listed)
     readings = [*(f"{header}: {role}" for header, role in roles.items()), *truth.readings]
@@ -77,7 +78,9 @@ def read_ids(table: TextTable, header: str) -> np.ndarray:
 def _find_images(
     table: TextTable, header: str, root: Path, allow_missing: bool
 ) -> tuple[ImageFile, ...]:
-    images, missing, root = [], {}, root.absolute()
+    images = []
+    missing = {}
+    root = root.absolute()
     for row, name in table.cells[header].items():
         # As written first: a name on disk may itself have a backslash or decomposed accents.
         spellings = (ImageFile(root / name), ImageFile(root / path_key(name)))

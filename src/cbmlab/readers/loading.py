@@ -76,7 +76,8 @@ def load_dataset(
             warn(doubt)
     if limit is not None and limit < len(data):
         data = data.take(stratified_sample(data.labels, data.split, limit, split_seed))
-    n, k = len(data), len(data.vocabulary)
+    n = len(data)
+    k = len(data.vocabulary)
     check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)
     if skip_unreadable and (faults := find_faults(data.images)):
         if len(faults) == len(data):
@@ -117,7 +118,9 @@ def _read(
     label_column: str | None,
     root: Path | None,
 ) -> Dataset:
-    advice, listed, seed = datasets.where_to_get(path), request.listed, request.split_seed
+    advice = datasets.where_to_get(path)
+    listed = request.listed
+    seed = request.split_seed
     if request.per_image and not cub.is_at(path) and advice != cub.ADVICE:
         raise InputError(f"--per-image is for the official CUB download, which {path} is not.")
     if not path.exists():

@@ -113,7 +113,8 @@ def _is_named(header: str, listed: Sequence[ListedConcept]) -> bool:
 
 
 def _derived(entry: ListedConcept, column: ConceptColumn, table: TextTable) -> np.ndarray:
-    name, choices = entry.concept.name, listing(column.distinct, 20)
+    name = entry.concept.name
+    choices = listing(column.distinct, 20)
     if not entry.values:
         if column.binary is None:
             raise InputError(

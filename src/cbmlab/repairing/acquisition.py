@@ -28,7 +28,8 @@ def pick(
     free = np.random.default_rng(seed).permutation(np.flatnonzero(free))
     if how == "random":
         return free[:count]
-    known, candidates = np.flatnonzero(asked)[:_MOST_CANDIDATES], free[:_MOST_CANDIDATES]
+    known = np.flatnonzero(asked)[:_MOST_CANDIDATES]
+    candidates = free[:_MOST_CANDIDATES]
     rows = np.concatenate([known, candidates])
     design = unit_rows(space.design(rows, _KERNEL)[:, :-1])
     best = most_informative(design @ design.T, len(known), min(count, len(candidates)), _NOISE)

@@ -99,7 +99,8 @@ def _values(
     table: TextTable, vocabulary: Vocabulary, listed: Sequence[ListedConcept]
 ) -> tuple[np.ndarray, list[str]]:
     """From a concept's own column; else from the column that DATA has it in, or its group's."""
-    values, used = np.full((len(table), len(vocabulary)), np.nan), dict[str, None]()
+    values = np.full((len(table), len(vocabulary)), np.nan)
+    used = dict[str, None]()
     sources = {name_key(entry.concept.name): entry for entry in listed if entry.values}
     for j, (concept, own) in enumerate(zip(vocabulary, headers_of(vocabulary), strict=True)):
         entry = sources.get(name_key(concept.name))
@@ -141,7 +142,8 @@ def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answe
     for answers in (record, *new):
         for row, values in zip(answers.rows.tolist(), answers.values, strict=True):
             given.setdefault(row, []).append((answers, values))
-    merged, conflicts = np.full((len(given), len(data.vocabulary)), np.nan), []
+    merged = np.full((len(given), len(data.vocabulary)), np.nan)
+    conflicts = []
     for question, members in questions_of(data.vocabulary).items():
         names = data.vocabulary.take(members).names
         for place, (row, said) in enumerate(given.items()):

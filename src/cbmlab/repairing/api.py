@@ -115,7 +115,8 @@ def repair(
         raise InputError("Give --labels or --simulate, not both.")
     check_bottleneck(bottleneck)
     inputs = [data, annotations, data_options.get("concepts"), *files]
-    folder, seed = check_results_folder(out, inputs), check_seed(seed)
+    folder = check_results_folder(out, inputs)
+    seed = check_seed(seed)
     if (corrected := folder / "annotations.csv").exists() and not (folder / "curve.csv").exists():
         raise InputError(f"{corrected} would be overwritten. Choose another folder.")
     check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
@@ -142,7 +143,8 @@ def repair(
     state = RepairState(steps.set_up(spec, data, given, device), seed)
     steps.warn_of_unused([state.setup])
 
-    has_truth, asked = acquisition.labelled_rows(data), np.isin(np.arange(len(data)), answers.rows)
+    has_truth = acquisition.labelled_rows(data)
+    asked = np.isin(np.arange(len(data)), answers.rows)
     if simulate:
         rows = state.next_rows(~has_truth, asked, budget, with_sample=False)
         answers = Answers("DATA", rows, data.truth_for(data.vocabulary.names)[rows])
@@ -163,10 +165,8 @@ def repair(
             arguments=[data.source, *as_flags(data_options | kept), *option_flags(options or {})],
         )
     if budget and not simulate:
-        needless, with_sample = (
-            has_truth & (data.split == "test"),
-            not acquisition.has_test_truth(data),
-        )
+        needless = has_truth & (data.split == "test")
+        with_sample = not acquisition.has_test_truth(data)
         if len(rows := state.next_rows(needless, asked, budget, with_sample)):
             sheet, page = rounds.write_round(folder, data, rows)
     return Repair(audit, sheet, page)

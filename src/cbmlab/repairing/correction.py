@@ -47,12 +47,16 @@ def correct(
 
     A concept without any label keeps the annotator's logits.
     """
-    k, m = labels.shape[1], space.classes.max() + 1
+    k = labels.shape[1]
+    m = space.classes.max() + 1
     guess = _contrasted(prior, space.units, groups)
-    guesses, fits = guess(space.units), _choose_processes(space, labels)
+    guesses = guess(space.units)
+    fits = _choose_processes(space, labels)
     trust = _trust(fits, guesses, k)
 
-    weight, bias, table = trust[:, None] * guess.weight, trust * guess.bias, np.zeros((k, m))
+    weight = trust[:, None] * guess.weight
+    bias = trust * guess.bias
+    table = np.zeros((k, m))
     errors = np.zeros(labels.shape)  # how far a row's own label pulled its prediction
     for j, fit in fits.items():
         rest = fit.targets - trust[j] * guesses[fit.rows, j]
@@ -98,7 +102,8 @@ def _contrasted(prior: Linear, units: np.ndarray, groups: Collection[Sequence[in
 
 def _choose_processes(space: FeatureSpace, labels: np.ndarray) -> dict[int, _Fit]:
     """By concept. Those that are labelled on the same rows share their decompositions."""
-    known, fits = ~np.isnan(labels), {}
+    known = ~np.isnan(labels)
+    fits = {}
     firsts, patterns = merge_equal_rows(known.T.astype(float))
     for pattern, first in enumerate(firsts):
         if not len(rows := np.flatnonzero(known[:, first])):
@@ -106,7 +111,8 @@ def _choose_processes(space: FeatureSpace, labels: np.ndarray) -> dict[int, _Fit
         processes = [LinearProcess(space.design(rows, kernel)) for kernel in _KERNELS]
         for j in np.flatnonzero(patterns == pattern).tolist():
             targets = labels[rows, j] - (mean := labels[rows, j].mean())
-            best, noise = 0, int(np.searchsorted(_NOISES, 1))
+            best = 0
+            noise = int(np.searchsorted(_NOISES, 1))
             if len(rows) >= _LEAST_LABELS and targets.any():
                 neg_log_evidence = np.array(
                     [process.neg_log_evidence(targets, _NOISES) for process in processes]
@@ -120,7 +126,8 @@ def _choose_processes(space: FeatureSpace, labels: np.ndarray) -> dict[int, _Fit
 
 def _trust(fits: dict[int, _Fit], guesses: np.ndarray, k: int) -> np.ndarray:
     """Each concept's slope on its guess, drawn towards the slope of all, and never negative."""
-    slopes, doubts = np.zeros(k), np.full(k, np.inf)
+    slopes = np.zeros(k)
+    doubts = np.full(k, np.inf)
     for j, fit in fits.items():
         guess = guesses[fit.rows, j]
         weighted = fit.process.residuals(guess, fit.noise)

@@ -45,7 +45,8 @@ class FeatureSpace:
 
     def unpack(self, weights: np.ndarray, kernel: Kernel) -> tuple[np.ndarray, float, np.ndarray]:
         """A design's weights, as a slope on `units`, an intercept and a term for each class."""
-        axes, (mean, size) = self._axes(kernel), self._centre_and_size
+        axes = self._axes(kernel)
+        (mean, size) = self._centre_and_size
         slope = axes @ weights[: axes.shape[1]] / size
         by_class = weights[axes.shape[1] : -1] * np.sqrt(kernel.class_share)
         return slope, float(weights[-1] - slope @ mean), by_class
@@ -53,7 +54,8 @@ class FeatureSpace:
     @cached_property
     def classifier(self) -> Linear:
         """On `units`, with the regularisation that suits the val rows."""
-        points, val = self._points(slice(None)), ~self.train
+        points = self._points(slice(None))
+        val = ~self.train
         fits = [
             LogisticRegression(C=c, max_iter=2000).fit(points[self.train], self.classes[self.train])
             for c in _CLASSIFIER_CS

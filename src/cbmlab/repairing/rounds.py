@@ -71,9 +71,11 @@ def warn_of_unread_sheets(folder: Path, data: Dataset, answers: Answers) -> None
 
 def write_round(folder: Path, data: Dataset, rows: np.ndarray) -> tuple[Path, Path]:
     """The sheet and the page. An earlier sheet is written over only by its exact copy."""
-    ids, headers = [data.ids[row] for row in rows], headers_of(data.vocabulary)
+    ids = [data.ids[row] for row in rows]
+    headers = headers_of(data.vocabulary)
     blank = {"image": ids} | dict.fromkeys(headers, "")
-    sheets, draft = _sheets(folder), folder / ".sheet.csv"
+    sheets = _sheets(folder)
+    draft = folder / ".sheet.csv"
     write_table(draft, blank)
     number = max((int(sheet.parent.name.removeprefix("round-")) for sheet in sheets), default=0)
     number += not sheets or sheets[-1].read_bytes() != draft.read_bytes()

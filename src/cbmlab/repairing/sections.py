@@ -24,7 +24,8 @@ def learning_curve(
     retrainer: Retrainer, labels: np.ndarray, order: np.ndarray, test: Dataset
 ) -> pd.DataFrame:
     """The logits' quality on `test` after the first few of the labelled rows in `order`."""
-    features, names = retrainer.data.encoder.embed_images(test.images), test.vocabulary.names
+    features = retrainer.data.encoder.embed_images(test.images)
+    names = test.vocabulary.names
     points = []
     for count in dict.fromkeys(round(share * len(order)) for share in _SHARES_OF_LABELS):
         paid = np.isin(np.arange(len(labels)), order[:count])

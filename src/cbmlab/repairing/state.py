@@ -57,7 +57,8 @@ class RepairState:
         sample = acquisition.sample_rows(
             self.data, unavailable | asked, budget if with_sample else 0
         )
-        free, count = ~(unavailable | asked)[own], budget - len(sample)
+        free = ~(unavailable | asked)[own]
+        count = budget - len(sample)
         picks = pick(self._space, free, asked[own], count, self.options.picking, self.seed)
         return acquisition.interleaved(own[picks], sample, budget, self.seed)
 
@@ -86,8 +87,10 @@ class RepairState:
         `arguments` are the command's, for the report to offer again.
         """
         bottleneck = self.setup.spec.bottleneck or "logits"
-        names, answered = self.data.vocabulary.names, answers.spread_over(len(self.data))
-        truth, test = self.data.truth_for(names), self.data.split == "test"
+        names = self.data.vocabulary.names
+        answered = answers.spread_over(len(self.data))
+        truth = self.data.truth_for(names)
+        test = self.data.split == "test"
         # Test rows alone judge: the model chose the other labelled images, and learned from them.
         known = np.where(np.isnan(truth), answered, truth)
         judged = replace(self.data, truth=np.where(test[:, None], known, np.nan))

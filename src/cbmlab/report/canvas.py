@@ -81,5 +81,6 @@ def room_for(names: Iterable[str]) -> float:
 
 def short(name: str, longest: int = _LONGEST_NAME) -> str:
     """Cut in the middle: a group's concepts differ at the end."""
-    name, half = "".join(c if c.isprintable() else " " for c in name), longest // 2
+    name = "".join(c if c.isprintable() else " " for c in name)
+    half = longest // 2
     return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"

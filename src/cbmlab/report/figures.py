@@ -33,7 +33,8 @@ def draw_gaps(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
         axes.axhline(0, color="0.3", linewidth=0.8)
         lines = []
         for model, curve in curves.items():
-            count, every = np.arange(1, len(curve) + 1), 1 + len(curve) // 30
+            count = np.arange(1, len(curve) + 1)
+            every = 1 + len(curve) // 30
             lines += axes.plot(count, curve["model"], markevery=every, **looks[model])
             if "leak-free" in curve:
                 axes.plot(

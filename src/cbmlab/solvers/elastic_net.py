@@ -29,10 +29,12 @@ def fit_elastic_net(
     The search runs on standardised columns, with each column's penalty rescaled so that the
     problem stays the same. The violation is measured there too, so `tolerance` has no unit.
     """
-    mean, spread = features.mean(axis=0), features.std(axis=0)
+    mean = features.mean(axis=0)
+    spread = features.std(axis=0)
     spread = np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)  # constant: the bias has it
     design = np.vstack([((features - mean) / spread).T, np.ones(len(features))])
-    lasso, ridge = np.append(l1 / spread, 0), np.append(l2 / spread**2, 0)
+    lasso = np.append(l1 / spread, 0)
+    ridge = np.append(l2 / spread**2, 0)
     loss = _CrossEntropy(design, codes)
 
     sizes = np.bincount(codes)

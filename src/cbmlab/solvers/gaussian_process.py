@@ -11,7 +11,8 @@ class LinearProcess:
 
     def neg_log_evidence(self, targets: np.ndarray, noises: np.ndarray) -> np.ndarray:
         """The negative log evidence at each noise level, with the overall scale at its best."""
-        inside, n = (self._left.T @ targets) ** 2, len(targets)
+        inside = (self._left.T @ targets) ** 2
+        n = len(targets)
         variances = self._sizes[:, None] ** 2 + noises
         misfit = inside @ (1 / variances) + max(targets @ targets - inside.sum(), 0) / noises
         volume = np.log(variances).sum(axis=0) + (n - len(inside)) * np.log(noises)

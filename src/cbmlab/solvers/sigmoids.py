@@ -13,9 +13,12 @@ def fit_sigmoids(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np
 
     `labels` are 0, 1 or NaN. A slope is always positive, so a column's order is kept.
     """
-    known, k = ~np.isnan(labels), labels.shape[1]
-    centred, targets = np.where(known, values - 0.5, 0), np.nan_to_num(labels)
-    usual, doubt = np.repeat([_USUAL_SLOPE, 0], k), np.repeat([_SLOPE_DOUBT, _OFFSET_DOUBT], k)
+    known = ~np.isnan(labels)
+    k = labels.shape[1]
+    centred = np.where(known, values - 0.5, 0)
+    targets = np.nan_to_num(labels)
+    usual = np.repeat([_USUAL_SLOPE, 0], k)
+    doubt = np.repeat([_SLOPE_DOUBT, _OFFSET_DOUBT], k)
 
     def loss(both: np.ndarray) -> tuple[float, np.ndarray]:
         logits, away = centred * both[:k] + both[k:], (both - usual) / doubt

@@ -121,7 +121,8 @@ class _Scope:
 
 
 def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
-    text, home = read_text(path), path.resolve().parent
+    text = read_text(path)
+    home = path.resolve().parent
     with _place(path):
         try:
             given = tomllib.loads(text)
@@ -167,7 +168,9 @@ def _read_methods(
     given: Sequence[Any], home: Path, plugins: Plugins
 ) -> tuple[dict[str, _Method], dict[str, Method], Choices]:
     """Each entry by its name; the methods of those that have no `scores`; and their settings."""
-    entries, trained, choices = [], {}, Choices()
+    entries = []
+    trained = {}
+    choices = Choices()
     for number, item in enumerate(given, start=1):
         with _place(f"methods, number {number}"):
             item = item if isinstance(item, dict) else {"method": item}

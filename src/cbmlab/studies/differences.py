@@ -25,7 +25,8 @@ def paired_difference(pairs: Sequence[tuple[Result, Result]]) -> Difference:
     pairs = [(a, b) for a, b in pairs if not np.isnan(a.value - b.value)]
     if not pairs:
         return Difference(np.nan, np.nan, np.nan)
-    gaps, margins = np.array([a.value - b.value for a, b in pairs]), []
+    gaps = np.array([a.value - b.value for a, b in pairs])
+    margins = []
     if len(gaps) > 1:
         margins.append(stats.t.ppf(0.975, len(gaps) - 1) * gaps.std(ddof=1) / np.sqrt(len(gaps)))
     resampled = [
@@ -37,5 +38,6 @@ def paired_difference(pairs: Sequence[tuple[Result, Result]]) -> Difference:
     ]
     if resampled:
         margins.append(stats.norm.ppf(0.975) * np.nanstd(np.mean(resampled, axis=0)))
-    mean, margin = float(gaps.mean()), float(np.linalg.norm(margins)) if margins else np.nan
+    mean = float(gaps.mean())
+    margin = float(np.linalg.norm(margins)) if margins else np.nan
     return Difference(mean, mean - margin, mean + margin)

@@ -180,7 +180,8 @@ def _validation_value(job: Job) -> float:
 
 def _set_up(job: Job) -> steps.Setup:
     assert job.point is not None
-    spec, data = job.point.spec, job.source.load()
+    spec = job.point.spec
+    data = job.source.load()
     given = steps.given_annotations(spec.annotations, data)
     return steps.set_up(spec, data, given, job.context.device)
 

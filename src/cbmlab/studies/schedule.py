@@ -84,7 +84,8 @@ def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
 def _point_jobs(
     schedule: Schedule, blank: Sequence[Job], point: Point, data: Dataset | None, checking: bool
 ) -> list[Job]:
-    seeds, spec = [replace(job, point=point) for job in blank], point.spec
+    seeds = [replace(job, point=point) for job in blank]
+    spec = point.spec
     if data is None:
         return seeds
     context, of_data = blank[0].context, blank[0].source.identity

@@ -23,7 +23,8 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
     """Failures go into the schedule."""
 
     def run(stage: str, needs: Needs) -> None:
-        tasks, waiting = dict[Hashable, Task](), defaultdict(list)
+        tasks = dict[Hashable, Task]()
+        waiting = defaultdict(list)
         for key, task, job in needs:
             if job not in schedule.failures:
                 tasks.setdefault(key, task)
@@ -64,7 +65,8 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
 
 def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
-    spec, data = job.point.spec, job.source.load()
+    spec = job.point.spec
+    data = job.source.load()
     networks = [(spec.backbone, spec.image_size)]
     if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
         networks.append((spec.annotator.options.local_model, None))

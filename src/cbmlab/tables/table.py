@@ -84,7 +84,8 @@ def read_table(file: PathLike, expected: Collection[str]) -> TextTable:
     def header_test(row: list[str]) -> int:
         return sum(key in keys or f"{key.split(':')[0]}:" in keys for key in map(name_key, row))
 
-    signature, separator = read_file(path, 4), ""
+    signature = read_file(path, 4)
+    separator = ""
     if signature == b"PAR1":
         headers, columns = sheets.parquet_columns(path)
         cells = pd.DataFrame(dict(enumerate(columns)))
@@ -102,7 +103,9 @@ def read_table(file: PathLike, expected: Collection[str]) -> TextTable:
 
 def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     """Write by the suffix, else as UTF-8 CSV. Unknowns are blank, and no text runs as a formula."""
-    frame, file, suffix = pd.DataFrame(columns), io.BytesIO(), path.suffix.lower()
+    frame = pd.DataFrame(columns)
+    file = io.BytesIO()
+    suffix = path.suffix.lower()
     for header in frame.select_dtypes(exclude=["number", "bool"]):
         frame[header] = frame[header].map(escape_formula, na_action="ignore")
     frame = frame.rename(columns=escape_formula)

@@ -125,7 +125,8 @@ def propose_concepts(
     data = data if isinstance(data, Dataset) else load_dataset(data)
     if out is not None:
         check_output_file(out, inputs=[data.source])
-    settings, seed = ProposalOptions.parse(options, "vocab"), check_seed(seed)
+    settings = ProposalOptions.parse(options, "vocab")
+    seed = check_seed(seed)
     if all(label.lstrip("-").isdecimal() for label in data.classes):
         raise InputError(
             f"The classes of {data.source} are numbers. A language model needs their names."

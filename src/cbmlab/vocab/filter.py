@@ -35,7 +35,8 @@ def text_likeness(sentences: SentenceEncoder, encoder: Encoder) -> Likeness:
     """One part the sentence model's cosine to three parts the image-text model's."""
 
     def likeness(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
-        texts, split = [*first, *second], [len(first)]
+        texts = [*first, *second]
+        split = [len(first)]
         meaning = np.split(sentences.embed(texts), split)
         look = np.split(unit_rows(encoder.embed_texts(texts)), split)
         return (meaning[0] @ meaning[1].T + 3 * look[0] @ look[1].T) / 4
@@ -46,7 +47,8 @@ def text_likeness(sentences: SentenceEncoder, encoder: Encoder) -> Likeness:
 def reasons_to_drop(
     names: Sequence[str], classes: Sequence[str], likeness: Likeness
 ) -> dict[str, str]:
-    dropped, bare_classes = {}, {_bare(label): label for label in classes}
+    dropped = {}
+    bare_classes = {_bare(label): label for label in classes}
     first_spellings: dict[str, str] = {}
     for name in names:
         if len(name) > _MOST_CHARACTERS:

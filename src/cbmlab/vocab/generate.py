@@ -71,7 +71,8 @@ class Exchange:
 
 class LocalWriter:
     def __init__(self, model: str, device: str | None) -> None:
-        self.hardware, self.checkpoint = choose_hardware(device), find_checkpoint(model)
+        self.hardware = choose_hardware(device)
+        self.checkpoint = find_checkpoint(model)
         self.identity: Mapping[str, Any] = identity(self.checkpoint, self.hardware)
 
     def write(self, messages: Messages, seed: int, max_tokens: int) -> str:

@@ -90,7 +90,8 @@ class Chat(CachedAnnotator):
                 elif watching and early:
                     answers_since += 1
                     if answers_since == _ANSWERS_BETWEEN_DRIFT_CHECKS:
-                        watching, answers_since = not self._has_drifted(first, early), 0
+                        watching = not self._has_drifted(first, early)
+                        answers_since = 0
         if answers_since and early:
             self._has_drifted(first, early)
 

@@ -59,7 +59,8 @@ class LocalChat:
         tokens = self.processor.tokenizer(prompts, add_special_tokens=False).input_ids
         alike_so_far = takewhile(lambda ids: len(set(ids)) == 1, zip(*tokens, strict=False))
         shared = min(len(list(alike_so_far)), min(map(len, tokens)) - 1)
-        tails, inputs = [ids[shared:] for ids in tokens], self.inputs(image, prompts[0])
+        tails = [ids[shared:] for ids in tokens]
+        inputs = self.inputs(image, prompts[0])
         length = inputs["input_ids"].shape[1]
         cut = length - len(tails[0])
         if inputs["input_ids"][0, cut:].tolist() != tails[0]:  # this template puts the image last
@@ -79,7 +80,8 @@ class LocalChat:
             for _, group in groupby(by_length, key=lambda index: len(tails[index])):
                 alike = list(group)
                 for start in range(0, len(alike), _QUESTIONS_AT_ONCE):
-                    batch, cache = alike[start : start + _QUESTIONS_AT_ONCE], copy.deepcopy(seen)
+                    batch = alike[start : start + _QUESTIONS_AT_ONCE]
+                    cache = copy.deepcopy(seen)
                     cache.batch_repeat_interleave(len(batch))
                     ids = torch.tensor(
                         [tails[index] for index in batch], device=self.hardware.device

@@ -47,7 +47,8 @@ class ServerChat:
 
     def _requests(self, tasks: Iterable[ImageQuestions]) -> Iterator[tuple[int, str, str]]:
         for task in tasks:
-            image, file = task.image.load(), io.BytesIO()
+            image = task.image.load()
+            file = io.BytesIO()
             image.thumbnail((self.max_side, self.max_side))
             image.save(file, "PNG")
             picture = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

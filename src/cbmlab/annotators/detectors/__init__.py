@@ -11,7 +11,8 @@ _FAMILIES = {"owlvit": Owl, "owlv2": Owl, "grounding-dino": GroundingDino}
 
 
 def make_detector(options: DetectorOptions, device: str | None) -> Detector:
-    hardware, checkpoint = choose_hardware(device), find_checkpoint(options.model)
+    hardware = choose_hardware(device)
+    checkpoint = find_checkpoint(options.model)
     if checkpoint.model_type not in _FAMILIES:
         raise InputError(
             f"'{options.model}' is a {checkpoint.model_type} model. The detector annotator needs "

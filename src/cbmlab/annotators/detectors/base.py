@@ -106,7 +106,8 @@ def corners_of(boxes: Any, image: Image.Image, frame: tuple[int, int]) -> np.nda
 
 def best_boxes(scores: np.ndarray, corners: np.ndarray, count: int) -> np.ndarray:
     """(count, 5), by non-maximum suppression, padded with NaN."""
-    chosen, left = np.full((count, 5), np.nan), np.ones(len(scores), dtype=bool)
+    chosen = np.full((count, 5), np.nan)
+    left = np.ones(len(scores), dtype=bool)
     for rank in range(count):
         if left.any():
             best = np.where(left, scores, -np.inf).argmax()

@@ -30,7 +30,8 @@ class GroundingDino(Detector):
         opening = "" if label is None else f"{_phrase(spoken(label))}. "
         questions = {}
         for phrases in self._chunks(list(dict.fromkeys(map(_phrase, prompts))), opening):
-            prompt, start = opening + " ".join(f"{phrase}." for phrase in phrases), len(opening)
+            prompt = opening + " ".join(f"{phrase}." for phrase in phrases)
+            start = len(opening)
             for phrase in phrases:
                 questions[phrase] = f"{content_hash(prompt)} {start}"
                 self._places[questions[phrase]] = prompt, start, start + len(phrase)

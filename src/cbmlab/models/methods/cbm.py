@@ -47,11 +47,10 @@ def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
     """The extractor and the head learn together, so the label's loss shapes the concepts."""
     from torch.nn.functional import cross_entropy, linear
 
-    classifier, classes = (
-        ConceptClassifier.configured(data, options),
-        data.tensor(data.classes),
-    )
-    m, k = len(data.class_names), len(data.vocabulary)
+    classifier = ConceptClassifier.configured(data, options)
+    classes = data.tensor(data.classes)
+    m = len(data.class_names)
+    k = len(data.vocabulary)
     head = [data.parameter(random_weights(classifier.rng, m, k)), data.parameter(np.zeros(m))]
     share = options.concept_weight * k
 

@@ -23,7 +23,8 @@ class DnCbmOptions(AutoencoderOptions, SparseHeadOptions):
 
 def fit(data: TrainingData, options: DnCbmOptions) -> FittedCBM:
     dictionary = fit_dictionary(data, options)
-    scores, names = dictionary.extractor(data.features), _names(dictionary, data, options)
+    scores = dictionary.extractor(data.features)
+    names = _names(dictionary, data, options)
     # Words may repeat, and a unit is not the concept that it is named after.
     units = Vocabulary(tuple(Concept(f"{name} (unit {j})") for j, name in enumerate(names)))
     data = replace(data, vocabulary=units, concepts=1.0 * (scores > 0), annotations=None)
@@ -42,7 +43,8 @@ def _names(dictionary: Dictionary, data: TrainingData, options: DnCbmOptions) ->
             for values in (dictionary.extractor(data.features), filled(data))
         )
     else:
-        ours, theirs = dictionary.directions, unit_rows(texts)
+        ours = dictionary.directions
+        theirs = unit_rows(texts)
     return [words.concepts[best].name for best in (ours @ theirs.T).argmax(axis=1)]
 
 

@@ -53,11 +53,9 @@ def fit(data: TrainingData, options: LaboOptions) -> FittedCBM:
     priors = _class_priors(data)
     if priors.any() or options.per_class:
         chosen = _selected(data, extractor, priors, options)
-        data, extractor, priors = (
-            data.keeping(chosen),
-            extractor.keeping(chosen),
-            priors[:, chosen],
-        )
+        data = data.keeping(chosen)
+        extractor = extractor.keeping(chosen)
+        priors = priors[:, chosen]
     noise = np.random.default_rng(data.seed).normal(0, np.sqrt(2 / priors.shape[1]), priors.shape)
     start = priors.astype(float) if priors.any() else noise
     temperature = options.temperature or _TEMPERATURES[scale]
@@ -88,7 +86,8 @@ def _selected(
     pools = priors if priors.any() else np.ones_like(priors[:1])
     chosen = pools.sum(axis=0) == 0
     for pool in map(np.flatnonzero, pools):
-        likeness, covered = directions[pool] @ directions[pool].T, np.zeros(len(pool))
+        likeness = directions[pool] @ directions[pool].T
+        covered = np.zeros(len(pool))
         own_merit = merit[pool]
         for _ in range(min(options.per_class or _PER_CLASS, len(pool))):
             best = np.argmax(own_merit + options.coverage * np.maximum(likeness, covered).sum(1))

@@ -30,11 +30,9 @@ def is_at(path: Path) -> bool:
 
 
 def read(root: Path, request: Request) -> Dataset:
-    attributes, partition, folder = (
-        _attributes_file(root),
-        _partition_file(root),
-        _image_folder(root),
-    )
+    attributes = _attributes_file(root)
+    partition = _partition_file(root)
+    folder = _image_folder(root)
     if not (attributes and partition and folder):
         parts = {"list_attr_celeba": attributes, "list_eval_partition": partition, _IMAGES: folder}
         lacking = " and ".join(name for name, found in parts.items() if not found)
@@ -54,7 +52,8 @@ def read(root: Path, request: Request) -> Dataset:
     columns = dict(zip(names, values[rows].T.astype(float), strict=True))
     labels = np.where(columns.pop(_LABEL), "male", "female").astype(object)
     known = {Concept(_PAPERS_NAMES.get(n, n.replace("_", " "))): v for n, v in columns.items()}
-    truth, ids = choose_concepts(known, request.listed, len(rows)), tuple(files[r] for r in rows)
+    truth = choose_concepts(known, request.listed, len(rows))
+    ids = tuple(files[r] for r in rows)
     data = Dataset(
         source=str(root),
         ids=ids,
@@ -91,7 +90,8 @@ def _read_attributes(path: Path) -> tuple[list[str], list[str], np.ndarray]:
         raise damaged(path, f"its header doesn't name the attribute {_LABEL}")
     if count not in (None, len(lines) - 1):
         raise damaged(path, f"it announces {count:,} images and has {len(lines) - 1:,}")
-    files, values = [], np.zeros((len(lines) - 1, len(names)), dtype=bool)
+    files = []
+    values = np.zeros((len(lines) - 1, len(names)), dtype=bool)
     for row, line in enumerate(lines[1:]):
         file, *marks = line.split()
         if len(marks) != len(names) or not {"1", "-1"}.issuperset(marks):

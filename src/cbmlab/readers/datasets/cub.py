@@ -41,7 +41,8 @@ def read(path: Path, request: Request) -> Dataset:
     except KeyError as error:
         raise damaged(root, f"its lists disagree about the id {error}") from error
 
-    has_labels, values = (root / _LABELS).is_file(), np.full((len(files), _ATTRIBUTES), np.nan)
+    has_labels = (root / _LABELS).is_file()
+    values = np.full((len(files), _ATTRIBUTES), np.nan)
     if has_labels:
         values = _image_labels(root / _LABELS, list(files))
         values = values if request.per_image else _class_votes(values, labels, is_train)

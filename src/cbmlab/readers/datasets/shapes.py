@@ -45,7 +45,8 @@ _RED_PILL_EVERY = 6  # left to chance they are one scene in 40: too few to learn
 def make_shapes(size: int, listed: Sequence[ListedConcept] | None, split_seed: int) -> Dataset:
     """The first `size` scenes of one fixed sequence."""
     scenes, factors = zip(*map(_draw_scene, range(size)), strict=True)
-    labels, truth = labels_of(np.array(factors)), truth_of(np.array(factors), listed)
+    labels = labels_of(np.array(factors))
+    truth = truth_of(np.array(factors), listed)
     return Dataset(
         source="shapes",
         ids=tuple(f"scene-{index:05}" for index in range(size)),
@@ -77,6 +78,7 @@ def _draw_scene(index: int) -> tuple[Scene, list[int]]:
     floor, wall, colour, size, shape = (int(rng.integers(len(n))) for n in _FACTORS.values())
     if index % _RED_PILL_EVERY == 0:
         colour, shape = _RED, _PILL
-    rgb, angle = list(COLOURS.values()), round(float(rng.uniform(-30, 30)), 1)
+    rgb = list(COLOURS.values())
+    angle = round(float(rng.uniform(-30, 30)), 1)
     scene = Scene(rgb[floor], rgb[wall], rgb[colour], _RADII[size], SHAPES[shape], angle)
     return scene, [floor, wall, colour, size, shape]

@@ -52,7 +52,8 @@ def read(path: Path, request: Request) -> Dataset:
     if request.limit is not None and request.limit < len(rows):
         sample = stratified_sample(labels[rows], split, request.limit, request.split_seed)
         rows, split = rows[sample], split[sample]
-    truth, store = shapes.truth_of(codes[rows], request.listed), _Store(path.absolute(), rows)
+    truth = shapes.truth_of(codes[rows], request.listed)
+    store = _Store(path.absolute(), rows)
     return Dataset(
         source=str(path),
         ids=tuple(f"image-{row:06}" for row in rows),
@@ -89,7 +90,8 @@ def _codes(values: np.ndarray, grid: np.ndarray) -> np.ndarray:
 
 def _papers_rows(labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are used, in order, and their split."""
-    parts, rng = partition(labels, _SHARES, None, seed), np.random.default_rng([seed, 1])
+    parts = partition(labels, _SHARES, None, seed)
+    rng = np.random.default_rng([seed, 1])
     sides = [np.flatnonzero(parts == part) for part in range(len(_SHARES))]
     chosen = [rng.permutation(s)[:size] for s, size in zip(sides, _SIZES.values(), strict=True)]
     rows = np.sort(np.concatenate(chosen))
@@ -103,7 +105,8 @@ class _Store:
 
     def __init__(self, path: Path, rows: np.ndarray) -> None:
         self.path, self.rows = path, rows
-        self._lock, self._unpacked = threading.Lock(), dict[int, np.ndarray]()
+        self._lock = threading.Lock()
+        self._unpacked = dict[int, np.ndarray]()
 
     @cached_property
     def digest(self) -> str:
