@@ -21,6 +21,7 @@ class Remedies:
     repair: str | None = None  # None if expert labels taught it, or may have
     retrain: str | None = None  # for one that they did teach: on another backbone
     harden: str | None = None
+    next_round: str | None = None  # of a repair whose rounds also label test images
     predict: str | None = None
     is_ours: bool = False
 
@@ -99,6 +100,12 @@ def _label_more(unsettled: int, audit: ModelAudit, remedies: Remedies) -> Step:
         return Step(
             f"Add each image's class{where}, and audit again:",
             remedies.audit("", "scores, truth, labels", ending="labelled"),
+        )
+    if remedies.next_round:
+        return Step(
+            f"To settle the {counted(unsettled, 'concept')} that cannot be judged, label another "
+            "round. A quarter of its images go to judge the concepts:",
+            remedies.next_round,
         )
     return _with_new_labels(
         f"To settle the {counted(unsettled, 'concept')} that cannot be judged, label more test "

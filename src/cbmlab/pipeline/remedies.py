@@ -57,7 +57,7 @@ def remedies_of_run(
 
 
 def remedies_of_repair(
-    arguments: Sequence[str], name: str, out: Path, simulated_budget: int | None
+    arguments: Sequence[str], name: str, out: Path, simulated_budget: int | None, rounds_judge: bool
 ) -> Remedies:
     """`arguments` are DATA and the flags that stay the same from round to round."""
     command = ["cbmlab", "repair", *arguments]
@@ -73,6 +73,7 @@ def remedies_of_repair(
         out=str(out),
         repair=None if name == "expert" else shlex.join(more),
         harden=shlex.join(harden),
+        next_round=shlex.join(more) if rounds_judge else None,
         predict=_predict(out / name),
         is_ours=True,
     )

@@ -128,7 +128,11 @@ class RepairState:
         origin = steps.origin_of(judged, reading, self.seed, models) | {"simulated": simulate}
         title = f"{'Simulated repair' if simulate else 'Repair'} of {steps.short_source(self.data)}"
         budget = len(answers.rows) if simulate else None
-        remedies = {name: remedies_of_repair(arguments, name, folder, budget) for name in models}
+        rounds_judge = not simulate and not acquisition.has_test_truth(self.data)
+        remedies = {
+            name: remedies_of_repair(arguments, name, folder, budget, rounds_judge)
+            for name in models
+        }
         audit = Audit(
             replace(result, title=title, origin=origin, sections=added, remedies=remedies)
         )
