@@ -21,7 +21,7 @@ def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Findi
     """`row` holds the means over the seeds' `audits`. Verdicts and tests are the first's."""
     audit = audits[0]
     evidence = [
-        *_label(row),
+        *_label(row, sees_any=bool(audit.count(*SOUND))),
         *_reliance(audit),
         *_accuracy(row, audit, references_of(audits)),
         *_leak(audit),
@@ -61,7 +61,8 @@ def _headline(audit: ModelAudit) -> str:
     leaky = audit.count("leaky")
     opening = f"It sees {sound} of its {total}" + (" accurately" if seen > sound else "")
     if not seen:
-        opening = f"It is not shown to see any of its {total}"
+        which = f"any of its {total}" if len(audit.concepts) > 1 else "its one concept"
+        opening = f"It is not shown to see {which}"
     if leaky > 1 and leaky == sound:
         opening += "; all of those also encode the class"
     elif leaky:
@@ -84,7 +85,7 @@ def _verb(count: int, plural: str) -> str:
     return f"{plural}s" if count == 1 else plural
 
 
-def _label(row: Row) -> Iterator[str]:
+def _label(row: Row, sees_any: bool) -> Iterator[str]:
     f1 = row.results["f1_y"]
     named = row.results.get("named_f1")
     if not np.isnan(f1.value):
@@ -102,7 +103,11 @@ def _label(row: Row) -> Iterator[str]:
         f"{whole:.2f} to {kept:.2f}"
     )
     if round(whole - kept, 2) <= _NOTABLE_LOSS:
-        yield f"Little of its accuracy comes from things that its concepts don't name: {figures}."
+        doubt = "" if sees_any else " A model that only recognises the class can pass this too."
+        yield (
+            f"Little of its accuracy comes from things that its concepts don't name: {figures}."
+            f"{doubt}"
+        )
     else:
         part = "Most" if kept < whole / 2 else "Part"
         yield f"{part} of its accuracy comes from things that its concepts don't name: {figures}."
@@ -150,7 +155,9 @@ def _leak(audit: ModelAudit) -> Iterator[str]:
     elif leaky := audit.count("leaky"):
         sentence = f"{counted(leaky, 'concept score')} also {_verb(leaky, 'encode')} the class."
     else:
-        if not np.isnan(excess.p_value):
+        if excess.is_significant:
+            yield f"Its {what} say only slightly more of the class than they should ({figures})."
+        elif not np.isnan(excess.p_value):
             yield f"No sizeable leak of the class into its {what} was found ({figures})."
         return
     by_truth = audit.row.results["leak"].details.get("truth_f1", np.nan)

@@ -58,14 +58,17 @@ def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
 
 
 def _mend(failed: int, remedies: Remedies) -> Step:
+    them = "it" if failed == 1 else "them"
     warning = f"Don't explain predictions with the {counted(failed, 'concept')} that failed."
     if remedies.repair:
-        return Step(f"{warning} An expert's labels on a few images can mend them:", remedies.repair)
+        return Step(
+            f"{warning} An expert's labels on a few images can mend {them}:", remedies.repair
+        )
     if remedies.is_ours:
         advice = "The model already learned from expert labels, so try another backbone"
         return Step(f"{warning} {advice}{':' if remedies.retrain else '.'}", remedies.retrain)
     return Step(
-        f"{warning} To build a model that learns them from a few expert labels, list your images "
+        f"{warning} To build a model that learns {them} from a few expert labels, list your images "
         "in data.csv and the concepts in concepts.csv, and run:",
         "cbmlab repair data.csv --concepts concepts.csv --budget 50 --out repair",
     )

@@ -28,8 +28,12 @@ class Excess:
     p_value: float = np.nan
 
     @property
+    def is_significant(self) -> bool:
+        return self.p_value <= _LEVEL
+
+    @property
     def is_found(self) -> bool:
-        return self.p_value <= _LEVEL and self.size >= _SIZEABLE
+        return self.is_significant and self.size >= _SIZEABLE
 
 
 def class_excess(
