@@ -74,7 +74,10 @@ def train(
     own = {key if "." in key else f"{recipe.name}.{key}": value for key, value in options.items()}
     own |= present(backbone=backbone, bottleneck=bottleneck)
     (spec,) = make_specs({recipe.name: recipe}, own, offered)
-    setup = steps.set_up(spec, data, steps.given_annotations(annotations, data), device)
+    given = steps.open_annotations(annotations)
+    if spec.reads_annotations:  # else they only name the backbone, and needn't cover the data
+        given = steps.given_annotations(given, data)
+    setup = steps.set_up(spec, data, given, device)
     steps.warn_of_unused([setup])
     return setup.fit(setup.annotations(), seed).model(spec.bottleneck)
 

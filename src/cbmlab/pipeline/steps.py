@@ -34,12 +34,14 @@ def load(data: Dataset | PathLike, options: Mapping[str, Any]) -> Dataset:
     return data
 
 
+def open_annotations(source: Annotations | PathLike | None) -> Annotations | None:
+    return source if source is None or isinstance(source, Annotations) else read_annotations(source)
+
+
 def given_annotations(source: Annotations | PathLike | None, data: Dataset) -> Annotations | None:
     """For the rows that a model learns from."""
-    if source is None:
-        return None
-    annotations = source if isinstance(source, Annotations) else read_annotations(source)
-    return annotations.for_dataset(learning_rows(data)[0])
+    annotations = open_annotations(source)
+    return annotations and annotations.for_dataset(learning_rows(data)[0])
 
 
 @dataclass(frozen=True, eq=False)

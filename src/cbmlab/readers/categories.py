@@ -81,8 +81,10 @@ def _has_words_or_codes(values: np.ndarray, k: int) -> bool:
         numbers = arrays.as_numbers(values, "truth")
     except InputError:
         return values.dtype.kind in "OSU"
+    if values.shape[1] >= k:
+        return False
     known = numbers[~np.isnan(numbers)]
-    return bool(values.shape[1] < k and known.max(initial=0) > 1 and (known % 1 == 0).all())
+    return bool(known.max(initial=0) > 1 and (known % 1 == 0).all())
 
 
 def _as_text(cells: np.ndarray) -> pd.Series:
