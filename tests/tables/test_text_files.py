@@ -26,8 +26,13 @@ def test_long_and_odd_files_read_as_they_were_written(encoding, tmp_path):
 
 @pytest.mark.parametrize(
     "content",
-    ["image,label\n1.png,кошка\n".encode("cp1251"), pickle.dumps([1.5] * 9), bytes(range(256))],
-    ids=["Windows-1251", "pickle", "bytes"],
+    [
+        "image,label\n1.png,кошка\n".encode("cp1251"),
+        pickle.dumps([1.5] * 9),
+        bytes(range(256)),
+        b"image,label\na.png,x\0y\n",
+    ],
+    ids=["Windows-1251", "pickle", "bytes", "a stray zero"],
 )
 def test_what_would_be_garbled_is_refused(content, tmp_path):
     (tmp_path / "file").write_bytes(content)

@@ -8,7 +8,7 @@ import charset_normalizer
 
 from cbmlab.errors import InputError
 
-# Text with no zero byte, and text with some. A byte order mark decides for itself.
+# Wide text has many zero bytes. Without those, only a byte order mark makes it UTF-16.
 _NARROW = ["utf_8", "cp1252", "utf_16"]
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
@@ -28,10 +28,11 @@ def read_file(path: Path, size: int = -1) -> bytes:
 def read_text(path: Path) -> str:
     """In a Unicode encoding or Windows-1252."""
     content = read_file(path)
+    start = content[:400]
     # Tables don't look like prose, so no reading is ruled out for its looks, and UTF-8 wins.
     readings = charset_normalizer.from_bytes(
         content,
-        cp_isolation=_WIDE if b"\0" in content else _NARROW,
+        cp_isolation=_WIDE if 4 * start.count(0) > len(start) else _NARROW,
         threshold=math.inf,
         preemptive_behaviour=False,
     )
