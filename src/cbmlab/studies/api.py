@@ -95,7 +95,7 @@ def study(
 
     Examples
     --------
-    >>> lines = ['seeds = [0, 1]', 'methods = ["cbm"]', 'datasets = [{path = "shapes"}]']
+    >>> lines = ["seeds = [0, 1]", 'methods = ["cbm"]', 'datasets = [{path = "shapes"}]']
     >>> _ = Path("study.toml").write_text("\\n".join(lines))
     >>> cbmlab.study("study.toml", "study", dry_run=True).jobs["status"].tolist()
     ['to do', 'to do']
