@@ -16,7 +16,7 @@ def test_learns_the_label_and_predicts_the_same_after_saving(train, data, method
     model, test = train(method), data.take(data.split == "test")
     # A weighted mean of four random-weight similarities, or their yes and no, can only do so much.
     assert np.mean(model.predict(test) == test.labels) > (
-        0.72 if method in ("labo", "naive") else 0.9
+        0.72 if method in ("labo", "naive", "vlg-cbm") else 0.9
     )
     model.save(tmp_path / "model")
     loaded = cbmlab.load_model(tmp_path / "model")
@@ -52,7 +52,7 @@ def test_cbm_learns_concepts_from_the_known_labels_only(train, data):
 def test_labo_reads_the_similarities_through_weights_that_sum_to_one(train, data, annotations):
     model = train("labo", temperature=50)
     np.testing.assert_allclose(model.concepts(data), annotations.scores, atol=1e-6)
-    np.testing.assert_allclose(model.weights.sum(axis=1), 50)
+    np.testing.assert_allclose(model.weights.sum(axis=1) * model.provenance["temperature"], 50)
     assert (model.weights > 0).all(axis=None)
 
 

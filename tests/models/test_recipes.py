@@ -78,9 +78,8 @@ def test_naive_has_an_svm_head(train, data, answers, tiny_clip):
     scores = model.concepts(data).to_numpy()
     svm = LinearSVC(class_weight="balanced", dual=False).fit(scores[rows], data.labels[rows])
     logits = scores @ model.weights.to_numpy().T + model.bias.to_numpy()
-    np.testing.assert_allclose(
-        logits[:, 1] - logits[:, 0], svm.decision_function(scores), atol=1e-6
-    )
+    margins = (logits[:, 1] - logits[:, 0]) * model.provenance["temperature"]
+    np.testing.assert_allclose(margins, svm.decision_function(scores), atol=1e-6)
 
 
 def test_labo_starts_from_its_class_priors_and_selects_what_tells_classes_apart(
@@ -89,7 +88,8 @@ def test_labo_starts_from_its_class_priors_and_selects_what_tells_classes_apart(
     proposers = [("cool",), ("cool",), ("warm",), ("warm", "cool")]  # blue, green, red, bright
     concepts = (replace(c, classes=of) for c, of in zip(data.vocabulary, proposers, strict=True))
     given = {"data": replace(data, vocabulary=Vocabulary(tuple(concepts))), "annotations": answers}
-    start = train("labo", **given, backbone=tiny_clip, lr=1e-9, epochs=1, temperature=1).weights
+    untrained = train("labo", **given, backbone=tiny_clip, lr=1e-9, epochs=1, temperature=1)
+    start = untrained.weights * untrained.provenance["temperature"]
     np.testing.assert_allclose(start.loc["warm"], np.exp([0, 0, 1, 1]) / (2 + 2 * np.e), atol=1e-6)
     chosen = train("labo", **given, backbone=tiny_clip, per_class=1).vocabulary.names
     assert len(chosen) == 2

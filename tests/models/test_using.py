@@ -62,7 +62,7 @@ def test_predict_explains_as_text_json_and_picture(train, data, squares, command
     status, out, _ = command("predict", saved, red, green, "--picture", tmp_path / "why.png")
     assert status == 0
     assert f"{red}: warm" in out
-    assert "not colour: red" in out
+    assert out.count("colour: ") == 2  # one line for the group, of each image
     assert Image.open(tmp_path / "why-2.png").width > 500
 
     (found,) = json.loads(command("predict", saved, green, "--set", "colour: red=yes", "--json")[1])

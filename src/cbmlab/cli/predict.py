@@ -2,20 +2,25 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from cbmlab.cli import flags
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, counted, warn
 from cbmlab.storage import check_output_file
+
+if TYPE_CHECKING:
+    from cbmlab.models.concept_model import ConceptModel
+    from cbmlab.readers.unlabelled import Unlabelled
 
 
 @flags.reads_data
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model's folder.")],
     images: Annotated[
-        list[str], Argument(metavar="IMAGE...", help="Image files; or, with --out, one DATA.")
+        list[str],
+        Argument(metavar="IMAGE...", help="Image files; with --out, also one folder or table."),
     ],
     settings: Annotated[
         list[str] | None,
@@ -26,17 +31,19 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="Draw it as PNG, SVG or PDF; several images are numbered."),
     ] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write DATA's audit table.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Write a table of predictions; with labels, an audit table."),
+    ] = None,
     seed: Annotated[int, Option(help="Accepted as by every command; nothing is random.")] = 0,
     device: flags.Device = None,
     plugins: flags.Plugins = None,
     **reading: Any,
 ) -> None:
-    """Give each image's label, and what each concept adds to it."""
+    """Give each image's label, and the findings that speak for it."""
     from cbmlab.models.concept_model import explain_each, load_model
     from cbmlab.models.explanations import check_picture_file
-    from cbmlab.models.scoring import score_table
-    from cbmlab.readers.audit_files import write_score_table
+    from cbmlab.readers.unlabelled import read_unlabelled
 
     _check_kind_of_input(images, out, wants_explanation=as_json or picture is not None)
     for file in filter(None, (out, picture and check_picture_file(picture))):
@@ -44,9 +51,10 @@ def predict(
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
     if out is not None:
-        data = flags.load(images[0], reading)
-        write_score_table(out, score_table(fitted, data, interventions=interventions))
-        print(f"Audit table: {out}")
+        if (unlabelled := read_unlabelled(images, reading)) is None:
+            _write_audit_table(fitted, images[0], reading, interventions, out)
+        else:
+            _write_predictions(fitted, unlabelled, reading, interventions, out)
         return
     explained = list(zip(images, explain_each(fitted, images, interventions), strict=True))
     for number, (_, explanation) in enumerate(explained if picture else (), start=1):
@@ -59,19 +67,55 @@ def predict(
         print("\n\n".join(f"{name}: {why}" for name, why in explained))
 
 
-def _check_kind_of_input(given: list[str], out: Path | None, wants_explanation: bool) -> None:
-    from cbmlab.data.images import IMAGE_SUFFIXES
+def _write_audit_table(
+    model: "ConceptModel", source: str, reading: dict[str, Any], interventions: Any, out: Path
+) -> None:
+    from cbmlab.models.scoring import cohort_table
+    from cbmlab.readers.audit_files import write_score_table
 
+    table = cohort_table(model, flags.load(source, reading), interventions)
+    write_score_table(out, table)
+    assert table.split is not None
+    judged = int((table.split == "test").sum())
+    print(f"Audit table: {out} ({counted(judged, 'test row')} of {len(table.split):,})")
+    if not judged:
+        warn("The model learned from all of these images, so none of them can judge it.")
+
+
+def _write_predictions(
+    model: "ConceptModel",
+    given: "Unlabelled",
+    reading: dict[str, Any],
+    interventions: Any,
+    out: Path,
+) -> None:
+    import pandas as pd
+
+    from cbmlab.data.images import check_images, fault_lines, find_faults
+    from cbmlab.tables.table import write_table
+
+    if stray := [name for name in ("concepts", "limit", "per_image") if reading[name]]:
+        raise InputError(f"--{stray[0].replace('_', '-')} needs DATA with every image's label.")
+    rows = pd.DataFrame({"id": given.ids, **given.carried})
+    if reading["skip_unreadable"] and (faults := find_faults(given.images)):
+        warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
+        rows = rows.drop(list(faults))
+    images = [given.images[row] for row in rows.index]
+    check_images(images)
+    predicted = model.predict_table(images, interventions).set_axis(rows.index)
+    write_table(out, {**rows, **predicted})
+    print(f"Predictions for {counted(len(rows), 'image')}: {out}")
+    print("To audit them, give DATA with every image's class, in 'label' or --label-column.")
+
+
+def _check_kind_of_input(given: list[str], out: Path | None, wants_explanation: bool) -> None:
     first = Path(given[0])
     if out is None:
         tables = (".csv", ".tsv", ".xlsx", ".parquet", ".h5")
         if given[0] == "shapes" or first.is_dir() or first.suffix.lower() in tables:
-            raise InputError(f"{first} is DATA, not an image. Add --out FILE for its audit table.")
-    elif len(given) > 1 or first.suffix.lower() in IMAGE_SUFFIXES or wants_explanation:
-        raise InputError(
-            "--out writes the audit table of one DATA. For images, leave it out, and keep the "
-            "output with --json or --picture."
-        )
+            raise InputError(f"{first} is not an image. Add --out FILE for a table of predictions.")
+    elif wants_explanation:
+        raise InputError("--out writes a table. Leave it out to explain with --json or --picture.")
 
 
 def _interventions(settings: list[str] | None) -> dict[str, float]:

@@ -24,6 +24,8 @@ LABEL_AWARE_CAUTION = (
 DISCOVERED = "discovered"
 # and predictions that a residual helped to make.
 BYPASSED = "bypassed"
+THRESHOLD = "threshold"  # holds the probability from which the positive class was predicted
+UNFAMILIAR = "unfamiliar"  # whether each image is unlike the model's training images
 NO_LABEL = ""  # every row's class, where the concepts are audited alone
 
 

@@ -69,7 +69,7 @@ def _keeping_each_classes_rate(extractor: Extractor, data: TrainingData) -> Extr
 
 def calibration(data: TrainingData, extractor: Extractor) -> tuple[np.ndarray, np.ndarray]:
     """Slopes and intercepts that turn the extractor's outputs into logits of its own labels."""
-    labels = concept_labels(data)
+    labels = concept_labels(data)[data.train]
     scores = replace(extractor, activation="linear")(data.features[data.train])
     absent, present = find_intervention_values(scores, np.nanmean(labels, axis=0), "logits")
     gap = np.where(present > absent, present - absent, 1)
@@ -78,6 +78,6 @@ def calibration(data: TrainingData, extractor: Extractor) -> tuple[np.ndarray, n
 
 
 def concept_labels(data: TrainingData) -> np.ndarray:
-    """The train rows' yes and no, as the method was taught them or would have been."""
+    """(n, k) yes and no, as the method was taught them or would have been."""
     is_binary = np.isin(data.concepts[~np.isnan(data.concepts)], (0, 1)).all()
-    return (data.concepts if is_binary else yes_no(data, YesNoOptions()))[data.train]
+    return data.concepts if is_binary else yes_no(data, YesNoOptions())

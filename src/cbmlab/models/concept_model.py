@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -12,16 +12,20 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.data.annotations import AnnotationsProvenance
-from cbmlab.data.dataset import images_of
-from cbmlab.data.score_tables import SCALES, Scale
+from cbmlab.data.dataset import Dataset, images_of
+from cbmlab.data.score_tables import SCALES, UNFAMILIAR, Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.errors import InputError, counted, require_vision, warn
-from cbmlab.models.explanations import Explanation
+from cbmlab.models.explanations import Explanation, explanation_of
+from cbmlab.models.familiarity import Familiarity, warn_of_unfamiliar
+from cbmlab.models.forward_pass import ForwardPass
 from cbmlab.models.interventions import settings_of
 from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
 from cbmlab.models.parts import Linear, Parts
+from cbmlab.models.presence import Presence
+from cbmlab.models.thresholds import Threshold, decide
 from cbmlab.plugins import Plugins, load_plugins
 from cbmlab.storage import (
     PathLike,
@@ -35,8 +39,8 @@ from cbmlab.storage import (
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
-# Format 2 adds a plugin's network. Other models are still saved as 1, which every release reads.
-FORMAT, _LINEAR_FORMAT = 2, 1
+# Format 2 adds a plugin's network; 3 adds presence, familiarity, verdicts and the threshold.
+FORMAT = 3
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -49,15 +53,8 @@ class ModelProvenance(TypedDict):
     seed: int
     options: dict[str, Any]
     supervision: str | AnnotationsProvenance
+    temperature: NotRequired[float]  # that calibration divided the head by
     labelled_images: NotRequired[int]
-
-
-@dataclass(frozen=True, eq=False)
-class ForwardPass:
-    features: np.ndarray  # (n, width)
-    scores: np.ndarray  # (n, k), after any interventions
-    intervened: np.ndarray  # (n, k) mask
-    logits: np.ndarray  # (n, classes)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +64,7 @@ class ConceptModel:
     Its methods' `images` are n paths, PIL images or a data set. `interventions` maps concepts to 0
     or 1, or to a value for each image with NaN to leave it alone. A 1 turns off the rest of an
     exclusive group. All raise `InputError` for an unreadable image or an unknown concept.
+    Those that give a class warn of images that are unlike the training images.
 
     Attributes
     ----------
@@ -79,6 +77,9 @@ class ConceptModel:
     dropped : the concepts that it was offered and doesn't have
     discovered : whether its concepts are an autoencoder's units, whose names are guesses
     label_aware : whether its annotator was told each image's class
+    verdicts : by concept, what the audit of `run` found; empty for a model from `train`
+    positive, threshold : if it was given a `sensitivity`, a class, and the probability from which
+        it is predicted; else None
 
     Examples
     --------
@@ -100,6 +101,12 @@ class ConceptModel:
     _parts: Parts | Network
     _backbone_folder: PathLike | None  # unless the backbone is on the hub
     _device: str | None
+    # Models of formats 1 and 2 have none of the rest.
+    verdicts: Mapping[str, str] = field(default_factory=dict)
+    _presence: Presence | None = None
+    _familiarity: Familiarity | None = None
+    _threshold: Threshold | None = None
+    _is_monotone: bool = False  # setting a concept never moves its score the other way
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.vocabulary), 'concept')}, {counted(len(self.classes), 'class')}"
@@ -115,22 +122,45 @@ class ConceptModel:
         """The head's bias, (classes,). A plugin's network has none: `InputError`."""
         return pd.Series(self._head.bias, list(self.classes))
 
+    @property
+    def positive(self) -> str | None:
+        return None if self._threshold is None else self._threshold.positive
+
+    @property
+    def threshold(self) -> float | None:
+        return None if self._threshold is None else self._threshold.probability
+
     def concepts(self, images: Any, interventions: Any = None) -> pd.DataFrame:
         """Returns the scores that the head reads, (n, k)."""
         scores = self._forward(images, interventions).scores
         return pd.DataFrame(scores, columns=list(self.vocabulary.names))
 
     def predict_proba(self, images: Any, interventions: Any = None) -> np.ndarray:
-        """Returns (n, classes) probabilities, in the order of `classes`."""
-        return softmax(self._forward(images, interventions).logits, axis=1)
+        """Returns (n, classes) calibrated probabilities, in the order of `classes`."""
+        return softmax(self._checked_forward(images, interventions).logits, axis=1)
 
     def predict(self, images: Any, interventions: Any = None) -> np.ndarray:
-        """Returns (n,) class names."""
-        best = self._forward(images, interventions).logits.argmax(axis=1)
+        """Returns (n,) class names: the likeliest, unless the model has a `threshold`."""
+        best = self._checked_forward(images, interventions).predictions
         return np.array(self.classes, dtype=object)[best]
 
+    def predict_table(self, images: Any, interventions: Any = None) -> pd.DataFrame:
+        """Returns a row for each image: `prediction`, `meta:unfamiliar`, each class's `prob:`, and
+        each concept's `present:`, which is its probability, and `score:`.
+        """
+        found = self._checked_forward(images, interventions)
+        columns = {"prediction": np.array(self.classes, dtype=object)[found.predictions]}
+        tables = {"prob": (self.classes, softmax(found.logits, axis=1))}
+        if self._familiarity is not None:
+            columns[f"meta:{UNFAMILIAR}"] = found.unfamiliar
+            tables["present"] = self.vocabulary.names, found.presence
+        tables["score"] = self.vocabulary.names, found.scores
+        for prefix, (names, values) in tables.items():
+            columns |= {f"{prefix}:{n}": v for n, v in zip(names, values.T, strict=True)}
+        return pd.DataFrame(columns, list(images.ids) if isinstance(images, Dataset) else None)
+
     def explain(self, image: Any, interventions: Any = None) -> Explanation:
-        """Returns one image's label, and what each concept adds to that label's logit."""
+        """Returns one image's label, and how much each concept speaks for it."""
         images = images_of(image)
         if len(images) > 1:
             raise InputError(f"explain takes one image, not {len(images)}.")
@@ -145,9 +175,14 @@ class ConceptModel:
         if self._backbone_folder is not None:
             for file in self._encoder.checkpoint.files:
                 copy_file(file, folder / _backbone_copy(self.backbone) / file.name)
-        weights = safetensors.numpy.save(self._parts.as_tensors())
+        tensors = self._parts.as_tensors()
+        version = 1 if isinstance(self._parts, Parts) else 2
+        if self._presence is not None and self._familiarity is not None:
+            tensors |= self._presence.as_tensors() | self._familiarity.as_tensors()
+            version = 3
+        weights = safetensors.numpy.save(tensors)
         description = {
-            "format": _LINEAR_FORMAT if isinstance(self._parts, Parts) else FORMAT,
+            "format": version,
             "cbmlab": __version__,
             "method": self.method,
             "classes": self.classes,
@@ -155,6 +190,9 @@ class ConceptModel:
             "scale": self.scale,
             "backbone": self.backbone,
             **self._parts.as_json(),
+            "threshold": self._threshold and asdict(self._threshold),
+            "monotone": self._is_monotone,
+            "verdicts": self.verdicts,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "provenance": self.provenance,
         }
@@ -164,12 +202,38 @@ class ConceptModel:
     def _forward(self, images: Any, interventions: Any = None) -> ForwardPass:
         images = images_of(images)
         settings = settings_of(interventions, self.vocabulary, len(images))
-        intervened = ~np.isnan(settings)
         features = self._encoder.embed_images(images)
+        scores = self._corrected(self._parts.scores(features), settings)
+        logits = self._parts.logits(features, scores)
+        unfamiliar = np.zeros(len(images), dtype=bool)
+        if self._familiarity is not None:
+            unfamiliar = self._familiarity.is_unfamiliar(features)
+        return ForwardPass(
+            features=features,
+            scores=scores,
+            intervened=~np.isnan(settings),
+            logits=logits,
+            predictions=decide(logits, self.classes, self._threshold),
+            presence=self._probabilities(scores, settings),
+            unfamiliar=unfamiliar,
+        )
+
+    def _checked_forward(self, images: Any, interventions: Any) -> ForwardPass:
+        found = self._forward(images, interventions)
+        warn_of_unfamiliar(found.unfamiliar)
+        return found
+
+    def _probabilities(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
+        if self._presence is None:
+            return settings
+        return self._presence.probabilities(scores, self.scale, self.vocabulary, settings)
+
+    def _corrected(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
         absent, present = self._parts.intervention_values
-        wanted = np.where(settings == 1, present, absent)
-        scores = np.where(intervened, wanted, self._parts.scores(features))
-        return ForwardPass(features, scores, intervened, self._parts.logits(features, scores))
+        if self._is_monotone:
+            absent = np.minimum(absent, scores)
+            present = np.maximum(present, scores)
+        return np.select([settings == 1, settings == 0], [present, absent], scores)
 
     @property
     def _head(self) -> Linear:
@@ -191,31 +255,9 @@ class ConceptModel:
 
 
 def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterator[Explanation]:
-    found = model._forward(images, interventions)
-    middles = model._parts.intervention_values.mean(axis=0)
+    found = model._checked_forward(images, interventions)
     for row, image in enumerate(images_of(images)):
-        logits, scores = found.logits[row], found.scores[row]
-        best = int(logits.argmax())
-        terms = model._parts.terms(found.features[row], scores, best)
-        table = pd.DataFrame(
-            {
-                "score": scores,
-                "present": scores > middles,
-                "weight": terms.weights,
-                "contribution": terms.contributions,
-                "intervened": found.intervened[row],
-            },
-            pd.Index(model.vocabulary.names, name="concept"),
-        )
-        yield Explanation(
-            label=model.classes[best],
-            probabilities=dict(zip(model.classes, softmax(logits).tolist(), strict=True)),
-            logit=float(logits[best]),
-            bias=float(terms.bias),
-            residual=float(terms.residual),
-            concepts=table.sort_values("contribution", key=abs, ascending=False, kind="stable"),
-            _image=image,
-        )
+        yield explanation_of(model, found, row, image)
 
 
 def save_without_backbone(model: ConceptModel, folder: Path) -> None:
@@ -270,6 +312,7 @@ def load_model(
     try:
         copy = folder.resolve() / _backbone_copy(saved["backbone"])
         about = saved["provenance"]
+        tensors = safetensors.numpy.load(weights)
         model = ConceptModel(
             method=saved["method"],
             vocabulary=Vocabulary.from_json(saved["concepts"]),
@@ -280,10 +323,19 @@ def load_model(
             dropped=tuple(about["dropped"]),
             discovered=about["discovered"],
             label_aware=about["label_aware"],
-            _parts=_load_parts(saved, safetensors.numpy.load(weights), offered),
+            _parts=_load_parts(saved, tensors, offered),
             _backbone_folder=backbone or (copy if copy.is_dir() else None),
             _device=device,
         )
+        if saved["format"] >= 3:
+            model = replace(
+                model,
+                verdicts=dict(saved["verdicts"]),
+                _presence=Presence.from_tensors(tensors),
+                _familiarity=Familiarity.from_tensors(tensors),
+                _threshold=saved["threshold"] and Threshold(**saved["threshold"]),
+                _is_monotone=saved["monotone"],
+            )
         fault = _mismatch(model)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / _DESCRIPTION} is damaged: {error!r}.") from error
@@ -319,6 +371,10 @@ def _mismatch(model: ConceptModel) -> str | None:
             return f"it names {counted(named, noun)}, and the weights are for {trained}"
     if len(set(model.classes)) < len(model.classes):
         return "it names a class twice"
+    if model.threshold is not None and not (
+        model.positive in model.classes and 0 <= model.threshold <= 1
+    ):
+        return "its threshold is not a probability of one of its classes"
     if model.scale not in SCALES:
         return f"its scale '{model.scale}' is unknown"
     return None if "model" in model.backbone else "it names no backbone"

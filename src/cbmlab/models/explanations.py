@@ -1,18 +1,25 @@
 """`Explanation`: why a model gave one image its label."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
+from cbmlab.auditing.verdicts import SOUND
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted
-from cbmlab.report.figures import draw_contributions
+from cbmlab.models.forward_pass import ForwardPass
+from cbmlab.report.explanation import Line, Slide, as_plain_text, draw_slide
 from cbmlab.storage import PathLike, check_output_file, write_bytes
 
-_SHOWN = 10
+if TYPE_CHECKING:
+    from cbmlab.models.concept_model import ConceptModel
+
+_SHOWN = 11
 _PICTURE_TYPES = (".png", ".svg", ".pdf")
 
 
@@ -20,21 +27,27 @@ _PICTURE_TYPES = (".png", ".svg", ".pdf")
 class Explanation:
     """Why a model gave one image its label. Made by `ConceptModel.explain`.
 
+    Printed or drawn, it has a line for each exclusive group or lone concept.
+
     Attributes
     ----------
     label : the predicted class
     probabilities : by class
-    logit : the label's, which is `contributions.sum() + bias + residual`
+    rival : the likeliest other class
+    log_odds : of the label against the rival: `baseline`, each concept's `evidence`, any residual
+    baseline : those log odds for an image whose scores are all typical
+    unfamiliar : whether the image is unlike the training images, so that nothing here holds
+    concepts : a row for each, the largest contribution first: probability, typical (that of
+        a typical image), present, verdict, evidence, score, weight, contribution, intervened
+    logit : the label's own, which is `contributions.sum() + bias + residual`
     bias : the part of it that needs no concept
     residual : the part that bypasses the concepts, as ph-cbm's residual or a plugin's network may
-    concepts : a row for each, the largest contribution first: score, present, weight,
-        contribution, intervened
 
     Examples
     --------
     >>> data = cbmlab.load_dataset("shapes", limit=40)
     >>> why = cbmlab.train(data, "cbm", epochs=5).explain(data.images[0])
-    >>> bool(np.isclose(why.contributions.sum() + why.bias + why.residual, why.logit))
+    >>> bool(np.isclose(why.baseline + why.concepts["evidence"].sum(), why.log_odds))
     True
     """
 
@@ -44,7 +57,13 @@ class Explanation:
     bias: float
     residual: float
     concepts: pd.DataFrame
+    rival: str
+    log_odds: float
+    baseline: float
+    unfamiliar: bool
     _image: ImageRef
+    _groups: Mapping[str, Sequence[str]]
+    _notes: Sequence[str]
 
     @property
     def contributions(self) -> pd.Series:
@@ -56,47 +75,162 @@ class Explanation:
         return {
             "label": self.label,
             "probability": self.probabilities[self.label],
+            "probabilities": dict(self.probabilities),
+            "unfamiliar": self.unfamiliar,
+            "concept_probabilities": self.concepts["probability"].dropna().to_dict(),
+            "verdicts": self.concepts["verdict"].dropna().to_dict(),
+            "rival": self.rival,
+            "log_odds": self.log_odds,
+            "baseline": self.baseline,
+            "evidence": self.concepts["evidence"].to_dict(),
             "logit": self.logit,
             "bias": self.bias,
             "residual": self.residual,
             "contributions": self.contributions.to_dict(),
             "scores": self.concepts["score"].to_dict(),
             "intervened": list(self.concepts.index[self.concepts["intervened"]]),
-            "probabilities": dict(self.probabilities),
         }
 
     def save(self, picture: PathLike) -> None:
-        """Draw the image beside its largest contributions, as PNG, SVG or PDF."""
+        """Draw the image beside its findings, as a 16:9 PNG, SVG or PDF."""
         path = check_picture_file(picture)
         write_bytes(path, self._picture(path.suffix.lower()[1:]))
 
     def __repr__(self) -> str:
-        lines = [f"{value:+10.2f}  {term}" for term, value in self._terms()]
-        return "\n".join([self._title(), *lines, f"{self.logit:+10.2f}  = the logit"])
+        return as_plain_text(self._slide())
 
     def _repr_png_(self) -> bytes:
         return self._picture("png")
 
     def _picture(self, kind: str) -> bytes:
-        return draw_contributions(self._image.load(), self._title(), self._terms()).as_bytes(kind)
+        return draw_slide(self._slide(), self._image.load()).as_bytes(kind)
 
-    def _title(self) -> str:
-        return f"{self.label} (probability {self.probabilities[self.label]:.2f})"
+    def _slide(self) -> Slide:
+        findings = sorted(self._findings(), key=lambda line: -abs(line.evidence))
+        lines = [line for place, line in enumerate(findings) if place < _SHOWN or line.is_set]
+        if rest := [line for line in findings[_SHOWN:] if not line.is_set]:
+            lines.append(Line(counted(len(rest), "other finding"), sum(r.evidence for r in rest)))
+        bypass = self.log_odds - self.baseline - self.concepts["evidence"].sum()
+        if round(bypass, 2):
+            lines.append(Line("the residual, which bypasses the concepts", bypass))
+        lines.append(Line("a typical image", self.baseline))
+        notes = list(self._notes)
+        if any(line.is_doubtful for line in lines):
+            notes.append("* The audit did not show that the model reads this reliably.")
+        return Slide(self.label, self.rival, self.probabilities, lines, self.unfamiliar, notes)
 
-    def _terms(self) -> list[tuple[str, float]]:
-        """The largest contributions, the concepts that were set, and the sum of the rest."""
-        table = self.concepts
-        largest = table.index.isin(table.index[:_SHOWN]) & (table["contribution"] != 0)
-        shown = largest | table["intervened"]
-        terms = [
-            (f"{'not ' * (not c.present)}{c.Index}{' (set)' * c.intervened}", c.contribution)
-            for c in table[shown].itertuples()
-        ]
-        if (rest := self.contributions[~shown]).any():
-            terms.append((counted(len(rest), "other concept"), rest.sum()))
-        if round(self.residual, 2):
-            terms.append(("the residual, which bypasses the concepts", self.residual))
-        return [*terms, ("the bias", self.bias)]
+    def _findings(self) -> Iterator[Line]:
+        for group, names in self._groups.items():
+            members = self.concepts.loc[list(names)]
+            line = _line(members, members["present"].idxmax())
+            if not members["present"].any():
+                none = 1 - members[["probability", "typical"]].sum(skipna=False)
+                line = Line(f"{group}: none of these", line.evidence, *none, is_set=line.is_set)
+            yield line
+        grouped = [name for names in self._groups.values() for name in names]
+        for name, is_present in self.concepts["present"].drop(grouped).items():
+            line = _line(self.concepts.loc[[name]], name)
+            needs_a_word = not is_present and np.isnan(line.probability)
+            yield replace(line, text=f"not {name}") if needs_a_word else line
+
+
+def _line(members: pd.DataFrame, name: str) -> Line:
+    verdict = members["verdict"].dropna().get(name, "")
+    is_set = bool(members["intervened"].all())
+    return Line(
+        text=name,
+        evidence=members["evidence"].sum(),
+        probability=members.at[name, "probability"],
+        typical=members.at[name, "typical"],
+        verdict=verdict,
+        is_set=is_set,
+        is_doubtful=bool(verdict) and verdict not in SOUND and not is_set,
+    )
+
+
+def explanation_of(
+    model: "ConceptModel", found: ForwardPass, row: int, image: ImageRef
+) -> Explanation:
+    parts = model._parts
+    names = model.vocabulary.names
+    features = found.features[row]
+    scores = found.scores[row]
+    logits = found.logits[row]
+    label = int(found.predictions[row])
+    rival = next(int(other) for other in np.argsort(-logits, kind="stable") if other != label)
+    middles = parts.intervention_values.mean(axis=0)
+    typical = middles if model._presence is None else model._presence.typical
+    unset = np.full((1, len(names)), np.nan)
+
+    def lead(values: np.ndarray) -> tuple[np.ndarray, float]:
+        """What each concept, and the bias, add to the label's logit beyond the rival's."""
+        ours, theirs = (parts.terms(features, values, c) for c in (label, rival))
+        return ours.contributions - theirs.contributions, ours.bias - theirs.bias
+
+    of_image, bias = lead(scores)
+    of_typical, _ = lead(typical)
+    terms = parts.terms(features, scores, label)
+    groups = {group: of for group, of in model.vocabulary.groups.items() if len(of) > 1}
+    table = pd.DataFrame(
+        {
+            "score": scores,
+            "present": _present(found.presence[row], scores - middles, groups),
+            "weight": terms.weights,
+            "contribution": terms.contributions,
+            "intervened": found.intervened[row],
+            "probability": found.presence[row],
+            "typical": model._probabilities(typical[None], unset)[0],
+            "verdict": [model.verdicts.get(name) for name in names],
+            "evidence": of_image - of_typical,
+        },
+        pd.Index(names, name="concept"),
+    )
+    return Explanation(
+        label=model.classes[label],
+        probabilities=dict(zip(model.classes, softmax(logits).tolist(), strict=True)),
+        logit=float(logits[label]),
+        bias=float(terms.bias),
+        residual=float(terms.residual),
+        concepts=table.sort_values("contribution", key=abs, ascending=False, kind="stable"),
+        rival=model.classes[rival],
+        log_odds=float(logits[label] - logits[rival]),
+        baseline=float(bias + of_typical.sum()),
+        unfamiliar=bool(found.unfamiliar[row]),
+        _image=image,
+        _groups={group: [names[j] for j in members] for group, members in groups.items()},
+        _notes=list(_notes(model)),
+    )
+
+
+def _present(
+    chances: np.ndarray, leanings: np.ndarray, groups: Mapping[str, list[int]]
+) -> np.ndarray:
+    """At most one of a group. Without probabilities, a score past its middle counts."""
+    is_calibrated = not np.isnan(chances).any()
+    merits = chances if is_calibrated else leanings
+    present = merits > (0.5 if is_calibrated else 0)
+    for members in groups.values():
+        best = members[merits[members].argmax()]
+        of_none = 1 - chances[members].sum() if is_calibrated else 0
+        present[members] = False
+        present[best] = merits[best] > of_none
+    return present
+
+
+def _notes(model: "ConceptModel") -> Iterator[str]:
+    if model._threshold is not None:
+        yield (
+            f"It says {model.positive} from a probability of {model.threshold:.2f}, so as to find "
+            f"{model._threshold.sensitivity:.0%} of such cases."
+        )
+    if model._presence is None:
+        yield "This model is not calibrated. Train it again for probabilities that can be trusted."
+    elif model.discovered:
+        yield "Its concepts are discovered units, whose names are guesses."
+    elif not model._presence.is_from_truth.all():
+        yield "Where no true labels were known, a finding's probability is that of a model's label."
+    if not model.verdicts:
+        yield "Its concepts have not been audited."
 
 
 def check_picture_file(picture: PathLike) -> Path:

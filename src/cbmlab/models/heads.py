@@ -1,22 +1,30 @@
 """Ways to learn the label from concept scores."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
 from scipy.special import softmax
 
+from cbmlab.metrics.associations import class_associations
 from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import Linear
 from cbmlab.models.sparse_head import SparseHead
 from cbmlab.models.train_loop import OptimiserOptions, train_loop
-from cbmlab.options import Options
+from cbmlab.options import Options, Role
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-class SparseHeadOptions(Options):
+class SignOptions(Options):
+    signs: Annotated[bool, Role.ADDED] = Field(
+        default=False,
+        description="Let a concept count only for the classes that it goes with in its labels.",
+    )
+
+
+class SparseHeadOptions(SignOptions):
     lam: float = Field(
         default=7e-4,
         ge=0,
@@ -29,8 +37,13 @@ class SparseHeadOptions(Options):
 
 def fit_sparse_head(scores: np.ndarray, data: TrainingData, options: SparseHeadOptions) -> Linear:
     head = SparseHead(options.lam, options.alpha)
-    head.fit(scores[data.train], data.classes[data.train])
+    head.fit(scores[data.train], data.classes[data.train], signs=allowed_signs(data, options))
     return Linear(head.coef_, head.intercept_)
+
+
+def allowed_signs(data: TrainingData, options: SignOptions) -> np.ndarray | None:
+    """(classes, k): 1 where a class has more of a concept than the others, and -1 where less."""
+    return np.sign(class_associations(data.concepts, data.classes)) if options.signs else None
 
 
 def fit_svm_head(scores: np.ndarray, data: TrainingData, c: float) -> Linear:

@@ -55,6 +55,7 @@ class TrainingData:
     annotations: Annotations | None
     train: np.ndarray
     seed: int
+    subjects: np.ndarray | None = None
 
     @property
     def device(self) -> str:

@@ -1,7 +1,7 @@
 """A plugin's torch module as a model's parts: called on arrays, and stored as plain tensors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,16 @@ class Network:
     options: Options
     intervention_values: np.ndarray  # (2, k): the scores that stand for absent and for present
     tuned: Mapping[str, np.ndarray] = field(default_factory=dict)  # the backbone's changed weights
+    temperature: float = 1.0  # divides the module's logits
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         return _called(self.module.concepts, features)
 
     def logits(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return _called(self.module.classify, features, scores)
+        return _called(self.module.classify, features, scores) / self.temperature
+
+    def at_temperature(self, temperature: float) -> "Network":
+        return replace(self, temperature=self.temperature * temperature)
 
     def embeddings(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray | None:
         import torch
@@ -55,7 +59,8 @@ class Network:
         return {name: np.array(values, order="C") for name, values in tensors.items()}
 
     def as_json(self) -> dict[str, Any]:
-        return {"network": {"width": self.width, "options": self.options.model_dump(mode="json")}}
+        described = {"width": self.width, "options": self.options.model_dump(mode="json")}
+        return {"network": described | {"temperature": self.temperature}}
 
 
 def checked_module(module: Any, method: Method, data: TrainingData) -> Any:
@@ -101,7 +106,8 @@ def load_network(
             f"The saved weights don't fit the network of '{method.name}'. Use the plugin's code "
             f"as it was in training, and an unedited model.json. {error}"
         ) from error
-    return Network(module.eval(), saved["width"], options, tensors["levels"], part("backbone."))
+    network = Network(module.eval(), saved["width"], options, tensors["levels"], part("backbone."))
+    return network.at_temperature(saved.get("temperature", 1.0))
 
 
 def _called(function: Any, *arrays: np.ndarray) -> np.ndarray:

@@ -29,6 +29,9 @@ class Linear:
     def without_bias(cls, weight: np.ndarray) -> "Linear":
         return cls(weight, np.zeros(len(weight)))
 
+    def divided_by(self, divisor: float) -> "Linear":
+        return Linear(self.weight / divisor, self.bias / divisor)
+
     def after_standardising(self, mean: np.ndarray, spread: np.ndarray | float) -> "Linear":
         """The layer that does to raw inputs what this one does to (inputs - mean) / spread."""
         weight = self.weight / spread
@@ -130,6 +133,10 @@ class Parts:
         if self.residual is None:
             return self.head(scores)
         return self.head(scores) + self.residual(features.astype(np.float64))
+
+    def at_temperature(self, temperature: float) -> "Parts":
+        residual = self.residual and self.residual.divided_by(temperature)
+        return replace(self, head=self.head.divided_by(temperature), residual=residual)
 
     def terms(self, features: np.ndarray, scores: np.ndarray, label: int) -> Terms:
         weights = self.head.weight[label]

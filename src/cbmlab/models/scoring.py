@@ -1,11 +1,23 @@
 """A model's output on a data set, as the table that an audit reads."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE, Head, ScoreTable
+from cbmlab.data.score_tables import (
+    BYPASSED,
+    DISCOVERED,
+    LABEL_AWARE,
+    THRESHOLD,
+    UNFAMILIAR,
+    Head,
+    ScoreTable,
+)
+from cbmlab.data.splits import crossing_subjects
+from cbmlab.errors import warn
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.parts import Parts
 
@@ -24,6 +36,10 @@ def score_table(
     # A plain head reads no features, which would be most of the table's memory.
     features = found.features if linear is None or is_bypassed else found.features[:, :0].copy()
 
+    meta = {**data.meta, **{mark: np.full(len(data), "yes") for mark in marks if marks[mark]}}
+    if model.threshold is not None:
+        meta[THRESHOLD] = np.full(len(data), model.threshold)
+
     def rerun(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return parts.logits(features[rows], scores)
 
@@ -34,7 +50,7 @@ def score_table(
         truth_names=judged.names,
         labels=data.labels,
         scale=model.scale,
-        predictions=np.array(model.classes, dtype=object)[found.logits.argmax(axis=1)],
+        predictions=np.array(model.classes, dtype=object)[found.predictions],
         probabilities=chances.reindex(
             columns=list(dict.fromkeys(model.classes + data.classes)), fill_value=0.0
         ),
@@ -46,10 +62,26 @@ def score_table(
         embeddings=None if isinstance(parts, Parts) else parts.embeddings(features, found.scores),
         ids=data.ids,
         images=data.images if with_images else None,
-        meta={**data.meta, **{mark: np.full(len(data), "yes") for mark in marks if marks[mark]}},
+        meta=meta,
         backbone=_backbone_title(model),
         dropped=model.dropped,
     )
+
+
+def cohort_table(model: ConceptModel, data: Dataset, interventions: object) -> ScoreTable:
+    """For data that the model may or may not have learned from, whatever its split says."""
+    if model._familiarity is None:
+        warn(
+            "This model was saved without a record of its training images, so DATA's own split "
+            "says which rows are test rows. Check it, or train the model again."
+        )
+        return score_table(model, data, interventions=interventions)
+    data = replace(data, split=model._familiarity.split_of(data.images))
+    if crossing := crossing_subjects(np.where(data.split == "test", "test", ""), data.subjects):
+        warn(crossing)
+    table = score_table(model, data, interventions=interventions)
+    unfamiliar = model._checked_forward(data, interventions).unfamiliar
+    return replace(table, meta={**table.meta, UNFAMILIAR: unfamiliar})
 
 
 def _backbone_title(model: ConceptModel) -> str:

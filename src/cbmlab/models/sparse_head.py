@@ -53,16 +53,24 @@ class SparseHead(ClassifierMixin, BaseEstimator):
         self.tol = tol
         self.max_iter = max_iter
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """`X` is (n, n_concepts) and `y` (n,). Returns itself."""
+    def fit(self, X: Any, y: Any, *, signs: Any = None) -> Self:
+        """`X` is (n, n_concepts) and `y` (n,). Returns itself.
+
+        `signs`, of the shape of `coef_`, keeps a weight from being negative where it is 1, and from
+        being positive where it is -1.
+        """
         self._check_settings()
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("SparseHead needs at least two classes, and y has one class.")
+        shape = len(self.classes_), X.shape[1]
+        if signs is not None and np.shape(signs) != shape:
+            raise InputError(f"signs must be (classes, concepts), {shape}, not {np.shape(signs)}.")
+        signs = None if signs is None else np.sign(signs)
         ridge = self.lam * (1 - self.alpha) / self.alpha
-        fit = fit_elastic_net(X, codes, self.lam, ridge, self.tol, self.max_iter)
+        fit = fit_elastic_net(X, codes, self.lam, ridge, self.tol, self.max_iter, signs=signs)
         self.coef_, self.intercept_ = fit.weights, fit.bias
         self.optimality_, self.n_iter_ = fit.violation, fit.iterations
         if fit.violation > self.tol:

@@ -10,13 +10,16 @@ from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.bottlenecks import BottleneckKind, concept_labels, with_bottleneck
 from cbmlab.models.concept_model import ConceptModel, ModelProvenance
-from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.method import IMAGES_ALONE, FittedCBM, Method, TrainingData
+from cbmlab.models.familiarity import fit_familiarity
+from cbmlab.models.heads import SignOptions, SparseHeadOptions
+from cbmlab.models.method import IMAGES_ALONE, TRUTH, FittedCBM, Method, TrainingData
 from cbmlab.models.networks import Network, checked_module
 from cbmlab.models.parts import Parts
+from cbmlab.models.presence import fit_presence
 from cbmlab.models.training_data import without_blank_concepts
 from cbmlab.names import absent
 from cbmlab.options import Options
+from cbmlab.solvers.temperature import fit_temperature
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,11 @@ class Trained:
 
     def model(self, bottleneck: BottleneckKind | None = None) -> ConceptModel:
         data, scale, parts = self._parts(bottleneck)
+        scores = parts.scores(data.features)
+        val = ~data.train
+        temperature = fit_temperature(
+            parts.logits(data.features[val], scores[val]), data.classes[val]
+        )
         annotations, encoder = self.offered.annotations, data.encoder
         source = self.method.learns_from(self.options)
         discovered = source == IMAGES_ALONE
@@ -50,6 +58,7 @@ class Trained:
             "seed": data.seed,
             "options": self.options.model_dump(),
             "supervision": source if annotations is None else annotations.provenance,
+            "temperature": temperature,
         }
         if self.labelled_images is not None:
             provenance["labelled_images"] = self.labelled_images
@@ -63,19 +72,30 @@ class Trained:
             dropped=tuple(dropped),
             discovered=discovered,
             label_aware=label_aware,
-            _parts=parts,
+            _parts=parts.at_temperature(temperature),
             _backbone_folder=None
             if encoder.checkpoint.is_downloaded
             else encoder.checkpoint.folder,
             _device=self.device,
+            _presence=fit_presence(
+                scores, scale, data.vocabulary, concept_labels(data), val, source == TRUTH
+            ),
+            _familiarity=fit_familiarity(data),
+            _is_monotone=self._has_signs,
         )
+
+    @property
+    def _has_signs(self) -> bool:
+        return isinstance(self.options, SignOptions) and self.options.signs
 
     def _parts(
         self, bottleneck: BottleneckKind | None
     ) -> tuple[TrainingData, Scale, Parts | Network]:
         if isinstance(self.fitted, FittedCBM):
-            head = self.options if isinstance(self.options, SparseHeadOptions) else None
-            fitted = with_bottleneck(self.fitted, bottleneck, head or SparseHeadOptions())
+            head = self.options
+            if not isinstance(head, SparseHeadOptions):
+                head = SparseHeadOptions(signs=self._has_signs)
+            fitted = with_bottleneck(self.fitted, bottleneck, head)
             data, scale = fitted.data, fitted.scale
             values = _intervention_values(data, fitted.extractor(data.features[data.train]), scale)
             parts = Parts(
@@ -112,4 +132,5 @@ def _fit_network(method: Method, options: Options, data: TrainingData) -> Fitted
 
 
 def _intervention_values(data: TrainingData, scores: np.ndarray, scale: Scale) -> np.ndarray:
-    return find_intervention_values(scores, np.nanmean(concept_labels(data), axis=0), scale)
+    shares = np.nanmean(concept_labels(data)[data.train], axis=0)
+    return find_intervention_values(scores, shares, scale)

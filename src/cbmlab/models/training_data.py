@@ -90,6 +90,7 @@ def make_training_data(
         annotations=annotations,
         train=is_train,
         seed=seed,
+        subjects=data.subjects,
     )
 
 

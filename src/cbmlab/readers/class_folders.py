@@ -30,7 +30,7 @@ def read_class_folders(
         (path, plain_text(folder.name), SPLIT_SPELLINGS.get(parent.name.lower()))
         for parent in sides or [root]
         for folder in _subfolders(parent)
-        for path in _images_under(folder)
+        for path in images_under(folder)
     ]
     if not found:
         tables = [path.name for path in sorted(root.glob("*.csv"))]
@@ -54,7 +54,7 @@ def _subfolders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
 
 
-def _images_under(folder: Path) -> list[Path]:
+def images_under(folder: Path) -> list[Path]:
     files = sorted(
         path
         for path in folder.rglob("*")

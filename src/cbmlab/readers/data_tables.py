@@ -47,7 +47,7 @@ def read_data_table(
     return Dataset(
         source=str(path),
         ids=tuple(ids),
-        images=_find_images(table, image, image_root or path.parent, allow_missing),
+        images=find_images(table, image, image_root or path.parent, allow_missing),
         labels=labels,
         split=split,
         vocabulary=truth.vocabulary,
@@ -75,7 +75,7 @@ def read_ids(table: TextTable, header: str) -> np.ndarray:
     return ids
 
 
-def _find_images(
+def find_images(
     table: TextTable, header: str, root: Path, allow_missing: bool
 ) -> tuple[ImageFile, ...]:
     images = []

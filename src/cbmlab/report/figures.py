@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from PIL import Image
 
-from cbmlab.report.canvas import COLOURS, Drawing, house_style, looks, new_figure, room_for, short
+from cbmlab.report.canvas import Drawing, house_style, looks, new_figure, room_for, short
 
 Looks = Mapping[str, Mapping[str, Any]]  # by model
 
@@ -157,25 +155,3 @@ def draw_learning_curve(curve: pd.DataFrame, expert: pd.Series | None) -> Drawin
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
         axes.set(xlabel="Labelled images that the model learned from", ylabel="On the test rows")
     return Drawing("learning-curve", figure)
-
-
-def draw_contributions(
-    image: Image.Image, title: str, terms: Sequence[tuple[str, float]]
-) -> Drawing:
-    names, values = zip(*terms, strict=True)
-    image.thumbnail((448, 448))
-    with house_style():
-        figure = Figure((9, max(2.8, 1 + 0.26 * len(terms))), layout="constrained")
-        figure.suptitle(short(title, 100), fontweight="bold")
-        picture, axes = figure.subplots(1, 2, width_ratios=(2, 3))
-        picture.imshow(image)
-        picture.set_axis_off()
-        bars = axes.barh(range(len(terms)), values, color=[COLOURS[int(v < 0)] for v in values])
-        axes.bar_label(bars, fmt="%+.2f", padding=3)
-        axes.set_yticks(range(len(terms)), [short(name, 48) for name in names])
-        axes.invert_yaxis()
-        axes.axvline(0, color="0.3", linewidth=0.8)
-        axes.use_sticky_edges = False
-        axes.margins(x=0.2, y=0.02)
-        axes.set_xlabel(f"Contribution to the logit, {sum(values):+.2f}")
-    return Drawing("contributions", figure)

@@ -23,11 +23,14 @@ def fit_elastic_net(
     tolerance: float,
     most_steps: int,
     start: ElasticNetFit | None = None,
+    signs: np.ndarray | None = None,
 ) -> ElasticNetFit:
     """Minimise  mean cross-entropy + l1 * sum|W| + l2 / 2 * sum W^2,  with a free bias.
 
     The search runs on standardised columns, with each column's penalty rescaled so that the
     problem stays the same. The violation is measured there too, so `tolerance` has no unit.
+    `signs`, of W's shape, holds 1 where a weight may not be negative, -1 where it may not be
+    positive, and else 0.
     """
     mean = features.mean(axis=0)
     spread = features.std(axis=0)
@@ -40,6 +43,9 @@ def fit_elastic_net(
     sizes = np.bincount(codes)
     current = np.zeros((len(sizes), len(design)))
     current[:, -1] = np.log(sizes) - np.log(sizes).mean()
+    allowed = np.zeros_like(current)
+    if signs is not None:
+        allowed[:, :-1] = signs
     if start is not None:
         current[:, :-1] = start.weights * np.nan_to_num(spread, posinf=0)
         current[:, -1] = start.bias + start.weights @ mean
@@ -52,6 +58,8 @@ def fit_elastic_net(
             trial = (
                 np.sign(moved) * np.maximum(np.abs(moved) - step * lasso, 0) / (1 + step * ridge)
             )
+            if signs is not None:
+                trial[trial * allowed < 0] = 0
             change = trial - ahead
             bound = value + np.vdot(gradient, change) + np.vdot(change, change) / (2 * step)
             if loss(trial) <= bound + 1e-14:
@@ -65,9 +73,8 @@ def fit_elastic_net(
 
         if iteration % _CHECK_EVERY == 0 or iteration == most_steps:
             slope = loss.with_gradient(current)[1] + ridge * current
-            excess = np.where(
-                current == 0, np.abs(slope) - lasso, np.abs(slope + lasso * np.sign(current))
-            )
+            pull = np.where(allowed == 0, np.abs(slope), -allowed * slope)
+            excess = np.where(current == 0, pull - lasso, np.abs(slope + lasso * np.sign(current)))
             if (violation := float(excess.max())) <= tolerance:
                 break
     weights = current[:, :-1] / spread

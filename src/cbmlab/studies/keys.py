@@ -63,8 +63,10 @@ def file_identity(path: str | Path | None) -> str | None:
 
 
 def _options_identity(options: Options) -> dict[str, Any]:
-    values = options.model_dump(exclude=names_with(Role.CONNECTION, type(options)))
-    files = names_with(Role.FILE, type(options))
+    kind = type(options)
+    unused = names_with(Role.ADDED, kind) - options.model_dump(exclude_defaults=True).keys()
+    values = options.model_dump(exclude=names_with(Role.CONNECTION, kind) | unused)
+    files = names_with(Role.FILE, kind)
     return values | {name: file_identity(values[name]) for name in files}
 
 

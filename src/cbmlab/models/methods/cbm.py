@@ -8,10 +8,10 @@ from pydantic import Field
 
 from cbmlab.models.classifiers import ClassifierOptions, ConceptClassifier, fit_concept_classifier
 from cbmlab.models.extractors import filled
-from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.heads import SignOptions, SparseHeadOptions, allowed_signs, fit_sparse_head
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
 from cbmlab.models.parts import Linear
-from cbmlab.models.train_loop import random_weights, train_loop
+from cbmlab.models.train_loop import as_array, random_weights, train_loop
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,7 +21,7 @@ class CbmOptions(ClassifierOptions, SparseHeadOptions):
     pass
 
 
-class JointOptions(ClassifierOptions):
+class JointOptions(ClassifierOptions, SignOptions):
     concept_weight: float = Field(
         default=0.01, ge=0, description="Of each concept's loss, against the label's."
     )
@@ -54,13 +54,20 @@ def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
     head = [data.parameter(random_weights(classifier.rng, m, k)), data.parameter(np.zeros(m))]
     share = options.concept_weight * k
 
+    signs = allowed_signs(data, options)
+    allowed = data.tensor(np.zeros((m, k)) if signs is None else signs)
+
+    def signed(weight: "Tensor") -> "Tensor":
+        return weight.where(allowed == 0, allowed * weight.abs())
+
     def loss(rows: "Tensor") -> "Tensor":
         logits = classifier.logits(rows)
-        on_label = cross_entropy(linear(logits, *head), classes[rows])
+        on_label = cross_entropy(linear(logits, signed(head[0]), head[1]), classes[rows])
         return (on_label + share * classifier.loss(logits, rows)) / (1 + share)
 
     best = train_loop([*head, *classifier.parameters], loss, data, options, tuner=classifier.tuner)
-    return FittedCBM(*classifier.trained(best[2:]), Linear(*best[:2]))
+    weight = as_array(signed(data.tensor(best[0])))
+    return FittedCBM(*classifier.trained(best[2:]), Linear(weight, best[1]))
 
 
 SEQUENTIAL = Method("cbm", fit_sequential, CbmOptions, TRUTH)

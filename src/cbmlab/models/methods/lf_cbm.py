@@ -33,8 +33,8 @@ def fit(data: TrainingData, options: LfCbmOptions) -> FittedCBM:
     learned = passing(agreement, agreement > cutoff, f"lf-cbm's interpretability_cutoff={cutoff:g}")
 
     extractor = projection.keeping(learned).standardised_on(data.features[train])
-    head = fit_sparse_head(extractor(data.features), data, options)
-    return FittedCBM(data.keeping(learned), extractor, head)
+    data = data.keeping(learned)
+    return FittedCBM(data, extractor, fit_sparse_head(extractor(data.features), data, options))
 
 
 METHOD = Method("lf-cbm", fit, LfCbmOptions, "similarity")

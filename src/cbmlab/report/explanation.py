@@ -1,0 +1,139 @@
+"""One prediction's explanation, as plain text and as a slide."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from cbmlab.report.canvas import COLOURS, Drawing, house_style, short
+from cbmlab.report.tables import Cell, Table, as_text
+
+_UNFAMILIAR = "This image is unlike the model's training images. Don't trust this result."
+_INCHES = (12.8, 7.2)
+_ALARM, _SOFT = "#B00020", "0.35"
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    evidence: float  # log odds, for the label
+    probability: float = math.nan  # that the image has it
+    typical: float = math.nan  # the same for a typical image, against which evidence is counted
+    verdict: str = ""
+    is_set: bool = False
+    is_doubtful: bool = False
+
+    @property
+    def certainty(self) -> str:
+        if self.is_set:
+            return "set: yes" if self.probability else "set: no"
+        return chance(self.probability)
+
+    @property
+    def audit(self) -> str:
+        return f"{self.verdict}*" if self.is_doubtful else self.verdict
+
+
+@dataclass(frozen=True)
+class Slide:
+    label: str
+    rival: str
+    probabilities: Mapping[str, float]
+    lines: Sequence[Line]  # whose evidence sums to the log odds of the label against the rival
+    is_unfamiliar: bool
+    notes: Sequence[str]
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} (probability {chance(self.probabilities[self.label])})"
+
+    @property
+    def total(self) -> str:
+        ours, theirs = (chance(self.probabilities[name]) for name in (self.label, self.rival))
+        total = sum(line.evidence for line in self.lines)
+        return (
+            f"The evidence sums to {total:+.2f}, the log odds of {self.label} ({ours}) against "
+            f"{self.rival} ({theirs})."
+        )
+
+
+def chance(probability: float) -> str:
+    """Never 0.00 or 1.00, which no model can know."""
+    if math.isnan(probability):
+        return ""
+    return {"0.00": "<0.01", "1.00": ">0.99"}.get(text := f"{abs(probability):.2f}", text)
+
+
+def as_plain_text(slide: Slide) -> str:
+    columns = {
+        "Finding": [line.text for line in slide.lines],
+        "Probability": [line.certainty for line in slide.lines],
+        "Typical": [chance(line.typical) for line in slide.lines],
+        "Audit": [line.audit for line in slide.lines],
+        f"Evidence for {slide.label}": [f"{line.evidence:+z.2f}" for line in slide.lines],
+    }
+    filled = {heading: texts for heading, texts in columns.items() if any(texts)}
+    rows = [list(map(Cell, row)) for row in zip(*filled.values(), strict=True)]
+    body = [as_text(Table("", list(filled), rows, names=1)), slide.total, *slide.notes]
+    if slide.is_unfamiliar:
+        body.insert(0, f"Warning: {_UNFAMILIAR}")
+    return "\n".join([slide.title, textwrap.indent("\n".join(body), "  ")])
+
+
+def draw_slide(slide: Slide, image: Image.Image) -> Drawing:
+    image.thumbnail((900, 900))
+    with house_style():
+        figure = Figure(_INCHES)
+        figure.text(0.03, 0.925, short(slide.title, 62), size=24, weight="bold")
+        if slide.is_unfamiliar:
+            figure.text(0.03, 0.87, _UNFAMILIAR, size=16, weight="bold", color=_ALARM)
+        picture = figure.add_axes((0.03, 0.17, 0.27, 0.66))
+        picture.imshow(image)
+        picture.set_axis_off()
+        bars = figure.add_axes((0.785, 0.17, 0.2, 0.62))
+        _draw_evidence(bars, slide)
+        _draw_findings(figure, bars, slide.lines)
+        notes = [slide.total, *textwrap.wrap(" ".join(slide.notes), 140)]
+        text = "\n".join(short(note, 140) for note in notes)
+        figure.text(0.03, 0.135, text, size=11.5, color=_SOFT, va="top", linespacing=1.4)
+    return Drawing("explanation", figure)
+
+
+def _draw_evidence(axes: Axes, slide: Slide) -> None:
+    values = [line.evidence for line in slide.lines]
+    bars = axes.barh(range(len(values)), values, 0.62, color=[COLOURS[int(v < 0)] for v in values])
+    for bar, line in zip(bars, slide.lines, strict=True):
+        bar.set_alpha(0.4 if line.is_doubtful else 1)
+    axes.bar_label(bars, fmt="{:+z.2f}", padding=3, size=12)
+    reach = 1.8 * (max(map(abs, values)) or 1)
+    axes.set(xlim=(-reach, reach), ylim=(max(len(values), 8) - 0.5, -0.5))
+    axes.vlines(0, -0.5, len(values) - 0.5, color="0.3", linewidth=0.8)
+    axes.set_axis_off()
+    sides = (
+        (0.48, f"\N{LEFTWARDS ARROW} {short(slide.rival, 12)}", "right", COLOURS[1]),
+        (0.52, f"{short(slide.label, 12)} \N{RIGHTWARDS ARROW}", "left", COLOURS[0]),
+    )
+    for x, text, side, colour in sides:
+        axes.text(x, 1.02, text, transform=axes.transAxes, size=12, ha=side, color=colour)
+
+
+def _draw_findings(figure: Figure, bars: Axes, lines: Sequence[Line]) -> None:
+    """As columns of text, level with the bars."""
+    columns = (
+        (0.32, "Finding", [short(line.text, 30) for line in lines]),
+        (0.545, "Probability", [line.certainty for line in lines]),
+        (0.625, "Typical", [chance(line.typical) for line in lines]),
+        (0.685, "Audit", [line.audit for line in lines]),
+    )
+    to_figure = bars.transData + figure.transFigure.inverted()
+    for x, heading, texts in columns:
+        if any(texts):
+            figure.text(x, 0.8024, heading, size=12, color=_SOFT)
+        for row, (text, line) in enumerate(zip(texts, lines, strict=True)):
+            _, y = to_figure.transform((0, row))
+            colour = _SOFT if line.is_doubtful else "black"
+            figure.text(x, y, text, size=12.5, va="center", color=colour)
