@@ -20,7 +20,9 @@ RESULTS_FORMAT = 1  # of summary.json and repair.json
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
     *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
+    *("subgroups.csv", "folds.csv"),
 )
+_SPLIT_HEADERS = (b"image,label,split\n", b"image,label,split,fold\n")
 _waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
 
 
@@ -115,7 +117,7 @@ def check_results_folder(folder: PathLike, inputs: Iterable[object] = ()) -> Pat
     given = {Path(file).resolve() for file in inputs if isinstance(file, str | os.PathLike)}
     is_ours = any(_is_ours(path / name) for name in ("summary.json", "repair.json"))
     for file in (path / name for name in _RESULT_FILES if (path / name).is_file()):
-        is_split = file.name == "split.csv" and file.read_bytes().startswith(b"image,label,split\n")
+        is_split = file.name == "split.csv" and file.read_bytes().startswith(_SPLIT_HEADERS)
         if file.resolve() in given or not (is_ours or is_split):
             whose = "one of the inputs" if file.resolve() in given else "not from cbmlab"
             raise InputError(f"{file} is {whose}, and would be overwritten. Choose another folder.")

@@ -39,6 +39,9 @@ def audit(
     classes: Any = None,
     embeddings: Any = None,
     images: Any = None,
+    folds: Any = None,
+    positive: Any = None,
+    by: Any = None,
     metrics: Any = None,
     references: bool = True,
     seed: int = 0,
@@ -69,6 +72,9 @@ def audit(
     classes : the order of the unnamed columns of the logits and of `probabilities`; else sorted
     embeddings : (n, k, d), which a concept embedding model's head reads; for LEAK, OIS and CAS
     images : (n,) paths or PIL images, to show each concept's worst mistakes
+    folds : (n,) for out-of-fold scores, each row's fold, in place of `split`
+    positive : the class for sensitivity, specificity and predictive values
+    by : (n,) each row's subgroup, or a frame of such columns. Measurements are cut into thirds
     metrics : names, `Metric`s or callables, in place of LEAK, DIS and OIS; "default" keeps those
     references : whether to add the rows perfect, leak-free, class-only and random
     seed : for every split, shuffle and resample
@@ -107,6 +113,9 @@ def audit(
         classes=classes,
         embeddings=embeddings,
         images=images,
+        folds=folds,
+        positive=positive,
+        by=by,
     )
     chosen = choose_metrics(metrics, load_plugins(plugins))
     result = audit_tables({"model": table}, chosen, references, seed)
@@ -143,12 +152,21 @@ def audit_files(
     references: bool,
     seed: int,
     out: Path,
+    positive: str | None,
+    by: Sequence[str],
 ) -> Audit:
     tables = {}
     all_truth = any(metric.key == "matching" for metric in metrics)
     for name, path in zip(_names_of(paths), paths, strict=True):
         table = read_score_table(
-            path, truth, scale=scale, image_root=image_root, all_truth=all_truth, concepts=concepts
+            path,
+            truth,
+            scale=scale,
+            image_root=image_root,
+            all_truth=all_truth,
+            concepts=concepts,
+            positive=positive,
+            by=by,
         )
         try:
             needs_matching(table, metrics)

@@ -9,11 +9,18 @@ from scipy.optimize import linear_sum_assignment
 
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows, val_rows_judge
-from cbmlab.data.score_tables import BYPASSED, DISCOVERED, LABEL_AWARE_CAUTION, ScoreTable
+from cbmlab.data.score_tables import (
+    BYPASSED,
+    DISCOVERED,
+    LABEL_AWARE_CAUTION,
+    THRESHOLD,
+    ScoreTable,
+)
 from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import unknown_scores
 from cbmlab.metrics.missingness import missing_by_score
+from cbmlab.metrics.within_folds import standardised_within
 from cbmlab.names import lookalike_classes
 
 _FEW_SUBJECTS = 30
@@ -40,6 +47,13 @@ def _about_rows(sample: AuditRows) -> Iterator[str]:
         )
     if table.split is not None and (crossing := crossing_subjects(table.split, table.subjects)):
         yield crossing
+    if table.folds is not None and table.subjects is not None:
+        folds_of = pd.Series(table.folds).groupby(table.subjects).nunique()
+        if len(divided := folds_of.index[folds_of > 1]):
+            yield (
+                f"The folds divide the rows of {counted(len(divided), 'subject')} "
+                f"({listing(divided)}), so the figures may be too good. Keep each in one fold."
+            )
     if sample.units is None:
         return
     if table.subjects is None:
@@ -82,7 +96,7 @@ def _about_labels(table: ScoreTable) -> Iterator[str]:
 
 def _about_predictions(sample: AuditRows) -> Iterator[str]:
     table = sample.table
-    if table.predictions is None:
+    if table.predictions is None or table.is_marked(THRESHOLD):
         return
     sources = {}
     if table.probabilities is not None:
@@ -167,7 +181,8 @@ def _about_concepts(model: ScoreSet, sample: AuditRows, concepts: pd.DataFrame) 
         )
     labelled = ~np.isnan(table.truth).all(axis=1)
     fitted = set(table.labels[sample.fit & labelled])
-    if table.has_labels and (unfitted := set(table.labels[sample.scored & labelled]) - fitted):
+    unfitted = set(table.labels[sample.scored & labelled]) - fitted
+    if table.has_labels and table.folds is None and unfitted:
         yield (
             f"No fit rows have the class {listing(sorted(unfitted))}. LEAK's probes both get it "
             "wrong, and class-only gives it each concept's overall mean."
@@ -179,7 +194,8 @@ def _missing_by_score(model: ScoreSet) -> list[str]:
         return []
     test = model.sample.test
     rows_per_subject = test.sum() / max(1, model.sample.count(test))
+    scores = standardised_within(model.paired[test], model.sample.folds)
     found = missing_by_score(
-        model.paired[test], model.truth[test], model.sample.classes[test], rows_per_subject
+        scores, model.truth[test], model.sample.classes[test], rows_per_subject
     )
     return [model.names[column] for column in np.flatnonzero(found)]

@@ -8,20 +8,31 @@ import pandas as pd
 
 from cbmlab.auditing import measuring
 from cbmlab.auditing.cautions import data_cautions
-from cbmlab.auditing.heads import evaluate_head
+from cbmlab.auditing.folds import (
+    fold_names,
+    mean_frame,
+    mean_gaps,
+    mean_head,
+    tables_of_folds,
+    with_folds,
+)
+from cbmlab.auditing.heads import HEAD_FIGURES, evaluate_head, top_weights
+from cbmlab.auditing.labels import evaluate_labels
 from cbmlab.auditing.mistakes import worst_mistakes
 from cbmlab.auditing.null_tests import with_null_tests
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
-from cbmlab.auditing.references import MEANINGS, ScoreSet, reference_sets
+from cbmlab.auditing.references import BLACK_BOX, MEANINGS, ScoreSet, reference_sets
 from cbmlab.auditing.rows import AuditRows, choose_rows, val_rows_judge
+from cbmlab.auditing.subgroups import subgroup_table
 from cbmlab.auditing.verdicts import concept_table
+from cbmlab.auditing.weights import contrary_notes, influence
 from cbmlab.console import progress
 from cbmlab.data import arrays
 from cbmlab.data.dataset import content_hash
-from cbmlab.data.score_tables import DISCOVERED, ScoreTable
+from cbmlab.data.score_tables import DISCOVERED, BlackBox, ScoreTable
 from cbmlab.errors import InputError
 from cbmlab.metrics.auc import Ranking
-from cbmlab.metrics.base import Metric, Result, share, undefined
+from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.dci_score import DCI
 from cbmlab.metrics.leak_score import Leak
 from cbmlab.metrics.matching import Matching, match
@@ -39,9 +50,35 @@ def evaluate(
     with_curves: bool = True,
 ) -> ModelAudit:
     """`with_curves` adds the head's sparsity path and interventions, which take the longest."""
+    if given.folds is None:
+        return _evaluate_rows(given, metrics, references, seed, with_curves)
+    if not given.is_paired:
+        needs_matching(given, metrics)  # which names what doesn't pair up
+        raise InputError(
+            "Folds cannot be pooled unless each score stands for the same concept in all of them. "
+            "Name the scores as the true concepts are named, or audit each fold apart."
+        )
+    with shared_work():
+        folds = [
+            _evaluate_rows(table, metrics, references, seed, with_curves)
+            for table in tables_of_folds(given)
+        ]
+        return _evaluate_rows(given, metrics, references, seed, with_curves, folds)
+
+
+def _evaluate_rows(
+    given: ScoreTable,
+    metrics: Sequence[Metric],
+    references: bool,
+    seed: int,
+    with_curves: bool,
+    folds: Sequence[ModelAudit] = (),
+) -> ModelAudit:
+    """Given the audits of its `folds`, the table is pooled, and those supply all that is fitted."""
     check_affordable(metrics, given.truth)
     table, outliers = _tamed(_sorted_by_name(given))
     sample = choose_rows(table, seed)
+    own_metrics = () if folds else metrics
     model = ScoreSet(
         table.scores,
         table.truth,
@@ -51,47 +88,72 @@ def evaluate(
         embeddings=table.embeddings,
     )
     matching, spare = None, None
-    if needs_matching(given, metrics):
+    if needs_matching(given, own_metrics):
         matching = match(table.scores, table.truth, sample.fit)
         model = _matched(model, matching)
         spare = np.delete(table.scores, matching.scores, axis=1)
 
-    (label_results, label_intervals), classes = measuring.label_figures(sample)
-    references = references and not measuring.obstacle(sample)
+    labels = evaluate_labels(sample, table.predictions, table.probabilities)
+    has_references = references and not measuring.obstacle(sample)
     others = {}
     with (
         shared_work(),
-        progress("Auditing", 1 + len(MEANINGS) * references, passing=True) as advance,
+        progress("Auditing", 1 + len(MEANINGS) * has_references, passing=True) as advance,
     ):
         rankings = measuring.rank_concepts(model)
-        row = _row("model", model, rankings, metrics)
+        row = _row("model", model, rankings, own_metrics)
         advance(1)
-        for name, score_set in reference_sets(model, spare) if references else ():
-            others[name] = _reference_row(name, score_set, metrics, label_results)
+        for name, score_set in reference_sets(model, spare) if has_references else ():
+            others[name] = _reference_row(name, score_set, own_metrics, labels.results)
             advance(1)
-    by_name = _described(concept_table(model, rankings), table, matching)
+    if references and table.black_box is not None:
+        others[BLACK_BOX] = _black_box_row(sample, table.black_box, row)
+    subgroups = subgroup_table(model, sample)
+    by_name = _described(concept_table(model, rankings, subgroups), sample, matching)
     concepts = by_name.loc[[name for name in given.truth_names if name in by_name.index]]
-    head = evaluate_head(sample, matching, with_curves)
+    head = (
+        mean_head(folds, top_weights(table))
+        if folds
+        else evaluate_head(sample, matching, with_curves)
+    )
+    row = replace(
+        row,
+        results={**labels.results, **head.results, **row.results},
+        intervals={**labels.intervals, **row.intervals},
+        backbone=table.backbone,
+        label_aware=table.label_aware,
+    )
+    if folds:
+        row, others = _with_fold_means(row, others, folds)
     purity = with_null_tests(row.results, model, any_leaky=(by_name["verdict"] == "leaky").any())
     return ModelAudit(
-        row=replace(
-            row,
-            results={**label_results, **head.results, **row.results, **purity},
-            intervals={**label_intervals, **row.intervals},
-            backbone=table.backbone,
-            label_aware=table.label_aware,
-        ),
+        row=replace(row, results={**row.results, **purity}),
         references=others,
         metrics=tuple(metrics),
         concepts=concepts,
-        classes=classes,
+        classes=labels.classes,
         head=head,
         mistakes=worst_mistakes(model),
         cautions=(*outliers, *data_cautions(model, sample, by_name)),
-        gaps=_gaps(row, others.get("leak-free"), model.names),
-        importance=_importance(row, table, given, concepts),
+        gaps=mean_gaps(folds) if folds else _gaps(row, others.get("leak-free"), model.names),
+        importance=_importance(row, table, given, concepts, folds),
         provenance=_provenance(sample),
+        subgroups=subgroups,
+        roc=labels.roc,
+        reliability=labels.reliability,
     )
+
+
+def _with_fold_means(
+    row: Row, references: Mapping[str, Row], folds: Sequence[ModelAudit]
+) -> tuple[Row, dict[str, Row]]:
+    fitted = {"named_f1", *HEAD_FIGURES, *(metric.key for metric in folds[0].metrics)}
+    joined = dict(references)
+    for name, reference in references.items():
+        if each := [fold.references[name] for fold in folds if name in fold.references]:
+            averaged = () if name == BLACK_BOX else {*fitted, "f1_y"}
+            joined[name] = with_folds(reference, each, averaged)
+    return with_folds(row, [fold.row for fold in folds], fitted), joined
 
 
 def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
@@ -141,11 +203,23 @@ def _tamed(table: ScoreTable) -> tuple[ScoreTable, list[str]]:
     cautions = []
     for part in ("scores", "embeddings"):
         if (values := getattr(table, part)) is not None:
-            tamed, wild = tame_outliers(values)
+            tamed, wild = _tamed_in_each_fold(values, table.folds)
             if wild.any():
                 cautions.append(describe_outliers(values, wild, table.ids))
                 table = replace(table, **{part: tamed})  # type: ignore[arg-type]
     return table, cautions
+
+
+def _tamed_in_each_fold(
+    values: np.ndarray, folds: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if folds is None:
+        return tame_outliers(values)
+    tamed = values.copy()
+    wild = np.zeros(values.shape, dtype=bool)
+    for rows in (folds == name for name in pd.unique(folds)):
+        tamed[rows], wild[rows] = tame_outliers(values[rows])
+    return tamed, wild
 
 
 def _matched(model: ScoreSet, matching: Matching) -> ScoreSet:
@@ -183,29 +257,30 @@ def _reference_row(
     return replace(row, kind="reference", results={**labels, **row.results})
 
 
+def _black_box_row(sample: AuditRows, black_box: BlackBox, of_model: Row) -> Row:
+    labels = evaluate_labels(sample, black_box.predictions, black_box.probabilities)
+    lacking = dict.fromkeys([*of_model.results, "named_f1"], undefined("needs concepts"))
+    results = lacking | labels.results
+    return Row(BLACK_BOX, "reference", results, labels.intervals, "logits", sample.table.backbone)
+
+
 def _described(
-    concepts: pd.DataFrame, table: ScoreTable, matching: Matching | None
+    concepts: pd.DataFrame, sample: AuditRows, matching: Matching | None
 ) -> pd.DataFrame:
     """Add each concept's group, its part in the head, and the score that it was given."""
+    table = sample.table
     every = np.arange(len(table.names))
     scores, truths = (every, every) if matching is None else (matching.scores, matching.concepts)
     concepts.insert(0, "group", [table.groups[j] if table.groups else None for j in truths])
     weights = np.nan if table.weights is None else np.abs(table.weights).max(axis=0)[scores]
     concepts.insert(len(concepts.columns) - 2, "weight", weights)
-    concepts.insert(len(concepts.columns) - 2, "influence", _influence(table)[scores])
+    concepts.insert(len(concepts.columns) - 2, "influence", influence(table)[scores])
+    for column, values in contrary_notes(sample).items():
+        concepts.insert(len(concepts.columns) - 2, column, values.iloc[scores].to_numpy())
     if matching is not None:
         concepts.insert(1, "matched_score", [table.names[column] for column in scores])
         concepts.insert(2, "matched_sign", matching.signs)
     return concepts
-
-
-def _influence(table: ScoreTable) -> np.ndarray:
-    """Each score's share of what moves the head. Unlike a weight, it has no units."""
-    if table.weights is None or table.scores.ndim == 3:
-        return np.full(len(table.names), np.nan)
-    pull = np.ptp(table.weights, axis=0) if len(table.weights) > 1 else np.abs(table.weights[0])
-    effect = pull * arrays.filled_with_median(table.scores).std(axis=0)
-    return share(effect, effect.sum())
 
 
 def _gaps(row: Row, honest: Row | None, names: Sequence[str]) -> pd.DataFrame | None:
@@ -219,9 +294,16 @@ def _gaps(row: Row, honest: Row | None, names: Sequence[str]) -> pd.DataFrame | 
 
 
 def _importance(
-    row: Row, table: ScoreTable, given: ScoreTable, concepts: pd.DataFrame
+    row: Row,
+    table: ScoreTable,
+    given: ScoreTable,
+    concepts: pd.DataFrame,
+    folds: Sequence[ModelAudit],
 ) -> pd.DataFrame | None:
     """In the user's order, but for matched scores, which come first and so form a diagonal."""
+    if folds:  # discovered units are other units in each fold
+        each = [fold.importance for fold in folds]
+        return mean_frame(each[:1] if table.is_marked(DISCOVERED) else each)
     dci = row.results["dis"]
     if not isinstance(dci, DCI) or np.isnan(dci.importance).all():
         return None
@@ -235,6 +317,10 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
     table = sample.table
     judges = "val" if val_rows_judge(table) else "test"
     others = "train rows" if val_rows_judge(table) else "train and val rows"
+    fitted_on = f"70% of the {judges} rows" if sample.fits_on_test_rows else others
+    if table.folds is not None:
+        fitted_on = "each fold's training rows" if table.fold_tables else "70% of each fold's rows"
+    black_box = table.black_box
     return {
         "audit_seed": sample.seed,
         "scores": len(table.names),
@@ -245,10 +331,14 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
         "rows": len(table.labels),
         "test_rows": int(sample.test.sum()),
         "judged_on": judges,
-        "has_split": table.split is not None,
-        "leak_fitted_on": f"70% of the {judges} rows" if sample.fits_on_test_rows else others,
+        "has_split": table.split is not None or table.folds is not None,
+        "folds": fold_names(table),
+        "subjects": None if table.subjects is None else sample.count(sample.test),
+        "positive": table.positive,
+        "leak_fitted_on": fitted_on,
         "labels_hash": content_hash(sample.classes),
-        "split_hash": content_hash(table.split),
+        "split_hash": content_hash(table.split if table.folds is None else table.folds),
+        "black_box_hash": black_box and content_hash(black_box.probabilities.to_numpy()),
         "truth_hash": content_hash(table.truth),
         "scores_hash": content_hash(table.scores),
     }

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cbmlab.auditing.measuring import NO_LABELS, NO_TEST_ROWS, obstacle
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.auditing.weights import weights_by_class
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.score_tables import Head, ScoreTable
 from cbmlab.data.splits import deal_folds
@@ -43,7 +44,7 @@ def evaluate_head(sample: AuditRows, matching: Matching | None, with_curves: boo
     figures, sparsity = _sparsity(sample)
     return HeadAudit(
         results | figures,
-        _top_weights(table, table.head),
+        top_weights(table),
         sparsity,
         _interventions(sample, table.head, matching),
     )
@@ -146,15 +147,14 @@ def _sparsity(sample: AuditRows) -> tuple[dict[str, Result], pd.DataFrame | None
     return figures, accuracies.rename_axis("nec").to_frame("accuracy")
 
 
-def _top_weights(table: ScoreTable, head: Head) -> pd.DataFrame | None:
-    if table.weights is None or len(table.weights) not in (1, len(head.classes)):
+def top_weights(table: ScoreTable) -> pd.DataFrame | None:
+    if (weights := weights_by_class(table)) is None:
         return None
     found = [
-        (name, table.names[column], row[column])
-        # A lone row of weights is the second class's.
-        for name, row in zip(head.classes[-len(table.weights) :], table.weights, strict=True)
-        for column in np.argsort(-np.abs(row), kind="stable")[:_TOP_WEIGHTS]
-        if row[column]
+        (name, table.names[column], row.iloc[column])
+        for name, row in weights.iterrows()
+        for column in np.argsort(-row.abs().to_numpy(), kind="stable")[:_TOP_WEIGHTS]
+        if row.iloc[column]
     ]
     return pd.DataFrame(found, columns=["class", "concept", "weight"]).set_index("class")
 

@@ -1,23 +1,18 @@
-"""The figures of one summary row."""
+"""The concepts' figures in one summary row."""
 
 import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.errors import InputError
-from cbmlab.metrics.auc import Ranking, rank_concept
+from cbmlab.metrics.auc import Ranking, rank_within_folds
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Metric, Result, undefined
 from cbmlab.metrics.f1_c import concept_f1
-from cbmlab.metrics.f1_y import class_counts
 from cbmlab.metrics.intervals import Interval, bootstrap_interval
-from cbmlab.readers.class_columns import sorted_classes
-from cbmlab.solvers.rows import merge_equal_rows
 from cbmlab.solvers.runtime import in_threads
 
 NO_TEST_ROWS = "needs test rows, and the split has none"
@@ -52,9 +47,12 @@ def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
         return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
     scores = score_set.paired[sample.test].T.copy()
     draws = sample.draws
-    return list(
-        in_threads(lambda j: rank_concept(scores[j], truth[j], classes, draws), range(len(truth)))
-    )
+    folds = sample.folds
+
+    def ranked(concept: int) -> Ranking:
+        return rank_within_folds(scores[concept], truth[concept], classes, draws, folds)
+
+    return list(in_threads(ranked, range(len(truth))))
 
 
 def ranking_figures(score_set: ScoreSet, rankings: Sequence[Ranking]) -> Figures:
@@ -93,53 +91,6 @@ def _concept_f1(score_set: ScoreSet) -> Result:
     groups = dict(zip(table.truth_names, table.groups or (), strict=False))
     own = [groups.get(name) for name in score_set.names]
     return concept_f1(score_set.paired[test], score_set.truth[test], own, score_set.scale)
-
-
-def label_figures(sample: AuditRows) -> tuple[Figures, pd.DataFrame | None]:
-    """F1(Y), the label's AUC where there are probabilities, and a table of the classes."""
-    table, test = sample.table, sample.test
-    if table.predictions is None or not test.any():
-        reason = "needs the model's predictions" if test.any() else NO_TEST_ROWS
-        missing = undefined(reason if table.has_labels else NO_LABELS)
-        return (dict.fromkeys(("f1_y", "accuracy_y"), missing), {}), None
-    n = int(test.sum())
-    both = np.concatenate([table.labels[test], table.predictions[test]])
-    names = pd.Index(sorted_classes(both))
-    actual, predicted = np.split(names.get_indexer(both), 2)
-    counts = class_counts(actual, predicted)
-    majority = class_counts(actual, np.full(n, counts.actual.argmax())).macro_f1
-    # Rows with the same label and prediction are alike, so only their sum in a resample matters.
-    firsts, pairs = merge_equal_rows(np.column_stack([actual, predicted]))
-    members = sparse.csc_array((np.ones(n, dtype=np.int32), pairs, np.arange(n + 1)))
-    drawn = (members @ sample.draws).T
-    resampled = np.array(
-        [class_counts(actual[firsts], predicted[firsts], d).macro_f1 for d in drawn]
-    )
-    details = {"f1_majority": majority}
-    accuracy = float(np.mean(actual == predicted))
-    accuracies = drawn @ (actual[firsts] == predicted[firsts]) / drawn.sum(axis=1)
-    results = {
-        "f1_y": Result(counts.macro_f1, n, details=details, resamples=resampled),
-        "accuracy_y": Result(accuracy, n, resamples=accuracies),
-    }
-    intervals = {
-        "f1_y": bootstrap_interval(counts.macro_f1, resampled),
-        "accuracy_y": bootstrap_interval(accuracy, accuracies),
-    }
-    classes = pd.DataFrame(
-        {"n": counts.actual, "precision": counts.precision, "recall": counts.recall},
-        index=names.rename("class"),
-    )
-    if table.probabilities is not None:
-        chances = table.probabilities.reindex(columns=names).to_numpy()[test]
-        classes["auc"] = [rank_concept(chances[:, c], actual == c).auc for c in range(len(names))]
-        defined = classes["auc"].notna().any()
-        results["auc_y"] = (
-            Result(classes["auc"].mean(), n)
-            if defined
-            else undefined("needs two classes among the test rows")
-        )
-    return (results, intervals), classes
 
 
 def run_metric(metric: Metric, score_set: ScoreSet) -> Result:

@@ -7,6 +7,7 @@ import numpy as np
 from cbmlab.auditing.records import Mistake
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.metrics.within_class import find_exceptions
+from cbmlab.metrics.within_folds import standardised_within
 
 _OF_EACH_KIND = 3
 
@@ -15,16 +16,20 @@ def worst_mistakes(model: ScoreSet) -> dict[str, list[Mistake]]:
     """By concept. Exceptions to their class come first: they show what a model really sees."""
     if model.sample.table.images is None or model.paired.ndim == 3:
         return {}
-    found = {name: list(_mistakes(model, column)) for column, name in enumerate(model.names)}
+    comparable = standardised_within(model.paired, model.sample.folds)
+    found = {
+        name: list(_mistakes(model, column, comparable[:, column]))
+        for column, name in enumerate(model.names)
+    }
     return {name: mistakes for name, mistakes in found.items() if mistakes}
 
 
-def _mistakes(model: ScoreSet, column: int) -> Iterator[Mistake]:
+def _mistakes(model: ScoreSet, column: int, comparable: np.ndarray) -> Iterator[Mistake]:
     table = model.sample.table
     assert table.images is not None
     known = ~np.isnan(model.paired[:, column] + model.truth[:, column])
     rows = np.flatnonzero(model.sample.test & known)
-    score, truth = model.paired[rows, column], model.truth[rows, column]
+    score, truth = comparable[rows], model.truth[rows, column]
     if len(np.unique(truth)) < 2:
         return
     is_exception = find_exceptions(truth, model.sample.classes[rows]) & table.has_labels
@@ -38,7 +43,7 @@ def _mistakes(model: ScoreSet, column: int) -> Iterator[Mistake]:
                 table.images[row],
                 table.ids[row] if table.ids else f"row {row}",
                 bool(value),
-                float(score[place]),
+                float(model.paired[row, column]),
                 table.labels[row],
                 bool(is_exception[place]),
             )

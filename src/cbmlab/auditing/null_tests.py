@@ -12,6 +12,7 @@ from cbmlab.metrics.base import Result, too_few_rows
 from cbmlab.metrics.excess import class_excess, concept_excess
 from cbmlab.metrics.f1_y import class_counts
 from cbmlab.metrics.named_f1 import logistic_probe
+from cbmlab.metrics.within_folds import residuals_within
 
 
 def with_null_tests(
@@ -22,6 +23,8 @@ def with_null_tests(
     rows = sample.labelled_test
     scores = (model.paired if model.embeddings is None else model.embeddings)[rows]
     truth = model.truth[rows]
+    if sample.folds is not None and rows.any():
+        scores = residuals_within(scores, truth, sample.folds[rows])
     subjects = sample.subjects(rows)
     leak = dict(results["leak"].details)
     impurity = dict(results["ois"].details)

@@ -30,6 +30,7 @@ class Row:
     label_aware: bool = False
     reference_for: str | None = None
     per_seed: Mapping[str, list[float]] = field(default_factory=dict)  # if the values are means
+    per_fold: Mapping[str, list[float]] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -69,6 +70,9 @@ class ModelAudit:
     gaps: pd.DataFrame | None  # by concept, in LEAK's order: model, and leak-free if it was made
     importance: pd.DataFrame | None  # scores by true concepts
     provenance: Mapping[str, Any]
+    subgroups: pd.DataFrame | None = None  # by column: group, concept, metric, value, ...
+    roc: pd.DataFrame | None = None  # of the positive class, as is the next
+    reliability: pd.DataFrame | None = None
 
     @property
     def has_verdicts(self) -> bool:

@@ -19,6 +19,13 @@ MEANINGS = {
     "class earns without ever looking at the concept.",
     "random": "Each score shuffled: the floor.",
 }
+BLACK_BOX = "black-box"
+# Only models that cbmlab trains have it, so a user's own model may bear its name.
+ALL_MEANINGS = {
+    BLACK_BOX: "A tuned linear classifier on the same features and rows, with no concepts: what "
+    "the label's figures would be without a bottleneck.",
+    **MEANINGS,
+}
 FROM_MODEL_SCORES = ("leak-free", "random")
 
 
@@ -44,7 +51,7 @@ def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[
     rng = np.random.default_rng(model.sample.seed)
     model = replace(model, is_reference=True)
     split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
-    sides = codes_of(split).astype(np.int8)
+    sides = codes_of(split).astype(np.int8) if sample.folds is None else sample.folds
 
     def from_truth(scores: np.ndarray, scale: Scale) -> ScoreSet:
         unpaired = None if spare is None else scores
@@ -64,7 +71,8 @@ def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[
     yield "leak-free", from_scores(keeping=model.truth)
     if sample.table.has_labels:
         class_only = from_truth(_class_means(model.truth, sample), "probabilities")
-        yield "class-only", replace(class_only, sample=sample.scored_only(), whole_sample=None)
+        judged = sample.scored_only() if sample.folds is None else sample
+        yield "class-only", replace(class_only, sample=judged, whole_sample=None)
         del class_only
     yield "random", from_scores(keeping=None)
 
@@ -84,9 +92,16 @@ def _shuffled(
 
 
 def _class_means(truth: np.ndarray, sample: AuditRows) -> np.ndarray:
-    """A class with no truth among the fit rows gets the concept's overall mean."""
-    known = pd.DataFrame(truth[sample.fit])
-    means = (
-        known.groupby(sample.classes[sample.fit]).mean().reindex(range(sample.classes.max() + 1))
-    )
-    return means.fillna(known.mean()).to_numpy()[sample.classes]
+    """From the fit rows, or from the other folds."""
+    if sample.folds is None:
+        return _means_over(sample.fit, truth, sample.classes)[sample.classes]
+    folds = range(sample.folds.max() + 1)
+    means = np.array([_means_over(sample.folds != f, truth, sample.classes) for f in folds])
+    return means[sample.folds, sample.classes]
+
+
+def _means_over(rows: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(classes, k). A class with no truth among the rows gets the concept's overall mean."""
+    known = pd.DataFrame(truth[rows])
+    means = known.groupby(classes[rows]).mean().reindex(range(classes.max() + 1))
+    return means.fillna(known.mean()).to_numpy()

@@ -9,7 +9,7 @@ import pandas as pd
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of, partition
 from cbmlab.metrics.base import LEAST_FIT_ROWS
-from cbmlab.metrics.intervals import bootstrap_draws
+from cbmlab.metrics.intervals import FOLD_INFLATION, bootstrap_draws
 from cbmlab.metrics.leak_score import whole_rows
 from cbmlab.solvers.rows import merge_equal_rows
 
@@ -33,6 +33,16 @@ class AuditRows:
     def fits_on_test_rows(self) -> bool:
         return bool((self.fit & self.test).any())
 
+    @cached_property
+    def folds(self) -> np.ndarray | None:
+        """Numbers from 0. Where there are folds, every row is a test row."""
+        return None if self.table.folds is None else codes_of(self.table.folds)
+
+    @property
+    def inflation(self) -> float:
+        """Of every figure's variance."""
+        return 1.0 if self.table.folds is None else FOLD_INFLATION
+
     def scored_only(self) -> "AuditRows":
         """For scores that were made on the fit rows, and so must not be judged on them."""
         return replace(self, test=self.scored) if self.fits_on_test_rows else self
@@ -51,7 +61,9 @@ class AuditRows:
     @cached_property
     def draws(self) -> np.ndarray:
         """Bootstrap counts for the test rows."""
-        return bootstrap_draws(int(self.test.sum()), self.subjects(self.test), self.seed)
+        return bootstrap_draws(
+            int(self.test.sum()), self.subjects(self.test), self.seed, self.inflation
+        )
 
     def first_part(self, rows: np.ndarray, share: float) -> np.ndarray:
         """A seeded, stratified `share` of `rows`, as a mask over all rows."""

@@ -9,11 +9,12 @@ import pandas as pd
 
 from cbmlab.auditing.heads import HeadAudit
 from cbmlab.auditing.records import Mistake, ModelAudit, Row
+from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.data.images import ImageRef
 from cbmlab.metrics.base import Metric, Result
 from cbmlab.metrics.registry import choose_metrics
 
-_FRAMES = ("concepts", "classes", "gaps", "importance")
+_FRAMES = ("concepts", "classes", "gaps", "importance", "subgroups", "roc", "reliability")
 _HEAD_FRAMES = ("top_weights", "sparsity", "interventions")
 
 
@@ -39,7 +40,7 @@ def audit_from_json(
     metrics: Sequence[Metric] | None = None,
 ) -> ModelAudit:
     """`images`, by id, are those that the report may show. Plugins' `metrics` must be given."""
-    frames = {name: _frame(saved["frames"][name]) for name in _FRAMES}
+    frames = {name: _frame(saved["frames"].get(name)) for name in _FRAMES}
     if "seen" not in frames["concepts"]:
         frames["concepts"] = _without_evidence(frames["concepts"])
     return ModelAudit(
@@ -69,7 +70,8 @@ def _without_evidence(concepts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _row_as_json(row: Row) -> dict[str, Any]:
-    kept = [f.name for f in fields(Result) if f.name != "resamples" or row.kind == "model"]
+    is_compared = row.kind == "model" or row.name == BLACK_BOX
+    kept = [f.name for f in fields(Result) if f.name != "resamples" or is_compared]
     results = {key: {name: getattr(r, name) for name in kept} for key, r in row.results.items()}
     return vars(row) | {"results": results}
 
@@ -86,7 +88,10 @@ def _row(saved: Mapping[str, Any]) -> Row:
         for key, result in saved["results"].items()
     }
     intervals = {key: tuple(map(_number, ends)) for key, ends in saved["intervals"].items()}
-    return Row(**{**saved, "results": results, "intervals": intervals})
+    per_fold = {
+        key: list(map(_number, values)) for key, values in saved.get("per_fold", {}).items()
+    }
+    return Row(**{**saved, "results": results, "intervals": intervals, "per_fold": per_fold})
 
 
 def _number(value: float | None) -> float:

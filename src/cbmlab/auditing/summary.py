@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
-from cbmlab.auditing.references import FROM_MODEL_SCORES, MEANINGS
-from cbmlab.metrics.base import Result, mean_of_defined
+from cbmlab.auditing.references import ALL_MEANINGS, BLACK_BOX, FROM_MODEL_SCORES
+from cbmlab.metrics.base import Result
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED, UNLESS_REPLACED
 
 Models = Mapping[str, Sequence[ModelAudit]]  # each model's audits, one for each seed
@@ -70,6 +70,16 @@ _BUILT_IN = (
         "against class-only.",
     ),
     Column("auc_y", "AUC(Y)", "higher", "Each class's AUC against the rest, averaged."),
+    Column("auc_positive", "AUC(positive)", "higher", "The positive class's AUC against the rest."),
+    Column("sensitivity", "Sensitivity", "higher", "The share of positive images that it finds."),
+    Column("specificity", "Specificity", "higher", "The share of the others that it clears."),
+    Column(
+        "ppv",
+        "PPV",
+        "higher",
+        "The share of its positive calls that are right. It falls where the class is rarer.",
+    ),
+    Column("npv", "NPV", "higher", "The share of its negative calls that are right."),
     Column("nec", "NEC", None, "How many concepts the head gives a weight, for the mean class."),
     Column("anec_5", "ANEC-5", "higher", "The accuracy of a new head with five concepts a class."),
     Column("anec_avg", "ANEC-avg", "higher", "The same, averaged over 5, 10, ... 30 concepts."),
@@ -99,6 +109,8 @@ def summary_rows(models: Models) -> list[Row]:
     shared, own = [], []
     for name in models:
         for kind, row in references_of(models[name]).items():
+            if kind == BLACK_BOX:
+                continue
             is_own = kind in FROM_MODEL_SCORES or _data_of(models[name]) != _data_of(
                 models[fullest]
             )
@@ -107,8 +119,21 @@ def summary_rows(models: Models) -> list[Row]:
                 own.append(replace(row, name=title, reference_for=name))
             elif name == fullest:
                 shared.append(row)
-    order = list(MEANINGS)
-    return rows + sorted(shared + own, key=lambda row: order.index(row.name.split(" (")[0]))
+    order = list(ALL_MEANINGS)
+    references = [*_black_boxes(models), *shared, *own]
+    return rows + sorted(references, key=lambda row: order.index(row.name.split(" (")[0]))
+
+
+def _black_boxes(models: Models) -> list[Row]:
+    """One for all the models that share their features and rows."""
+    owners: dict[object, str] = {}
+    for name, audits in models.items():
+        if BLACK_BOX in references_of(audits):
+            owners.setdefault(tuple(a.provenance["black_box_hash"] for a in audits), name)
+    rows = {name: references_of(models[name])[BLACK_BOX] for name in owners.values()}
+    if len(rows) == 1 and BLACK_BOX not in models:
+        return list(rows.values())
+    return [replace(r, name=f"{BLACK_BOX} ({n})", reference_for=n) for n, r in rows.items()]
 
 
 def references_of(audits: Sequence[ModelAudit]) -> dict[str, Row]:
@@ -133,6 +158,8 @@ def row_as_json(row: Row, columns: Sequence[Column]) -> dict[str, Any]:
     }
     if row.per_seed:
         content |= {"std": {key: row.spread(key) for key in row.per_seed}, "seeds": row.per_seed}
+    if row.per_fold:
+        content["folds"] = row.per_fold
     return content
 
 
@@ -147,21 +174,24 @@ def _over_seeds(rows: Sequence[Row]) -> Row:
         return rows[0]
     keys = dict.fromkeys(key for row in rows for key in row.results)
     per_seed = {key: [row.value(key) for row in rows] for key in keys}
-    results = {}
-    for key, values in per_seed.items():
-        found = [row.results[key] for row in rows if key in row.results]
-        defined = [result for result in found if not np.isnan(result.value)]
-        details = {
-            name: float(np.mean([result.details.get(name, np.nan) for result in defined]))
-            for result in defined[:1]
-            for name in result.details
-        }
-        n = min((result.n for result in defined), default=0)
-        partly = (
-            f"is defined for {len(defined)} of {len(rows)} seeds"
-            if len(defined) < len(rows)
-            else None
-        )
-        note = partly if defined else found[0].note
-        results[key] = Result(mean_of_defined(np.array(values)), n, note, details=details)
+    results = {key: mean_result(rows, key, "seeds") for key in keys}
     return replace(rows[0], results=results, intervals={}, per_seed=per_seed)
+
+
+def mean_result(rows: Sequence[Row], key: str, what: str) -> Result:
+    """Over the rows that define it, which are of `what`: seeds or folds."""
+    found = [row.results[key] for row in rows if key in row.results]
+    defined = [result for result in found if not np.isnan(result.value)]
+    if not defined:
+        return found[0] if found[0] is NOT_ASKED_FOR else Result(np.nan, 0, found[0].note)
+    details = {
+        name: float(np.mean([result.details.get(name, np.nan) for result in defined]))
+        for name in defined[0].details
+    }
+    partly = f"is defined for {len(defined)} of {len(rows)} {what}"
+    return Result(
+        float(np.mean([result.value for result in defined])),
+        min(result.n for result in defined),
+        partly if len(defined) < len(rows) else None,
+        details=details,
+    )

@@ -1,7 +1,7 @@
 """The table of concepts: each one's figures, its verdict and the reason for it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from cbmlab.metrics.concept_leakage import (
 )
 from cbmlab.metrics.intervals import auc_interval
 from cbmlab.metrics.seen import SEEN_FROM, Sight, judge_sight
+from cbmlab.metrics.within_folds import residuals_within
 
 # Best first.
 VERDICTS = {
@@ -47,7 +48,9 @@ def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return (steady & (lowest.min() < highest.max())).to_numpy()
 
 
-def concept_table(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
+def concept_table(
+    model: ScoreSet, rankings: Sequence[Ranking], subgroups: pd.DataFrame | None
+) -> pd.DataFrame:
     sample = model.sample
     truth, classes = model.truth[sample.test], sample.classes[sample.test]
     subjects = sample.subjects(sample.test)
@@ -57,11 +60,15 @@ def concept_table(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
 
     enough = table[["positives", "negatives"]].min(axis=1) >= LEAST_OF_EACH_VALUE
     tested = (enough & table["auc"].notna()).to_numpy() & ~decided & sample.table.has_labels
-    residuals = residual_ranks(scores, truth)
+    folds = sample.folds
+    residuals = (
+        residual_ranks(scores, truth) if folds is None else residuals_within(scores, truth, folds)
+    )
     leaks = class_leaks(residuals, truth, classes, tested, subjects, sample.seed)
     # Without classes there is no "within a class", so nothing can count as seen.
     judged = scores if sample.table.has_labels else np.full(truth.shape, np.nan)
-    sight = judge_sight(judged, truth, classes, subjects, ~(leaks.q_value > FALSE_DISCOVERY_RATE))
+    may_follow_class = ~(leaks.q_value > FALSE_DISCOVERY_RATE)
+    sight = judge_sight(judged, truth, classes, subjects, may_follow_class, folds)
 
     table["within_class_auc"] = [found.auc for found in sight.within]
     table[["within_class_low", "within_class_high"]] = [found.interval for found in sight.within]
@@ -75,11 +82,33 @@ def concept_table(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
         " | ".join(model.names[other] for other in others)
         for others in confusions(residuals, truth)
     ]
+    has_folds = folds is not None and model.paired.ndim == 2
     table[["verdict", "reason"]] = [
-        _verdict(concept, partial(_why_unproven, concept, column, model, sight))
+        _verdict(concept, partial(_why_unproven, concept, column, model, sight), has_folds)
         for column, concept in enumerate(table.itertuples())
     ]
+    for concept, verdict, reason in _failures_in_subgroups(subgroups):
+        if table.at[concept, "verdict"] in (*SOUND, "unproven"):
+            table.loc[concept, ["verdict", "reason"]] = verdict, reason
     return table
+
+
+def _failures_in_subgroups(subgroups: pd.DataFrame | None) -> Iterator[tuple[str, str, str]]:
+    """A concept fails where it is under a verdict's bar, and worse than elsewhere beyond chance."""
+    if subgroups is None:
+        return
+    rules = {
+        "auc": (RELIABLE_FROM, "unreliable", "It fails", "AUC"),
+        "within_class_auc": (SEEN_FROM, "unseen", "It only follows the class", "within-class AUC"),
+    }
+    for metric, (bar, verdict, fault, label) in rules.items():
+        own = subgroups[subgroups["is_worse"] & (subgroups["metric"] == metric)]
+        for gap in own[own["value"] < bar].sort_values("value").itertuples():
+            reason = (
+                f"{fault} where {gap.Index} is '{gap.group}': {label} {_under(gap.value, bar)} "
+                f"there, and {gap.others:.2f} in the other groups."
+            )
+            yield gap.concept, verdict, reason
 
 
 def _accuracy(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
@@ -95,19 +124,25 @@ def _accuracy(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
     for ranking, truth in zip(rankings, model.truth.T, strict=True):
         positives = min(ranking.positives, sample.count(sample.test & (truth == 1)))
         negatives = min(ranking.negatives, sample.count(sample.test & (truth == 0)))
-        intervals.append(auc_interval(ranking, positives, negatives))
+        intervals.append(
+            auc_interval(ranking, positives / sample.inflation, negatives / sample.inflation)
+        )
     table[["auc_low", "auc_high"]] = intervals
     table["ap"] = [ranking.average_precision for ranking in rankings]
     return table
 
 
-def _verdict(concept: Any, why_unproven: Callable[[], str]) -> tuple[str | None, str]:
+def _verdict(
+    concept: Any, why_unproven: Callable[[], str], has_folds: bool
+) -> tuple[str | None, str]:
     """The first rule that applies."""
     if min(concept.positives, concept.negatives) < LEAST_OF_EACH_VALUE:
         return "too few labels", (
             f"The test images include {concept.positives:,} with it and {concept.negatives:,} "
             f"without. A verdict needs {LEAST_OF_EACH_VALUE} of each."
         )
+    if np.isnan(concept.auc) and has_folds:
+        return "too few labels", "No fold has images both with it and without. Use fewer folds."
     if np.isnan(concept.auc):
         return None, "A vector has no AUC. Give probabilities as scores, and these as embeddings."
     auc = f"AUC {_under(concept.auc, RELIABLE_FROM)}"

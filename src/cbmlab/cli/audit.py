@@ -20,6 +20,8 @@ def audit(
     scale: Annotated[
         str | None, Option(help="logits, probabilities, hard or cosines; inferred if not given.")
     ] = None,
+    positive: flags.Positive = None,
+    by: flags.By = None,
     metrics: flags.Metrics = None,
     no_references: Annotated[
         bool, Option("--no-references", help="Leave out the reference rows.")
@@ -47,5 +49,7 @@ def audit(
         references=not no_references,
         seed=seed,
         out=out,
+        positive=positive,
+        by=by or (),
     )
     print(f"{result}\n\nReport: {result.save(out)}")

@@ -88,6 +88,14 @@ Metrics = Annotated[
         "ois_eq3, matching.",
     ),
 ]
+Positive = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="Add sensitivity, specificity and predictive values for it."),
+]
+By = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Repeatable: give the figures for each of its subgroups."),
+]
 Plugins = Annotated[
     list[str] | None,
     Option(

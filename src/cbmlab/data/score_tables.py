@@ -53,6 +53,14 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False)
+class BlackBox:
+    """What a classifier with no bottleneck makes of the same rows."""
+
+    predictions: np.ndarray
+    probabilities: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
 class ScoreTable:
     scores: np.ndarray  # (n, k) or (n, k, d)
     names: tuple[str, ...]
@@ -66,6 +74,7 @@ class ScoreTable:
     subjects: np.ndarray | None = None
     groups: tuple[str | None, ...] | None = None  # of the true concepts
     weights: np.ndarray | None = None  # (classes, k), of the head
+    weight_classes: tuple[str, ...] | None = None  # of the weights' rows, where that is known
     head: Head | None = None
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not the scores
     ids: Sequence[str] | None = None
@@ -73,6 +82,33 @@ class ScoreTable:
     meta: Mapping[str, np.ndarray] = field(default_factory=dict)
     backbone: str | None = None
     dropped: tuple[str, ...] = ()  # concepts that the model was offered and doesn't have
+    folds: np.ndarray | None = None  # (n,) names; a row's outputs are from a model that lacked it
+    # Each fold's model on every row, with that fold as the test rows; else only `folds` is known.
+    fold_tables: Mapping[str, "ScoreTable"] = field(default_factory=dict)
+    positive: str | None = None  # the class that sensitivity is about
+    by: Mapping[str, np.ndarray] = field(default_factory=dict)  # each column's subgroup of each row
+    black_box: BlackBox | None = None
+
+    def take(self, rows: np.ndarray) -> "ScoreTable":
+        """The rows of a mask, without what belongs to the whole: its head, folds and subgroups."""
+
+        def of_rows(values: Any) -> Any:
+            return None if values is None else values[rows]
+
+        return ScoreTable(
+            scores=self.scores[rows],
+            names=self.names,
+            truth=self.truth[rows],
+            truth_names=self.truth_names,
+            labels=self.labels[rows],
+            scale=self.scale,
+            predictions=of_rows(self.predictions),
+            probabilities=of_rows(self.probabilities),
+            subjects=of_rows(self.subjects),
+            groups=self.groups,
+            embeddings=of_rows(self.embeddings),
+            positive=self.positive,
+        )
 
     @property
     def label_aware(self) -> bool:

@@ -13,6 +13,7 @@ SPLIT_SPELLINGS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SHARES = {"train": 0.6, "val": 0.1, "test": 0.3}
+_LEAST_FOLD_ROWS = 4
 
 
 def codes_of(values: np.ndarray) -> np.ndarray:
@@ -49,6 +50,15 @@ def deal_folds(
     units = _shuffled_units(labels, subjects, seed).sort_values("label", kind="stable")
     units["fold"] = np.arange(len(units)) % count
     return units["fold"].sort_index().to_numpy()[_unit_of_row(labels, subjects)]
+
+
+def check_fold_size(count: int, rows: int) -> None:
+    """Scores are compared only within a fold."""
+    if count * _LEAST_FOLD_ROWS > rows:
+        raise InputError(
+            f"{count:,} folds are too many for {counted(rows, 'row')}: a fold needs "
+            f"{_LEAST_FOLD_ROWS}, since only its own scores can be compared. Use fewer folds."
+        )
 
 
 def stratified_sample(labels: np.ndarray, split: np.ndarray, size: int, seed: int) -> np.ndarray:

@@ -1,9 +1,10 @@
 """How well one score ranks one concept: AUC, average precision, and AUC within classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cbmlab.metrics.base import share
 from cbmlab.solvers.resampling import resampled_auc
 
 
@@ -50,6 +51,42 @@ def rank_concept(
         class_wins=wins,
         class_pairs=pairs,
         resampled=None if draws is None else resampled_auc(rows, rising, positive, draws),
+    )
+
+
+def rank_within_folds(
+    score: np.ndarray,
+    truth: np.ndarray,
+    classes: np.ndarray,
+    draws: np.ndarray,
+    folds: np.ndarray | None,
+) -> Ranking:
+    """As `rank_concept`, from the pairs within each fold, since each fold has its own scale."""
+    if folds is None:
+        return rank_concept(score, truth, classes, draws)
+    known = ~np.isnan(score)
+    whole = Ranking(*(int(np.sum(known & (truth == value))) for value in (1, 0)))
+    rankings = []
+    drawn_pairs = []
+    for fold in np.unique(folds):
+        own = known & (folds == fold)
+        ranking = rank_concept(np.where(own, score, np.nan), truth, classes, draws)
+        if ranking.resampled is not None:
+            rankings.append(ranking)
+            yes, no = (draws[own & (truth == value)].sum(axis=0, dtype=float) for value in (1, 0))
+            drawn_pairs.append(yes * no)
+    if not rankings:
+        return whole
+    pairs = [ranking.positives * ranking.negatives for ranking in rankings]
+    drawn_wins = np.nan_to_num([np.asarray(r.resampled) for r in rankings]) * drawn_pairs
+    precisions = [ranking.average_precision for ranking in rankings]
+    return replace(
+        whole,
+        auc=float(np.average([ranking.auc for ranking in rankings], weights=pairs)),
+        average_precision=float(np.average(precisions, weights=[r.positives for r in rankings])),
+        class_wins=sum(ranking.class_wins for ranking in rankings),
+        class_pairs=sum(ranking.class_pairs for ranking in rankings),
+        resampled=share(drawn_wins.sum(axis=0), np.sum(drawn_pairs, axis=0)),
     )
 
 

@@ -1,9 +1,11 @@
-"""95% intervals for F1 and AUC, by a bootstrap over rows or subjects."""
+"""95% intervals for F1, AUC and proportions, over rows or subjects."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import ndtr
 
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.auc import Ranking
@@ -11,17 +13,26 @@ from cbmlab.metrics.auc import Ranking
 Interval = tuple[float, float]
 _TAILS, _Z = (0.025, 0.975), 1.959964
 _FEW_ERRORS = 10
+# Folds share training rows, so a pooled figure varies more than its rows suggest: this many times
+# the variance, and up to twice where nothing was learned. benchmarks/folds.py checks the coverage.
+FOLD_INFLATION, NULL_FOLD_INFLATION = 1.5, 2.0
 
 
-def bootstrap_draws(n_rows: int, subjects: np.ndarray | None, seed: int) -> np.ndarray:
-    """How often each resample draws each row: (n_rows, resamples). A subject is drawn whole."""
+def bootstrap_draws(
+    n_rows: int, subjects: np.ndarray | None, seed: int, inflation: float = 1.0
+) -> np.ndarray:
+    """How often each resample draws each row: (n_rows, resamples). A subject is drawn whole.
+
+    Smaller resamples have `inflation` times the variance.
+    """
     units = np.arange(n_rows) if subjects is None else codes_of(subjects)
     count = units.max(initial=0) + 1
     rng = np.random.default_rng(seed)
     # With many rows the intervals are so narrow that their own noise doesn't show.
     draws = np.empty((1000 if n_rows <= 4000 else 256, count), dtype=np.uint8)
+    size = math.ceil(count / inflation)
     for resample in draws:
-        resample[:] = np.bincount(rng.integers(count, size=count), minlength=count)
+        resample[:] = np.bincount(rng.integers(count, size=size), minlength=count)
     return np.ascontiguousarray(draws.T)[units]
 
 
@@ -32,7 +43,29 @@ def bootstrap_interval(estimate: float, resampled: np.ndarray) -> Interval:
     return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
 
 
-def auc_interval(ranking: Ranking, positives: int, negatives: int) -> Interval:
+def proportion_interval(
+    hits: np.ndarray, subjects: np.ndarray | None, inflation: float = 1.0
+) -> Interval:
+    """Wilson's, for a mask over rows, with as many rows as the subjects are worth."""
+    if not len(hits):
+        return np.nan, np.nan
+    rate = float(hits.mean())
+    size = float(len(hits))
+    if subjects is not None:
+        sums = np.bincount(codes_of(subjects), hits - rate)
+        variance = np.sum(sums**2) / size**2
+        size = min(size, rate * (1 - rate) / variance) if variance > 1e-12 else len(sums)
+    return newcombe_interval(rate, lambda true: inflation * true * (1 - true) / size)
+
+
+def gap_p_value(first: tuple[float, Interval], second: tuple[float, Interval]) -> float:
+    """Two-sided, of two independent figures, from the sides of their intervals that face."""
+    (lower, (_, lower_end)), (upper, (upper_end, _)) = sorted([first, second])
+    margin = np.hypot(lower_end - lower, upper - upper_end)
+    return float(2 * ndtr(-_Z * (upper - lower) / margin)) if margin else 1.0
+
+
+def auc_interval(ranking: Ranking, positives: float, negatives: float) -> Interval:
     """One concept's interval, given how many subjects have it and how many don't.
 
     A bootstrap cannot imagine mistakes that it has not seen, so where there are few, the interval
@@ -46,7 +79,7 @@ def auc_interval(ranking: Ranking, positives: int, negatives: int) -> Interval:
         return low, high
 
     def variance(true: float) -> float:
-        others = (positives + negatives) / 2 - 1
+        others = max(0, (positives + negatives) / 2 - 1)
         spread = 1 + others * ((1 - true) / (2 - true) + true / (1 + true))
         return true * (1 - true) * spread / (positives * negatives)
 

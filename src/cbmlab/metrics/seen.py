@@ -16,6 +16,7 @@ from scipy.stats import false_discovery_control
 
 from cbmlab.metrics.base import share
 from cbmlab.metrics.within_class import WithinClass, within_class
+from cbmlab.metrics.within_folds import standardised_within
 from cbmlab.solvers.runtime import in_threads
 
 SEEN_FROM = 0.6
@@ -46,7 +47,7 @@ class Sight:
         else:
             hoped = np.clip(np.nan_to_num(found.auc, nan=1), *_HOPED_FOR)
             error = (hoped - 0.5) / (ndtri(1 - _LEVEL / tests) + ndtri(_POWER))
-        if not found.exceptions:
+        if np.isnan(found.auc):
             return int(np.ceil(1 / (12 * error**2)))
         # One that is unsettled in spite of that many gets twice as many.
         times = (found.null_error / error) ** 2
@@ -59,8 +60,9 @@ def judge_sight(
     classes: np.ndarray,
     subjects: np.ndarray | None,
     may_follow_class: np.ndarray,
+    folds: np.ndarray | None = None,
 ) -> Sight:
-    """`scores` and `truth` are (n, k); `classes` and `subjects` are (n,) numbers from 0.
+    """`scores` and `truth` are (n, k); `classes`, `subjects` and `folds` are (n,) numbers from 0.
 
     `may_follow_class`, (k,), is false for a score that shows no sign of the class, given its truth.
     """
@@ -68,7 +70,7 @@ def judge_sight(
     def measured(table: np.ndarray, concepts: np.ndarray) -> list[WithinClass]:
         return list(
             in_threads(
-                lambda j: within_class(table[:, j], truth[:, j], classes, subjects), concepts
+                lambda j: within_class(table[:, j], truth[:, j], classes, subjects, folds), concepts
             )
         )
 
@@ -76,12 +78,12 @@ def judge_sight(
     auc = np.array([found.auc for found in within])
     low, high = np.array([found.interval for found in within]).T
     p_values = np.array([found.p_value for found in within])
-    passes = (auc >= SEEN_FROM) & (low > 0.5) & (_holm(p_values) <= _LEVEL)
+    passes = (auc >= SEEN_FROM) & (low > 0.5) & (holm(p_values) <= _LEVEL)
 
     suspects = np.flatnonzero(passes & may_follow_class)
     again = {concept: WithinClass(0) for concept in suspects}  # each one's weakest result
     for form in _forms(scores) if len(suspects) else ():
-        rest, leverage = _beyond_class_mixtures(form, classes)
+        rest, leverage = _beyond_class_mixtures(standardised_within(form, folds), classes)
         tested = suspects[leverage[suspects] < _MOST_LEVERAGE]
         for concept, found in zip(tested, measured(rest, tested), strict=True):
             if not found.auc > again[concept].auc:
@@ -92,7 +94,7 @@ def judge_sight(
         for concept in suspects[q_values > _LEVEL]:
             beyond_doubt[concept] = again[concept].auc
 
-    copy_of = _copies(scores, truth, classes, np.flatnonzero(passes))
+    copy_of = _copies(standardised_within(scores, folds), truth, classes, np.flatnonzero(passes))
     seen = passes & np.isnan(beyond_doubt) & (copy_of < 0)
     is_settled = seen | (high < SEEN_FROM)
     return Sight(within, pd.arrays.BooleanArray(seen, ~is_settled), beyond_doubt, copy_of)
@@ -124,7 +126,7 @@ def _copies(
     return copy_of
 
 
-def _holm(p_values: np.ndarray) -> np.ndarray:
+def holm(p_values: np.ndarray) -> np.ndarray:
     """Adjusted over those that aren't NaN."""
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
     adjusted = np.full(len(p_values), np.nan)

@@ -5,7 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
-from cbmlab.metrics.intervals import Interval, newcombe_interval
+from cbmlab.metrics.intervals import (
+    FOLD_INFLATION,
+    NULL_FOLD_INFLATION,
+    Interval,
+    newcombe_interval,
+)
 
 # The model's variance weighs as much as this many exceptions' own.
 _PRIOR_EXCEPTIONS = 20
@@ -35,19 +40,26 @@ def find_exceptions(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def within_class(
-    score: np.ndarray, truth: np.ndarray, classes: np.ndarray, subjects: np.ndarray | None = None
+    score: np.ndarray,
+    truth: np.ndarray,
+    classes: np.ndarray,
+    subjects: np.ndarray | None = None,
+    folds: np.ndarray | None = None,
 ) -> WithinClass:
-    """For one concept. All are (n,); `classes` and `subjects` are numbers from 0."""
+    """For one concept. All are (n,), and the last three numbers from 0. Pairs stay in a fold."""
+    strata = classes if folds is None else classes * (folds.max(initial=0) + 1) + folds
     rows = np.flatnonzero(~np.isnan(score + truth))
-    rows = rows[np.lexsort((score[rows], classes[rows]))]
+    rows = rows[np.lexsort((score[rows], strata[rows]))]
     subjects = rows if subjects is None else subjects[rows]
-    classes = classes[rows]
     present = truth[rows] == 1
-    exceptions = len(np.unique(subjects[find_exceptions(truth[rows], classes)]))
+    exceptions = len(np.unique(subjects[find_exceptions(truth[rows], classes[rows])]))
     if not exceptions:
         return WithinClass(0)
 
+    classes = strata[rows]
     wins, pairs = _comparisons(score[rows], present, classes)
+    if not pairs.any():
+        return WithinClass(exceptions)
     auc = float(wins.sum() / pairs.sum())
     pair_count = pairs.sum() / 2
     null_variance = _null_variance(present, classes, subjects) / pair_count**2
@@ -62,8 +74,11 @@ def within_class(
     ratio = own_variance / modelled(auc) if 0 < auc < 1 else 1.0
     weight = exceptions / (exceptions + _PRIOR_EXCEPTIONS)
     scale = max(ratio, weight * ratio + 1 - weight)
+    if folds is not None:
+        scale *= FOLD_INFLATION
     interval = newcombe_interval(auc, lambda true: scale * modelled(true))
-    return WithinClass(exceptions, auc, interval, float(np.sqrt(null_variance)))
+    null_error = np.sqrt(null_variance * (1 if folds is None else NULL_FOLD_INFLATION))
+    return WithinClass(exceptions, auc, interval, float(null_error))
 
 
 def _comparisons(

@@ -18,8 +18,10 @@ from cbmlab.data.score_tables import (
 )
 from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import warn
+from cbmlab.metrics.base import LEAST_FIT_ROWS
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.parts import Parts
+from cbmlab.models.presence import fit_presence
 
 
 def score_table(
@@ -58,6 +60,7 @@ def score_table(
         subjects=data.subjects,
         groups=tuple(concept.group for concept in judged),
         weights=None if linear is None else linear.head.weight,
+        weight_classes=model.classes,
         head=Head(model.classes, rerun, intervention_values=parts.intervention_values),
         embeddings=None if isinstance(parts, Parts) else parts.embeddings(features, found.scores),
         ids=data.ids,
@@ -66,6 +69,22 @@ def score_table(
         backbone=_backbone_title(model),
         dropped=model.dropped,
     )
+
+
+def with_true_presence(model: ConceptModel, learned: Dataset) -> ConceptModel:
+    """Give a model that an annotator taught the true concepts' probabilities, where the rows that
+    it `learned` from have enough labels. No score or prediction changes.
+    """
+    presence = model._presence
+    truth = learned.truth_for(model.vocabulary.names)
+    if presence is None or presence.is_from_truth.all():
+        return model
+    if not (has_labels := (~np.isnan(truth)).sum(axis=0) >= LEAST_FIT_ROWS).any():
+        return model
+    scores = model._forward(learned).scores
+    never_seen = np.ones(len(learned), dtype=bool)
+    true = fit_presence(scores, model.scale, model.vocabulary, truth, never_seen, True)
+    return replace(model, _presence=presence.replacing(has_labels, true))
 
 
 def cohort_table(model: ConceptModel, data: Dataset, interventions: object) -> ScoreTable:

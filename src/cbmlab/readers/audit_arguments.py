@@ -11,13 +11,14 @@ from scipy.special import softmax
 from cbmlab.data import arrays
 from cbmlab.data.images import as_image_refs
 from cbmlab.data.score_tables import NO_LABEL, ScoreTable, scale_of
-from cbmlab.data.splits import SPLIT_SPELLINGS
-from cbmlab.errors import InputError, listing, unknown_name
+from cbmlab.data.splits import SPLIT_SPELLINGS, check_fold_size
+from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.limits import check_size
 from cbmlab.names import absent, check_unique, positions
 from cbmlab.readers import heads
 from cbmlab.readers.categories import expand_categories, groups_in_names
-from cbmlab.readers.class_columns import as_classes, as_probabilities
+from cbmlab.readers.class_columns import as_classes, as_positive, as_probabilities, sorted_classes
+from cbmlab.readers.subgroups import subgroups_of_argument
 
 
 def make_score_table(
@@ -38,14 +39,18 @@ def make_score_table(
     classes: Any = None,
     embeddings: Any = None,
     images: Any = None,
+    folds: Any = None,
+    positive: Any = None,
+    by: Any = None,
 ) -> ScoreTable:
     about_labels = {"predictions": predictions, "probabilities": probabilities, "head": head}
-    about_labels |= {"bias": bias, "classes": classes}
+    about_labels |= {"bias": bias, "classes": classes, "positive": positive}
     if labels is None and (stray := [k for k, v in about_labels.items() if v is not None]):
         raise InputError(f"{stray[0]} cannot be judged without labels. Give both, or neither.")
     given = arrays.align_on_index(
         {"scores": scores, "truth": truth, "labels": labels, "predictions": predictions}
         | {"split": split, "subjects": subjects, "probabilities": probabilities, "images": images}
+        | {"folds": folds, "by": by}
     )
     values = arrays.as_scores(given["scores"])
     n = len(values)
@@ -79,7 +84,10 @@ def make_score_table(
         groups=_groups(groups, truth_names, true),
         embeddings=None if embeddings is None else _embeddings(embeddings, values, score_names),
         images=references,
+        positive=as_positive(positive, actual),
+        by=subgroups_of_argument(given["by"], n),
     )
+    table = _with_folds(table, named("folds"), has_head=head is not None or bias is not None)
     table = _with_head(table, weights, bias, head, order, like=scores)
     if table.predictions is None and table.probabilities is not None:
         table = replace(table, predictions=table.probabilities.idxmax(axis=1).to_numpy(object))
@@ -107,6 +115,24 @@ def _named_truth(
     return true, score_names, truth_names
 
 
+def _with_folds(table: ScoreTable, folds: np.ndarray | None, has_head: bool) -> ScoreTable:
+    if folds is None or (count := len(pd.unique(folds))) < 2:
+        return table
+    if table.split is not None and (table.split != "test").any():
+        warn(
+            "The folds are ignored, since the split has rows that aren't test rows. For "
+            "out-of-fold scores, leave the split out."
+        )
+        return table
+    if has_head:
+        raise InputError(
+            "Each fold has a head of its own, so one head or bias cannot go with folds. Give the "
+            "out-of-fold probabilities instead."
+        )
+    check_fold_size(count, len(folds))
+    return replace(table, folds=folds, split=None)
+
+
 def _with_head(
     table: ScoreTable, weights: Any, bias: Any, head: Any, classes: list[str] | None, like: Any
 ) -> ScoreTable:
@@ -120,7 +146,12 @@ def _with_head(
     if weights is not None:
         vectors = readable[last] if readable[last].ndim == 3 else None
         matrix = heads.as_weights(weights, table.names, vectors)
-        table = replace(table, weights=matrix if matrix.ndim == 2 else None)
+        named = heads.classes_of_weights(weights, table.labels)
+        table = replace(
+            table,
+            weights=matrix if matrix.ndim == 2 else None,
+            weight_classes=tuple(named or classes or sorted_classes(table.labels)),
+        )
     if head is None and bias is None:
         return table
 
@@ -128,7 +159,7 @@ def _with_head(
     if head is not None:
         function, what = heads.users_function(head, readable, like)
     else:
-        classes = heads.classes_of_weights(weights, table.labels) or classes
+        classes = named or classes
         what = last if matrix.ndim == 3 else "scores"
         if matrix.shape[1:] != readable[what].shape[1:]:
             raise InputError(f"weights needs a column for each of a row's {table.scores[0].size}.")
@@ -139,6 +170,7 @@ def _with_head(
     own = pd.DataFrame(softmax(logits, axis=1), columns=list(made.classes))
     return replace(
         table,
+        weight_classes=made.classes,
         head=replace(made, reads_embeddings=what == "embeddings"),
         probabilities=own if table.probabilities is None else table.probabilities,
     )

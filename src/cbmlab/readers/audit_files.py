@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,18 +21,19 @@ from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.readers.categories import categorical_headers, expand_categories
 from cbmlab.readers.concept_lists import ListedConcept, read_concept_list
 from cbmlab.readers.data_tables import IMAGE_COLUMNS, column_roles, read_ids
+from cbmlab.readers.subgroups import subgroups_of_tables
 from cbmlab.readers.truth import read_truth
 from cbmlab.tables.table import TextTable, read_table, write_table
 from cbmlab.tables.text_files import read_file
 
 _KEYS = ("id", *IMAGE_COLUMNS)
-_PLAIN = (*_KEYS, "label", "split", "subject", "prediction")
+_PLAIN = (*_KEYS, "label", "split", "subject", "prediction", "fold")
 _PREFIXES = ("score", "true", "prob", "meta")
 _EXPECTED = (*_PLAIN, *(f"{prefix}:" for prefix in _PREFIXES))
 _NPZ_REQUIRED = ("scores", "truth")
 _NPZ_OPTIONAL = (
     *("labels", "predictions", "probabilities", "classes", "split", "subjects", "names"),
-    *("weights", "bias", "embeddings"),
+    *("weights", "bias", "embeddings", "folds"),
 )
 
 
@@ -45,6 +46,8 @@ def read_score_table(
     all_truth: bool = False,
     concepts: Path | None = None,
     needs_truth: bool = True,
+    positive: str | None = None,
+    by: Sequence[str] = (),
 ) -> ScoreTable:
     """`all_truth` takes every concept of `truth_path`, not only those that have scores.
 
@@ -55,7 +58,7 @@ def read_score_table(
     if path.suffix.lower() == ".npz":
         if truth_path is not None:
             raise InputError(f"{path} has no ids to join --truth on. Put 'truth' in the .npz.")
-        return _made(path, **_read_npz(path), scale=scale)
+        return _made(path, **_read_npz(path, by), scale=scale, positive=positive)
     table = read_table(path, _EXPECTED)
     scored = table.prefixed("score")
     if not scored:
@@ -63,10 +66,10 @@ def read_score_table(
             f"{path} has no 'score:<name>' columns; it has {listing(table.headers, 8)}. "
             "Head each concept's scores like 'score:red wing'."
         )
-    if unused := _other_headers(table):
+    if unused := absent(_other_headers(table), by):
         warn(f"{path}: ignoring {listing(unused)}. To keep a column, name it 'meta:<name>'.")
     if truth_path is None:
-        sources = [table]
+        sources = joined = [table]
         truth = _true_columns(table, scored)
         groups = None
         if truth is None and needs_truth:
@@ -83,7 +86,8 @@ def read_score_table(
         table, other = _joined(table, other)
         # Rows of scores that the other table lacks have no number in it, and unknown truth.
         truth = truth.reindex(other.cells.index)
-        sources = [table] if (other.cells.index < 0).any() else [table, other]
+        joined = [table, other]
+        sources = [table] if (other.cells.index < 0).any() else joined
 
     def column(header: str, read: Callable[[TextTable], Any]) -> Any:
         return _agreed(sources, header, read)
@@ -101,8 +105,10 @@ def read_score_table(
         probabilities=_numbers(table, chances) if chances else None,
         split=column("split", cells.read_split),
         subjects=column("subject", cells.read_subjects),
+        folds=column("fold", lambda t: cells.read_classes(t, t.require("fold"))),
         groups=groups,
         scale=scale,
+        positive=positive,
     )
     key = table.find(*_KEYS)
     return replace(
@@ -110,11 +116,12 @@ def read_score_table(
         ids=None if key is None else read_ids(table, key).tolist(),
         images=_find_images(sources, image_root),
         meta=cells.read_meta(table),
+        by=subgroups_of_tables(joined, by),
     )
 
 
 def write_score_table(path: Path, table: ScoreTable) -> None:
-    plain = {"id": table.ids, "label": table.labels, "split": table.split}
+    plain = {"id": table.ids, "label": table.labels, "split": table.split, "fold": table.folds}
     plain |= {"subject": table.subjects, "prediction": table.predictions}
     columns: dict[str, Any] = {name: v for name, v in plain.items() if v is not None}
     columns |= {f"meta:{name}": values for name, values in table.meta.items()}
@@ -134,7 +141,7 @@ def _made(path: Path, **arguments: Any) -> ScoreTable:
         raise InputError(f"{path}: {error}") from error
 
 
-def _read_npz(path: Path) -> dict[str, np.ndarray]:
+def _read_npz(path: Path, by: Sequence[str]) -> dict[str, Any]:
     if read_file(path, 2) != b"PK":
         raise InputError(f"{path} is not an .npz file. Save it with numpy.savez.")
     try:
@@ -142,6 +149,7 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
         with np.load(path, allow_pickle=False) as file:
             stored = list(file.files)
             found = {name: file[name] for name in stored if name in _NPZ_REQUIRED + _NPZ_OPTIONAL}
+            subgroups = {name: file[name] for name in stored if name in by}
     except InputError:
         raise
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -149,11 +157,11 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
             f"{path} cannot be read ({error}). Pickled arrays are never loaded: save text with "
             "dtype=str."
         ) from error
-    if missing := [name for name in _NPZ_REQUIRED if name not in found]:
+    if missing := [name for name in (*_NPZ_REQUIRED, *by) if name not in stored]:
         raise InputError(f"{path} lacks {listing(missing)}; it has {listing(stored, 8)}.")
-    if unused := [name for name in stored if name not in found]:
+    if unused := [name for name in stored if name not in (*found, *by)]:
         warn(f"{path}: ignoring {listing(unused)}. Optional arrays are {listing(_NPZ_OPTIONAL)}.")
-    return found
+    return found | {"by": subgroups}
 
 
 def _other_headers(table: TextTable) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data import arrays
-from cbmlab.errors import InputError, listing
+from cbmlab.errors import InputError, listing, unknown_name
 from cbmlab.names import positions
 
 
@@ -30,6 +30,17 @@ def as_classes(value: Any, labels: np.ndarray) -> list[str]:
             "class, spelt as in labels, in the order of the model's columns."
         )
     return classes
+
+
+def as_positive(value: Any, labels: np.ndarray) -> str | None:
+    """The user's `positive=`, spelt as in the labels."""
+    if value is None:
+        return None
+    given = arrays.name_of(np.asarray(value).tolist(), "positive")
+    (name,) = spelt_as_labels([given], labels)
+    if name not in (classes := sorted_classes(labels)):
+        raise unknown_name("positive class", given, classes)
+    return name
 
 
 def as_probabilities(

@@ -15,9 +15,9 @@ from cbmlab.auditing.result import AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.auditing.summary import Column, summary_columns
 from cbmlab.data.dataset import Dataset
+from cbmlab.metrics.differences import paired_difference
 from cbmlab.metrics.registry import ALWAYS
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
-from cbmlab.studies.differences import paired_difference
 from cbmlab.studies.jobs import Job, stored
 from cbmlab.studies.schedule import Schedule, validation_values
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from cbmlab.metrics.base import Result
-from cbmlab.studies.differences import paired_difference
+from cbmlab.metrics.differences import paired_difference
 
 
 def test_over_seeds_it_is_the_paired_t_interval():

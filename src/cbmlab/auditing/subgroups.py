@@ -1,0 +1,146 @@
+"""The label's and each concept's figures in each subgroup, and the gaps that are beyond chance."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.labels import rate_interval
+from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.rows import AuditRows
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.diagnostic import Rate, diagnostic_rates
+from cbmlab.metrics.intervals import Interval, gap_p_value
+from cbmlab.metrics.seen import holm
+from cbmlab.metrics.within_class import within_class
+from cbmlab.readers.class_columns import sorted_classes
+from cbmlab.readers.subgroups import UNKNOWN
+
+NOT_GIVEN = "(not given)"
+_LEVEL = 0.05  # for all of a model's tests together
+_COLUMNS = ["column", "group", "rows", "concept", "metric", "n", "value", "low", "high", "others"]
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    value: float
+    interval: Interval
+    n: int  # the rows that limit it: those that a rate is among, or an AUC's exceptions
+
+
+@dataclass(frozen=True)
+class _Figure:
+    metric: str
+    of_rows: Callable[[np.ndarray], _Estimate]  # from a mask over the test rows
+    concept: str | None = None
+    is_tested: bool = True  # not one that differs merely because a class is commoner in a group
+
+
+def subgroup_table(model: ScoreSet, sample: AuditRows) -> pd.DataFrame | None:
+    """A row for each column, group and figure. A group is tested against all the other groups."""
+    if not sample.table.by or not sample.test.any():
+        return None
+    figures = [*_label_figures(sample), *_concept_figures(model, sample)]
+    records = []
+    p_values = []
+    are_mirrored = []
+    for column, every in sample.table.by.items():
+        values = every[sample.test]
+        groups = sorted(set(values) - {UNKNOWN}, key=_in_natural_order)
+        for group in [*groups, *([UNKNOWN] if UNKNOWN in values else [])]:
+            inside = values == group
+            outside = ~inside & (values != UNKNOWN)
+            for figure in figures:
+                own = figure.of_rows(inside)
+                others = figure.of_rows(outside)
+                about = column, group or NOT_GIVEN, inside.sum(), figure.concept, figure.metric
+                records.append((*about, own.n, own.value, *own.interval, others.value))
+                is_tested = figure.is_tested and group != UNKNOWN
+                p_values.append(_p_value(own, others) if is_tested else np.nan)
+                are_mirrored.append(len(groups) == 2)
+    table = pd.DataFrame(records, columns=_COLUMNS)
+    table["p_value"] = _adjusted(table, np.array(p_values), np.array(are_mirrored, dtype=bool))
+    table["is_worse"] = (table["p_value"] <= _LEVEL) & (table["value"] < table["others"])
+    return table.set_index("column")
+
+
+def _in_natural_order(group: str) -> tuple[float, str]:
+    first = pd.to_numeric(group.split(" to ")[0], errors="coerce")
+    return (np.inf if np.isnan(first) else first), group
+
+
+def _p_value(own: _Estimate, others: _Estimate) -> float:
+    if min(own.n, others.n) < LEAST_OF_EACH_VALUE or np.isnan(own.value + others.value):
+        return np.nan
+    return gap_p_value((own.value, own.interval), (others.value, others.interval))
+
+
+def _adjusted(table: pd.DataFrame, p_values: np.ndarray, are_mirrored: np.ndarray) -> np.ndarray:
+    """By Holm's method. With two groups, each one's test is the other's, and counts once."""
+    keys = table[["column", "concept", "metric"]].assign(group=table["group"].mask(are_mirrored))
+    tests = keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+    distinct = pd.Series(p_values).groupby(tests).min().to_numpy()
+    return np.where(np.isnan(p_values), np.nan, holm(distinct).clip(max=1)[tests])
+
+
+def _label_figures(sample: AuditRows) -> Iterator[_Figure]:
+    table = sample.table
+    if table.predictions is None:
+        return
+    labels = table.labels[sample.test]
+    predictions = table.predictions[sample.test]
+    classes = sorted_classes(labels)
+
+    def rate_in(rate: Rate, rows: np.ndarray) -> _Estimate:
+        own = Rate(rate.among & rows, rate.hits)
+        return _Estimate(own.value, rate_interval(own, sample), int(own.among.sum()))
+
+    is_right = labels == predictions
+    accuracy = Rate(np.ones(len(labels), dtype=bool), is_right)
+    yield _Figure("accuracy_y", partial(rate_in, accuracy), is_tested=False)
+    if table.positive is None:
+        for name in classes:
+            yield _Figure(f"recall: {name}", partial(rate_in, Rate(labels == name, is_right)))
+    else:
+        rates = diagnostic_rates(labels == table.positive, predictions == table.positive)
+        for key, rate in rates.items():
+            yield _Figure(key, partial(rate_in, rate), is_tested=key not in ("ppv", "npv"))
+    positive = table.positive or (classes[1] if len(classes) == 2 else None)
+    if table.probabilities is not None and positive is not None:
+        chances = table.probabilities[positive].to_numpy()[sample.test]
+        of_rows = partial(_auc_in, chances, 1.0 * (labels == positive), sample, None, None)
+        yield _Figure("auc_y" if len(classes) == 2 else "auc_positive", of_rows)
+
+
+def _concept_figures(model: ScoreSet, sample: AuditRows) -> Iterator[_Figure]:
+    if model.paired.ndim == 3:
+        return
+    judged = model.sample.test[sample.test]  # not the rows that a matching was chosen on
+    classes = sample.classes[sample.test]
+    for name, score, truth in zip(model.names, model.paired.T, model.truth.T, strict=True):
+        known = np.where(judged, truth[sample.test], np.nan)
+        if not np.isnan(known).all():
+            auc = partial(_auc_in, score[sample.test], known, sample, sample.folds)
+            yield _Figure("auc", partial(auc, None), name)
+            if sample.table.has_labels:
+                yield _Figure("within_class_auc", partial(auc, classes), name)
+
+
+def _auc_in(
+    score: np.ndarray,
+    truth: np.ndarray,
+    sample: AuditRows,
+    folds: np.ndarray | None,
+    classes: np.ndarray | None,
+    rows: np.ndarray,
+) -> _Estimate:
+    """Of the pairs within `folds` and `classes`, where those are given."""
+    alike = np.zeros(len(rows), dtype=int)
+    if folds is None and sample.folds is not None:
+        folds = alike  # every pair counts, and the interval still allows for the folds
+    strata = alike if classes is None else classes
+    known = np.where(rows, truth, np.nan)
+    found = within_class(score, known, strata, sample.subjects(sample.test), folds)
+    return _Estimate(found.auc, found.interval, found.exceptions)
