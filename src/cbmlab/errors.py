@@ -70,6 +70,12 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def joined(items: Iterable[str]) -> str:
+    """As in a sentence: a, b and c."""
+    *first, last = list(items) or [""]
+    return " and ".join(filter(None, [", ".join(first), last]))
+
+
 def counted(count: int, noun: str) -> str:
     """`1 image`, `1,200 images`."""
     plural = "" if count == 1 else "es" if noun.endswith("s") else "s"

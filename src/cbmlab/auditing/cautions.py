@@ -174,7 +174,11 @@ def _about_concepts(model: ScoreSet, sample: AuditRows, concepts: pd.DataFrame) 
             "hard or the wrong cases went unlabelled, their figures and verdicts are too good. "
             "Label a random sample of the test images."
         )
-    if gaps := int(unknown_scores(table.scores).sum()):
+    gaps = int(unknown_scores(table.scores).sum())
+    if gaps and table.fold_tables:
+        partial = np.array(table.names, dtype=object)[np.isnan(table.scores).any(axis=0)]
+        yield f"Some folds' models dropped {listing(partial)}. The other folds' rows judge those."
+    elif gaps:
         yield (
             f"The table lacks {counted(gaps, 'score')}. A row is left out of that concept's own "
             "figures; LEAK, DIS and the head's figures fill the gap with the column's usual value."

@@ -7,10 +7,9 @@ import pandas as pd
 
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.summary import Column, Models
-from cbmlab.auditing.verdicts import RELIABLE_FROM, SOUND, UNSETTLED
-from cbmlab.errors import counted, listing
+from cbmlab.auditing.verdicts import FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.errors import counted, joined, listing
 
-_FEW_TEST_ROWS = 200
 _LEVEL_WITH = 0.9  # of the leader's concepts
 _MOST_RIVALS_NAMED = 4
 UNEARNED_LEAK = (
@@ -52,12 +51,12 @@ def compared(models: Models) -> str | None:
         others = [f"at most {list(sound.values())[1]} for the others"]
     figures = (
         f"sees {sound[leader]} of its {counted(len(best.concepts), 'concept')} accurately, "
-        f"against {_joined(others)}"
+        f"against {joined(others)}"
     )
     if leaky := best.count("leaky"):
         figures += f"; but for {leaky} of the {sound[leader]}, the score also encodes the class"
     if len(level) > 1:
-        return f"{_joined(level)} are about equally trustworthy: {leader} {figures}."
+        return f"{joined(level)} are about equally trustworthy: {leader} {figures}."
     return f"Trust {leader} most: it {figures}."
 
 
@@ -92,16 +91,12 @@ def cautions(models: Models) -> list[str]:
         for caution, names in holders.items()
     ]
     fewest = min(audits[0].row.results["auc_c"].n or np.inf for audits in models.values())
-    if fewest < _FEW_TEST_ROWS:
+    if fewest < FEW_TEST_ROWS:
         said.append(
             f"Only {fewest} test rows have true concepts, so the figures are uncertain. Read each "
             "with its interval."
         )
     return said + list(_differences({name: audits[0] for name, audits in models.items()}))
-
-
-def _joined(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def _differing(values: Mapping[str, object]) -> str:

@@ -223,10 +223,8 @@ def _tamed_in_each_fold(
 
 
 def _matched(model: ScoreSet, matching: Matching) -> ScoreSet:
-    chosen = model.paired[:, matching.scores]
-    top = 1 if model.scale in ("hard", "probabilities") else 0
     return ScoreSet(
-        paired=np.where(matching.signs < 0, top - chosen, chosen),
+        paired=matching.aligned(model.paired, model.scale),
         truth=model.truth[:, matching.concepts],
         names=tuple(model.names[column] for column in matching.concepts),
         scale=model.scale,
@@ -329,6 +327,7 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
         "concepts": len(table.truth_names),
         "dropped": table.dropped,
         "rows": len(table.labels),
+        "labelled_rows": int((~np.isnan(table.truth)).any(axis=1).sum()),
         "test_rows": int(sample.test.sum()),
         "judged_on": judges,
         "has_split": table.split is not None or table.folds is not None,

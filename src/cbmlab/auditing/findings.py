@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from cbmlab.auditing.label_findings import alerts, label_evidence
 from cbmlab.auditing.next_steps import Remedies, steps_for
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.summary import references_of
 from cbmlab.auditing.verdicts import FAILED, SOUND, UNSETTLED, VERDICTS
-from cbmlab.errors import counted
+from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
 from cbmlab.metrics.excess import Excess
 from cbmlab.report.content import Finding
@@ -21,8 +22,10 @@ def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Findi
     """`row` holds the means over the seeds' `audits`. Verdicts and tests are the first's."""
     audit = audits[0]
     evidence = [
-        *_label(row, sees_any=bool(audit.count(*SOUND))),
+        *label_evidence(row, audits),
+        *_named(row, sees_any=bool(audit.count(*SOUND))),
         *_reliance(audit),
+        *_contrary(audit),
         *_accuracy(row, audit, references_of(audits)),
         *_leak(audit),
         *_impurity(audit),
@@ -34,6 +37,7 @@ def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Findi
         concepts=_by_verdict(audit.concepts) if audit.has_verdicts else {},
         evidence=evidence,
         steps=steps_for(audit, remedies),
+        alerts=alerts(audit),
     )
 
 
@@ -85,14 +89,8 @@ def _verb(count: int, plural: str) -> str:
     return f"{plural}s" if count == 1 else plural
 
 
-def _label(row: Row, sees_any: bool) -> Iterator[str]:
-    f1 = row.results["f1_y"]
+def _named(row: Row, sees_any: bool) -> Iterator[str]:
     named = row.results.get("named_f1")
-    if not np.isnan(f1.value):
-        yield (
-            f"It predicts the class with F1 {f1.value:.2f}, where always naming the commonest "
-            f"class gets {f1.details['f1_majority']:.2f}."
-        )
     if named is None or "unshuffled_f1" not in named.details:
         return
     whole = round(named.details["unshuffled_f1"], 2)
@@ -120,6 +118,16 @@ def _reliance(audit: ModelAudit) -> Iterator[str]:
         yield (
             f"Concepts that failed or cannot be judged carry {unshown:.0%} of the influence on its "
             "decisions."
+        )
+
+
+def _contrary(audit: ModelAudit) -> Iterator[str]:
+    contrary = audit.contrary
+    if len(contrary):
+        others = f" So it is with {listing(contrary.index[1:])}." if len(contrary) > 1 else ""
+        yield (
+            f"Its head runs against the data: '{contrary.index[0]}' {contrary.iloc[0]}.{others} "
+            "Confirming such a concept moves the prediction the wrong way."
         )
 
 

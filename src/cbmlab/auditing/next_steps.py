@@ -1,12 +1,12 @@
 """What to do about a model's findings, with the command that does it."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
 from cbmlab.auditing.records import ModelAudit
-from cbmlab.auditing.verdicts import FAILED, SOUND, UNSETTLED
+from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
 from cbmlab.errors import counted
 from cbmlab.metrics.f1_c import THRESHOLDS
 from cbmlab.report.content import Step
@@ -23,13 +23,17 @@ class Remedies:
     harden: str | None = None
     next_round: str | None = None  # of a repair whose rounds also label test images
     predict: str | None = None
+    cross_validate: str | None = None
+    signed: str | None = None  # trains it again with signs=true
+    audit_flags: Sequence[str] = ()
     is_ours: bool = False
 
     def audit(self, flags: str, arguments: str, ending: str) -> str:
         """Another audit: the command with these `flags`, or else a call with these `arguments`."""
         if self.scores is None:
             return f"cbmlab.audit({arguments}, split=split)"
-        words = ["cbmlab", "audit", self.scores, *flags.split(), "--out", f"{self.out}-{ending}"]
+        words = ["cbmlab", "audit", self.scores, *flags.split(), *self.audit_flags]
+        words += ["--out", f"{self.out}-{ending}"]
         return shlex.join(words)
 
 
@@ -42,6 +46,11 @@ def steps_for(audit: ModelAudit, remedies: Remedies) -> list[Step]:
 
 
 def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
+    if _wants_folds(audit) and (remedies.cross_validate or not remedies.is_ours):
+        yield len(audit.concepts) + 1, _cross_validate(audit, remedies)
+    if len(audit.contrary):
+        advice = "Before anyone reads its explanations, rule out weights that run against the data"
+        yield 0, Step(f"{advice}{':' if remedies.signed else '.'}", remedies.signed)
     if failed := audit.count(*FAILED):
         yield failed, _mend(failed, remedies)
     leaky = audit.count("leaky")
@@ -55,6 +64,28 @@ def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
         yield 0, Step(text)
     if audit.count(*SOUND) == len(audit.concepts) and not leaks:
         yield 0, _move_on(remedies)
+
+
+def _wants_folds(audit: ModelAudit) -> bool:
+    """Whether verdicts hang on a small test set, while other rows have labels too."""
+    about = audit.provenance
+    is_small = about["test_rows"] < min(FEW_TEST_ROWS, about.get("labelled_rows", 0) / 1.5)
+    is_inconclusive = (audit.concepts["verdict"] == "unreliable") & (
+        audit.concepts["auc_high"] >= RELIABLE_FROM
+    )
+    return bool(is_small and (audit.count(*UNSETTLED) or is_inconclusive.any()))
+
+
+def _cross_validate(audit: ModelAudit, remedies: Remedies) -> Step:
+    about = audit.provenance
+    need = (
+        f"{counted(about['test_rows'], 'test image')} are too few to settle every verdict. "
+        f"Cross-validation judges all {about['labelled_rows']:,}"
+    )
+    if remedies.cross_validate:
+        return Step(f"{need}:", remedies.cross_validate)
+    where = "in a column 'fold'" if remedies.scores else "as folds="
+    return Step(f"{need}: audit your out-of-fold scores, with each row's fold {where}.")
 
 
 def _mend(failed: int, remedies: Remedies) -> Step:

@@ -9,8 +9,10 @@ from cbmlab.auditing import comparison
 from cbmlab.auditing.findings import finding
 from cbmlab.auditing.heads import HEAD_FIGURES
 from cbmlab.auditing.next_steps import Remedies
+from cbmlab.auditing.paragraphs import paragraphs
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
-from cbmlab.auditing.references import MEANINGS
+from cbmlab.auditing.references import ALL_MEANINGS
+from cbmlab.auditing.sections import CLINICAL, sections
 from cbmlab.auditing.summary import Column, Models
 from cbmlab.auditing.verdicts import VERDICTS
 from cbmlab.errors import counted
@@ -32,7 +34,7 @@ def report_content(
     own = rows[: len(models)]
     shown = [c for c in columns if any(_was_asked_for(row, c.key) for row in own)]
     of_heads = [column for column in shown if column.key in HEAD_FIGURES]
-    main = sorted((column for column in shown if column not in of_heads), key=_shown_at)
+    main = sorted((c for c in shown if c.key not in (*HEAD_FIGURES, *CLINICAL)), key=_shown_at)
     findings = {
         row.name: finding(row, models[row.name], remedies.get(row.name, Remedies())) for row in own
     }
@@ -47,7 +49,7 @@ def report_content(
         summary=_table(rows, main, own),
         heads=_heads(first, _table(own, of_heads, own)) if of_heads else None,
         notes=_notes(own, first, shown),
-        references={name: meaning for name, meaning in MEANINGS.items() if name in references},
+        references={name: meaning for name, meaning in ALL_MEANINGS.items() if name in references},
         curves={name: audit.gaps for name, audit in first.items() if audit.gaps is not None},
         heat_maps={name: a.importance for name, a in first.items() if a.importance is not None},
         verdicts=VERDICTS,
@@ -59,6 +61,8 @@ def report_content(
         },
         classes={name: a.classes for name, a in first.items() if a.classes is not None},
         provenance=provenance,
+        sections=list(sections(models, rows, shown)),
+        paragraphs=paragraphs(models, provenance),
     )
 
 
@@ -122,6 +126,11 @@ def _notes(
             f"{sizes}{f', on {row.backbone}' if row.backbone else ''}.",
             f"Figures are for the {about['test_rows']:,} {about.get('judged_on', 'test')} rows.",
         ]
+        if folds := about.get("folds"):
+            notes[1] = (
+                f"Each of the {about['test_rows']:,} rows is judged once, in one of {len(folds)} "
+                "folds. Figures that fit a probe or rerun the head are means over the folds."
+            )
         if seeds > 1:
             notes.append(f"Mean ± standard deviation over {seeds} seeds; the rest shows the first.")
         if row.results["leak"].n:

@@ -87,5 +87,17 @@ class ModelAudit:
     def read_by_head(self) -> str:
         return "embeddings" if self.provenance.get("embeddings") else "scores"
 
+    @property
+    def folds(self) -> pd.DataFrame | None:
+        if not self.row.per_fold:
+            return None
+        return pd.DataFrame(self.row.per_fold, pd.Index(self.provenance["folds"], name="fold"))
+
+    @property
+    def contrary(self) -> pd.Series:
+        """What is wrong with each weight that runs against the data, the most influential first."""
+        concepts = self.concepts.sort_values("influence", ascending=False, kind="stable")
+        return concepts.reindex(columns=["contrary_note"])["contrary_note"].dropna()
+
     def count(self, *verdicts: str) -> int:
         return int(self.concepts["verdict"].isin(verdicts).sum())

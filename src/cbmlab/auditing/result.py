@@ -1,6 +1,7 @@
 """An audit's result: `AuditResult` as the other packages build it, and `Audit` as users hold it."""
 
 import html
+import math
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -15,7 +16,15 @@ import pandas as pd
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.presentation import report_content
 from cbmlab.auditing.records import Row
-from cbmlab.auditing.summary import Models, row_as_json, summary_columns, summary_rows
+from cbmlab.auditing.references import BLACK_BOX
+from cbmlab.auditing.summary import (
+    Models,
+    against_black_box,
+    difference,
+    row_as_json,
+    summary_columns,
+    summary_rows,
+)
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.report.content import Finding, Report, Section
 from cbmlab.report.page import render_page, write_report
@@ -34,6 +43,8 @@ _OPTIONAL_TABLES = {
     "classes.csv": "classes",
     "interventions.csv": "head.interventions",
     "sparsity.csv": "head.sparsity",
+    "subgroups.csv": "subgroups",
+    "folds.csv": "folds",
 }
 
 
@@ -66,7 +77,7 @@ class AuditResult:
         content = report_content(
             self.title, self.models, self.rows, columns, provenance, self.remedies
         )
-        return replace(content, sections=self.sections)
+        return replace(content, sections=[*self.sections, *content.sections])
 
     def write(self, folder: Path) -> dict[str, str]:
         """Returns the figures, for a page that shows them too."""
@@ -79,9 +90,11 @@ class AuditResult:
         summary = {
             "format": RESULTS_FORMAT,
             "rows": [row_as_json(row, columns) for row in self.rows],
+            "differences": _differences(self.models, [column.key for column in columns]),
             "conclusion": self.report.conclusion,
             "findings": {found.model: _as_json(found) for found in self.report.findings},
             "cautions": self.report.cautions,
+            "paragraphs": {name.lower(): text for name, text in self.report.paragraphs.items()},
             "provenance": self.report.provenance,
         }
         write_json(folder / "summary.json", summary)
@@ -146,6 +159,16 @@ class Audit:
         """A row for each class: precision, recall and, given probabilities, AUC."""
         return self._result.stacked("classes")
 
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        """Given `by`: a row for each group and figure, with `is_worse` for a gap beyond chance."""
+        return self._result.stacked("subgroups")
+
+    @property
+    def folds(self) -> pd.DataFrame:
+        """Given folds: a row for each, with the figures that it has when judged alone."""
+        return self._result.stacked("folds")
+
     def save(self, folder: PathLike) -> Path:
         """Write the report, `summary.json`, the tables and figures. Returns the report's path.
 
@@ -165,6 +188,17 @@ class Audit:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
+def _differences(models: Models, keys: Sequence[str]) -> list[dict[str, Any]]:
+    """Each model less its black box."""
+    return [
+        {"model": name, "against": BLACK_BOX, "metric": key, **asdict(gap)}
+        for name, audits in models.items()
+        for key in keys
+        if not math.isnan((gap := difference(against_black_box(audits), key)).value)
+    ]
+
+
 def _as_json(finding: Finding) -> dict[str, Any]:
     steps = [asdict(step) for step in finding.steps]
-    return {"headline": finding.headline, "evidence": finding.evidence, "steps": steps}
+    evidence = [*finding.alerts, *finding.evidence]
+    return {"headline": finding.headline, "evidence": evidence, "steps": steps}

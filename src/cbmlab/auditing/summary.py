@@ -1,6 +1,6 @@
 """The rows and columns of a summary, for one model or for several with their seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.auditing.references import ALL_MEANINGS, BLACK_BOX, FROM_MODEL_SCORES
 from cbmlab.metrics.base import Result
+from cbmlab.metrics.differences import Difference, paired_difference
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, REGISTERED, UNLESS_REPLACED
 
 Models = Mapping[str, Sequence[ModelAudit]]  # each model's audits, one for each seed
@@ -129,7 +130,7 @@ def _black_boxes(models: Models) -> list[Row]:
     owners: dict[object, str] = {}
     for name, audits in models.items():
         if BLACK_BOX in references_of(audits):
-            owners.setdefault(tuple(a.provenance["black_box_hash"] for a in audits), name)
+            owners.setdefault(tuple(a.provenance.get("black_box_hash") for a in audits), name)
     rows = {name: references_of(models[name])[BLACK_BOX] for name in owners.values()}
     if len(rows) == 1 and BLACK_BOX not in models:
         return list(rows.values())
@@ -139,6 +140,17 @@ def _black_boxes(models: Models) -> list[Row]:
 def references_of(audits: Sequence[ModelAudit]) -> dict[str, Row]:
     kinds = [kind for kind in audits[0].references if all(kind in a.references for a in audits)]
     return {kind: _over_seeds([audit.references[kind] for audit in audits]) for kind in kinds}
+
+
+def against_black_box(audits: Iterable[ModelAudit]) -> list[tuple[Row, Row]]:
+    """Seed by seed. Empty for a user's own model, whose features are unknown."""
+    return [(a.row, a.references[BLACK_BOX]) for a in audits if BLACK_BOX in a.references]
+
+
+def difference(pairs: Iterable[tuple[Row, Row]], key: str) -> Difference:
+    return paired_difference(
+        [(a.results.get(key, NOT_ASKED_FOR), b.results.get(key, NOT_ASKED_FOR)) for a, b in pairs]
+    )
 
 
 def row_as_json(row: Row, columns: Sequence[Column]) -> dict[str, Any]:

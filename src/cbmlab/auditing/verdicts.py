@@ -36,6 +36,7 @@ SOUND = ("keep", "leaky")
 UNSETTLED = ("unproven", "too few labels")
 FAILED = ("unseen", "unreliable", "inverted")
 INVERTED_BELOW, RELIABLE_FROM = 0.4, 0.75
+FEW_TEST_ROWS = 200
 _CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
 
 

@@ -19,6 +19,12 @@ class Matching(Result):
     scores: np.ndarray
     signs: np.ndarray  # -1 where the score falls as the concept appears
 
+    def aligned(self, scores: np.ndarray, scale: str) -> np.ndarray:
+        """The matched columns, each turned so that it rises with its concept."""
+        chosen = scores[:, self.scores]
+        top = 1 if scale in ("hard", "probabilities") else 0
+        return np.where(self.signs < 0, top - chosen, chosen)
+
 
 def match(scores: np.ndarray, truth: np.ndarray, train: np.ndarray) -> Matching:
     """Choose pairs and signs on the `train` rows; the value is their mean AUC on the others."""

@@ -1,7 +1,7 @@
 """`train`, for one model; and `run`, from labelled images to models and a report on them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from cbmlab.auditing.api import audit_tables, check_model_names
@@ -18,11 +18,18 @@ from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.pipeline import steps
-from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
+from cbmlab.pipeline.bottleneck_comparison import (
+    compare_bottlenecks,
+    comparison_section,
+    mean_comparison,
+)
+from cbmlab.pipeline.evaluation import make_evaluation
+from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
 from cbmlab.plugins import load_plugins
-from cbmlab.storage import PathLike, check_results_folder
+from cbmlab.readers.audit_files import write_score_table
+from cbmlab.storage import PathLike, check_results_folder, written_together
 
 
 def train(
@@ -35,6 +42,8 @@ def train(
     seed: int = 0,
     device: str | None = None,
     plugins: Any = None,
+    positive: Any = None,
+    sensitivity: float | None = None,
     **options: Any,
 ) -> ConceptModel:
     """Train one CBM on the train rows, stopping by the val rows. Test rows take no part.
@@ -50,6 +59,8 @@ def train(
     seed : for the starting weights and the order of batches
     device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
     plugins : files, modules or objects whose methods and annotators can then be named
+    positive, sensitivity : a class, and the share of it that the model should find. It is then
+        predicted from a threshold, which is chosen on the training rows and saved with the model
     options : the method's settings, such as `lam=1e-3`, `unfreeze=5` or `annotator="chat"`
 
     Returns
@@ -69,6 +80,9 @@ def train(
     check_is_dataset(data)
     check_bottleneck(bottleneck)
     seed = check_seed(seed)
+    if positive is not None and sensitivity is None:
+        raise InputError("In training, positive only sets a threshold. Give a sensitivity too.")
+    evaluation = make_evaluation(positive=positive, sensitivity=sensitivity).checked(data)
     offered = load_plugins(plugins)
     recipe = find_method(method, offered)
     own = {key if "." in key else f"{recipe.name}.{key}": value for key, value in options.items()}
@@ -79,7 +93,7 @@ def train(
         given = steps.given_annotations(given, data)
     setup = steps.set_up(spec, data, given, device)
     steps.warn_of_unused([setup])
-    return setup.fit(setup.annotations(), seed).model(spec.bottleneck)
+    return learn(setup, setup.annotations(), seed, evaluation).model
 
 
 def run(
@@ -94,6 +108,10 @@ def run(
     seed: int = 0,
     device: str | None = None,
     options: Mapping[str, Any] | None = None,
+    folds: int | None = None,
+    positive: Any = None,
+    sensitivity: float | None = None,
+    by: str | Sequence[str] | None = None,
     metrics: Any = None,
     images: bool = True,
     plugins: Any = None,
@@ -114,6 +132,11 @@ def run(
     seed : changes training alone
     device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
     options : settings such as {"lam": 1e-3} for every method that has it, or {"cbm.lam": 1e-3}
+    folds : judge every row by cross-validation with this many folds, in place of DATA's split.
+        `split_seed` deals them, and the saved model learns from all the rows
+    positive : the class for sensitivity, specificity and predictive values
+    sensitivity : the share of that class to find, as for `train`
+    by : columns that form subgroups, such as "meta:age"
     metrics : as for `audit`
     images : whether the report shows thumbnails
     plugins : files, modules or objects whose methods, metrics and annotators can then be named
@@ -141,7 +164,12 @@ def run(
     folder = check_results_folder(out, (data, annotations, data_options.get("concepts")))
     seed = check_seed(seed)
     chosen = choose_metrics(metrics, offered)
-    data = steps.load(data, data_options)
+    evaluation = make_evaluation(
+        folds, positive, sensitivity, by, data_options.get("split_seed", 0)
+    )
+    if folds is not None and isinstance(data, Dataset):
+        data_options.pop("split_seed", None)  # which still deals the folds of loaded data
+    data = evaluation.prepared(steps.load(data, data_options))
     check_affordable(chosen, data.truth)
     setups = _set_up_all(specs, data, annotations, device)
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
@@ -149,34 +177,46 @@ def run(
             f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
         )
     check_images(data.images)
+    evaluation = evaluation.checked(data)
 
-    steps.write_split(folder / "split.csv", data)
+    steps.write_split(folder / "split.csv", data, evaluation.fold_of_rows(data))
     for setup in setups:
         if not setup.spec.trains_backbone:
             setup.encoder.embed_images(data.images)  # test rows too, under one progress bar
     tables, models, comparisons = {}, {}, {}
     for setup, taught in zip(setups, _annotated(setups), strict=True):
         name, kind = setup.spec.name, setup.spec.bottleneck
-        say(f"Training {name}")
-        trained = setup.fit(taught, seed)
-        models[name] = trained.model(kind)
-        tables[name] = steps.save_model_and_scores(models[name], data, folder / name, images)
+        say(f"Training {name}" + (f" in {folds} folds, and then on all rows" if folds else ""))
+        of_folds = learn_folds(setup, taught, seed, evaluation)
+        final = learn(setup, taught, seed, evaluation)
+        models[name] = final.model
+        fold_models = {fold: learned.model for fold, learned in of_folds.items()}
+        tables[name] = judged_table(final.model, fold_models, data, evaluation, images)
         if kind is not None:
-            comparisons[name] = compare_bottlenecks(trained, data, kind)
+            judged = of_folds.values() or [final]
+            each = [compare_bottlenecks(one.trained, one.data, kind) for one in judged]
+            comparisons[name] = mean_comparison(each)
 
     say("Auditing")
     typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
+    origin = steps.origin_of(data, data_options, seed, models) | {"evaluation": asdict(evaluation)}
     result = replace(
         audit_tables(tables, chosen),
         title=f"Concept audit of {steps.short_source(data)}",
-        origin=steps.origin_of(data, data_options, seed, models),
+        origin=origin,
         sections=[comparison_section(comparisons)] if comparisons else [],
         remedies={
-            s.name: remedies_of_run(s, typed, folder / s.name, folder, offered.flags) for s in specs
+            s.name: remedies_of_run(s, typed, folder / s.name, folder, offered.flags, evaluation)
+            for s in specs
         },
     )
     audit = Audit(result)
-    audit.save(folder)
+    with written_together():
+        for name, model_of_run in models.items():
+            verdicts = result.models[name][0].concepts["verdict"].to_dict()
+            for_readers(model_of_run, data, verdicts).save(folder / name / "model")
+            write_score_table(folder / name / "scores.csv", tables[name])
+        audit.save(folder)
     return audit
 
 

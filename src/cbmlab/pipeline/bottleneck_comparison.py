@@ -1,6 +1,6 @@
 """What each kind of bottleneck costs in accuracy, and what it saves in leakage."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -29,6 +29,10 @@ def compare_bottlenecks(trained: Trained, data: Dataset, used: str) -> pd.DataFr
     return pd.DataFrame(rows)
 
 
+def mean_comparison(folds: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(folds).groupby(["bottleneck", "used"], sort=False).mean().reset_index()
+
+
 def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
     rows = [
         [
@@ -45,5 +49,5 @@ def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
         "What a harder bottleneck trades",
         "The same concepts, under a head that reads logits, probabilities, or only yes and no. The "
         "less it reads, the less of the class can reach it in a score's fine detail.",
-        Table(caption, ["Model", "FittedCBM", *_FIGURES.values()], rows, names=2),
+        Table(caption, ["Model", "Bottleneck", *_FIGURES.values()], rows, names=2),
     )

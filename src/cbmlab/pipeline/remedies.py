@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from cbmlab.auditing.next_steps import Remedies
+from cbmlab.models.heads import SignOptions
+from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
 
 _OTHER_BACKBONE = "facebook/dinov2-small"
@@ -21,7 +23,7 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
         flag = f"--{name.replace('_', '-')}"
         if value is True:
             flags.append(flag)
-        elif value and isinstance(value, str | int | os.PathLike):
+        elif value and isinstance(value, str | int | float | os.PathLike):
             flags += [flag, str(value)]
     return flags
 
@@ -31,10 +33,20 @@ def option_flags(options: Mapping[str, Any]) -> list[str]:
 
 
 def remedies_of_run(
-    spec: ModelSpec, data: Sequence[str], home: Path, out: Path, plugin_flags: Sequence[str]
+    spec: ModelSpec,
+    data: Sequence[str],
+    home: Path,
+    out: Path,
+    plugin_flags: Sequence[str],
+    evaluation: Evaluation,
 ) -> Remedies:
     """`data` is DATA with its flags; `home` holds the model and its scores."""
-    run = ["cbmlab", "run", *data, *plugin_flags, "--method", spec.method.name]
+    clinical = as_flags({"positive": evaluation.positive})
+    clinical += [word for column in evaluation.by for word in ("--by", column)]
+    judged = as_flags({"folds": evaluation.folds, "sensitivity": evaluation.sensitivity})
+    run = ["cbmlab", "run", *data, *plugin_flags, "--method", spec.method.name, *judged, *clinical]
+    again = [*run, *option_flags(spec.given)]
+    signed = [*again, "--option", "signs=true", "--out", f"{out}-{spec.name}-signs"]
     own = {key: value for key, value in spec.given.items() if key != "bottleneck"}
     but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
@@ -52,6 +64,9 @@ def remedies_of_run(
         else None,
         harden=shlex.join(harden) if spec.method.network is None else None,
         predict=_predict(home, *plugin_flags),
+        audit_flags=as_flags({"positive": evaluation.positive}),
+        cross_validate=shlex.join([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
+        signed=shlex.join(signed) if isinstance(spec.options, SignOptions) else None,
         is_ours=True,
     )
 

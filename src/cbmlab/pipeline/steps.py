@@ -6,6 +6,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
@@ -114,8 +116,9 @@ def save_model_and_scores(
     return table
 
 
-def write_split(path: Path, data: Dataset) -> None:
-    write_table(path, {"image": data.ids, "label": data.labels, "split": data.split})
+def write_split(path: Path, data: Dataset, folds: np.ndarray | None = None) -> None:
+    columns = {"image": data.ids, "label": data.labels, "split": data.split}
+    write_table(path, columns if folds is None else {**columns, "fold": folds})
 
 
 def short_source(data: Dataset) -> str:

@@ -24,6 +24,7 @@ class Finding:
     concepts: Mapping[str, Sequence[str]]  # by verdict, best first
     evidence: Sequence[str]
     steps: Sequence[Step]  # the most pressing first
+    alerts: Sequence[str] = ()  # for the first screen
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """What the maker of the models adds to their audit."""
+    """A part that only some reports have."""
 
     name: str  # safe as an id and as a file name
     title: str
@@ -76,3 +77,4 @@ class Report:
     classes: Mapping[str, pd.DataFrame]  # by model
     provenance: Mapping[str, Any]
     sections: Sequence[Section] = ()
+    paragraphs: Mapping[str, str] = field(default_factory=dict)  # for a paper, by heading

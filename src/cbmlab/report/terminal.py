@@ -26,6 +26,7 @@ def as_terminal_text(report: Report) -> str:
 
 def _finding(finding: Finding, report: Report) -> Iterator[str]:
     yield _wrapped(f"{finding.model}: {finding.headline}")
+    yield from (_wrapped(alert, "  ! ") for alert in finding.alerts)
     for verdict, names in finding.concepts.items():
         yield _bullet(f"{len(names)} {verdict} ({report.verdicts[verdict]}): {listing(names, 4)}.")
     yield from map(_bullet, finding.evidence)

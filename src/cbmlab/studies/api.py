@@ -119,9 +119,10 @@ def study(
     for data in loaded.values():
         check_images(data.images)
     with open_workers(executor, scheduler, workers) as pool:
-        for name, data in loaded.items():
-            write_split(context.split_file(name), data)
         schedule = make_schedule(config, loaded, context, checking=True)
+        for entry in config.datasets:
+            data = loaded[entry.name]
+            write_split(context.split_file(entry.name), data, entry.evaluation.fold_of_rows(data))
         done = sum(map(schedule.is_done, schedule.jobs))
         say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")
         for job, error in schedule.failures.items():
@@ -137,7 +138,7 @@ def study(
 
 def _load(entry: DataEntry) -> Dataset:
     say((data := load_dataset(entry.path, **entry.reading)).describe())
-    return data
+    return entry.evaluation.prepared(data)
 
 
 def _load_if_possible(entry: DataEntry) -> Dataset | None:

@@ -20,6 +20,7 @@ from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.names import check_unique, plain_text
 from cbmlab.options import Options, Role, names_with
+from cbmlab.pipeline.evaluation import Evaluation, make_evaluation
 from cbmlab.pipeline.spec import (
     SIMILARITY_MODEL,
     ModelSpec,
@@ -51,6 +52,7 @@ class _Study(_Settings):
     datasets: list[dict[str, Any]] = Field(min_length=1)
     metrics: list[str] = Field(default=list(DEFAULT))
     select: str = "f1_y"
+    folds: int | None = None
 
 
 class _Method(_Settings):
@@ -71,6 +73,10 @@ class _Data(_Settings):
     image_root: str | None = None
     per_image: bool = False
     skip_unreadable: bool = False
+    folds: int | None = None
+    positive: str | int | None = None
+    sensitivity: float | None = None
+    by: str | list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,7 @@ class DataEntry:
     reading: Mapping[str, Any]  # for `load_dataset`
     # By name: a grid, or the path of a user's tables, with {dataset} and {seed} still in it.
     methods: Mapping[str, Sequence[Point] | str]
+    evaluation: Evaluation
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,7 @@ def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
         datasets = []
         for number, entry in enumerate(study.datasets, start=1):
             with _place(f"[[datasets]] number {number}"):
-                datasets.append(_read_data(entry, entries, shared, scope))
+                datasets.append(_read_data({"folds": study.folds} | entry, entries, shared, scope))
         check_unique((data.name for data in datasets), "data set name")
     return StudyFile(path, study.seeds, metrics, study.select, select_metrics, datasets)
 
@@ -211,7 +218,9 @@ def _read_data(
     home = scope.home
     data = _Data.parse(given, "data set")
     path = data.path if data.path == "shapes" else _beside(home, data.path)
-    reading = data.model_dump(exclude={"path", "name", "methods", "options", "grid"})
+    judging = data.model_dump(include={"folds", "positive", "sensitivity", "by"})
+    evaluation = make_evaluation(**judging, split_seed=data.split_seed)
+    reading = data.model_dump(exclude={"path", "name", "methods", "options", "grid", *judging})
     for key in ("concepts", "image_root"):
         if isinstance(reading[key], str):
             reading[key] = _beside(home, reading[key])
@@ -222,9 +231,14 @@ def _read_data(
             raise unknown_name("method of this study", name, entries)
         scores = entries[name].scores
         methods[name] = _beside(home, scores) if scores else _grid(name, by_owner, scope)
+        if data.folds and not scores and len(by_owner[name].get("bottleneck", ())) > 1:
+            raise InputError(
+                f"Under folds, the grid of '{name}' cannot vary the bottleneck, since all folds' "
+                "scores must have one scale. List the method once for each bottleneck."
+            )
     is_generic = Path(path).stem.lower() in ("data", "dataset", "labels", "metadata")
     name = data.name or (Path(path).parent.name if is_generic else Path(path).stem)
-    return DataEntry(_checked_name(name), path, reading, methods)
+    return DataEntry(_checked_name(name), path, reading, methods, evaluation)
 
 
 def _choices(settings: _Settings, scope: _Scope) -> Choices:

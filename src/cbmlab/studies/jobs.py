@@ -1,7 +1,7 @@
 """The work that a study hands to its workers. Every step may be repeated, and keeps its result."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -21,6 +21,7 @@ from cbmlab.models.concept_model import ConceptModel, load_model, save_without_b
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline import steps
+from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
 from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import read_if_intact, write_json
@@ -42,11 +43,15 @@ class Source:
 
     entry: DataEntry
     identity: str
+    audit_identity: str = ""
 
     def load(self) -> Dataset:
-        if (data := _loaded.get(key := repr((self.identity, self.entry.path)))) is None:
+        if (
+            data := _loaded.get(key := repr((self.identity, self.audit_identity, self.entry.path)))
+        ) is None:
             with collecting_warnings():  # they were given when the study read it
                 data = load_dataset(self.entry.path, **self.entry.reading)
+            data = self.entry.evaluation.prepared(data)
             if data_identity(data) != self.identity:
                 raise InputError(f"{self.entry.path} is not what it was when the study read it.")
             _loaded[key] = data
@@ -108,7 +113,11 @@ class Job:
 
     @property
     def audit_file(self) -> Path:
-        return self.folder / f"audit-{self.context.audit_key}.json"
+        parts = "audit", self.context.audit_key, self.source.audit_identity
+        return self.folder / f"{'-'.join(filter(None, parts))}.json"
+
+    def model_folder(self, fold: str | None = None) -> Path:
+        return self.folder / ("model" if fold is None else f"fold-{fold}")
 
 
 def stored(path: Path) -> dict[str, Any] | None:
@@ -143,34 +152,48 @@ def fit(job: Job, validate: bool) -> None:
     """Train; and where a grid must choose, give the figure on the val rows."""
     assert job.point is not None
     spec = job.point.spec
+    evaluation = job.source.entry.evaluation
     # Sums in another order change the last digits, which training can magnify.
     with at_most(None if spec.trains_backbone else 1), collecting_warnings() as warnings:
         if not stored(job.training_file):
             setup = _set_up(job)
-            model = setup.fit(setup.annotations(), job.seed).model(spec.bottleneck)
-            save_without_backbone(model, job.folder / "model")
+            taught = setup.annotations()
+            for fold, learned in learn_folds(setup, taught, job.seed, evaluation).items():
+                save_without_backbone(learned.model, job.model_folder(fold))
+            model = learn(setup, taught, job.seed, evaluation).model
+            save_without_backbone(for_readers(model, setup.data, {}), job.model_folder())
             about = {"backbone": model.backbone, **model.provenance}
             write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})
         if validate:
-            write_json(job.validation_file, {"format": FORMAT, "value": _validation_value(job)})
+            data = job.source.load()
+            of_folds = {
+                fold: _validation_value(job, rows, fold)
+                for fold, rows in evaluation.fold_data(data).items()
+            }
+            values = {"value": _validation_value(job, data), "folds": of_folds}
+            write_json(job.validation_file, {"format": FORMAT, **values})
 
 
-def audit(job: Job) -> None:
+def audit(job: Job, fold_jobs: Mapping[str, Job]) -> None:
     data = job.source.load()
+    entry = job.source.entry
     with collecting_warnings() as warnings:
         if job.scores is not None:
-            table = read_own_scores(job.scores, data, job.context.split_file(job.source.entry.name))
+            split_file = job.context.split_file(entry.name)
+            table = read_own_scores(job.scores, data, entry.evaluation, split_file)
         else:
-            table = score_table(_model(job), data)
+            fold_models = {fold: _model(rival, fold) for fold, rival in fold_jobs.items()}
+            table = judged_table(_model(job), fold_models, data, entry.evaluation, True)
             write_score_table(job.folder / "scores.csv", table)
         found = evaluate(table, job.context.metrics, True, _AUDIT_SEED)
-    write_json(job.audit_file, {"format": FORMAT, "warnings": warnings, **audit_as_json(found)})
+    about = {"warnings": warnings, "fold_jobs": {fold: j.key for fold, j in fold_jobs.items()}}
+    write_json(job.audit_file, {"format": FORMAT, **about, **audit_as_json(found)})
 
 
-def _validation_value(job: Job) -> float:
-    rows, is_train = learning_rows(job.source.load())
+def _validation_value(job: Job, data: Dataset, fold: str | None = None) -> float:
+    rows, is_train = learning_rows(data)
     rows = replace(rows, split=np.where(is_train, "train", "test").astype(object))
-    table = score_table(_model(job), rows, with_images=False)
+    table = score_table(_model(job, fold), rows, with_images=False)
     found = evaluate(table, job.context.select_metrics, False, _AUDIT_SEED, with_curves=False)
     result = found.row.results[job.context.select]
     if np.isnan(result.value):
@@ -186,10 +209,13 @@ def _set_up(job: Job) -> steps.Setup:
     return steps.set_up(spec, data, given, job.context.device)
 
 
-def _model(job: Job) -> ConceptModel:
+def _model(job: Job, fold: str | None = None) -> ConceptModel:
     """A backbone in a folder isn't copied into each job, and may have moved since."""
     assert job.point is not None
     spec = job.point.spec
     return load_model(
-        job.folder / "model", device=job.context.device, backbone=spec.backbone, plugins=spec.method
+        job.model_folder(fold),
+        device=job.context.device,
+        backbone=spec.backbone,
+        plugins=spec.method,
     )

@@ -17,8 +17,10 @@ from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import REGISTERED
 from cbmlab.models.methods import METHODS
 from cbmlab.options import Options, Role, names_with
+from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
 from cbmlab.plugins import code_identity
+from cbmlab.readers.subgroups import subgroups_of_dataset
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
@@ -31,6 +33,21 @@ def key_of(*parts: object) -> str:
 
 def data_identity(data: Dataset) -> str:
     return content_hash(data.digest(), data.ids, data.split, data.subjects, data.vocabulary)
+
+
+def training_identity(evaluation: Evaluation) -> list[object]:
+    """What an evaluation changes in the models. A plain one adds nothing to a key."""
+    folds = evaluation.folds and {"folds": [evaluation.folds, evaluation.split_seed]}
+    wanted = evaluation.sensitivity and {"finds": [evaluation.positive, evaluation.sensitivity]}
+    return [part for part in (folds, wanted) if part]
+
+
+def audit_identity(evaluation: Evaluation, data: Dataset) -> str:
+    """What it changes in their audits alone."""
+    if evaluation.positive is None and not evaluation.by:
+        return ""
+    subgroups = subgroups_of_dataset(data, evaluation.by)
+    return key_of(evaluation.positive, content_hash(list(subgroups), *subgroups.values()))
 
 
 def spec_identity(spec: ModelSpec, given: Annotations | None) -> list[object]:

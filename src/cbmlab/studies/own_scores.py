@@ -10,14 +10,22 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.names import absent, name_key, path_key
+from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.subgroups import subgroups_of_dataset
 
 
-def read_own_scores(path: Path, data: Dataset, split_file: Path) -> ScoreTable:
-    advice = f"Use the rows, the labels and the split of {split_file}."
+def read_own_scores(
+    path: Path, data: Dataset, evaluation: Evaluation, split_file: Path
+) -> ScoreTable:
+    folds = evaluation.fold_of_rows(data)
     table = read_score_table(path, needs_truth=False)
-    if table.ids is None or table.split is None:
-        raise InputError(f"{path} needs the columns 'id' and 'split'. {advice}")
+    side, their_sides, our_sides = (
+        ("split", table.split, data.split) if folds is None else ("fold", table.folds, folds)
+    )
+    advice = f"Use the rows, the labels and the {side} of {split_file}."
+    if table.ids is None or their_sides is None:
+        raise InputError(f"{path} needs the columns 'id' and '{side}'. {advice}")
     theirs, ours = (pd.Index(map(path_key, ids)) for ids in (table.ids, data.ids))
     for fault, ids in (("lacks", ours.difference(theirs)), ("has", theirs.difference(ours))):
         if len(ids):
@@ -26,7 +34,7 @@ def read_own_scores(path: Path, data: Dataset, split_file: Path) -> ScoreTable:
             raise InputError(f"{path} {fault} {count} {whose}: {listing(ids, 3)}. {advice}")
     rows = theirs.get_indexer(ours)
     for what, differs in (
-        ("split", table.split[rows] != data.split),
+        (side, their_sides[rows] != our_sides),
         ("label", table.labels[rows] != data.labels),
     ):
         if differs.any():
@@ -55,7 +63,10 @@ def read_own_scores(path: Path, data: Dataset, split_file: Path) -> ScoreTable:
         labels=data.labels,
         predictions=None if table.predictions is None else table.predictions[rows],
         probabilities=None if table.probabilities is None else table.probabilities.iloc[rows],
-        split=data.split,
+        split=data.split if folds is None else None,
+        folds=folds,
+        positive=evaluation.positive,
+        by=subgroups_of_dataset(data, evaluation.by),
         subjects=data.subjects,
         ids=data.ids,
         images=data.images,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.comparison import UNEARNED_LEAK, is_unearned, place
+from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import row_as_json
 from cbmlab.errors import counted
 from cbmlab.metrics.base import DEFINITIONS_VERSION
@@ -61,7 +62,7 @@ def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
 def results_table(outcomes: StudyResults) -> Table:
     """The paper's Table 3."""
     columns, rows = outcomes.headline_columns, []
-    has_unearned = False
+    has_unearned = has_black_box = False
     seeds = outcomes.results["seed"].nunique()
     for dataset, audit in outcomes.comparisons.items():
         models = [row for row in audit.rows if row.kind == "model"]
@@ -74,6 +75,10 @@ def results_table(outcomes: StudyResults) -> Table:
             ]
             has_unearned |= any(is_unearned(row, column) for column in columns)
             rows.append([Cell(dataset), Cell(name), *entries])
+        for row in (row for row in audit.rows[len(models) :] if row.name.startswith(BLACK_BOX)):
+            entries = [Cell(figure(row.value(column.key))) for column in columns]
+            rows.append([Cell(dataset), Cell(row.name), *entries])
+            has_black_box = True
     spread = (
         f", as mean ± standard deviation over {seeds} seeds. A seed varies the starting weights "
         "and the order of batches, not the split, the annotations or the audit"
@@ -82,6 +87,11 @@ def results_table(outcomes: StudyResults) -> Table:
         f"Test rows{spread if seeds > 1 else ''}. The best is bold, and the second best underlined."
     )
     readings = {column.heading: column.reading for column in columns}
+    if has_black_box:
+        caption += f" The {BLACK_BOX} is a tuned linear probe on the same features."
+    folded = {j.source.entry.name: j.source.entry.evaluation.folds for j in outcomes.chosen}
+    if counts := [f"{name} ({folds} folds)" for name, folds in folded.items() if folds]:
+        caption += f" Every row is a test row, by cross-validation, in {', '.join(counts)}."
     if has_unearned:
         caption += f" {UNEARNED_LEAK}"
     return Table(caption, ["Data", "Method", *readings], rows, names=2, readings=readings)
@@ -105,10 +115,10 @@ def _agreement_table(agreement: pd.DataFrame) -> Table:
 
 def _differences_table(outcomes: StudyResults) -> Table:
     table, rows = outcomes.differences, []
-    first = table[table["against"] == table.groupby("dataset")["against"].transform("first")]
-    for (dataset, method, against), found in first.groupby(
-        ["dataset", "method", "against"], sort=False
-    ):
+    is_first = table["against"] == table.groupby("dataset")["against"].transform("first")
+    for (dataset, method, against), found in table[
+        is_first | (table["against"] == BLACK_BOX)
+    ].groupby(["dataset", "method", "against"], sort=False):
         entries = [
             Cell(
                 _with_interval(d.difference, d.low, d.high), 1 if d.low > 0 or d.high < 0 else None
@@ -117,8 +127,8 @@ def _differences_table(outcomes: StudyResults) -> Table:
         ]
         rows.append([Cell(dataset), Cell(f"{method} \N{MINUS SIGN} {against}"), *entries])
     caption = (
-        "Paired differences with 95% intervals, bold where those leave out 0. For F1(Y) and "
-        "AUC(C) they cover both seeds and the choice of test rows; for the others, seeds alone."
+        "Paired differences with 95% intervals, bold where those leave out 0. For the label's "
+        "figures and AUC(C) they cover both seeds and the choice of test rows; for the others, seeds alone."
     )
     headings = ["Data", "Methods", *(column.heading for column in outcomes.headline_columns)]
     return Table(caption, headings, rows, names=2)

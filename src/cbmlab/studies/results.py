@@ -1,6 +1,6 @@
 """What a study's jobs left on disk, gathered into tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -10,12 +10,12 @@ import pandas as pd
 
 from cbmlab.auditing.heads import HEAD_FIGURES
 from cbmlab.auditing.next_steps import Remedies
-from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit
+from cbmlab.auditing.records import ModelAudit, Row
+from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.result import AuditResult
 from cbmlab.auditing.stored import audit_from_json
-from cbmlab.auditing.summary import Column, summary_columns
+from cbmlab.auditing.summary import Column, against_black_box, difference, summary_columns
 from cbmlab.data.dataset import Dataset
-from cbmlab.metrics.differences import paired_difference
 from cbmlab.metrics.registry import ALWAYS
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.studies.jobs import Job, stored
@@ -57,6 +57,7 @@ class StudyResults:
         origins: dict[str, dict[str, object]] = {}
         seeds: dict[str, dict[str, list[int]]] = {}
         remedies: dict[str, dict[str, Remedies]] = {}
+        evaluations = {j.source.entry.name: asdict(j.source.entry.evaluation) for j in self.audits}
         for job, audit in self.audits.items():
             name = job.source.entry.name
             seeds.setdefault(name, {}).setdefault(job.method, []).append(job.seed)
@@ -68,7 +69,7 @@ class StudyResults:
             name: AuditResult(
                 models[name],
                 f"Concept audit of {name}",
-                {"models": origins[name]},
+                {"models": origins[name], "evaluation": evaluations[name]},
                 remedies=remedies[name],
                 seeds=seeds[name],
             )
@@ -82,7 +83,9 @@ class StudyResults:
     @cached_property
     def headline_columns(self) -> list[Column]:
         """The paper's, the within-class AUC, named F1, and any that were asked for."""
-        left_out = ("ap_c", "auc_y", "accuracy_y", "f1_c", *HEAD_FIGURES)
+        left_out = ["ap_c", "accuracy_y", "f1_c", "ppv", "npv", *HEAD_FIGURES]
+        if "sensitivity" not in self.results:
+            left_out.append("auc_y")
         return [
             column
             for column in self.columns
@@ -104,26 +107,17 @@ class StudyResults:
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """Each method less each that stands before it."""
+        """Each method less each that stands before it, and less its black box."""
         by_seed: dict[str, dict[str, dict[int, ModelAudit]]] = {}
         for job, audit in self.audits.items():
-            by_seed.setdefault(job.source.entry.name, {}).setdefault(job.method, {})[job.seed] = (
-                audit
-            )
-        rows = []
-        for dataset, methods in by_seed.items():
-            for earlier, later in combinations(methods, 2):
-                seeds = [seed for seed in methods[later] if seed in methods[earlier]]
-                both = [
-                    (methods[later][s].row.results, methods[earlier][s].row.results) for s in seeds
-                ]
-                for key in (column.key for column in self.headline_columns):
-                    pairs = [
-                        (a.get(key, NOT_ASKED_FOR), b.get(key, NOT_ASKED_FOR)) for a, b in both
-                    ]
-                    rows.append(
-                        (dataset, later, earlier, key, *asdict(paired_difference(pairs)).values())
-                    )
+            of_data = by_seed.setdefault(job.source.entry.name, {})
+            of_data.setdefault(job.method, {})[job.seed] = audit
+        rows = [
+            (dataset, method, against, key, *asdict(difference(pairs, key)).values())
+            for dataset, methods in by_seed.items()
+            for method, against, pairs in _rivalries(methods)
+            for key in (column.key for column in self.headline_columns)
+        ]
         names = ["dataset", "method", "against", "metric", "difference", "low", "high"]
         return pd.DataFrame(rows, columns=names)
 
@@ -158,6 +152,18 @@ class StudyResults:
         return pd.DataFrame(rows, columns=["dataset", "method", "settings", "validation", "chosen"])
 
 
+def _rivalries(
+    methods: Mapping[str, Mapping[int, ModelAudit]],
+) -> Iterator[tuple[str, str, list[tuple[Row, Row]]]]:
+    """A method, what it is compared with, and their rows seed by seed."""
+    for earlier, later in combinations(methods, 2):
+        seeds = [seed for seed in methods[later] if seed in methods[earlier]]
+        yield later, earlier, [(methods[later][s].row, methods[earlier][s].row) for s in seeds]
+    for name, audits in methods.items():
+        if pairs := against_black_box(audits.values()):
+            yield name, BLACK_BOX, pairs
+
+
 def names_of(job: Job) -> dict[str, object]:
     return {"dataset": job.source.entry.name, "method": job.method, "seed": job.seed}
 
@@ -168,4 +174,4 @@ def _remedies(job: Job) -> Remedies:
         return Remedies(str(job.scores), str(out))
     spec = job.point.spec
     data = [str(entry.path), *as_flags(entry.reading)]
-    return remedies_of_run(spec, data, job.folder, out, job.context.plugin_flags)
+    return remedies_of_run(spec, data, job.folder, out, job.context.plugin_flags, entry.evaluation)

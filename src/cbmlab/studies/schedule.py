@@ -12,7 +12,7 @@ from cbmlab.errors import InputError
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.steps import given_annotations, set_up
 from cbmlab.studies import keys
-from cbmlab.studies.config import Point, StudyFile
+from cbmlab.studies.config import DataEntry, Point, StudyFile
 from cbmlab.studies.jobs import Job, Source, StudyContext, stored
 
 Grid = list[list[Job]]  # a method on a data set: by point, by seed
@@ -29,26 +29,43 @@ class Schedule:
     def jobs(self) -> list[Job]:
         return [job for grid in self.grids.values() for seeds in grid for job in seeds]
 
-    def chosen(self, grid: Grid) -> list[Job]:
+    def chosen(self, grid: Grid, fold: str | None = None) -> list[Job]:
         """The point with the best mean on the val rows, among those that finished most seeds."""
         by = grid[0][0].context.select_metrics
         sign = -1 if any(metric.better == "lower" for metric in by) else 1
 
         def merit(seeds: Sequence[Job]) -> tuple[int, float]:
-            values = validation_values(seeds)
+            values = validation_values(seeds, fold)
             return len(values), sign * float(np.mean(values or [0]))
 
         return max(grid, key=merit)
+
+    def fold_jobs(self, job: Job) -> dict[str, Job]:
+        """Whose model judges each fold. A fold chooses its own point, as its rows must have no say
+        in that, and other folds validate on them.
+        """
+        grid = self.grids[job.source.entry.name, job.method]
+        folds = range(1, 1 + (job.source.entry.evaluation.folds or 0))
+        return {
+            fold: next(rival for rival in self.chosen(grid, fold) if rival.seed == job.seed)
+            for fold in map(str, folds)
+        }
+
+    def is_audited(self, job: Job) -> bool:
+        saved = stored(job.audit_file)
+        keys = {fold: rival.key for fold, rival in self.fold_jobs(job).items()}
+        return saved is not None and saved.get("fold_jobs", {}) == keys
 
     def is_done(self, job: Job) -> bool:
         grid = self.grids[job.source.entry.name, job.method]
         if len(grid) > 1 and not stored(job.validation_file):
             return False
-        return job not in self.chosen(grid) or stored(job.audit_file) is not None
+        return job not in self.chosen(grid) or self.is_audited(job)
 
 
-def validation_values(seeds: Sequence[Job]) -> list[float]:
-    return [found["value"] for job in seeds if (found := stored(job.validation_file))]
+def validation_values(seeds: Sequence[Job], fold: str | None = None) -> list[float]:
+    saved = [found for job in seeds if (found := stored(job.validation_file))]
+    return [found["value"] if fold is None else found["folds"][fold] for found in saved]
 
 
 def make_schedule(
@@ -58,7 +75,7 @@ def make_schedule(
     schedule = Schedule()
     for entry in study.datasets:
         data = loaded[entry.name]
-        source = Source(entry, "" if data is None else keys.data_identity(data))
+        source = Source(entry, "") if data is None else _source(entry, data)
         for method, points in entry.methods.items():
             blank = [Job(context, source, method, seed) for seed in study.seeds]
             if isinstance(points, str):
@@ -69,11 +86,21 @@ def make_schedule(
     return schedule
 
 
+def _source(entry: DataEntry, data: Dataset) -> Source:
+    try:
+        evaluation = entry.evaluation.checked(data)
+    except InputError as error:
+        raise InputError(f"{entry.name}: {error}") from None
+    entry = replace(entry, evaluation=evaluation)
+    return Source(entry, keys.data_identity(data), keys.audit_identity(evaluation, data))
+
+
 def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
     name = job.source.entry.name
     path = Path(pattern.replace("{seed}", str(job.seed)).replace("{dataset}", name))
     try:
-        key = keys.key_of(job.source.identity, keys.file_identity(path))
+        of_evaluation = keys.training_identity(job.source.entry.evaluation)
+        key = keys.key_of(job.source.identity, keys.file_identity(path), *of_evaluation)
     except InputError as error:
         split = job.context.split_file(name)
         schedule.failures[job] = f"{error} The rows to score are in {split}."
@@ -100,8 +127,10 @@ def _point_jobs(
         schedule.failures |= dict.fromkeys(seeds, str(error))
         return seeds
     point = replace(point, spec=spec)
+    of_evaluation = keys.training_identity(blank[0].source.entry.evaluation)
     seeds = [
-        replace(job, point=point, key=keys.key_of(of_data, of_spec, job.seed)) for job in seeds
+        replace(job, point=point, key=keys.key_of(of_data, of_spec, job.seed, *of_evaluation))
+        for job in seeds
     ]
     known = learning_rows(data)[0].truth_for((given or data).vocabulary.names)
     if (teacher := keys.supervision_identity(spec, given)) and not np.isnan(known).all():

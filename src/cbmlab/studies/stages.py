@@ -55,9 +55,7 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
             ),
         )
     run("Trained", _training(schedule))
-    chosen = (job for grid in schedule.grids.values() for job in schedule.chosen(grid))
-    audits = (job for job in chosen if not stored(job.audit_file))
-    run("Audited", ((j.key, Task(str(j), partial(jobs.audit, j), j.audit_file), j) for j in audits))
+    run("Audited", _auditing(schedule))
     for error in workers.run("Judged", list(_agreements(schedule))):
         if error:
             warn(f"An annotator is missing from the table of agreement: {error}")
@@ -112,6 +110,14 @@ def _training(schedule: Schedule) -> Needs:
         result = job.validation_file if job.key in validated else job.training_file
         if not (stored(result) and stored(job.training_file)):
             yield job.key, Task(str(job), partial(jobs.fit, job, job.key in validated), result), job
+
+
+def _auditing(schedule: Schedule) -> Needs:
+    for job in (job for grid in schedule.grids.values() for job in schedule.chosen(grid)):
+        if not schedule.is_audited(job):
+            job.audit_file.unlink(missing_ok=True)  # of other folds' points
+            work = partial(jobs.audit, job, schedule.fold_jobs(job))
+            yield job.audit_file, Task(str(job), work, job.audit_file), job
 
 
 def _agreements(schedule: Schedule) -> Iterator[Task]:

@@ -1,0 +1,169 @@
+"""Drafts of a paper's methods and results, from what an audit recorded."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from cbmlab.auditing.label_findings import (
+    alerts,
+    diagnostic_figures,
+    is_alike_in_subgroups,
+    signed,
+    with_interval,
+)
+from cbmlab.auditing.records import ModelAudit
+from cbmlab.auditing.references import BLACK_BOX
+from cbmlab.auditing.summary import Models, against_black_box, difference
+from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.errors import counted, joined, listing
+from cbmlab.metrics.intervals import FOLD_INFLATION
+from cbmlab.metrics.seen import SEEN_FROM
+from cbmlab.version import __version__
+
+_MOST_CLASSES_NAMED = 6
+
+
+def paragraphs(models: Models, origin: Mapping[str, Any]) -> dict[str, str]:
+    """Only where one account fits all the models: one seed each, on the same rows."""
+    audits = {name: seeds[0] for name, seeds in models.items() if len(seeds) == 1}
+    designs = {(a.provenance["labels_hash"], a.provenance["split_hash"]) for a in audits.values()}
+    if len(audits) < len(models) or len(designs) > 1:
+        return {}
+    first = next(iter(audits.values()))
+    is_wanted = "evaluation" in origin or any(map(first.provenance.get, ("positive", "folds")))
+    if not is_wanted or any(audit.classes is None for audit in audits.values()):
+        return {}
+    methods = [
+        *_design(first, "evaluation" in origin),
+        *_training(audits, origin),
+        *_statistics(first),
+    ]
+    results = [sentence for name, audit in audits.items() for sentence in _results(name, audit)]
+    return {"Methods": " ".join(methods), "Results": " ".join(results)}
+
+
+def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
+    assert audit.classes is not None
+    about = audit.provenance
+    sizes = audit.classes["n"][audit.classes["n"] > 0]
+    classes = counted(len(sizes), "class")
+    if len(sizes) <= _MOST_CLASSES_NAMED:
+        classes = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
+    subjects = f" of {counted(about['subjects'], 'subject')}" if about.get("subjects") else ""
+    judged = f"{counted(about['test_rows'], 'image')}{subjects} ({classes})"
+    if not (folds := about.get("folds")):
+        others = about["rows"] - about["test_rows"]
+        trained = f" The other {others:,} served for training and validation." if others else ""
+        yield f"We evaluated on {judged}.{trained}"
+        return
+    kind = "stratified " if is_ours else ""
+    together = ", keeping each subject's images in one fold" if is_ours and subjects else ""
+    yield (
+        f"We evaluated on {judged} by {kind}{len(folds)}-fold cross-validation{together}, and "
+        "pooled the out-of-fold predictions."
+    )
+
+
+def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> Iterator[str]:
+    made = {n: m for n, m in origin.get("models", {}).items() if "supervision" in m and n in audits}
+    for name, about in made.items():
+        audit = audits[name]
+        signs = ""
+        if about["options"].get("signs"):
+            signs = (
+                ", with each weight held to the sign of the concept's association with the class"
+            )
+        yield (
+            f"The concept bottleneck model {name} learned "
+            f"{counted(audit.provenance['scores'], 'concept')} from {_teacher(about)}, on features "
+            f"of {audit.row.backbone}, and the class from those{signs}."
+        )
+    if made and all("temperature" in about for about in made.values()):
+        yield (
+            "Validation images, held out from the training images, stopped training and set a "
+            "temperature that calibrated the class probabilities."
+        )
+    evaluation = origin.get("evaluation", {})
+    if evaluation.get("sensitivity"):
+        yield (
+            f"The threshold for {evaluation['positive']} was chosen within the training images, for "
+            f"a sensitivity of {evaluation['sensitivity']:g}."
+        )
+    elif made:
+        yield "The likeliest class was predicted."
+    if any(BLACK_BOX in audit.references for audit in audits.values()):
+        yield (
+            "The black-box reference was a logistic regression on the same features, with its "
+            "penalty tuned within the training images."
+        )
+
+
+def _teacher(about: Mapping[str, Any]) -> str:
+    teacher = about["supervision"]
+    if isinstance(teacher, str):
+        return "the true concept labels" if teacher == "truth" else "the images alone"
+    told = ", which was told each image's class" if about["label_aware"] else ""
+    return f"the scores of {teacher.get('model', 'an annotating model')}{told}"
+
+
+def _statistics(audit: ModelAudit) -> Iterator[str]:
+    about = audit.provenance
+    has_folds = bool(about.get("folds"))
+    if audit.has_verdicts:
+        yield (
+            f"A concept counted as seen accurately if its AUC was at least {RELIABLE_FROM}, and its "
+            f"AUC among images of one class at least {SEEN_FROM} and above chance after Holm's "
+            "correction." + " Concept scores were compared only within a fold." * has_folds
+        )
+    units = "subjects" if about.get("subjects") else "images"
+    rates = ", and for proportions by Wilson's method" if about.get("positive") else ""
+    widened = f", with variances multiplied by {FOLD_INFLATION} since folds share training images"
+    yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."
+    if audit.subgroups is not None:
+        yield (
+            f"Each group of {joined(audit.subgroups.index.unique())} was compared with the others, "
+            "with Holm's correction over all of a model's comparisons."
+        )
+    yield f"We used cbmlab {__version__}."
+
+
+def _results(name: str, audit: ModelAudit) -> Iterator[str]:
+    row = audit.row
+    subject = "The model" if name == "model" else f"The model {name}"
+    yield (
+        f"{subject} had a macro F1 of {with_interval(row, 'f1_y')} and an accuracy of "
+        f"{with_interval(row, 'accuracy_y')}."
+    )
+    if positive := audit.provenance.get("positive"):
+        yield f"For {positive} it had {diagnostic_figures(row)}."
+    key, label = ("f1_y", "F1") if np.isnan(row.value("auc_y")) else ("auc_y", "AUC")
+    for pair in against_black_box([audit]):
+        yield (
+            f"The black box had {label} {with_interval(pair[1], key)}, and the paired difference "
+            f"was {signed(difference([pair], key))}."
+        )
+    if positive and key == "auc_y":
+        details = row.results[key].details
+        yield (
+            f"The model's log loss was {details['log_loss']:.2f}, against "
+            f"{details['base_rate_log_loss']:.2f} for the base rate."
+        )
+    if audit.has_verdicts:
+        yield _concepts(audit)
+    yield from alerts(audit)
+    if is_alike_in_subgroups(audit):
+        yield "No gap between subgroups was beyond chance."
+
+
+def _concepts(audit: ModelAudit) -> str:
+    within = audit.row.value("within_class_auc")
+    in_class = "" if np.isnan(within) else f", and {within:.2f} among images of one class"
+    sound = audit.concepts.index[audit.concepts["verdict"].isin(SOUND)]
+    named = f" ({listing(sound, 10)})" if len(sound) else ""
+    leaky = f", of which {count} also encoded the class" if (count := audit.count("leaky")) else ""
+    return (
+        f"The mean concept AUC was {with_interval(audit.row, 'auc_c')}{in_class}. Of "
+        f"{counted(len(audit.concepts), 'concept')}, it saw {len(sound)} accurately{named}{leaky}; "
+        f"{audit.count(*FAILED)} failed, and {audit.count(*UNSETTLED)} could not be judged."
+    )

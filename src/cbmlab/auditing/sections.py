@@ -1,0 +1,172 @@
+"""The report's parts on a positive class, the bottleneck's cost, subgroups and folds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.label_findings import subgroup_figure
+from cbmlab.auditing.labels import DIAGNOSTIC
+from cbmlab.auditing.records import ModelAudit, Row
+from cbmlab.auditing.references import BLACK_BOX
+from cbmlab.auditing.summary import Column, Models, against_black_box, difference
+from cbmlab.metrics.differences import Difference
+from cbmlab.report.clinical_figures import draw_calibration, draw_roc
+from cbmlab.report.content import Section
+from cbmlab.report.tables import Cell, Table, figure
+
+CLINICAL = ("auc_positive", *DIAGNOSTIC)
+_OF_LABELS = ("f1_y", "accuracy_y", "auc_y", *CLINICAL)
+_BETWEEN_FOLDS = ("f1_y", "auc_y", "sensitivity", "specificity", "auc_c", "within_class_auc")
+
+
+def sections(models: Models, rows: Sequence[Row], columns: Sequence[Column]) -> Iterator[Section]:
+    first = {name: audits[0] for name, audits in models.items()}
+    compared = [row for row in rows if row.kind == "model" or row.name.startswith(BLACK_BOX)]
+    positives = {audit.provenance.get("positive") for audit in first.values()} - {None}
+    if positives:
+        yield from _clinical(first, compared, columns, " or ".join(sorted(map(str, positives))))
+    yield from _cost(models, [column for column in columns if column.key in _OF_LABELS])
+    yield from _subgroups(first)
+    yield from _folds(compared, columns, first)
+
+
+def _ranged(value: float, ends: Sequence[float], rank: int | None = None) -> Cell:
+    interval = "" if np.isnan([value, *ends]).any() else "\N{EN DASH}".join(map(figure, ends))
+    return Cell(figure(value), rank, interval)
+
+
+def _clinical(
+    audits: Mapping[str, ModelAudit], rows: Sequence[Row], columns: Sequence[Column], positive: str
+) -> Iterator[Section]:
+    auc = "auc_positive" if any("auc_positive" in row.results for row in rows) else "auc_y"
+    shown = [column for key in (auc, *DIAGNOSTIC) for column in columns if column.key == key]
+    body = [
+        [Cell(row.title), *(_ranged(row.value(c.key), row.intervals.get(c.key, ())) for c in shown)]
+        for row in rows
+    ]
+    readings = {column.heading: column.reading for column in shown}
+    caption = "Ranges are 95% intervals. " + " ".join(f"{c.label}: {c.reading}" for c in shown[1:])
+    table = Table(caption, ["", *readings], body, 1, len(rows) - len(audits), readings)
+    curves = {name: audit.roc for name, audit in audits.items() if audit.roc is not None}
+    points = {
+        name: (audit.row.value("specificity"), audit.row.value("sensitivity"))
+        for name, audit in audits.items()
+    }
+    text = f"Each model as a test for '{positive}' against every other class."
+    if curves:
+        text += " A curve shows what any threshold would give, and its mark the model's own."
+    roc = draw_roc(curves, points) if curves else None
+    yield Section("clinical", f"Finding '{positive}'", text, table, roc)
+    if bins := {name: a.reliability for name, a in audits.items() if a.reliability is not None}:
+        yield Section(
+            "calibration",
+            "Calibration",
+            "Images are binned by their predicted probability. Where the probabilities can be "
+            "taken at face value, the bins lie on the diagonal, give or take their 95% intervals.",
+            _calibration_table(rows, len(audits)),
+            draw_calibration(bins, positive),
+        )
+
+
+def _calibration_table(rows: Sequence[Row], models: int) -> Table:
+    body = []
+    for row in rows:
+        details = row.results["auc_y"].details if "auc_y" in row.results else {}
+        confidence, gap, loss, base = (
+            details.get(key, np.nan)
+            for key in ("confidence", "overconfidence", "log_loss", "base_rate_log_loss")
+        )
+        figures = map(figure, (confidence, confidence - gap, loss, base))
+        body.append([Cell(row.title), *map(Cell, figures)])
+    caption = (
+        "Confidence is the mean probability of the likeliest class, and should be near the share "
+        "in which that class is right. The base rate gives every image each class's share."
+    )
+    headings = ["", "Confidence", "Right", "Log loss", "Log loss of the base rate"]
+    return Table(caption, headings, body, 1, len(rows) - models)
+
+
+def _cost(models: Models, columns: Sequence[Column]) -> Iterator[Section]:
+    body = []
+    for name, audits in models.items():
+        if pairs := against_black_box(audits):
+            gaps = [difference(pairs, column.key) for column in columns]
+            cells = [
+                Cell(figure(np.nan)) if np.isnan(gap.value) else _gap_cell(gap) for gap in gaps
+            ]
+            body.append([Cell(name), *cells])
+    if body:
+        caption = "Paired differences with 95% intervals, bold where those leave out 0."
+        yield Section(
+            "cost",
+            "What the bottleneck costs",
+            f"Each model less its {BLACK_BOX}, a tuned linear classifier that reads the same "
+            "features directly. Under zero, going through the concepts loses something.",
+            Table(caption, ["", *(column.heading for column in columns)], body, names=1),
+        )
+
+
+def _gap_cell(gap: Difference) -> Cell:
+    rank = 1 if gap.low > 0 or gap.high < 0 else None
+    return Cell(f"{gap.value:+.2f}", rank, f"{gap.low:+.2f} to {gap.high:+.2f}")
+
+
+def _subgroups(audits: Mapping[str, ModelAudit]) -> Iterator[Section]:
+    tables = {name: a.subgroups for name, a in audits.items() if a.subgroups is not None}
+    every = pd.concat(tables, names=["model"]).reset_index() if tables else None
+    if every is None or every.empty:
+        return
+    caption = (
+        "Ranges are 95% intervals. Bold is worse than in the other groups beyond chance, allowing "
+        "for all of a model's comparisons. Accuracy and predictive values aren't tested, since "
+        "they differ wherever a class is commoner. subgroups.csv has every figure."
+    )
+    is_shown = (every["metric"] != "within_class_auc") | every["is_worse"].groupby(
+        [every[key] for key in ("model", "column", "concept", "metric")], dropna=False
+    ).transform("any")
+    for number, (column, table) in enumerate(every[is_shown].groupby("column", sort=False), 1):
+        sizes = table.groupby("group", sort=False)["rows"].max()
+        body = []
+        keys = ["model", "concept", "metric"]
+        for (model, concept, metric), own in table.groupby(keys, sort=False, dropna=False):
+            what = subgroup_figure(str(metric))
+            cells = [
+                _ranged(each.value, (each.low, each.high), 1 if each.is_worse is True else None)
+                for each in own.set_index("group").reindex(sizes.index).itertuples()
+            ]
+            title = f"{concept}: {what}" if isinstance(concept, str) else what
+            body.append([Cell(str(model)), Cell(title), *cells])
+        headings = ["Model", "Figure", *(f"{group} (n = {n:,})" for group, n in sizes.items())]
+        yield Section(
+            f"subgroups-{number}",
+            f"By {column}",
+            f"The label's figures, and then each concept's, in each group of {column}.",
+            Table(caption, headings, body, names=2),
+        )
+
+
+def _folds(
+    rows: Sequence[Row], columns: Sequence[Column], audits: Mapping[str, ModelAudit]
+) -> Iterator[Section]:
+    folded = [row for row in rows if row.per_fold and not row.per_seed]
+    keys = {*_BETWEEN_FOLDS, *(metric.key for a in audits.values() for metric in a.metrics)}
+    shown = [c for c in columns if c.key in keys and any(c.key in r.per_fold for r in folded)]
+    if not shown:
+        return
+    body = [[Cell(row.title), *(_spread(row, column.key) for column in shown)] for row in folded]
+    references = sum(row.kind == "reference" for row in folded)
+    caption = "Mean ± standard deviation, and from the lowest fold to the highest. See folds.csv."
+    yield Section(
+        "folds",
+        "From fold to fold",
+        "Each fold judged alone, which shows how far one split of this size can mislead. Quote the "
+        "pooled figures and their intervals, not this spread.",
+        Table(caption, ["", *(column.heading for column in shown)], body, 1, references),
+    )
+
+
+def _spread(row: Row, key: str) -> Cell:
+    values = pd.Series(row.per_fold.get(key, ()), dtype=float).dropna()
+    ends = "\N{EN DASH}".join(map(figure, (values.min(), values.max()))) if len(values) else ""
+    return Cell(figure(values.mean(), values.std()), interval=ends)

@@ -1,0 +1,71 @@
+"""The reference that shows what a bottleneck costs: a linear probe on a model's own features."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from cbmlab.data.dataset import Dataset, content_hash
+from cbmlab.data.score_tables import BlackBox
+from cbmlab.encoders.encoder import Encoder
+from cbmlab.models.thresholds import decide, log_odds
+from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline.evaluation import Evaluation, deal
+from cbmlab.pipeline.operating_point import LogOdds, choose_threshold
+from cbmlab.solvers.linear_probe import Probe, tuned_probe
+
+_VERSION = 1  # of what is cached
+_ENOUGH_VAL_ROWS, _INNER_FOLDS = 200, 4
+
+
+def black_box(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> BlackBox:
+    """Cached, since all the methods and seeds on one backbone have the same."""
+    cache = encoder.cache(input="black box", version=_VERSION)
+    wanted = evaluation.sensitivity and (evaluation.positive, evaluation.sensitivity)
+    key = content_hash(data.digest(), data.split, data.subjects, wanted)
+    if (outputs := cache.read([key]).get(key)) is None:
+        outputs = _outputs(encoder, data, evaluation).astype(np.float32)
+        cache.write({key: outputs})
+    classes = learning_rows(data)[0].classes
+    table = outputs.reshape(len(data), -1).astype(float)
+    chances = pd.DataFrame(softmax(table[:, 1:], axis=1), columns=list(classes))
+    return BlackBox(
+        np.array(classes, dtype=object)[table[:, 0].astype(int)],
+        chances.reindex(columns=list(data.classes), fill_value=0.0),
+    )
+
+
+def _outputs(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> np.ndarray:
+    """Each row's class number, and then its logits."""
+    probe, classes = _fit(encoder, data)
+    threshold = None
+    if evaluation.sensitivity is not None:
+        positive = evaluation.positive
+        as_log_odds = partial(_as_log_odds, encoder, positive)
+        threshold = choose_threshold(
+            as_log_odds(probe, classes),
+            lambda rows: as_log_odds(*_fit(encoder, rows)),
+            data,
+            positive,
+            evaluation.sensitivity,
+        )
+    logits = probe(encoder.embed_images(data.images))
+    return np.column_stack([decide(logits, classes, threshold), logits])
+
+
+def _fit(encoder: Encoder, data: Dataset) -> tuple[Probe, tuple[str, ...]]:
+    """On the rows that a CBM is fitted on, so that only the bottleneck differs."""
+    rows, is_train = learning_rows(data)
+    held_out = [~is_train]
+    if (~is_train).sum() < _ENOUGH_VAL_ROWS:
+        folds = deal(rows, _INNER_FOLDS, seed=0)
+        held_out = [folds == name for name in np.unique(folds) if (folds != name).any()] or held_out
+    classes = pd.Index(rows.classes).get_indexer(rows.labels)
+    return tuned_probe(encoder.embed_images(rows.images), classes, is_train, held_out), rows.classes
+
+
+def _as_log_odds(
+    encoder: Encoder, positive: str, probe: Probe, classes: tuple[str, ...]
+) -> LogOdds:
+    return lambda rows: log_odds(probe(encoder.embed_images(rows.images)), classes.index(positive))

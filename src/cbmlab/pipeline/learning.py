@@ -1,0 +1,109 @@
+"""One method on one data set: its model, each fold's model, and the table that judges them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.score_tables import ScoreTable
+from cbmlab.errors import collecting_warnings, warn
+from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.scoring import score_table, with_true_presence
+from cbmlab.models.thresholds import log_odds
+from cbmlab.models.training import Trained
+from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline.black_box import black_box
+from cbmlab.pipeline.evaluation import Evaluation
+from cbmlab.pipeline.operating_point import choose_threshold
+from cbmlab.pipeline.pooling import pool_folds
+from cbmlab.pipeline.steps import Setup
+from cbmlab.readers.subgroups import subgroups_of_dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    data: Dataset  # whose split says which rows it never saw
+    trained: Trained
+    model: ConceptModel
+
+
+def learn(
+    setup: Setup, annotations: Annotations | None, seed: int, evaluation: Evaluation
+) -> Learned:
+    """`annotations` may cover more rows than the model learns from."""
+
+    def fit(data: Dataset) -> Learned:
+        own = annotations
+        if own is not None and own.ids != (rows := learning_rows(data)[0]).ids:
+            own = own.for_dataset(rows)
+        trained = replace(setup, data=data).fit(own, seed)
+        return Learned(data, trained, trained.model(setup.spec.bottleneck))
+
+    learned = fit(setup.data)
+    if evaluation.sensitivity is None:
+        return learned
+    threshold = choose_threshold(
+        partial(_log_odds, learned.model, evaluation.positive),
+        lambda data: partial(_log_odds, fit(data).model, evaluation.positive),
+        setup.data,
+        evaluation.positive,
+        evaluation.sensitivity,
+    )
+    return replace(learned, model=replace(learned.model, _threshold=threshold))
+
+
+def learn_folds(
+    setup: Setup, annotations: Annotations | None, seed: int, evaluation: Evaluation
+) -> dict[str, Learned]:
+    """Empty without folds. What several folds warn of is said once."""
+    with collecting_warnings() as warnings:
+        folds = {
+            name: learn(replace(setup, data=data), annotations, seed, evaluation)
+            for name, data in evaluation.fold_data(setup.data).items()
+        }
+    for warning in dict.fromkeys(warnings):
+        warn(f"In a fold: {warning}")
+    return folds
+
+
+def judged_table(
+    model: ConceptModel,
+    fold_models: Mapping[str, ConceptModel],
+    data: Dataset,
+    evaluation: Evaluation,
+    with_images: bool,
+) -> ScoreTable:
+    """The model's scores; or under folds, each row's by the fold's model that never saw it."""
+
+    def beside_black_box(judged: ConceptModel, rows: Dataset) -> ScoreTable:
+        return replace(
+            score_table(judged, rows, with_images),
+            positive=evaluation.positive,
+            black_box=black_box(judged._encoder, rows, evaluation),
+        )
+
+    folds = evaluation.fold_of_rows(data)
+    if folds is None:
+        table = beside_black_box(model, data)
+    else:
+        tables = {
+            name: beside_black_box(fold_models[name], rows)
+            for name, rows in evaluation.fold_data(data).items()
+        }
+        table = pool_folds(tables, folds, score_table(model, data, with_images))
+    return replace(table, by=subgroups_of_dataset(data, evaluation.by))
+
+
+def for_readers(model: ConceptModel, data: Dataset, verdicts: Mapping[str, object]) -> ConceptModel:
+    """With what an explanation needs: its audit's verdicts, and calibrated concepts."""
+    if model.discovered:  # a verdict is that of a true concept, and its units only bear the names
+        return model
+    own = {name: v for name in model.vocabulary.names if isinstance(v := verdicts.get(name), str)}
+    return replace(with_true_presence(model, learning_rows(data)[0]), verdicts=own)
+
+
+def _log_odds(model: ConceptModel, positive: str, rows: Dataset) -> np.ndarray:
+    return log_odds(model._forward(rows).logits, model.classes.index(positive))
