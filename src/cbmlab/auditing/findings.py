@@ -124,7 +124,7 @@ def _reliance(audit: ModelAudit) -> Iterator[str]:
 def _contrary(audit: ModelAudit) -> Iterator[str]:
     contrary = audit.contrary
     if len(contrary):
-        others = f" So it is with {listing(contrary.index[1:])}." if len(contrary) > 1 else ""
+        others = f" The same goes for {listing(contrary.index[1:])}." if len(contrary) > 1 else ""
         yield (
             f"Its head runs against the data: '{contrary.index[0]}' {contrary.iloc[0]}.{others} "
             "Confirming such a concept moves the prediction the wrong way."

@@ -23,7 +23,7 @@ def fold_names(table: ScoreTable) -> list[str]:
 
 def tables_of_folds(table: ScoreTable) -> Iterator[ScoreTable]:
     for name in fold_names(table):
-        yield table.fold_tables.get(name) or table.take(table.folds == name)
+        yield table.fold_tables.get(name) or table.take(np.asarray(table.folds) == name)
 
 
 def with_folds(pooled: Row, folds: Sequence[Row], averaged: Collection[str]) -> Row:

@@ -57,8 +57,8 @@ def with_interval(row: Row, key: str) -> str:
 
 
 def signed(gap: Difference) -> str:
-    interval = "" if np.isnan(gap.low) else f" ({gap.low:+.2f} to {gap.high:+.2f})"
-    return f"{gap.value:+.2f}{interval}"
+    interval = "" if np.isnan(gap.low) else f" ({gap.low:+z.2f} to {gap.high:+z.2f})"
+    return f"{gap.value:+z.2f}{interval}"
 
 
 def diagnostic_figures(row: Row) -> str:

@@ -118,7 +118,7 @@ def _add_probability_figures(found: LabelAudit, sample: AuditRows, chances: pd.D
     actual = chances.columns.get_indexer(labels)
     details = calibration_figures(chances.to_numpy(), actual, subjects, sample.inflation)
     found.results["auc_y"], found.intervals["auc_y"] = _mean_auc(ranked, sample, details)
-    if table.positive in ranked:
+    if table.positive is not None and table.positive in ranked:
         if len(ranked) > 2:
             alone = {table.positive: ranked[table.positive]}
             figures = _mean_auc(alone, sample, {})

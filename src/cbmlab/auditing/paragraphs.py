@@ -87,8 +87,8 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
     evaluation = origin.get("evaluation", {})
     if evaluation.get("sensitivity"):
         yield (
-            f"The threshold for {evaluation['positive']} was chosen within the training images, for "
-            f"a sensitivity of {evaluation['sensitivity']:g}."
+            f"The threshold for {evaluation['positive']} was chosen within the training images, "
+            f"for a sensitivity of {evaluation['sensitivity']:g}."
         )
     elif made:
         yield "The likeliest class was predicted."
@@ -112,8 +112,8 @@ def _statistics(audit: ModelAudit) -> Iterator[str]:
     has_folds = bool(about.get("folds"))
     if audit.has_verdicts:
         yield (
-            f"A concept counted as seen accurately if its AUC was at least {RELIABLE_FROM}, and its "
-            f"AUC among images of one class at least {SEEN_FROM} and above chance after Holm's "
+            f"A concept counted as seen accurately if its AUC was at least {RELIABLE_FROM}, and "
+            f"its AUC among images of one class at least {SEEN_FROM} and above chance after Holm's "
             "correction." + " Concept scores were compared only within a fold." * has_folds
         )
     units = "subjects" if about.get("subjects") else "images"

@@ -109,7 +109,7 @@ def _cost(models: Models, columns: Sequence[Column]) -> Iterator[Section]:
 
 def _gap_cell(gap: Difference) -> Cell:
     rank = 1 if gap.low > 0 or gap.high < 0 else None
-    return Cell(f"{gap.value:+.2f}", rank, f"{gap.low:+.2f} to {gap.high:+.2f}")
+    return Cell(f"{gap.value:+z.2f}", rank, f"{gap.low:+z.2f} to {gap.high:+z.2f}")
 
 
 def _subgroups(audits: Mapping[str, ModelAudit]) -> Iterator[Section]:

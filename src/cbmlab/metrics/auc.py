@@ -65,7 +65,7 @@ def rank_within_folds(
     if folds is None:
         return rank_concept(score, truth, classes, draws)
     known = ~np.isnan(score)
-    whole = Ranking(*(int(np.sum(known & (truth == value))) for value in (1, 0)))
+    whole = Ranking(int(np.sum(known & (truth == 1))), int(np.sum(known & (truth == 0))))
     rankings = []
     drawn_pairs = []
     for fold in np.unique(folds):

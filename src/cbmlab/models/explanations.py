@@ -124,8 +124,9 @@ class Explanation:
             members = self.concepts.loc[list(names)]
             line = _line(members, members["present"].idxmax())
             if not members["present"].any():
-                none = 1 - members[["probability", "typical"]].sum(skipna=False)
-                line = Line(f"{group}: none of these", line.evidence, *none, is_set=line.is_set)
+                chance, typical = 1 - members[["probability", "typical"]].sum(skipna=False)
+                name = f"{group}: none of these"
+                line = Line(name, line.evidence, chance, typical, is_set=line.is_set)
             yield line
         grouped = [name for names in self._groups.values() for name in names]
         for name, is_present in self.concepts["present"].drop(grouped).items():
