@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cbmlab
@@ -47,6 +48,17 @@ def test_a_network_of_format_2_gives_the_scores_that_were_saved_with_it():
     shown = scenes().take(np.isin(scenes().ids, saved.ids))
     np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
     assert model.predict(shown).tolist() == saved.predictions.tolist()
+
+
+def test_a_model_of_format_3_keeps_its_threshold_verdicts_and_presence():
+    model = cbmlab.load_model(STORED / "models-3/clinical/model")
+    saved = pd.read_csv(STORED / "models-3/clinical/predictions.csv", index_col=0)
+    found = model.predict_table(scenes().take(np.isin(scenes().ids, saved.index)))
+    assert found["prediction"].tolist() == saved["prediction"].tolist()
+    chances = saved.filter(regex="^(prob|present):")
+    np.testing.assert_allclose(found[chances.columns], chances, atol=0.1)
+    assert (model.positive, set(model.verdicts)) == ("red pill", set(NAMES))
+    assert model.threshold == pytest.approx(saved["threshold"].iloc[0])
 
 
 def test_annotations_of_format_1():

@@ -50,7 +50,7 @@ def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def concept_table(
-    model: ScoreSet, rankings: Sequence[Ranking], subgroups: pd.DataFrame | None
+    model: ScoreSet, rankings: Sequence[Ranking], subgroups: pd.DataFrame | None = None
 ) -> pd.DataFrame:
     sample = model.sample
     truth, classes = model.truth[sample.test], sample.classes[sample.test]
