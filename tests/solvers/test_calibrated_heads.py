@@ -42,11 +42,13 @@ def test_signed_weights_agree_with_a_bounded_optimiser():
     def loss(flat):
         sizes, bias = flat[:12].reshape(3, 4), flat[12:]
         fit = log_softmax(scores @ (signs * sizes).T + bias, axis=1)[np.arange(300), classes]
-        return -fit.mean() + lam * (alpha * sizes.sum() + (1 - alpha) / 2 * (sizes**2).sum())
+        return -fit.mean() + lam / alpha * (
+            alpha * sizes.sum() + (1 - alpha) / 2 * (sizes**2).sum()
+        )
 
     best = minimize(loss, np.zeros(15), bounds=[(0, None)] * 12 + [(None, None)] * 3, tol=1e-12)
     head = cbmlab.SparseHead(lam, alpha).fit(scores, classes, signs=signs)
-    np.testing.assert_allclose(head.coef_, signs * best.x[:12].reshape(3, 4), atol=0.02)
+    np.testing.assert_allclose(head.coef_, signs * best.x[:12].reshape(3, 4), atol=1e-3)
     assert (cbmlab.SparseHead(lam, alpha).fit(scores, classes).coef_ * signs).min() < -0.1
 
 
@@ -60,7 +62,10 @@ def test_the_probe_is_as_good_as_scikit_learns_tuned_one(signal, count):
     held_out = [np.arange(200) % 4 == fold for fold in range(4)]
     probe = tuned_probe(features[own], classes[own], np.ones(200, dtype=bool), held_out)
     search = GridSearchCV(
-        LogisticRegression(), {"C": np.logspace(-8, -2, 7)}, scoring="neg_log_loss", cv=4
+        LogisticRegression(max_iter=2000),
+        {"C": np.logspace(-8, -2, 7)},
+        scoring="neg_log_loss",
+        cv=4,
     )
     theirs = search.fit(features[own] - 9, classes[own]).predict_proba(features[new] - 9)
     ours = softmax(probe(features[new]), axis=1)

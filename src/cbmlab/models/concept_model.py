@@ -25,7 +25,7 @@ from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
 from cbmlab.models.parts import Linear, Parts
 from cbmlab.models.presence import Presence
-from cbmlab.models.thresholds import Threshold, decide
+from cbmlab.models.thresholds import Threshold, decide, log_odds
 from cbmlab.plugins import Plugins, load_plugins
 from cbmlab.storage import (
     PathLike,
@@ -258,6 +258,19 @@ def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterat
     found = model._checked_forward(images, interventions)
     for row, image in enumerate(images_of(images)):
         yield explanation_of(model, found, row, image)
+
+
+def encoder_of(model: ConceptModel) -> Encoder:
+    """With any weights that the model fine-tuned."""
+    return model._encoder
+
+
+def log_odds_of(model: ConceptModel, positive: str, images: Any) -> np.ndarray:
+    return log_odds(model._forward(images).logits, model.classes.index(positive))
+
+
+def with_threshold(model: ConceptModel, threshold: Threshold) -> ConceptModel:
+    return replace(model, _threshold=threshold)
 
 
 def save_without_backbone(model: ConceptModel, folder: Path) -> None:

@@ -4,15 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import collecting_warnings, warn
-from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.concept_model import ConceptModel, encoder_of, log_odds_of, with_threshold
 from cbmlab.models.scoring import score_table, with_true_presence
-from cbmlab.models.thresholds import log_odds
 from cbmlab.models.training import Trained
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.black_box import black_box
@@ -46,13 +43,13 @@ def learn(
     if evaluation.sensitivity is None:
         return learned
     threshold = choose_threshold(
-        partial(_log_odds, learned.model, evaluation.positive),
-        lambda data: partial(_log_odds, fit(data).model, evaluation.positive),
+        partial(log_odds_of, learned.model, evaluation.positive),
+        lambda data: partial(log_odds_of, fit(data).model, evaluation.positive),
         setup.data,
         evaluation.positive,
         evaluation.sensitivity,
     )
-    return replace(learned, model=replace(learned.model, _threshold=threshold))
+    return replace(learned, model=with_threshold(learned.model, threshold))
 
 
 def learn_folds(
@@ -82,7 +79,7 @@ def judged_table(
         return replace(
             score_table(judged, rows, with_images),
             positive=evaluation.positive,
-            black_box=black_box(judged._encoder, rows, evaluation),
+            black_box=black_box(encoder_of(judged), rows, evaluation),
         )
 
     folds = evaluation.fold_of_rows(data)
@@ -103,7 +100,3 @@ def for_readers(model: ConceptModel, data: Dataset, verdicts: Mapping[str, objec
         return model
     own = {name: v for name in model.vocabulary.names if isinstance(v := verdicts.get(name), str)}
     return replace(with_true_presence(model, learning_rows(data)[0]), verdicts=own)
-
-
-def _log_odds(model: ConceptModel, positive: str, rows: Dataset) -> np.ndarray:
-    return log_odds(model._forward(rows).logits, model.classes.index(positive))
