@@ -140,6 +140,11 @@ def _about_the_model(table: ScoreTable) -> Iterator[str]:
             "A residual carries the features straight to the label, bypassing the concepts. Its "
             "F1 is not the concepts' doing, and an explanation by them is partial."
         )
+    if table.is_marked(THRESHOLD):
+        yield (
+            "A threshold decides its predictions. Named F1 and the head's curves take the "
+            "likeliest class instead, so they start from another F1."
+        )
     if table.is_marked(DISCOVERED):
         yield (
             "Its scores are discovered units, whose names are guesses. Each true concept is judged "

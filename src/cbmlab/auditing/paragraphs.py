@@ -39,8 +39,8 @@ def paragraphs(models: Models, origin: Mapping[str, Any]) -> dict[str, str]:
         *_training(audits, origin),
         *_statistics(first),
     ]
-    results = [sentence for name, audit in audits.items() for sentence in _results(name, audit)]
-    return {"Methods": " ".join(methods), "Results": " ".join(results)}
+    results = [" ".join(_results(name, audit)) for name, audit in audits.items()]
+    return {"Methods": " ".join(methods), "Results": "\n".join(results)}
 
 
 def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:

@@ -170,6 +170,8 @@ def run(
     if folds is not None and isinstance(data, Dataset):
         data_options.pop("split_seed", None)  # which still deals the folds of loaded data
     data = evaluation.prepared(steps.load(data, data_options))
+    if folds is not None:
+        say(f"That split is set aside: each image is judged once, in one of {folds} folds.")
     check_affordable(chosen, data.truth)
     setups = _set_up_all(specs, data, annotations, device)
     if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
