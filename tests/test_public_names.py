@@ -22,12 +22,15 @@ RELEASES = {526: "8a8cd0063f4def52"}
 # Of these types, only the listed members are promised.
 PARTLY = {
     "Annotations": "boxes ids label_aware provenance save scale scores vocabulary",
-    "Concept": "group name prompts",
-    "Dataset": "classes describe ids images labels meta split subjects take truth vocabulary",
+    "Concept": "group name prompts region",
+    "Dataset": (
+        "classes describe ids images labels meta regions split subjects take truth vocabulary"
+    ),
     "InputError": "",
     "Method": "fit name network options scale supervision",
     "Metric": "better compute key label reading rows",
     "Options": "",
+    "Regions": "marked masks names",
     "SparseHead": "decision_function fit predict predict_proba",
     "TrainingData": "class_names classes concepts device features seed tensor train vocabulary",
     "Vocabulary": "groups names",

@@ -8,6 +8,7 @@ from .auditing.api import compare as compare
 from .auditing.result import Audit as Audit
 from .data.annotations import Annotations as Annotations
 from .data.dataset import Dataset as Dataset
+from .data.regions import Regions as Regions
 from .data.vocabulary import Concept as Concept
 from .data.vocabulary import Vocabulary as Vocabulary
 from .encoders.encoder import embed as embed

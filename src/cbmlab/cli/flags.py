@@ -29,6 +29,14 @@ Concepts = Annotated[
         metavar="FILE", help="A concept list; only its concepts are used.", rich_help_panel=_DATA
     ),
 ]
+Regions = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Points, boxes or masks for some images: a table, or COCO JSON.",
+        rich_help_panel=_DATA,
+    ),
+]
 Limit = Annotated[
     int | None,
     Option(metavar="N", help="Use a stratified sample of N images.", rich_help_panel=_DATA),
@@ -108,6 +116,7 @@ Settings = Annotated[
 
 _READING = {
     "concepts": (Concepts, None),
+    "regions": (Regions, None),
     "limit": (Limit, None),
     "split_seed": (SplitSeed, 0),
     "image_column": (ImageColumn, None),

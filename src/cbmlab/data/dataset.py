@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cbmlab.data.images import ImageRef, as_image_refs
+from cbmlab.data.regions import Regions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted
 from cbmlab.names import positions
@@ -26,6 +27,7 @@ class Dataset:
     truth : (n, k) of 0, 1, or NaN for unknown; None if nothing is known
     subjects : (n,), or None
     meta : (n,) columns by name, which are carried along and never trained on
+    regions : the `Regions` that are marked in its images, or None
 
     Examples
     --------
@@ -45,6 +47,7 @@ class Dataset:
     meta: Mapping[str, np.ndarray] = field(default_factory=dict)
     has_concept_list: bool = False  # the user chose the vocabulary, rather than DATA's columns
     readings: tuple[str, ...] = ()  # how each column was understood, in words
+    regions: Regions | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -58,7 +61,8 @@ class Dataset:
 
     def describe(self) -> str:
         """Returns the sizes, and how each column was read."""
-        return "\n  ".join([repr(self), *self.readings])
+        marks = [] if self.regions is None else [f"regions: {self.regions}"]
+        return "\n  ".join([repr(self), *self.readings, *marks])
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -77,6 +81,7 @@ class Dataset:
             truth=None if self.truth is None else self.truth[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
             meta={name: values[rows] for name, values in self.meta.items()},
+            regions=None if self.regions is None else self.regions.take(rows),
         )
 
     def truth_for(self, names: Sequence[str]) -> np.ndarray:

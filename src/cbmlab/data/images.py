@@ -2,15 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from cbmlab.errors import InputError, counted
 from cbmlab.limits import MOST, check_size
@@ -22,6 +23,9 @@ IMAGE_SUFFIXES = frozenset(
 # Part of every cache key: raise it when `to_rgb` gives other pixels for the same file.
 DECODING_VERSION = 1
 _MOST_FAULTS_SHOWN = 20
+_ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
+
+Size = tuple[int, int]  # width, height
 
 
 @runtime_checkable
@@ -40,10 +44,16 @@ class ImageFile:
     path: Path
 
     def load(self) -> Image.Image:
+        with self.opened() as image:
+            return to_rgb(image)
+
+    @contextmanager
+    def opened(self) -> Iterator[Image.Image]:
+        """The file as it is stored, not yet decoded."""
         try:
             with Image.open(self.path) as image:
                 check_size("it", pixels=image.width * image.height)
-                return to_rgb(image)
+                yield image
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise self._unreadable(error) from error
 
@@ -112,6 +122,16 @@ def as_image_refs(images: object) -> tuple[ImageRef, ...]:
     if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
         images = [images]
     return tuple(_as_image_ref(image) for image in images)
+
+
+def upright_size(image: ImageRef) -> Size:
+    """The size of `image.load()`, from the header alone where that is certain."""
+    if isinstance(image, ImageFile):
+        with image.opened() as file:
+            if file.format in ("JPEG", "PNG"):
+                is_turned = file.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
+                return (file.height, file.width) if is_turned else file.size
+    return image.load().size
 
 
 def check_images(images: Sequence[ImageRef]) -> None:

@@ -1,7 +1,7 @@
 """The concepts of a bottleneck."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from cbmlab.names import check_unique, name_key
@@ -16,6 +16,7 @@ class Concept:
     name : unique in its vocabulary, whatever its case and spacing
     prompts : phrasings for a vision-language model; none means the name
     group : its exclusive group, of which at most one concept is true of an image
+    region : the part of the image where it is to be seen; None for the whole image
 
     Examples
     --------
@@ -23,12 +24,13 @@ class Concept:
     'wing colour'
     """
 
-    # Its repr is hashed into the keys of studies, so no field may be added or renamed.
+    # Its repr is hashed into the keys of studies, so no field may be added to it or renamed.
     name: str
     prompts: tuple[str, ...] = ()
     group: str | None = None
     contrast: str | None = None  # what the similarity annotator weighs the phrasings against
     classes: tuple[str, ...] = ()  # that it was proposed for
+    region: str | None = field(default=None, repr=False)
 
     @property
     def phrasings(self) -> tuple[str, ...]:
@@ -76,7 +78,11 @@ class Vocabulary:
         return Vocabulary(tuple(self.concepts[column] for column in columns))
 
     def as_json(self) -> list[dict[str, Any]]:
-        return [asdict(concept) for concept in self.concepts]
+        entries = [asdict(concept) for concept in self.concepts]
+        for entry in entries:
+            if entry["region"] is None:
+                del entry["region"]
+        return entries
 
     @classmethod
     def from_json(cls, entries: Iterable[Mapping[str, Any]]) -> "Vocabulary":
@@ -88,6 +94,7 @@ class Vocabulary:
                     entry["group"],
                     entry["contrast"],
                     tuple(entry.get("classes", ())),
+                    entry.get("region"),
                 )
                 for entry in entries
             )

@@ -11,12 +11,13 @@ from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.limits import check_size
 from cbmlab.names import check_unique, lookalike_classes, name_key, plain_text
+from cbmlab.readers.cells import MISSING, whole
 from cbmlab.storage import PathLike
 from cbmlab.tables import sheets
 from cbmlab.tables.table import TextTable, read_table
 from cbmlab.tables.text_files import read_file, read_text
 
-_COLUMNS = ("name", "prompt", "group", "contrast", "classes", "column", "values")
+_COLUMNS = ("name", "prompt", "group", "contrast", "classes", "column", "values", "region")
 
 ConceptSource = PathLike | Vocabulary | Sequence[str]
 
@@ -54,7 +55,7 @@ def _plain_names(path: Path) -> list[str] | None:
     lines = [line for line in lines if line.strip(",;\t") and not line.startswith("#")]
     for line in lines[: sheets.HEADER_SEARCH_ROWS]:
         cells = {name_key(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)}
-        if "name" in cells or (len(cells) > 1 and cells & {"prompt", "values"}):
+        if "name" in cells or (len(cells) > 1 and cells & {"prompt", "values", "region"}):
             return None
     # A spreadsheet quotes a name that holds a comma, and may pad the line with separators.
     names = [line.rstrip(",;\t") for line in lines]
@@ -78,16 +79,26 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
         warn(f"{table.path}: {alike}")
     listed = []
     rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
-    for row, name, prompt, group, contrast, classes, column, values in rows:
+    for row, name, prompt, group, contrast, classes, column, values, region in rows:
         if values and not column:
             raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
         prompts = split_items(prompt, r"\|")
         proposers = split_items(classes, r"\|")
         concept = Concept(
-            plain_text(name), prompts, plain_text(group) or None, contrast or None, proposers
+            plain_text(name),
+            prompts,
+            plain_text(group) or None,
+            contrast or None,
+            proposers,
+            _region(region),
         )
         listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
     return listed
+
+
+def _region(cell: str) -> str | None:
+    """R and pandas write a blank as NA or nan."""
+    return None if cell.lower() in MISSING else whole(plain_text(cell))
 
 
 def split_items(cell: str, separators: str) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub, shapes
 from cbmlab.readers.datasets.layouts import Request
+from cbmlab.readers.regions import read_regions
 from cbmlab.storage import PathLike
 
 
@@ -25,6 +26,7 @@ def load_dataset(
     path: PathLike,
     *,
     concepts: ConceptSource | None = None,
+    regions: PathLike | None = None,
     limit: int | None = None,
     split_seed: int = 0,
     image_column: str | None = None,
@@ -40,6 +42,8 @@ def load_dataset(
     path : "shapes" (built in), a table, a folder of class folders, or a download of CUB, CelebA
         or 3dshapes
     concepts : a concept list's path, or names; only these concepts are used
+    regions : a table of points, boxes or masks, or COCO JSON, for any of the images; it replaces
+        those that come with "shapes" and CUB
     limit : keep a sample of this many images, stratified by class and split
     split_seed : decides that sample, and the split where DATA has none
     image_column, label_column, image_root : for tables that are laid out differently
@@ -63,19 +67,25 @@ def load_dataset(
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
         raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
     listed = None if concepts is None else read_concept_list(concepts)
-    request = Request(listed, limit, split_seed, per_image, skip_unreadable)
+    request = Request(listed, limit, split_seed, per_image, skip_unreadable, regions is not None)
+    root = None if image_root is None else Path(image_root)
     if path == "shapes" and not per_image:
         check_size("The limit", rows=limit or 0)
         data = shapes.make_shapes(max(limit or 0, shapes.DEFAULT_SIZE), listed, split_seed)
     else:
-        root = None if image_root is None else Path(image_root)
         data = _read(Path(path), request, image_column, label_column, root)
     data = replace(data, has_concept_list=listed is not None)
     for doubt in (lookalike_classes(data.classes), crossing_subjects(data.split, data.subjects)):
         if doubt:
             warn(doubt)
+    kept = np.arange(len(data))
     if limit is not None and limit < len(data):
-        data = data.take(stratified_sample(data.labels, data.split, limit, split_seed))
+        kept = stratified_sample(data.labels, data.split, limit, split_seed)
+    marks = None if regions is None else read_regions(Path(regions), data, kept, root)
+    if len(kept) < len(data):
+        data = data.take(kept)
+    if marks is not None:
+        data = replace(data, regions=marks)
     n = len(data)
     k = len(data.vocabulary)
     check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)

@@ -93,9 +93,10 @@ def _select(
         key = name_key(wanted.name)
         if found := by_name.get(key):
             prompts, group = wanted.prompts or found.prompts, wanted.group or found.group
-            chosen[replace(wanted, prompts=prompts, group=group)] = known[found]
+            region = wanted.region or found.region
+            chosen[replace(wanted, prompts=prompts, group=group, region=region)] = known[found]
         elif members := [c for c in known if c.group and name_key(c.group) == key]:
-            chosen |= {member: known[member] for member in members}
+            chosen |= {replace(c, region=wanted.region or c.region): known[c] for c in members}
         else:
             chosen[wanted] = np.full(n_rows, np.nan)
             untrue.append(wanted.name)

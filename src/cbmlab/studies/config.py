@@ -64,6 +64,7 @@ class _Data(_Settings):
     name: str | None = None
     methods: list[str] | None = Field(default=None, min_length=1)
     concepts: str | list[str] | None = None
+    regions: str | None = None
     limit: int | None = Field(default=None, ge=1)
     split_seed: _Seed = 0
     image_column: str | None = None
@@ -212,7 +213,7 @@ def _read_data(
     data = _Data.parse(given, "data set")
     path = data.path if data.path == "shapes" else _beside(home, data.path)
     reading = data.model_dump(exclude={"path", "name", "methods", "options", "grid"})
-    for key in ("concepts", "image_root"):
+    for key in ("concepts", "regions", "image_root"):
         if isinstance(reading[key], str):
             reading[key] = _beside(home, reading[key])
     by_owner = route_options(shared | _choices(data, scope), scope.owners)

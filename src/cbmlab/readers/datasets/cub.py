@@ -11,6 +11,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import ImageFile
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, listing
+from cbmlab.readers.datasets import cub_parts
 from cbmlab.readers.datasets.layouts import Request, check_complete, damaged, find, pairs
 from cbmlab.readers.truth import choose_concepts
 from cbmlab.tables.text_files import read_text
@@ -47,7 +48,10 @@ def read(path: Path, request: Request) -> Dataset:
         values = _image_labels(root / _LABELS, list(files))
         values = values if request.per_image else _class_votes(values, labels, is_train)
     names = _names(root, everything=request.listed is not None)
-    known = {Concept(name): values[:, attribute - 1] for name, attribute in names.items()}
+    known = {
+        Concept(name, region=cub_parts.region_of(attribute)): values[:, attribute - 1]
+        for name, attribute in names.items()
+    }
     truth = choose_concepts(known, request.listed, len(files))
     ids = tuple(f"images/{file}" for file in files.values())
     origin = "each image's own labels" if request.per_image else "each class's majority on train"
@@ -60,9 +64,11 @@ def read(path: Path, request: Request) -> Dataset:
         vocabulary=truth.vocabulary,
         truth=truth.values,
         readings=(f"CUB-200-2011; true concepts: {origin if has_labels else 'none'}",),
+        regions=cub_parts.read_keypoints(root, list(files)),
     )
     lacking = [] if has_labels else [f"{_LABELS}, from which the true concepts come"]
-    return check_complete(data, root, lacking, request, ADVICE)
+    data = check_complete(data, root, lacking, request, ADVICE)
+    return data if request.has_own_regions else cub_parts.without_misplaced_keypoints(data)
 
 
 def _root(path: Path) -> Path:

@@ -21,6 +21,7 @@ class Request:
     split_seed: int
     per_image: bool
     skip_unreadable: bool
+    has_own_regions: bool = False
 
 
 def find(root: Path, *places: str) -> Path | None:

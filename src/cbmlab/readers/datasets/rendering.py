@@ -2,15 +2,19 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image
+
+from cbmlab.data.images import Size
 
 Colour = tuple[int, int, int]
 
 # Part of each scene's cache key: raise it when a scene is drawn differently.
 _DRAWING_VERSION = 1
 SIDE = 128  # pixels
+SURFACES = ("floor", "wall", "object")
 _CAMERA_DISTANCE, _CAMERA_HEIGHT, _LOOK_AT_HEIGHT, _FOCAL_LENGTH = 4.4, 1.9, 0.85, 2.9
 _WALL_DISTANCE = 2.4
 _TO_LIGHT = np.array([-0.45, 0.75, 0.5]) / np.linalg.norm([-0.45, 0.75, 0.5])
@@ -29,9 +33,7 @@ class Scene:
 
     def load(self) -> Image.Image:
         eye, rays = _camera(np.radians(self.angle))
-        to_floor = np.where(rays[:, 1] < 0, -eye[1] / np.minimum(rays[:, 1], -1e-9), np.inf)
-        to_wall = -(_WALL_DISTANCE + eye[2]) / rays[:, 2]
-        depths = np.stack([to_floor, to_wall, self._march(np.broadcast_to(eye, rays.shape), rays)])
+        depths = self.depths(eye, rays)
         surface = depths.argmin(axis=0)
         points = eye + rays * depths.min(axis=0)[:, None]
 
@@ -44,6 +46,12 @@ class Scene:
         colours = np.array([self.floor_colour, self.wall_colour, self.object_colour])[surface]
         pixels = np.rint(colours * light[:, None]).astype(np.uint8)
         return Image.fromarray(pixels.reshape(SIDE, SIDE, 3))
+
+    def depths(self, eye: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """How far each ray travels to each of the `SURFACES`."""
+        to_floor = np.where(rays[:, 1] < 0, -eye[1] / np.minimum(rays[:, 1], -1e-9), np.inf)
+        to_wall = -(_WALL_DISTANCE + eye[2]) / rays[:, 2]
+        return np.stack([to_floor, to_wall, self._march(np.broadcast_to(eye, rays.shape), rays)])
 
     def digest(self) -> str:
         return hashlib.sha256(f"{_DRAWING_VERSION} {self}".encode()).hexdigest()
@@ -89,6 +97,23 @@ class Scene:
             going = ~touching & (travelled < nearest[live] + bound)
             live, travelled = live[going], (travelled + gap)[going]
         return depth
+
+
+@dataclass(frozen=True)
+class Surface:
+    """The exact mask of a scene's floor, wall or object."""
+
+    scene: Scene
+    name: str
+
+    def mask(self, size: Size) -> np.ndarray:
+        return _nearest_surfaces(self.scene) == SURFACES.index(self.name)
+
+
+@lru_cache(maxsize=8)  # a scene's three masks are asked for together
+def _nearest_surfaces(scene: Scene) -> np.ndarray:
+    depths = scene.depths(*_camera(np.radians(scene.angle)))
+    return depths.argmin(axis=0).reshape(SIDE, SIDE)
 
 
 def _camera(angle: float) -> tuple[np.ndarray, np.ndarray]:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.regions import Regions
 from cbmlab.data.splits import make_split
 from cbmlab.data.vocabulary import Concept
 from cbmlab.readers.concept_lists import ListedConcept
-from cbmlab.readers.datasets.rendering import Scene
+from cbmlab.readers.datasets.rendering import SURFACES, Scene, Surface
 from cbmlab.readers.truth import Truth, choose_concepts
 
 DEFAULT_SIZE = 450
@@ -38,6 +39,7 @@ _FACTORS = {
     "size": [f"{size} object" for size in SIZES],
     "shape": [f"{shape} shaped object" for shape in SHAPES],
 }
+_REGIONS = ("floor", "wall", "object", "object", "object")  # of the factors
 _RED, _PILL = list(COLOURS).index("red"), SHAPES.index("pill")
 _RED_PILL_EVERY = 6  # left to chance they are one scene in 40: too few to learn or to test on
 
@@ -55,6 +57,7 @@ def make_shapes(size: int, listed: Sequence[ListedConcept] | None, split_seed: i
         split=make_split(labels, None, split_seed),
         vocabulary=truth.vocabulary,
         truth=truth.values,
+        regions=Regions(SURFACES, tuple(map(_surfaces, scenes))),
     )
 
 
@@ -66,11 +69,17 @@ def labels_of(codes: np.ndarray) -> np.ndarray:
 
 def truth_of(codes: np.ndarray, listed: Sequence[ListedConcept] | None) -> Truth:
     known = {
-        Concept(name, group=group): (codes[:, factor] == code).astype(float)
+        Concept(name, group=group, region=_REGIONS[factor]): (codes[:, factor] == code).astype(
+            float
+        )
         for factor, (group, names) in enumerate(_FACTORS.items())
         for code, name in enumerate(names)
     }
     return choose_concepts(known, listed, len(codes))
+
+
+def _surfaces(scene: Scene) -> dict[str, tuple[Surface]]:
+    return {name: (Surface(scene, name),) for name in SURFACES}
 
 
 def _draw_scene(index: int) -> tuple[Scene, list[int]]:
