@@ -49,3 +49,13 @@ def test_pycs_tensors_are_matched_by_name():
         assert concepts["auc"].to_dict() == dict.fromkeys(
             ["big", "colour: 0", "colour: 1", "colour: 2"], 1
         )
+
+
+def test_the_locality_example_finds_that_its_network_looks_in_the_right_place(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    result = runpy.run_path(str(EXAMPLES / "locality_pytorch.py"))["result"]
+    assert len((EXAMPLES / "locality_pytorch.py").read_text().splitlines()) < 30
+    assert result.summary["low"] > 2
+    assert (tmp_path / "pytorch-locality/report.html").exists()

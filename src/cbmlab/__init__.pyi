@@ -5,6 +5,7 @@ from .auditing.agreement import Agreement as Agreement
 from .auditing.agreement import agreement as agreement
 from .auditing.api import audit as audit
 from .auditing.api import compare as compare
+from .auditing.locality.result import Locality as Locality
 from .auditing.result import Audit as Audit
 from .data.annotations import Annotations as Annotations
 from .data.dataset import Dataset as Dataset
@@ -27,6 +28,7 @@ from .models.sparse_head import SparseHead as SparseHead
 from .options import Options as Options
 from .pipeline.api import run as run
 from .pipeline.api import train as train
+from .pipeline.locality import locality as locality
 from .readers.loading import load_dataset as load_dataset
 from .repairing.api import Repair as Repair
 from .repairing.api import repair as repair

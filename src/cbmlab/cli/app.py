@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotate, audit, options, predict, repair, run, study
+from cbmlab.cli import annotate, audit, locality, options, predict, repair, run, study
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -35,6 +35,7 @@ for _command in (
     run.demo,
     run.run,
     audit.audit,
+    locality.locality,
     annotate.annotate,
     predict.predict,
     repair.repair,

@@ -31,7 +31,7 @@ class Point:
     def mask(self, size: Size) -> np.ndarray:
         across, down = _pixel_centres(size)
         radius = max(POINT_RADIUS * min(size), 0.75)  # never less than the point's own pixel
-        return (across - self.x) ** 2 + (down - self.y) ** 2 <= radius**2
+        return (across - self.x) ** 2 <= radius**2 - (down - self.y) ** 2
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,180 @@
+"""The locality test on planted models, on models that look nowhere, on real ones; and its cost.
+
+python -m benchmarks.locality planted
+python -m benchmarks.locality null FOLDER
+python -m benchmarks.locality real FOLDER [--out DIR]
+python -m benchmarks.locality cost FOLDER [--backbone NAME]
+
+FOLDER holds cub/ and breast/, each with dataset.csv, concepts.csv and regions.csv.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+import tracemalloc
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+import cbmlab
+from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, Model, colours_of, reading
+from cbmlab.data.dataset import Dataset
+from cbmlab.encoders.encoder import Encoder
+
+SHOWN = ["locality", "low", "high", "floor", "follows", "follows_control", "images"]
+BIRD_PROMPT = "a photo of a bird with {concept}"
+
+
+def load(folder: Path, name: str) -> Dataset:
+    home = folder / name
+    return cbmlab.load_dataset(
+        home / "dataset.csv", concepts=home / "concepts.csv", regions=home / "regions.csv"
+    )
+
+
+def figures(result: cbmlab.Locality) -> dict[str, object]:
+    verdicts = result.concepts["verdict"].value_counts().to_dict()
+    return result.summary[SHOWN].to_dict() | verdicts
+
+
+def planted() -> pd.DataFrame:
+    every = ("floor", "wall", "object")
+    models = {
+        "each colour from its own pixels": (every, reading(FLOOR, WALL, OBJECT)),
+        "the object's colour off the wall": (("object",), reading(WALL)),
+        "the whole image's mean colour": (every, reading(EVERYWHERE, EVERYWHERE, EVERYWHERE)),
+        "constant": (every, lambda images: np.ones((len(images), 30))),
+    }
+    rows = {}
+    for title, (surfaces, model) in models.items():
+        result = cbmlab.locality(
+            model, cbmlab.load_dataset("shapes", concepts=colours_of(*surfaces))
+        )
+        rows[title] = figures(result) | {"reason": result.reason}
+    return pd.DataFrame(rows).T
+
+
+def looking_nowhere(kind: str, count: int, rng: np.random.Generator) -> Model:
+    """`count` random scores of the whole image, which know nothing of any region."""
+    side = {"mean colour": 1, "pixels": 16, "central pixels": 16, "texture": 64}[kind]
+    weights = rng.normal(size=(3 if kind == "texture" else 3 * side**2, count))
+    if kind == "central pixels":
+        near = np.exp(-(np.linspace(-2, 2, side) ** 2) / 2)
+        weights *= np.outer(near, near).repeat(3)[:, None]
+
+    def features(image: Image.Image) -> np.ndarray:
+        pixels = np.asarray(image.resize((max(side, 64),) * 2, Image.Resampling.BOX), dtype=float)
+        if kind == "texture":
+            return np.abs(np.diff(pixels, axis=0)).mean(axis=(0, 1))
+        return pixels.reshape(side, 64 // side, side, -1, 3).mean(axis=(1, 3)).ravel()
+
+    return lambda images: np.array([features(image) for image in images]) @ weights
+
+
+def null(folder: Path, repeats: int = 5) -> pd.DataFrame:
+    sets = {name: load(folder, name) for name in ("cub", "breast")}
+    sets["shapes"] = cbmlab.load_dataset("shapes")
+    rows = {}
+    for name, data in sets.items():
+        for kind in ("mean colour", "texture", "pixels", "central pixels"):
+            results = []
+            for seed in range(repeats):
+                model = looking_nowhere(kind, len(data.vocabulary), np.random.default_rng(seed))
+                results.append(cbmlab.locality(model, data, budget=400, seed=seed))
+            verdicts = pd.concat([result.concepts["verdict"].dropna() for result in results])
+            means = pd.DataFrame([result.summary for result in results]).mean()
+            shares = verdicts.value_counts(normalize=True).to_dict()
+            rows[name, kind] = means[["locality", "floor", "images"]].to_dict() | shares
+    return pd.DataFrame(rows).T.fillna(0)
+
+
+def real(folder: Path, out: Path | None) -> pd.DataFrame:
+    rows = {}
+    for name, methods in (("breast", ["cbm"]), ("cub", ["cbm", "labo", "lf-cbm"])):
+        data = load(folder, name)
+        for method in methods:
+            options = {} if method == "cbm" else {"templates": BIRD_PROMPT}
+            result = cbmlab.locality(cbmlab.train(data, method, **options), data)
+            print(f"{name}, {method}: {result}\n{result.summary}\n{result.label}\n", flush=True)
+            rows[name, method] = figures(result)
+            if out is not None:
+                result.save(out / f"{name}-{method}")
+    return pd.DataFrame(rows).T
+
+
+def cost(folder: Path, backbone: str) -> pd.DataFrame:
+    """The test from an empty cache, over the time that its passes take inside the encoder."""
+    rows = {}
+    for name in ("cub", "breast"):
+        data = load(folder, name)
+        learning = np.flatnonzero(data.split != "test")
+        few = data.take(np.random.default_rng(0).permutation(learning)[:100])
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["CBMLAB_CACHE"] = cache
+            model = cbmlab.train(few, "cbm", backbone=backbone, epochs=5)
+            rows[name] = {"time over passes": time_over_passes(model, data)}
+        function = looking_nowhere("pixels", len(data.vocabulary), np.random.default_rng(0))
+        for budget in (120, 1200):
+            tracemalloc.start()
+            images = cbmlab.locality(function, data, budget=budget, split="all").summary["images"]
+            rows[name] |= {
+                f"images at {budget}": images,
+                f"peak MB at {budget}": tracemalloc.get_traced_memory()[1] / 1e6,
+            }
+            tracemalloc.stop()
+    return pd.DataFrame(rows).T
+
+
+def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
+    """A pass is preprocessing and the network. Decoding and editing count against the test."""
+    inside = []
+    originals = {name: getattr(Encoder, name) for name in ("inputs", "features")}
+
+    def timed(name: str) -> object:
+        def call(*arguments: Sequence[object]) -> object:
+            start = time.perf_counter()
+            answer = originals[name](*arguments)
+            if name == "features" or len(arguments[1]) > 1:  # one alone measures the view
+                inside.append(time.perf_counter() - start)
+            return answer
+
+        return call
+
+    model.concepts(Image.new("RGB", (224, 224)))  # loads the weights
+    try:
+        for name in originals:
+            setattr(Encoder, name, timed(name))
+        start = time.perf_counter()
+        cbmlab.locality(model, data, budget=200)
+        return (time.perf_counter() - start) / sum(inside)
+    finally:
+        for name, original in originals.items():
+            setattr(Encoder, name, original)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["planted", "null", "real", "cost"])
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--out", type=Path, help="for the reports on the real models")
+    parser.add_argument("--backbone", default="google/siglip-base-patch16-224")
+    arguments = parser.parse_args()
+    if arguments.part != "planted" and arguments.folder is None:
+        parser.error(f"{arguments.part} needs FOLDER")
+    warnings.simplefilter("ignore")
+    parts = {
+        "planted": planted,
+        "null": lambda: null(arguments.folder),
+        "real": lambda: real(arguments.folder, arguments.out),
+        "cost": lambda: cost(arguments.folder, arguments.backbone),
+    }
+    print(parts[arguments.part]().infer_objects().to_string(float_format="%.3f"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The locality test: whether each concept depends on its own region of the image."""

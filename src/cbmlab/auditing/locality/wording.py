@@ -1,0 +1,111 @@
+"""The locality test's findings, in sentences."""
+
+import numpy as np
+
+from cbmlab.auditing.locality.ratios import HIGHEST
+from cbmlab.auditing.locality.records import (
+    LOCAL,
+    NOT_LOCAL,
+    PARTLY_LOCAL,
+    UNCLEAR,
+    LocalityResult,
+)
+from cbmlab.errors import counted, listing
+
+_FAR_UNDER_ONE = 0.67
+_HEADLINES = {
+    LOCAL: "On the whole, concepts depend on their own regions",
+    PARTLY_LOCAL: "Concepts depend on their own regions only a little more than on others",
+    UNCLEAR: "The test doesn't settle whether concepts depend on their own regions",
+    NOT_LOCAL: "Concepts depend about as much on other regions as on their own",
+}
+
+
+def headline(result: LocalityResult) -> str:
+    if result.verdict is None:
+        return f"There is no locality ratio. {result.reason}"
+    said = _HEADLINES[result.verdict]
+    if result.verdict == NOT_LOCAL and result.figure("high") < _FAR_UNDER_ONE:
+        said = "Concepts depend more on other regions than on their own"
+    failing = len(result.having(NOT_LOCAL))
+    if failing and result.verdict == LOCAL:  # a mean hides them
+        said += f", except for {failing:,} of {result.provenance['concepts']:,}"
+    return f"{said}: locality is {_with_interval(result)}."
+
+
+def called_out(result: LocalityResult) -> str | None:
+    if not (names := result.having(NOT_LOCAL)):
+        return None
+    one = len(names) == 1
+    return (
+        f"{counted(len(names), 'concept')} of {result.provenance['concepts']} "
+        f"{'answers' if one else 'answer'} about as much to other regions as to "
+        f"{'its' if one else 'their'} own, or more: {listing(names, 4)}."
+    )
+
+
+def sentences(result: LocalityResult) -> list[str]:
+    """All but the headline."""
+    if result.verdict is None:
+        return [*result.notes]
+    found = [called_out(result), _hiding(result), _swapping(result), _label(result)]
+    return [*filter(None, found), _sample(result), *result.notes]
+
+
+def _with_interval(result: LocalityResult) -> str:
+    value, low, high = map(result.figure, ("locality", "low", "high"))
+    text = f"{HIGHEST:.0f} or more" if value == HIGHEST else f"{value:.2f}"
+    if np.isnan(low) or low == HIGHEST:
+        return text
+    return f"{text} (95% interval {low:.2f} to {high:.2f})"
+
+
+def _hiding(result: LocalityResult) -> str:
+    return (
+        f"Hiding a concept's own region moves its score by {result.figure('own'):.2f} standard "
+        f"deviations, and hiding as much elsewhere by {result.figure('control'):.2f}. A model that "
+        f"sees only the image's mean colour would get a ratio of {result.figure('floor'):.2f}."
+    )
+
+
+def _swapping(result: LocalityResult) -> str:
+    follows = result.figure("follows")
+    control = result.figure("follows_control")
+    if not result.figure("swaps"):
+        return (
+            "Nothing was swapped: that needs test images whose true concepts are known to differ."
+        )
+    if np.isnan(follows):
+        return (
+            "Swapping gives no figure: on these images, scores aren't clearly higher where "
+            "concepts are present."
+        )
+    said = f"With its region swapped, a score moves {follows:.0%} of the way to the donor's value"
+    if np.isnan(control):
+        return f"{said}."
+    return f"{said}; with a swap elsewhere, {control:.0%}."
+
+
+def _label(result: LocalityResult) -> str | None:
+    """For a single region. With several, the table says it."""
+    if result.label is None or len(result.label) > 1:
+        return None
+    effect = result.label.iloc[0]
+    return (
+        f"Hiding '{effect.name}' changes the predicted class in {effect['flipped']:.0%} of images, "
+        f"and hiding as much elsewhere in {effect['flipped_control']:.0%}. That class's "
+        f"probability moves by {effect['own']:.2f} and by {effect['control']:.2f}."
+    )
+
+
+def _sample(result: LocalityResult) -> str:
+    about = result.provenance
+    said = (
+        f"That is over {counted(about['concepts'], 'concept')}, from {about['images']:,} of "
+        f"{counted(about['marked_images'], 'marked image')}, in {counted(about['passes'], 'pass')}."
+    )
+    if not about["marked_controls"]:
+        return f"{said} The control is the region's shape, moved off it."
+    moved = about["moved_controls"] / (about["moved_controls"] + about["marked_controls"])
+    but = f" For {moved:.0%}, none lay apart, so the shape was moved." if moved >= 0.005 else ""
+    return f"{said} The control is as much of other marked regions.{but}"

@@ -1,0 +1,31 @@
+"""A model's answers on edited images, for the locality test."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from cbmlab.data.images import ImageRef, Size
+from cbmlab.data.views import View
+from cbmlab.encoders.views import views_of
+from cbmlab.models.concept_model import ConceptModel
+
+_IMAGES_AT_ONCE = 1024  # whose features are held together
+
+
+def scores_and_probabilities(
+    model: ConceptModel, images: Sequence[ImageRef]
+) -> tuple[np.ndarray, np.ndarray]:
+    """(n, k) and (n, classes)."""
+    scores = []
+    logits = []
+    for start in range(0, len(images), _IMAGES_AT_ONCE):
+        found = model._forward(images[start : start + _IMAGES_AT_ONCE])
+        scores.append(found.scores)
+        logits.append(found.logits)
+    return np.concatenate(scores), softmax(np.concatenate(logits), axis=1)
+
+
+def view_of(model: ConceptModel, size: Size) -> View:
+    """What the model sees of an image of this size."""
+    return views_of(model._encoder, [size])[0]

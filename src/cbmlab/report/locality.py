@@ -1,0 +1,101 @@
+"""What a report shows of one model's locality test, and its figure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.patches import Rectangle
+
+from cbmlab.data.images import ImageRef
+from cbmlab.errors import counted
+from cbmlab.report.canvas import COLOURS, Drawing, house_style, new_figure, room_for, short
+from cbmlab.report.tables import Table
+
+_MOST_CONCEPTS_DRAWN = 50
+_MOST_CELLS_WRITTEN = 150
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    image: ImageRef
+    score: float
+
+
+@dataclass(frozen=True)
+class EditedExample:
+    concept: str
+    id: str
+    pictures: Sequence[Picture]  # the image, then its edits
+
+
+@dataclass(frozen=True, eq=False)
+class LocalityPart:
+    model: str
+    headline: str
+    sentences: Sequence[str]
+    summary: Table | None
+    concepts: pd.DataFrame | None
+    matrix: pd.DataFrame | None  # concepts by hidden regions
+    label: Table | None
+    examples: Sequence[EditedExample]
+    verdicts: Mapping[str, str]  # what each means
+
+
+def draw_matrix(part: LocalityPart, name: str) -> Drawing:
+    """A row for each hidden region and one for the control; a column for each concept."""
+    assert part.matrix is not None and part.concepts is not None
+    hidden = list(part.matrix.columns)
+    values, titles, own = _columns(part.matrix, part.concepts)
+    rows = [*map(short, hidden), "its control"]
+    is_written = values.size <= _MOST_CELLS_WRITTEN
+    step = 0.32 if is_written else 0.17
+    below = 0.25 + 0.8 * room_for(titles)
+    with house_style():
+        figure, axes = new_figure(
+            step * len(titles),
+            max(0.3 * len(rows), 1.0),
+            left=max(0.6 + 1.15 * room_for(rows), below),
+            bottom=below,
+            right=1.0,
+        )
+        top = max(np.nanmax(values), 1e-9)
+        image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
+        axes.set_yticks(range(len(rows)), rows)
+        axes.set_xticks(range(len(titles)), map(short, titles), size=7.5)
+        for title in axes.get_xticklabels():
+            title.set(rotation=45, ha="right", va="center", rotation_mode="anchor")
+        axes.set_ylabel("Hidden")
+        axes.axhline(len(hidden) - 0.5, color="white", linewidth=3)
+        axes.spines[:].set_visible(False)
+        for column, region in enumerate(own):
+            if region in hidden:
+                corner = column - 0.5, hidden.index(region) - 0.5
+                frame = Rectangle(corner, 1, 1, fill=False, color=COLOURS[1], lw=1.4, zorder=3)
+                axes.add_patch(frame).set_clip_on(False)
+        for (row, column), value in np.ndenumerate(values):
+            if is_written and not np.isnan(value):
+                ink = "white" if value > 0.6 * top else "black"
+                axes.text(column, row, f"{value:.2f}", size=6.5, ha="center", va="center", c=ink)
+        place = axes.get_position()
+        inch = 1 / figure.get_figwidth()
+        scale = figure.add_axes((place.x1 + 0.12 * inch, place.y0, 0.12 * inch, place.height))
+        figure.colorbar(image, cax=scale, label="Change (SD)")
+    return Drawing(name, figure)
+
+
+def _columns(
+    matrix: pd.DataFrame, concepts: pd.DataFrame
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """The values, titles and own regions, by region. Many concepts are averaged by region."""
+    regions = concepts["region"].fillna("")
+    table = pd.concat([matrix, concepts["control"]], axis=1, ignore_index=True)
+    places = {region: place for place, region in enumerate(matrix.columns)}
+    order = regions.map(places).sort_values(kind="stable").index
+    if len(table) <= _MOST_CONCEPTS_DRAWN:
+        return table.loc[order].to_numpy().T, list(order), list(regions[order])
+    groups = table.loc[order].groupby(regions[order], sort=False)
+    sizes = groups.size()
+    titles = [f"{name or 'no region'}: {counted(size, 'concept')}" for name, size in sizes.items()]
+    return groups.mean().to_numpy().T, titles, list(sizes.index)
