@@ -20,13 +20,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import cbmlab
 from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, Model, colours_of, reading
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder
 
-SHOWN = ["locality", "low", "high", "floor", "follows", "follows_control", "images"]
+SHOWN = ["locality", "low", "high", "floor", "bystanders", "follows", "follows_control", "images"]
 BIRD_PROMPT = "a photo of a bird with {concept}"
 
 
@@ -93,11 +96,28 @@ def null(folder: Path, repeats: int = 5) -> pd.DataFrame:
     return pd.DataFrame(rows).T.fillna(0)
 
 
+def class_only(data: Dataset) -> cbmlab.Locality:
+    """A classifier on SigLIP, which answers with the usual concepts of its likely classes."""
+    train = data.take(data.split == "train")
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+    classifier.fit(cbmlab.embed(train), train.labels)
+    usual = pd.DataFrame(train.truth).groupby(train.labels).mean().to_numpy()
+    return cbmlab.locality(
+        lambda images: classifier.predict_proba(cbmlab.embed(images)) @ usual, data, batch_size=256
+    )
+
+
 def real(folder: Path, out: Path | None) -> pd.DataFrame:
     rows = {}
-    for name, methods in (("breast", ["cbm"]), ("cub", ["cbm", "labo", "lf-cbm"])):
+    for name, methods in (
+        ("breast", ["cbm", "class-only"]),
+        ("cub", ["cbm", "labo", "lf-cbm", "class-only"]),
+    ):
         data = load(folder, name)
         for method in methods:
+            if method == "class-only":
+                rows[name, method] = figures(class_only(data))
+                continue
             options = {} if method == "cbm" else {"templates": BIRD_PROMPT}
             result = cbmlab.locality(cbmlab.train(data, method, **options), data)
             print(f"{name}, {method}: {result}\n{result.summary}\n{result.label}\n", flush=True)

@@ -374,11 +374,13 @@ def test_the_truths_curve_is_fitted_once(data, monkeypatch):
     assert len(fits) == 2 + 2 * 3  # truth and class-only; each model, its leak-free and its random
 
 
-def test_an_audit_needs_no_deep_learning_framework(data, tmp_path):
+def test_an_audit_and_a_locality_test_need_no_deep_learning_framework(data, tmp_path):
     data.table().to_csv(tmp_path / "scores.csv")
     script = (
         "import sys; from cbmlab.cli.app import app;"
         "app(['audit', 'scores.csv', '--out', 'out'], standalone_mode=False);"
+        "import cbmlab; walls = cbmlab.load_dataset('shapes', concepts=['red wall']);"
+        "cbmlab.locality(lambda images: [i.getpixel((0, 0))[0] for i in images], walls, budget=20);"
         "assert not {'torch', 'tensorflow', 'transformers'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)

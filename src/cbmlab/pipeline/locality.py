@@ -117,22 +117,19 @@ def locality_of_models(
     images = [image for case in plan.cases for image in case.images]
     sources = np.array([case.row for case in plan.cases for _ in case.images])
     scores = np.empty((len(images), len(shared)))
-    probabilities = np.zeros((len(images), len(classes := _all_classes(models))))
+    classes = sorted({name for model in models.values() for name in model.classes})
+    probabilities = np.zeros((len(images), len(classes)))
     for fold, model in models.items():
         own = np.arange(len(images)) if folds is None else np.flatnonzero(folds[sources] == fold)
         if len(own):
             found, chances = probing.scores_and_probabilities(model, [images[i] for i in own])
             scores[own] = found[:, np.array(positions(shared.names, model.vocabulary.names))]
-            probabilities[np.ix_(own, [classes.index(name) for name in model.classes])] = chances
+            probabilities[own[:, None], np.searchsorted(classes, model.classes)] = chances
     return replace(measure(plan, Outputs(scores, probabilities)), notes=notes)
 
 
 def _is_in_all(name: str, models: Mapping[Any, ConceptModel]) -> bool:
     return len(models) == 1 or all(name in model.vocabulary.names for model in models.values())
-
-
-def _all_classes(models: Mapping[Any, ConceptModel]) -> list[str]:
-    return sorted({name for model in models.values() for name in model.classes})
 
 
 def _locality_of_function(

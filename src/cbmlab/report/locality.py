@@ -6,14 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Rectangle
+from PIL import Image
+from scipy import ndimage
 
 from cbmlab.data.images import ImageRef
+from cbmlab.data.marks import Mark
 from cbmlab.errors import counted
 from cbmlab.report.canvas import COLOURS, Drawing, house_style, new_figure, room_for, short
 from cbmlab.report.tables import Table
 
 _MOST_CONCEPTS_DRAWN = 50
 _MOST_CELLS_WRITTEN = 150
+_PICTURE_SIDE = 320
+_OUTLINE = "#F0E442"
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,20 @@ class Picture:
     title: str
     image: ImageRef
     score: float
+    edited: Mark | None = None
+
+    def drawn(self) -> Image.Image:
+        """At a size for the page, with a line around the edit: grey on grey is easy to miss."""
+        image = self.image.load()
+        size = image.size
+        zoom = _PICTURE_SIDE / max(size)
+        image = image.resize((max(1, round(size[0] * zoom)), max(1, round(size[1] * zoom))))
+        if self.edited is not None:
+            edited = Image.fromarray(self.edited.mask(size)).resize(image.size)
+            near = ndimage.binary_dilation(np.asarray(edited), iterations=2)
+            line = ndimage.binary_dilation(near, iterations=2) & ~near
+            image.paste(_OUTLINE, mask=Image.fromarray(line))
+        return image
 
 
 @dataclass(frozen=True)
@@ -51,7 +70,7 @@ def draw_matrix(part: LocalityPart, name: str) -> Drawing:
     rows = [*map(short, hidden), "its control"]
     is_written = values.size <= _MOST_CELLS_WRITTEN
     step = 0.32 if is_written else 0.17
-    below = 0.25 + 0.8 * room_for(titles)
+    below = 0.3 + 0.72 * room_for(titles)
     with house_style():
         figure, axes = new_figure(
             step * len(titles),

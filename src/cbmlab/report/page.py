@@ -21,7 +21,6 @@ from cbmlab.report.content import Example, Report
 from cbmlab.storage import to_json, write_bytes
 
 _THUMBNAIL_SIDES = (128, 448)
-_PREVIEW_SIDE = 320
 _PIXELS_OF_ALL_THUMBNAILS = 30_000_000  # about 5 MB of JPEG
 
 
@@ -62,7 +61,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.tests["known"] = pd.notna
     environment.filters["figure"] = lambda x: f"{x:.2f}" if pd.notna(x) else "\N{EN DASH}"
-    environment.filters["preview"] = _preview
+    environment.filters["jpeg_url"] = jpeg_url
     return environment
 
 
@@ -70,12 +69,6 @@ def jpeg_url(image: Image.Image, quality: int = 80) -> str:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=quality)
     return _data_url(file.getvalue(), "jpeg")
-
-
-def _preview(reference: ImageRef) -> str:
-    image = reference.load()
-    image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
-    return jpeg_url(image)
 
 
 def _data_url(content: bytes, kind: str) -> str:

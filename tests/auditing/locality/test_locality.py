@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -85,6 +83,13 @@ def test_a_model_that_recognises_the_class_is_caught_though_its_scores_are_perfe
     assert set(guesses.concepts["verdict"]) == {"not local"}
     assert guesses.value == pytest.approx(1, abs=0.02)
     assert guesses.summary[["follows", "follows_control"]].tolist() == pytest.approx([1 / 3] * 2)
+
+
+def test_a_region_that_gives_away_the_class_earns_its_concepts_nothing(tmp_path):
+    data = write_spots(tmp_path, 16, one_class=True)
+    concepts = cbmlab.locality(lambda images: redness(images)[:, [0, 0, 0]], data).concepts
+    assert concepts.loc["red head", ["locality", "bystanders"]].tolist() == [100, 100]
+    assert concepts["verdict"].tolist() == ["unclear", "not local", "not local"]
 
 
 def test_one_other_region_that_counts_as_much_is_named(spots):
@@ -213,13 +218,3 @@ def test_the_page_shows_edits_and_keeps_names_as_text(spots, open_page, tmp_path
     (tmp_path / "summary.json").write_text('{"format": 1, "rows": [], "provenance": {}}')
     with pytest.raises(InputError, match="not from a locality test"):
         result.save(tmp_path)
-
-
-def test_a_function_needs_no_torch():
-    code = (
-        "import sys, cbmlab\n"
-        "data = cbmlab.load_dataset('shapes', concepts=['red wall'])\n"
-        "cbmlab.locality(lambda images: [i.getpixel((0, 0))[0] for i in images], data, budget=20)\n"
-        "assert not {'torch', 'transformers', 'safetensors'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

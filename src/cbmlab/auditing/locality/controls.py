@@ -13,14 +13,18 @@ _GAP = 0.02  # of the shorter side, between a region and its moved shape
 _PLACES_TRIED = 128
 
 
+def area_of(mask: np.ndarray) -> int:
+    return int(np.count_nonzero(mask))
+
+
 def same_size(first: int, second: int) -> bool:
     return abs(first - second) <= _SAME_SIZE * max(first, second)
 
 
 def matchable_part(region: np.ndarray, view: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The region; or, if it fills over half of the view, as much of it as the rest can match."""
-    room = np.count_nonzero(view & ~region)
-    return region if np.count_nonzero(region) <= room else _patch_of(region, room, rng)
+    room = area_of(view & ~region)
+    return region if area_of(region) <= room else _patch_of(region, room, rng)
 
 
 def from_other_regions(
@@ -29,12 +33,12 @@ def from_other_regions(
     """`area` pixels from each of `others` in turn; if they run out, from the `room` around."""
     control = np.zeros_like(room)
     for other in others:
-        lacking = area - np.count_nonzero(control)
+        lacking = area - area_of(control)
         unused = other & ~control
-        if np.count_nonzero(unused) >= lacking:
+        if area_of(unused) >= lacking:
             return control | _patch_of(unused, lacking, rng)
         control |= other
-    lacking = area - np.count_nonzero(control)
+    lacking = area - area_of(control)
     return control | _nearest(room & ~control, lacking, _any_pixel(control, rng))
 
 
@@ -63,7 +67,7 @@ def moved_off(
             control = np.zeros_like(shape)
             control[top : top + height, left : left + width] = piece
             return control
-    return _patch_of(view & ~region, np.count_nonzero(shape), rng)
+    return _patch_of(view & ~region, area_of(shape), rng)
 
 
 def _bounds(mask: np.ndarray) -> tuple[slice, slice]:

@@ -38,6 +38,9 @@ class Stencil:
         flat = np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), np.uint8)
         return _stretched(flat.reshape(-1, self.width), size)
 
+    def mask(self, size: Size) -> np.ndarray:
+        return self.codes(size) == INSIDE
+
 
 @dataclass(frozen=True)
 class Hidden:
@@ -46,8 +49,8 @@ class Hidden:
     colour: tuple[int, ...]
 
     def load(self) -> Image.Image:
-        image = self.image.load()
-        image.paste(self.colour, mask=Image.fromarray(self.where.codes(image.size) == INSIDE))
+        image = self.image.load().copy()
+        image.paste(self.colour, mask=Image.fromarray(self.where.mask(image.size)))
         return image
 
     def digest(self) -> str:
@@ -68,7 +71,7 @@ class Swapped:
 
     def load(self) -> Image.Image:
         patch, outline = self._patch()
-        image = self.image.load()
+        image = self.image.load().copy()
         codes = self.where.codes(image.size)
         for x0, y0, x1, y1 in _pieces(codes == INSIDE):
             size = x1 - x0, y1 - y0

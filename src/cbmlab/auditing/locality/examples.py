@@ -1,6 +1,7 @@
 """The edits that a report shows: typical ones, of the least and the most local concepts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -39,10 +40,15 @@ def _example(plan: Plan, position: int, column: int, scores: np.ndarray) -> Exam
     region = plan.targets.regions[column]
     assert region is not None
 
-    def shown(title: str, edit: int, donor: str | None = None) -> Edit:
+    original = plan.data.images[case.row]  # the plan's own would keep its decoded images alive
+
+    def shown(title: str, edit: int, donor: int | None = None) -> Edit:
         image = case.images[edit]
-        assert isinstance(image, Hidden | Swapped)
-        return Edit(title, image, float(scores[edit]), donor)
+        if isinstance(image, Hidden):
+            return Edit(title, replace(image, image=original), float(scores[edit]))
+        assert isinstance(image, Swapped) and donor is not None
+        image = replace(image, image=original, donor=plan.data.images[donor])
+        return Edit(title, image, float(scores[edit]), plan.data.ids[donor])
 
     control = case.controls[region][0]
     edits = [
@@ -53,9 +59,9 @@ def _example(plan: Plan, position: int, column: int, scores: np.ndarray) -> Exam
     truth = plan.targets.truth[:, column]
     if swap is not None and abs(truth[swap.donor] - truth[case.row]) == 1:
         title = f"{region} of an image {'with' if truth[swap.donor] else 'without'} it"
-        edits.append(shown(title, swap.edit, plan.data.ids[swap.donor]))
+        edits.append(shown(title, swap.edit, swap.donor))
     name = plan.targets.names[column]
-    return Example(name, plan.data.ids[case.row], case.images[0], float(scores[0]), edits)
+    return Example(name, plan.data.ids[case.row], original, float(scores[0]), edits)
 
 
 def _place(region: str | None) -> str:

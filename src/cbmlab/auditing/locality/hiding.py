@@ -29,7 +29,7 @@ def concept_changes(plan: Plan, changes: Sequence[np.ndarray]) -> Changes:
             columns = plan.targets.columns[region]
             edits = [entry.edit for entry in found]
             own[position, columns] = change[case.hides[region], columns]
-            control[position, columns] = change[np.ix_(edits, columns)].mean(axis=0)
+            control[position, columns] = change[edits][:, columns].mean(axis=0)
     return Changes(own, control)
 
 
@@ -40,6 +40,21 @@ def mean_colour_changes(plan: Plan) -> Changes:
         shift = np.array([case.colour_shifts.get(edit, 0) for edit in range(len(case.images))])
         shifts.append(np.broadcast_to(shift[:, None], (len(shift), len(plan.targets.names))))
     return concept_changes(plan, shifts)
+
+
+def bystander_changes(plan: Plan, changes: Sequence[np.ndarray]) -> Changes:
+    """In each concept's place, the mean of the concepts that aren't of its region.
+
+    A model that knows a bird by its head moves every score when the head is hidden.
+    """
+    pooled = []
+    for change in changes:
+        means = np.zeros_like(change)
+        for columns in plan.targets.columns.values():
+            others = np.delete(change, columns, axis=1)
+            means[:, columns] = others.sum(axis=1, keepdims=True) / max(others.shape[1], 1)
+        pooled.append(means)
+    return concept_changes(plan, pooled)
 
 
 def ratios(changes: Changes, used: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:

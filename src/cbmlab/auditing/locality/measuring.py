@@ -19,7 +19,8 @@ _ABOUT_AS_MUCH = 1.5
 _CLEARLY = 2.0
 _ROUNDING = 1e-6  # of a score's size
 _MOST_NOISE = 0.5  # of the change that hiding makes
-_OVERALL = ("locality", "low", "high", "floor", "own", "control", "images", "swaps")
+_OVERALL = ("locality", "low", "high", "floor", "bystanders", "own", "control", "images", "swaps")
+_UNLOOKING = (("floor", "the image's mean colour"), ("bystanders", "the concepts of other regions"))
 _FOLLOWING = ("follows", "follows_control")
 
 
@@ -45,7 +46,7 @@ def measure(plan: Plan, outputs: Outputs) -> LocalityResult:
     matrix = hiding.matrix(plan, changes)
     reasons = _why_undefined(plan, hidden, matrix, spread, outputs.noise)
     used = np.array([reason is None for reason in reasons])
-    table, ratios = _hiding_table(plan, hidden, used, bootstrap)
+    table, ratios = _hiding_table(plan, changes, hidden, used, bootstrap)
     table = table.assign(**_swapping_columns(plan, scores, bootstrap))
     table.loc[~np.append(used, used.any()), table.columns.drop(["images", "swaps"])] = np.nan
     table["rival"] = pd.Series([*hiding.rivals(plan, changes), None], dtype=object)
@@ -57,7 +58,7 @@ def measure(plan: Plan, outputs: Outputs) -> LocalityResult:
     table[["verdict", "reason"]] = judged
 
     overall = table.iloc[-1]
-    concepts = table.iloc[:-1].drop(columns="low_over_floor").set_axis(matrix.index)
+    concepts = table.iloc[:-1].drop(columns=["to_beat", "is_beaten"]).set_axis(matrix.index)
     concepts.insert(0, "region", plan.targets.regions)
     label = None
     if outputs.probabilities is not None:
@@ -122,17 +123,23 @@ def _commonest(reasons: Sequence[str | None], regions: Sequence[str | None]) -> 
 
 
 def _hiding_table(
-    plan: Plan, hidden: hiding.Changes, used: np.ndarray, bootstrap: Bootstrap
+    plan: Plan,
+    changes: Sequence[np.ndarray],
+    hidden: hiding.Changes,
+    used: np.ndarray,
+    bootstrap: Bootstrap,
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """A row for each concept, then one for all; and their bootstrapped ratios."""
     ratios = hiding.ratios(hidden, used, bootstrap)
     ratios[:, np.isnan(ratios[0])] = 0  # it answers to some region, and never to its own
-    floors = np.nan_to_num(hiding.ratios(hiding.mean_colour_changes(plan), used, bootstrap), nan=1)
+    floors = hiding.ratios(hiding.mean_colour_changes(plan), used, bootstrap)
+    bystanders = hiding.ratios(hiding.bystander_changes(plan, changes), used, bootstrap)
+    to_beat = np.fmax(np.fmax(floors, bystanders), 1)
     low, high = bootstrap.interval(ratios)
     is_tested = ~np.isnan(hidden.own)
 
-    def with_mean(changes: np.ndarray) -> np.ndarray:
-        means = bootstrap.means(changes)[0]
+    def with_mean(values: np.ndarray) -> np.ndarray:
+        means = bootstrap.means(values)[0]
         return np.append(means, means[used].mean() if used.any() else np.nan)
 
     columns = {
@@ -140,7 +147,9 @@ def _hiding_table(
         "low": low,
         "high": high,
         "floor": floors[0],
-        "low_over_floor": bootstrap.interval(ratios / np.maximum(floors, 1))[0],
+        "bystanders": bystanders[0],
+        "to_beat": to_beat[0],
+        "is_beaten": (bootstrap.interval(ratios / to_beat)[0] > 1).astype(float),
         "own": with_mean(hidden.own),
         "control": with_mean(hidden.control),
         "images": np.append(is_tested.sum(axis=0), is_tested.any(axis=1).sum()),
@@ -162,7 +171,7 @@ def _swapping_columns(
 
 def _verdict(figures: pd.Series) -> tuple[str, str]:
     ratio = figures["locality"]
-    floor = max(figures["floor"], 1)
+    to_beat = figures["to_beat"]
     rival = figures["rival"]
     said = f"Hiding its own region moves it {ratio:.1f} times as much as hiding elsewhere."
     if rival is not None:
@@ -172,10 +181,11 @@ def _verdict(figures: pd.Series) -> tuple[str, str]:
         return UNCLEAR, f"{said} That is from {images}: a verdict needs {FEWEST_IMAGES} or more."
     if ratio < _ABOUT_AS_MUCH and figures["high"] < _CLEARLY:
         return NOT_LOCAL, said
-    if figures["low_over_floor"] > 1:
-        return (LOCAL if ratio >= _CLEARLY * floor and rival is None else PARTLY_LOCAL), said
-    if figures["low"] > 1:
-        return UNCLEAR, f"{said} A model that sees only the mean colour gets {floor:.1f}."
+    if figures["is_beaten"]:
+        return (LOCAL if ratio >= _CLEARLY * to_beat and rival is None else PARTLY_LOCAL), said
+    if figures["low"] > 1 and to_beat > 1:
+        over = [f"{figures[key]:.1f} for {who}" for key, who in _UNLOOKING if figures[key] > 1]
+        return UNCLEAR, f"{said} That is not clearly over {', and '.join(over)}."
     return UNCLEAR, f"{said} More images would narrow its interval."
 
 

@@ -163,7 +163,7 @@ def _add_hides(
     masks = {name: _coarse(mask, factor) & view for name, mask in masks.items()}
     masks = {name: mask for name, mask in masks.items() if mask.any() and (view & ~mask).any()}
     hidden = {name: controls.matchable_part(mask, view, rng) for name, mask in masks.items()}
-    areas = {name: np.count_nonzero(mask) for name, mask in hidden.items()}
+    areas = {name: controls.area_of(mask) for name, mask in hidden.items()}
     case.hides = {name: hide(mask) for name, mask in hidden.items()}
 
     tested = [name for name in masks if name in targets.columns]
@@ -203,7 +203,7 @@ def _add_swaps(
     """Donors are of the sample too, so both levels of each swapped concept get measured."""
     for name, columns in targets.columns.items():
         cases = [case for case in sites if name in sites[case].own]
-        rows = [case.row for case in cases]
+        rows = np.array([case.row for case in cases], dtype=int)
         truth = targets.truth[np.ix_(rows, columns)]
         for case, own in zip(cases, truth, strict=True):
             differs = (np.abs(truth - own) == 1).any(axis=1) & (folds[rows] == folds[case.row])

@@ -12,6 +12,8 @@ _READINGS = {
     "Locality": "How far a score moves when its own region is hidden, over how far when as much is "
     "hidden elsewhere. 1 is no sign of looking there. It is cut off at 100.",
     "Floor": "The locality, on the same edits, of a model that sees only the mean colour.",
+    "Bystanders": "The same ratio for the concepts of other regions. As high as the locality, it "
+    "says that the region matters to every score.",
     "Follows": "How far a score moves towards the donor's value when its region is swapped, as a "
     "share of the distance between its present and absent levels.",
     "Follows elsewhere": "The same when the swap leaves its region alone.",
@@ -37,6 +39,7 @@ def _summary(model: str, result: LocalityResult) -> Table:
         Cell(model),
         _cell(*map(result.figure, ("locality", "low", "high"))),
         Cell(figure(result.figure("floor"))),
+        Cell(figure(result.figure("bystanders"))),
     ]
     for key in ("follows", "follows_control"):
         cells.append(_cell(*map(result.figure, (key, f"{key}_low", f"{key}_high"))))
@@ -65,6 +68,8 @@ def _cell(value: float, low: float, high: float) -> Cell:
 
 
 def _pictures(example: Example) -> EditedExample:
-    edits = [Picture(edit.title, edit.image, edit.score) for edit in example.edits]
+    edits = [
+        Picture(edit.title, edit.image, edit.score, edit.image.where) for edit in example.edits
+    ]
     unedited = Picture("as it is", example.image, example.score)
     return EditedExample(example.concept, example.id, [unedited, *edits])

@@ -8,6 +8,8 @@ import numpy as np
 from cbmlab.auditing.locality.plan import Case, Plan, Swap
 from cbmlab.auditing.locality.ratios import Bootstrap, divided
 
+_FEWEST_IMAGES = 4  # with a concept, without it, and swapped in it
+
 
 @dataclass(frozen=True, eq=False)
 class Following:
@@ -34,7 +36,10 @@ def following(plan: Plan, scores: Sequence[np.ndarray], bootstrap: Bootstrap) ->
         distance[distance == 0] = np.nan
         # A share of a distance that may be none would be any number at all.
         is_told_apart = bootstrap.interval(distance)[0] > 0
-        return np.where(is_told_apart, divided(moved, distance), np.nan)
+        # The bootstrap cannot see the doubt in a mean of one or two images.
+        fewest = np.minimum.reduce([(truth == 1).sum(0), (truth == 0).sum(0), (counts > 0).sum(0)])
+        is_enough = np.append(fewest, counts.any(axis=1).sum()) >= _FEWEST_IMAGES
+        return np.where(is_told_apart & is_enough, divided(moved, distance), np.nan)
 
     own_moves, own_counts = _moves(plan, scores, _own_swaps)
     return Following(

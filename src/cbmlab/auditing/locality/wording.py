@@ -77,8 +77,8 @@ def _swapping(result: LocalityResult) -> str:
         )
     if np.isnan(follows):
         return (
-            "Swapping gives no figure: on these images, scores aren't clearly higher where "
-            "concepts are present."
+            "Swapping gives no figure: these images are too few, or their scores aren't clearly "
+            "higher where concepts are present."
         )
     said = f"With its region swapped, a score moves {follows:.0%} of the way to the donor's value"
     if np.isnan(control):
