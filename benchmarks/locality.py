@@ -128,7 +128,7 @@ def real(folder: Path, out: Path | None) -> pd.DataFrame:
 
 
 def cost(folder: Path, backbone: str) -> pd.DataFrame:
-    """The test from an empty cache, over the time that its passes take inside the encoder."""
+    """The test from an empty cache, over the CPU time that its passes take inside the encoder."""
     rows = {}
     for name in ("cub", "breast"):
         data = load(folder, name)
@@ -157,10 +157,10 @@ def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
 
     def timed(name: str) -> object:
         def call(*arguments: Sequence[object]) -> object:
-            start = time.perf_counter()
+            start = time.process_time()
             answer = originals[name](*arguments)
             if name == "features" or len(arguments[1]) > 1:  # one alone measures the view
-                inside.append(time.perf_counter() - start)
+                inside.append(time.process_time() - start)
             return answer
 
         return call
@@ -169,9 +169,9 @@ def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
     try:
         for name in originals:
             setattr(Encoder, name, timed(name))
-        start = time.perf_counter()
+        start = time.process_time()
         cbmlab.locality(model, data, budget=200)
-        return (time.perf_counter() - start) / sum(inside)
+        return (time.process_time() - start) / sum(inside)
     finally:
         for name, original in originals.items():
             setattr(Encoder, name, original)

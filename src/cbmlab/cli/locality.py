@@ -29,9 +29,12 @@ def locality(
     from cbmlab.auditing.locality.result import check_locality_folder
     from cbmlab.models.concept_model import load_model
     from cbmlab.pipeline import locality as testing
+    from cbmlab.readers.regions import check_region_names
 
     check_locality_folder(out, (data, reading["concepts"], reading["regions"]))
     fitted = load_model(model, device=device, plugins=plugins)
     dataset = flags.load(data, reading)
+    if reading["regions"] and not any(concept.region for concept in dataset.vocabulary):
+        check_region_names(reading["regions"], fitted.vocabulary)
     result = testing.locality(fitted, dataset, budget=budget, split=split, seed=seed)
     print(f"{result}\n\nReport: {result.save(out, images=not no_images)}")

@@ -13,7 +13,8 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Box, Mark, MaskFile, Point, Polygon
 from cbmlab.data.regions import Regions
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
 from cbmlab.names import absent, name_key, path_key
 from cbmlab.readers.coco import read_coco
 from cbmlab.readers.region_entries import RegionEntry
@@ -27,10 +28,10 @@ _FEWEST_IMAGES_OF_A_SPARE_REGION = 3
 
 def read_regions(path: Path, data: Dataset, kept: np.ndarray, image_root: Path | None) -> Regions:
     """For the rows `kept` of `data`. Only their images and masks are opened."""
-    is_coco = path.suffix.lower() == ".json" or read_file(path, 1) == b"{"
-    entries = read_coco(path) if is_coco else read_region_table(path, image_root)
-    rows = _find_rows(entries, data, is_renamed=is_coco)
-    names = _region_names(entries, data, path)
+    entries = _read_entries(path, image_root)
+    rows = _find_rows(entries, data, is_renamed=_is_coco(path))
+    built_in = data.regions.names if data.regions else ()
+    names = _region_names(entries, data.vocabulary, built_in, path)
     by_row = defaultdict(list)
     for row, entry in zip(rows, entries, strict=True):
         by_row[row].append(entry)
@@ -57,6 +58,21 @@ def read_regions(path: Path, data: Dataset, kept: np.ndarray, image_root: Path |
             f"({counted(len(empty), 'such mask')} in all)."
         )
     return Regions(tuple(names.values()), tuple(marks))
+
+
+def check_region_names(path: Path, vocabulary: Vocabulary) -> None:
+    """Against a model's concepts, for data that names no regions of its own."""
+    with collecting_warnings():  # they were given when the file was first read
+        entries = _read_entries(path, None)
+    _region_names(entries, vocabulary, (), path)
+
+
+def _is_coco(path: Path) -> bool:
+    return path.suffix.lower() == ".json" or read_file(path, 1) == b"{"
+
+
+def _read_entries(path: Path, image_root: Path | None) -> list[RegionEntry]:
+    return read_coco(path) if _is_coco(path) else read_region_table(path, image_root)
 
 
 def _find_rows(entries: Sequence[RegionEntry], data: Dataset, is_renamed: bool) -> list[int]:
@@ -94,11 +110,12 @@ def _one_ends_with_the_other(first: str, second: str) -> bool:
     return first.endswith(f"/{second}") or second.endswith(f"/{first}")
 
 
-def _region_names(entries: Sequence[RegionEntry], data: Dataset, path: Path) -> dict[str, str]:
+def _region_names(
+    entries: Sequence[RegionEntry], vocabulary: Vocabulary, built_in: Sequence[str], path: Path
+) -> dict[str, str]:
     """The marked regions by their keys, spelled as the concepts spell them."""
-    wanted = {name_key(c.region): c.region for c in data.vocabulary if c.region}
-    known = {name_key(name): name for name in data.regions.names} if data.regions else {}
-    known |= wanted
+    wanted = {name_key(c.region): c.region for c in vocabulary if c.region}
+    known = {name_key(name): name for name in built_in} | wanted
     by_region = defaultdict(list)
     for entry in entries:
         by_region[name_key(entry.region)].append(entry)

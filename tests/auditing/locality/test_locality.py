@@ -151,6 +151,19 @@ def test_it_keeps_to_its_budget_and_to_the_test_rows(spots, capsys):
     assert set(result.concepts["verdict"]) == {"unclear"}
 
 
+def test_a_larger_budget_repeats_the_edits_of_a_smaller(spots):
+    def seen_at(budget):
+        seen = set()
+        cbmlab.locality(
+            lambda images: seen.update(i.tobytes() for i in images) or redness(images),
+            spots,
+            budget=budget,
+        )
+        return seen
+
+    assert seen_at(80) < seen_at(160)
+
+
 def test_the_order_of_rows_and_columns_changes_nothing(spots):
     def model(images):
         return redness(images) @ (np.eye(3) + 0.2)

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -16,7 +16,7 @@ from cbmlab.data.images import ImageRef, Size
 from cbmlab.data.views import View
 
 _LONGEST_SIDE = 512  # of the masks that edits are planned on
-_DECODED_AT_ONCE = 3  # an image and its donor, with one to spare
+_DECODED_AT_ONCE = 5  # an image, and those just before it, which are its likely donors
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def make_plan(
         if spent > budget:
             break
         sites[case] = found
-    _add_swaps(sites, targets, data.ids, seed, np.zeros(len(data)) if folds is None else folds)
+    _add_swaps(sites, targets, np.zeros(len(data)) if folds is None else folds)
     return Plan(data, targets, list(sites), len(rows), spent > budget, seed)
 
 
@@ -197,19 +197,22 @@ def _coarse(mask: np.ndarray, factor: int) -> np.ndarray:
     return np.asarray(Image.fromarray(mask).convert("L").reduce(factor)) > 0
 
 
-def _add_swaps(
-    sites: dict[Case, _Sites], targets: Targets, ids: Sequence[str], seed: int, folds: np.ndarray
-) -> None:
-    """Donors are of the sample too, so both levels of each swapped concept get measured."""
+def _add_swaps(sites: dict[Case, _Sites], targets: Targets, folds: np.ndarray) -> None:
+    """The donor is the latest image before it in the sample that differs there, else the next.
+
+    The sample's order is random, so that is a random donor. It is still decoded, and a larger
+    budget keeps it. Both levels of each swapped concept get measured, since it is of the sample.
+    """
     for name, columns in targets.columns.items():
         cases = [case for case in sites if name in sites[case].own]
         rows = np.array([case.row for case in cases], dtype=int)
         truth = targets.truth[np.ix_(rows, columns)]
-        for case, own in zip(cases, truth, strict=True):
+        for position, (case, own) in enumerate(zip(cases, truth, strict=True)):
             differs = (np.abs(truth - own) == 1).any(axis=1) & (folds[rows] == folds[case.row])
             if not differs.any():
                 continue
-            donor = cases[_stream(seed, ids[case.row], name).choice(np.flatnonzero(differs))]
+            earlier = np.flatnonzero(differs[:position])
+            donor = cases[earlier[-1] if len(earlier) else differs.argmax()]
             source = donor.images[0], sites[donor].own[name]
             edit = case.add(Swapped(case.images[0], sites[case].own[name], *source))
             case.swaps[name] = Swap(edit, donor.row)

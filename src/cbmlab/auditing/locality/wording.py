@@ -80,10 +80,10 @@ def _swapping(result: LocalityResult) -> str:
             "Swapping gives no figure: these images are too few, or their scores aren't clearly "
             "higher where concepts are present."
         )
-    said = f"With its region swapped, a score moves {follows:.0%} of the way to the donor's value"
+    said = f"With its region swapped, a score moves {follows:z.0%} of the way to the donor's value"
     if np.isnan(control):
         return f"{said}."
-    return f"{said}; with a swap elsewhere, {control:.0%}."
+    return f"{said}; with a swap elsewhere, {control:z.0%}."
 
 
 def _label(result: LocalityResult) -> str | None:
@@ -101,7 +101,7 @@ def _label(result: LocalityResult) -> str | None:
 def _sample(result: LocalityResult) -> str:
     about = result.provenance
     said = (
-        f"That is over {counted(about['concepts'], 'concept')}, from {about['images']:,} of "
+        f"The test took {counted(about['concepts'], 'concept')} and {about['images']:,} of "
         f"{counted(about['marked_images'], 'marked image')}, in {counted(about['passes'], 'pass')}."
     )
     if not about["marked_controls"]:
