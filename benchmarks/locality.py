@@ -118,7 +118,7 @@ def real(folder: Path, out: Path | None) -> pd.DataFrame:
             if method == "class-only":
                 rows[name, method] = figures(class_only(data))
                 continue
-            options = {} if method == "cbm" else {"templates": BIRD_PROMPT}
+            options = {} if method == "cbm" else {"similarity.templates": BIRD_PROMPT}
             result = cbmlab.locality(cbmlab.train(data, method, **options), data)
             print(f"{name}, {method}: {result}\n{result.summary}\n{result.label}\n", flush=True)
             rows[name, method] = figures(result)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.label_findings import alerts, label_evidence
+from cbmlab.auditing.locality import wording
 from cbmlab.auditing.next_steps import Remedies, steps_for
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.summary import references_of
@@ -27,6 +28,7 @@ def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Findi
         *_reliance(audit),
         *_contrary(audit),
         *_accuracy(row, audit, references_of(audits)),
+        *([wording.headline(audit.locality)] if audit.locality else []),
         *_leak(audit),
         *_impurity(audit),
         *_interventions(audit),
@@ -37,7 +39,7 @@ def finding(row: Row, audits: Sequence[ModelAudit], remedies: Remedies) -> Findi
         concepts=_by_verdict(audit.concepts) if audit.has_verdicts else {},
         evidence=evidence,
         steps=steps_for(audit, remedies),
-        alerts=alerts(audit),
+        alerts=[*alerts(audit), *_not_local(audit)],
     )
 
 
@@ -129,6 +131,11 @@ def _contrary(audit: ModelAudit) -> Iterator[str]:
             f"Its head runs against the data: '{contrary.index[0]}' {contrary.iloc[0]}.{others} "
             "Confirming such a concept moves the prediction the wrong way."
         )
+
+
+def _not_local(audit: ModelAudit) -> Iterator[str]:
+    if audit.locality and (sentence := wording.called_out(audit.locality)):
+        yield sentence
 
 
 def _accuracy(row: Row, audit: ModelAudit, references: Mapping[str, Row]) -> Iterator[str]:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cbmlab.auditing.locality.records import NOT_LOCAL
 from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
@@ -62,7 +63,10 @@ def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
     if inverted := audit.count("inverted"):
         text = f"Check the wording or the sign of the {counted(inverted, 'inverted concept')}."
         yield 0, Step(text)
-    if audit.count(*SOUND) == len(audit.concepts) and not leaks:
+    not_local = len(audit.locality.having(NOT_LOCAL)) if audit.locality else 0
+    if not_local:
+        yield 0, _dont_point(not_local)
+    if audit.count(*SOUND) == len(audit.concepts) and not leaks and not not_local:
         yield 0, _move_on(remedies)
 
 
@@ -102,6 +106,14 @@ def _mend(failed: int, remedies: Remedies) -> Step:
         f"{warning} To build a model that learns {them} from a few expert labels, list your images "
         "in data.csv and the concepts in concepts.csv, and run:",
         "cbmlab repair data.csv --concepts concepts.csv --budget 50 --out repair",
+    )
+
+
+def _dont_point(not_local: int) -> Step:
+    subject = "its score is" if not_local == 1 else "their scores are"
+    return Step(
+        f"Don't present the {counted(not_local, 'concept')} marked 'not local' as seen at a place: "
+        f"{subject} read from the rest of the image too."
     )
 
 

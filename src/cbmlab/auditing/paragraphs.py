@@ -12,6 +12,7 @@ from cbmlab.auditing.label_findings import (
     signed,
     with_interval,
 )
+from cbmlab.auditing.locality import wording
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import Models, against_black_box, difference
@@ -37,10 +38,15 @@ def paragraphs(models: Models, origin: Mapping[str, Any]) -> dict[str, str]:
     methods = [
         *_design(first, "evaluation" in origin),
         *_training(audits, origin),
+        *([wording.METHOD] if any(map(_has_locality, audits.values())) else []),
         *_statistics(first),
     ]
     results = [sentence for name, audit in audits.items() for sentence in _results(name, audit)]
     return {"Methods": " ".join(methods), "Results": " ".join(results)}
+
+
+def _has_locality(audit: ModelAudit) -> bool:
+    return not np.isnan(audit.row.value("locality"))
 
 
 def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
@@ -151,6 +157,8 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
         )
     if audit.has_verdicts:
         yield _concepts(audit)
+    if audit.locality and _has_locality(audit):
+        yield wording.for_a_paper(audit.locality)
     yield from alerts(audit)
     if is_alike_in_subgroups(audit):
         yield "No gap between subgroups was beyond chance."

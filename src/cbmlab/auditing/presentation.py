@@ -8,6 +8,7 @@ import pandas as pd
 from cbmlab.auditing import comparison
 from cbmlab.auditing.findings import finding
 from cbmlab.auditing.heads import HEAD_FIGURES
+from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.paragraphs import paragraphs
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
@@ -19,7 +20,16 @@ from cbmlab.errors import counted
 from cbmlab.report import content
 from cbmlab.report.tables import Cell, Table, figure
 
-_SHOWN_FIRST = ("f1_y", "named_f1", "accuracy_y", "auc_y", "auc_c", "within_class_auc", "f1_c")
+_SHOWN_FIRST = (
+    "f1_y",
+    "named_f1",
+    "accuracy_y",
+    "auc_y",
+    "auc_c",
+    "within_class_auc",
+    "f1_c",
+    "locality",
+)
 
 
 def report_content(
@@ -61,6 +71,7 @@ def report_content(
         },
         classes={name: a.classes for name, a in first.items() if a.classes is not None},
         provenance=provenance,
+        locality=locality_section({n: a.locality for n, a in first.items() if a.locality}),
         sections=list(sections(models, rows, shown)),
         paragraphs=paragraphs(models, provenance),
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.heads import HeadAudit
+from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.metrics.base import Metric, Result, undefined
@@ -73,6 +74,7 @@ class ModelAudit:
     subgroups: pd.DataFrame | None = None  # by column: group, concept, metric, value, ...
     roc: pd.DataFrame | None = None  # of the positive class, as is the next
     reliability: pd.DataFrame | None = None
+    locality: LocalityResult | None = None
 
     @property
     def has_verdicts(self) -> bool:

@@ -23,8 +23,8 @@ def audit_as_json(audit: ModelAudit) -> dict[str, Any]:
         "row": _row_as_json(audit.row),
         "references": {name: _row_as_json(row) for name, row in audit.references.items()},
         "metrics": [metric.key for metric in audit.metrics],
-        "frames": {name: _frame_as_json(getattr(audit, name)) for name in _FRAMES},
-        "head": {name: _frame_as_json(getattr(audit.head, name)) for name in _HEAD_FRAMES},
+        "frames": {name: frame_as_json(getattr(audit, name)) for name in _FRAMES},
+        "head": {name: frame_as_json(getattr(audit.head, name)) for name in _HEAD_FRAMES},
         "mistakes": {
             concept: [(m.id, m.truth, m.score, m.label, m.is_exception) for m in mistakes]
             for concept, mistakes in audit.mistakes.items()
@@ -40,14 +40,14 @@ def audit_from_json(
     metrics: Sequence[Metric] | None = None,
 ) -> ModelAudit:
     """`images`, by id, are those that the report may show. Plugins' `metrics` must be given."""
-    frames = {name: _frame(saved["frames"].get(name)) for name in _FRAMES}
+    frames = {name: frame_from_json(saved["frames"].get(name)) for name in _FRAMES}
     if "seen" not in frames["concepts"]:
         frames["concepts"] = _without_evidence(frames["concepts"])
     return ModelAudit(
         row=_row(saved["row"]),
         references={name: _row(row) for name, row in saved["references"].items()},
         metrics=tuple(choose_metrics(saved["metrics"]) if metrics is None else metrics),
-        head=HeadAudit(**{name: _frame(saved["head"][name]) for name in _HEAD_FRAMES}),
+        head=HeadAudit(**{name: frame_from_json(saved["head"][name]) for name in _HEAD_FRAMES}),
         mistakes={
             concept: [Mistake(images[found[0]], *found) for found in each if found[0] in images]
             for concept, each in saved["mistakes"].items()
@@ -98,7 +98,7 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else value
 
 
-def _frame_as_json(frame: pd.DataFrame | None) -> dict[str, Any] | None:
+def frame_as_json(frame: pd.DataFrame | None) -> dict[str, Any] | None:
     if frame is None:
         return None
     columns = {
@@ -108,7 +108,7 @@ def _frame_as_json(frame: pd.DataFrame | None) -> dict[str, Any] | None:
     return {"index_name": frame.index.name, "index": frame.index.tolist(), "columns": columns}
 
 
-def _frame(saved: Mapping[str, Any] | None) -> Any:
+def frame_from_json(saved: Mapping[str, Any] | None) -> Any:
     if saved is None:
         return None
     index = pd.Index(saved["index"], name=saved["index_name"])

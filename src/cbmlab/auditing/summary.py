@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cbmlab.auditing.locality.wording import LOCALITY_READING
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.auditing.references import ALL_MEANINGS, BLACK_BOX, FROM_MODEL_SCORES
 from cbmlab.metrics.base import Result
@@ -70,6 +71,7 @@ _BUILT_IN = (
         "Macro F1 of the concepts' answers: a choice in each group, else yes or no. Read it "
         "against class-only.",
     ),
+    Column("locality", "Locality", "higher", LOCALITY_READING),
     Column("auc_y", "AUC(Y)", "higher", "Each class's AUC against the rest, averaged."),
     Column("auc_positive", "AUC(positive)", "higher", "The positive class's AUC against the rest."),
     Column("sensitivity", "Sensitivity", "higher", "The share of positive images that it finds."),

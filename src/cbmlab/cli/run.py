@@ -42,6 +42,12 @@ def run(
         Option(metavar="SHARE", help="Choose the threshold that finds this share of --positive."),
     ] = None,
     by: flags.By = None,
+    no_locality: Annotated[
+        bool, Option("--no-locality", help="Skip the locality test, though there are regions.")
+    ] = False,
+    locality_budget: Annotated[
+        int, Option(metavar="N", help="The most passes through each model for the locality test.")
+    ] = 400,
     metrics: flags.Metrics = None,
     no_images: flags.NoImages = False,
     plugins: flags.Plugins = None,
@@ -65,6 +71,8 @@ def run(
         positive=positive,
         sensitivity=sensitivity,
         by=by,
+        locality=not no_locality,
+        locality_budget=locality_budget,
         metrics=metrics,
         images=not no_images,
         plugins=plugins,

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from cbmlab.auditing.api import audit_tables, check_model_names
+from cbmlab.auditing.locality.joining import with_locality
 from cbmlab.auditing.result import Audit
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations
@@ -23,8 +24,9 @@ from cbmlab.pipeline.bottleneck_comparison import (
     comparison_section,
     mean_comparison,
 )
-from cbmlab.pipeline.evaluation import make_evaluation
+from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, make_evaluation
 from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
+from cbmlab.pipeline.locality import judged_locality
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
 from cbmlab.plugins import load_plugins
@@ -112,6 +114,8 @@ def run(
     positive: Any = None,
     sensitivity: float | None = None,
     by: str | Sequence[str] | None = None,
+    locality: bool = True,
+    locality_budget: int = LOCALITY_BUDGET,
     metrics: Any = None,
     images: bool = True,
     plugins: Any = None,
@@ -137,6 +141,8 @@ def run(
     positive : the class for sensitivity, specificity and predictive values
     sensitivity : the share of that class to find, as for `train`
     by : columns that form subgroups, such as "meta:age"
+    locality : whether to run the locality test, where judged rows have marks of regions
+    locality_budget : the most passes through each model for that
     metrics : as for `audit`
     images : whether the report shows thumbnails
     plugins : files, modules or objects whose methods, metrics and annotators can then be named
@@ -161,11 +167,19 @@ def run(
     recipes = [find_method(method, offered) for method in listed]
     flags = present(backbone=backbone, bottleneck=bottleneck, **{SIMILARITY_MODEL: model})
     specs = make_specs(_by_name(recipes), {**(options or {}), **flags}, offered)
-    folder = check_results_folder(out, (data, annotations, data_options.get("concepts")))
+    folder = check_results_folder(
+        out, (data, annotations, *map(data_options.get, ("concepts", "regions")))
+    )
     seed = check_seed(seed)
     chosen = choose_metrics(metrics, offered)
     evaluation = make_evaluation(
-        folds, positive, sensitivity, by, data_options.get("split_seed", 0)
+        folds,
+        positive,
+        sensitivity,
+        by,
+        data_options.get("split_seed", 0),
+        locality,
+        locality_budget,
     )
     if folds is not None and isinstance(data, Dataset):
         data_options.pop("split_seed", None)  # which still deals the folds of loaded data
@@ -183,7 +197,7 @@ def run(
     for setup in setups:
         if not setup.spec.trains_backbone:
             setup.encoder.embed_images(data.images)  # test rows too, under one progress bar
-    tables, models, comparisons = {}, {}, {}
+    tables, models, comparisons, localities = {}, {}, {}, {}
     for setup, taught in zip(setups, _annotated(setups), strict=True):
         name, kind = setup.spec.name, setup.spec.bottleneck
         say(f"Training {name}" + (f" in {folds} folds, and then on all rows" if folds else ""))
@@ -192,6 +206,7 @@ def run(
         models[name] = final.model
         fold_models = {fold: learned.model for fold, learned in of_folds.items()}
         tables[name] = judged_table(final.model, fold_models, data, evaluation, images)
+        localities[name] = judged_locality(final.model, fold_models, data, evaluation)
         if kind is not None:
             judged = of_folds.values() or [final]
             each = [compare_bottlenecks(one.trained, one.data, kind) for one in judged]
@@ -200,8 +215,13 @@ def run(
     say("Auditing")
     typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
     origin = steps.origin_of(data, data_options, seed, models) | {"evaluation": asdict(evaluation)}
+    audited = audit_tables(tables, chosen)
     result = replace(
-        audit_tables(tables, chosen),
+        audited,
+        models={
+            name: [with_locality(found, localities[name], images)]
+            for name, (found,) in audited.models.items()
+        },
         title=f"Concept audit of {steps.short_source(data)}",
         origin=origin,
         sections=[comparison_section(comparisons)] if comparisons else [],

@@ -15,6 +15,7 @@ from cbmlab.errors import InputError, counted
 from cbmlab.readers.class_columns import as_positive
 from cbmlab.readers.subgroups import column_list, subgroups_of_dataset
 
+LOCALITY_BUDGET = 400
 _LEAST_POSITIVES = 10  # to choose a threshold on
 
 
@@ -25,6 +26,7 @@ class Evaluation:
     sensitivity: float | None = None
     by: tuple[str, ...] = ()
     split_seed: int = 0  # deals the folds
+    locality_budget: int | None = None  # passes for each model; None turns the test off
 
     def prepared(self, data: Dataset) -> Dataset:
         """Under folds DATA's split is set aside, and the final model learns from every row."""
@@ -52,6 +54,13 @@ class Evaluation:
         """(n,) the folds' names, from "1"."""
         return None if self.folds is None else deal(data, self.folds, self.split_seed)
 
+    def locality_rows(self, data: Dataset) -> np.ndarray:
+        """The judged rows that have marks; none if the locality test is off."""
+        if self.locality_budget is None or data.regions is None:
+            return np.empty(0, dtype=int)
+        is_judged = (data.split == "test") | (self.folds is not None)
+        return np.flatnonzero(data.regions.marked & is_judged)
+
     def fold_data(self, data: Dataset) -> dict[str, Dataset]:
         folds = self.fold_of_rows(data)
         return {} if folds is None else holding_out(data, folds)
@@ -63,6 +72,8 @@ def make_evaluation(
     sensitivity: object = None,
     by: str | Iterable[str] | None = None,
     split_seed: int = 0,
+    locality: bool = True,
+    locality_budget: int = LOCALITY_BUDGET,
 ) -> Evaluation:
     if folds is not None and not (isinstance(folds, Integral) and int(folds) >= 2):
         raise InputError(f"folds must be a whole number from 2, such as 5, not {folds!r}.")
@@ -74,13 +85,20 @@ def make_evaluation(
         )
     if sensitivity is not None and positive is None:
         raise InputError("A sensitivity is that of one class. Name it with --positive.")
+    check_count(locality_budget, "locality budget")
     return Evaluation(
         None if folds is None else int(folds),
         positive,
         None if sensitivity is None else float(sensitivity),
         column_list(by),
         check_seed(split_seed, "split seed"),
+        int(locality_budget) if locality else None,
     )
+
+
+def check_count(count: object, name: str) -> None:
+    if not isinstance(count, int | np.integer) or isinstance(count, bool) or count < 1:
+        raise InputError(f"The {name} must be a positive whole number, not {count!r}.")
 
 
 def deal(data: Dataset, count: int, seed: int) -> np.ndarray:

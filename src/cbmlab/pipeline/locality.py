@@ -20,6 +20,7 @@ from cbmlab.errors import InputError, counted, listing, unknown_name
 from cbmlab.models import probing
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.names import positions
+from cbmlab.pipeline.evaluation import Evaluation, check_count
 
 _SPLITS = ("test", "val", "train", "all")
 
@@ -90,9 +91,28 @@ def locality(
     return Locality(replace(result, provenance={**result.provenance, **about}), title)
 
 
-def check_count(count: object, name: str) -> None:
-    if not isinstance(count, int | np.integer) or isinstance(count, bool) or count < 1:
-        raise InputError(f"The {name} must be a positive whole number, not {count!r}.")
+def judged_locality(
+    model: ConceptModel,
+    fold_models: Mapping[str, ConceptModel],
+    data: Dataset,
+    evaluation: Evaluation,
+) -> LocalityResult | None:
+    """On the test rows; or under folds, each row by the fold's model that never saw it.
+
+    None if the test is off, or none of those rows has marks.
+    """
+    rows = evaluation.locality_rows(data)
+    if evaluation.locality_budget is None or not len(rows):
+        return None
+    if model.discovered:
+        return LocalityResult(reason="Its concepts are discovered units, which have no regions.")
+    return locality_of_models(
+        fold_models or {"": model},
+        data,
+        rows,
+        budget=evaluation.locality_budget,
+        folds=evaluation.fold_of_rows(data),
+    )
 
 
 def locality_of_models(

@@ -44,6 +44,8 @@ def remedies_of_run(
     clinical = as_flags({"positive": evaluation.positive})
     clinical += [word for column in evaluation.by for word in ("--by", column)]
     judged = as_flags({"folds": evaluation.folds, "sensitivity": evaluation.sensitivity})
+    if evaluation.locality_budget is None:
+        judged.append("--no-locality")
     run = ["cbmlab", "run", *data, *plugin_flags, "--method", spec.method.name, *judged, *clinical]
     again = [*run, *option_flags(spec.given)]
     signed = [*again, "--option", "signs=true", "--out", f"{out}-{spec.name}-signs"]

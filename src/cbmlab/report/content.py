@@ -8,6 +8,7 @@ import pandas as pd
 
 from cbmlab.data.images import ImageRef
 from cbmlab.report.canvas import Drawing
+from cbmlab.report.locality import LocalitySection
 from cbmlab.report.tables import Table
 
 
@@ -77,4 +78,5 @@ class Report:
     classes: Mapping[str, pd.DataFrame]  # by model
     provenance: Mapping[str, Any]
     sections: Sequence[Section] = ()
+    locality: LocalitySection | None = None
     paragraphs: Mapping[str, str] = field(default_factory=dict)  # for a paper, by heading

@@ -1,6 +1,6 @@
-"""What a report shows of one model's locality test, and its figure."""
+"""What a report shows of the locality test, and its figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,15 +54,27 @@ class LocalityPart:
     model: str
     headline: str
     sentences: Sequence[str]
-    summary: Table | None
     concepts: pd.DataFrame | None
+    by_verdict: Mapping[str, Sequence[str]]  # the least local first
     matrix: pd.DataFrame | None  # concepts by hidden regions
     label: Table | None
     examples: Sequence[EditedExample]
+
+
+@dataclass(frozen=True, eq=False)
+class LocalitySection:
+    summary: Table  # a row for each model that has a ratio
+    parts: Sequence[LocalityPart]
     verdicts: Mapping[str, str]  # what each means
 
 
-def draw_matrix(part: LocalityPart, name: str) -> Drawing:
+def draw_matrices(section: LocalitySection) -> Iterator[Drawing]:
+    for number, part in enumerate(section.parts, start=1):
+        if part.matrix is not None:
+            yield _draw_matrix(part, f"locality-{number}")
+
+
+def _draw_matrix(part: LocalityPart, name: str) -> Drawing:
     """A row for each hidden region and one for the control; a column for each concept."""
     assert part.matrix is not None and part.concepts is not None
     hidden = list(part.matrix.columns)

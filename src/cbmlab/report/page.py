@@ -18,6 +18,7 @@ from cbmlab.errors import InputError, counted, warn
 from cbmlab.report import figures
 from cbmlab.report.canvas import Drawing, looks
 from cbmlab.report.content import Example, Report
+from cbmlab.report.locality import draw_matrices
 from cbmlab.storage import to_json, write_bytes
 
 _THUMBNAIL_SIDES = (128, 448)
@@ -78,6 +79,8 @@ def _data_url(content: bytes, kind: str) -> str:
 def _drawings(report: Report) -> Iterator[Drawing]:
     styles = looks(finding.model for finding in report.findings)
     yield from (section.drawing for section in report.sections if section.drawing)
+    if report.locality:
+        yield from draw_matrices(report.locality)
     if report.curves:
         yield figures.draw_gaps(report.curves, styles)
     for number, (model, table) in enumerate(report.heat_maps.items(), start=1):

@@ -20,7 +20,7 @@ from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.names import check_unique, plain_text
 from cbmlab.options import Options, Role, names_with
-from cbmlab.pipeline.evaluation import Evaluation, make_evaluation
+from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, Evaluation, make_evaluation
 from cbmlab.pipeline.spec import (
     SIMILARITY_MODEL,
     ModelSpec,
@@ -53,6 +53,8 @@ class _Study(_Settings):
     metrics: list[str] = Field(default=list(DEFAULT))
     select: str = "f1_y"
     folds: int | None = None
+    locality: bool = True
+    locality_budget: int = Field(default=LOCALITY_BUDGET, ge=1)
 
 
 class _Method(_Settings):
@@ -78,6 +80,8 @@ class _Data(_Settings):
     positive: str | int | None = None
     sensitivity: float | None = None
     by: str | list[str] | None = None
+    locality: bool = True
+    locality_budget: int = Field(default=LOCALITY_BUDGET, ge=1)
 
 
 @dataclass(frozen=True)
@@ -148,10 +152,11 @@ def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
         entries, trained, of_methods = _read_methods(study.methods, home, plugins)
         scope = _Scope(home, plugins, trained)
         shared = _choices(study, scope) | of_methods
+        judging = study.model_dump(include={"folds", "locality", "locality_budget"})
         datasets = []
         for number, entry in enumerate(study.datasets, start=1):
             with _place(f"[[datasets]] number {number}"):
-                datasets.append(_read_data({"folds": study.folds} | entry, entries, shared, scope))
+                datasets.append(_read_data(judging | entry, entries, shared, scope))
         check_unique((data.name for data in datasets), "data set name")
     return StudyFile(path, study.seeds, metrics, study.select, select_metrics, datasets)
 
@@ -219,7 +224,9 @@ def _read_data(
     home = scope.home
     data = _Data.parse(given, "data set")
     path = data.path if data.path == "shapes" else _beside(home, data.path)
-    judging = data.model_dump(include={"folds", "positive", "sensitivity", "by"})
+    judging = data.model_dump(
+        include={"folds", "positive", "sensitivity", "by", "locality", "locality_budget"}
+    )
     evaluation = make_evaluation(**judging, split_seed=data.split_seed)
     reading = data.model_dump(exclude={"path", "name", "methods", "options", "grid", *judging})
     for key in ("concepts", "regions", "image_root"):

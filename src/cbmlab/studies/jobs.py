@@ -12,6 +12,7 @@ import numpy as np
 from cbmlab.annotators.api import AnnotatorSpec
 from cbmlab.auditing.agreement import agreement, agreement_as_json
 from cbmlab.auditing.evaluate import evaluate
+from cbmlab.auditing.locality.stored import locality_as_json
 from cbmlab.auditing.stored import audit_as_json
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder, open_encoder
@@ -22,12 +23,13 @@ from cbmlab.models.scoring import score_table
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
+from cbmlab.pipeline.locality import judged_locality
 from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import read_if_intact, write_json
 from cbmlab.studies.config import DataEntry, Point
 from cbmlab.studies.executors import at_most
-from cbmlab.studies.keys import data_identity, key_of, metrics_identity
+from cbmlab.studies.keys import data_identity, key_of, marks_identity, metrics_identity
 from cbmlab.studies.own_scores import read_own_scores
 
 FORMAT = 1
@@ -44,15 +46,16 @@ class Source:
     entry: DataEntry
     identity: str
     audit_identity: str = ""
+    marks_identity: str = ""
+    has_locality: bool = False  # the test is on, and judged rows have marks
 
     def load(self) -> Dataset:
-        if (
-            data := _loaded.get(key := repr((self.identity, self.audit_identity, self.entry.path)))
-        ) is None:
+        key = repr((self.identity, self.audit_identity, self.marks_identity, self.entry.path))
+        if (data := _loaded.get(key)) is None:
             with collecting_warnings():  # they were given when the study read it
                 data = load_dataset(self.entry.path, **self.entry.reading)
             data = self.entry.evaluation.prepared(data)
-            if data_identity(data) != self.identity:
+            if (data_identity(data), marks_identity(data)) != (self.identity, self.marks_identity):
                 raise InputError(f"{self.entry.path} is not what it was when the study read it.")
             _loaded[key] = data
             while len(_loaded) > _DATA_SETS_HELD:
@@ -188,6 +191,14 @@ def audit(job: Job, fold_jobs: Mapping[str, Job]) -> None:
         found = evaluate(table, job.context.metrics, True, _AUDIT_SEED)
     about = {"warnings": warnings, "fold_jobs": {fold: j.key for fold, j in fold_jobs.items()}}
     write_json(job.audit_file, {"format": FORMAT, **about, **audit_as_json(found)})
+
+
+def measure_locality(job: Job, fold_jobs: Mapping[str, Job], file: Path) -> None:
+    fold_models = {fold: _model(rival, fold) for fold, rival in fold_jobs.items()}
+    evaluation = job.source.entry.evaluation
+    found = judged_locality(_model(job), fold_models, job.source.load(), evaluation)
+    assert found is not None
+    write_json(file, {"format": FORMAT, **locality_as_json(found)})
 
 
 def _validation_value(job: Job, data: Dataset, fold: str | None = None) -> float:

@@ -50,6 +50,13 @@ def audit_identity(evaluation: Evaluation, data: Dataset) -> str:
     return key_of(evaluation.positive, content_hash(list(subgroups), *subgroups.values()))
 
 
+def marks_identity(data: Dataset) -> str:
+    """The marks and the concepts' regions, which `data_identity` leaves out."""
+    if data.regions is None:
+        return ""
+    return key_of(data.regions.digest(), [concept.region for concept in data.vocabulary])
+
+
 def spec_identity(spec: ModelSpec, given: Annotations | None) -> list[object]:
     """Of a spec that is resolved."""
     assert spec.backbone is not None

@@ -128,8 +128,8 @@ def _differences_table(outcomes: StudyResults) -> Table:
         rows.append([Cell(dataset), Cell(f"{method} \N{MINUS SIGN} {against}"), *entries])
     caption = (
         "Paired differences with 95% intervals, bold where those leave out 0. For the label's "
-        "figures and AUC(C) they cover both seeds and the choice of test rows; for the others, "
-        "seeds alone."
+        "figures, AUC(C) and locality they cover both seeds and the choice of test rows; for the "
+        "others, seeds alone."
     )
     headings = ["Data", "Methods", *(column.heading for column in outcomes.headline_columns)]
     return Table(caption, headings, rows, names=2)

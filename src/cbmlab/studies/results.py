@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.heads import HEAD_FIGURES
+from cbmlab.auditing.locality.joining import with_locality
+from cbmlab.auditing.locality.stored import locality_from_json
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
@@ -43,6 +45,9 @@ class StudyResults:
         for job in self.chosen:
             if job not in self.schedule.failures and (saved := stored(job.audit_file)):
                 audit = audit_from_json(saved, images[job.source.entry.name], job.context.metrics)
+                if (file := self.schedule.locality_file(job)) and (tested := stored(file)):
+                    found = locality_from_json(tested, images[job.source.entry.name])
+                    audit = with_locality(audit, found, self.with_images)
                 warnings = [
                     *(stored(job.training_file) or {}).get("warnings", ()),
                     *saved["warnings"],

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cbmlab.auditing.locality.stored import VERSION as LOCALITY_VERSION
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import InputError
 from cbmlab.models.training_data import learning_rows
@@ -56,11 +57,26 @@ class Schedule:
         keys = {fold: rival.key for fold, rival in self.fold_jobs(job).items()}
         return saved is not None and saved.get("fold_jobs", {}) == keys
 
+    def locality_file(self, job: Job) -> Path | None:
+        """None if the job gets no locality test. A user's table of scores cannot."""
+        if job.point is None or not job.source.has_locality:
+            return None
+        budget = job.source.entry.evaluation.locality_budget
+        of_folds = [rival.key for rival in self.fold_jobs(job).values()]
+        key = keys.key_of(LOCALITY_VERSION, job.source.marks_identity, budget, of_folds)
+        return job.folder / f"locality-{key}.json"
+
+    def awaits_locality(self, job: Job) -> bool:
+        file = self.locality_file(job)
+        return file is not None and not stored(file)
+
     def is_done(self, job: Job) -> bool:
         grid = self.grids[job.source.entry.name, job.method]
         if len(grid) > 1 and not stored(job.validation_file):
             return False
-        return job not in self.chosen(grid) or self.is_audited(job)
+        return job not in self.chosen(grid) or (
+            self.is_audited(job) and not self.awaits_locality(job)
+        )
 
 
 def validation_values(seeds: Sequence[Job], fold: str | None = None) -> list[float]:
@@ -92,7 +108,13 @@ def _source(entry: DataEntry, data: Dataset) -> Source:
     except InputError as error:
         raise InputError(f"{entry.name}: {error}") from None
     entry = replace(entry, evaluation=evaluation)
-    return Source(entry, keys.data_identity(data), keys.audit_identity(evaluation, data))
+    return Source(
+        entry,
+        keys.data_identity(data),
+        keys.audit_identity(evaluation, data),
+        keys.marks_identity(data),
+        has_locality=bool(len(evaluation.locality_rows(data))),
+    )
 
 
 def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:

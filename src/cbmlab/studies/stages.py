@@ -1,8 +1,9 @@
-"""The order of a study's work: encode and annotate once, train, choose, audit."""
+"""The order of a study's work: encode and annotate once, train, choose, audit, test locality."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -56,6 +57,10 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
         )
     run("Trained", _training(schedule))
     run("Audited", _auditing(schedule))
+    for tasks in _locality_rounds(schedule):
+        for task, error in zip(tasks, workers.run("Tested locality", tasks), strict=True):
+            if error:
+                warn(f"{task.title} has no locality test: {error}")
     for error in workers.run("Judged", list(_agreements(schedule))):
         if error:
             warn(f"An annotator is missing from the table of agreement: {error}")
@@ -118,6 +123,22 @@ def _auditing(schedule: Schedule) -> Needs:
             job.audit_file.unlink(missing_ok=True)  # of other folds' points
             work = partial(jobs.audit, job, schedule.fold_jobs(job))
             yield job.audit_file, Task(str(job), work, job.audit_file), job
+
+
+def _locality_rounds(schedule: Schedule) -> tuple[list[Task], list[Task]]:
+    """First one job for each data set and backbone, which leaves its passes in the cache."""
+    tasks: dict[Path, Task] = {}
+    first: dict[Hashable, Path] = {}
+    for job in (job for grid in schedule.grids.values() for job in schedule.chosen(grid)):
+        if job in schedule.failures or not schedule.awaits_locality(job):
+            continue
+        file = schedule.locality_file(job)
+        assert file is not None and job.point is not None
+        work = partial(jobs.measure_locality, job, schedule.fold_jobs(job), file)
+        tasks[file] = Task(str(job), work, file)
+        first.setdefault((job.source.entry.name, job.point.spec.backbone), file)
+    leading = [tasks.pop(file) for file in dict.fromkeys(first.values())]
+    return leading, list(tasks.values())
 
 
 def _agreements(schedule: Schedule) -> Iterator[Task]:

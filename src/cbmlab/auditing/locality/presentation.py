@@ -1,16 +1,17 @@
 """Turning a locality test into the plain tables that a report draws."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.records import VERDICTS, Example, LocalityResult
-from cbmlab.report.locality import EditedExample, LocalityPart, Picture
+from cbmlab.report.locality import EditedExample, LocalityPart, LocalitySection, Picture
 from cbmlab.report.tables import Cell, Table, figure
 
 _READINGS = {
-    "Locality": "How far a score moves when its own region is hidden, over how far when as much is "
-    "hidden elsewhere. 1 is no sign of looking there. It is cut off at 100.",
+    "Locality": wording.LOCALITY_READING,
     "Floor": "The locality, on the same edits, of a model that sees only the mean colour.",
     "Bystanders": "The same ratio for the concepts of other regions. As high as the locality, it "
     "says that the region matters to every score.",
@@ -20,21 +21,32 @@ _READINGS = {
 }
 
 
-def locality_part(model: str, result: LocalityResult, with_images: bool = True) -> LocalityPart:
-    return LocalityPart(
-        model=model,
-        headline=wording.headline(result),
-        sentences=wording.sentences(result),
-        summary=None if result.verdict is None else _summary(model, result),
-        concepts=result.concepts,
-        matrix=None if result.verdict is None else result.matrix,
-        label=None if result.label is None else _label_table(result.label),
-        examples=[_pictures(example) for example in result.examples if with_images],
+def locality_section(results: Mapping[str, LocalityResult]) -> LocalitySection | None:
+    """`results` are by model."""
+    if not results:
+        return None
+    rows = [_summary_row(model, found) for model, found in results.items() if found.verdict]
+    return LocalitySection(
+        summary=Table("", ["", *_READINGS], rows, names=1, readings=_READINGS),
+        parts=[_part(model, result) for model, result in results.items()],
         verdicts=VERDICTS,
     )
 
 
-def _summary(model: str, result: LocalityResult) -> Table:
+def _part(model: str, result: LocalityResult) -> LocalityPart:
+    return LocalityPart(
+        model=model,
+        headline=wording.headline(result),
+        sentences=wording.sentences(result),
+        concepts=result.concepts,
+        by_verdict={verdict: names for verdict in VERDICTS if (names := result.having(verdict))},
+        matrix=None if result.verdict is None else result.matrix,
+        label=None if result.label is None else _label_table(result.label),
+        examples=list(map(_pictures, result.examples)),
+    )
+
+
+def _summary_row(model: str, result: LocalityResult) -> list[Cell]:
     cells = [
         Cell(model),
         _cell(*map(result.figure, ("locality", "low", "high"))),
@@ -43,7 +55,7 @@ def _summary(model: str, result: LocalityResult) -> Table:
     ]
     for key in ("follows", "follows_control"):
         cells.append(_cell(*map(result.figure, (key, f"{key}_low", f"{key}_high"))))
-    return Table("", ["", *_READINGS], [cells], names=1, readings=_READINGS)
+    return cells
 
 
 def _label_table(effects: pd.DataFrame) -> Table:
@@ -64,7 +76,7 @@ def _label_table(effects: pd.DataFrame) -> Table:
 
 
 def _cell(value: float, low: float, high: float) -> Cell:
-    return Cell(figure(value), interval="" if np.isnan(low) else f"{low:.2f} to {high:.2f}")
+    return Cell(figure(value), interval="" if np.isnan(low) else f"{low:z.2f} to {high:z.2f}")
 
 
 def _pictures(example: Example) -> EditedExample:

@@ -1,13 +1,13 @@
 """`Locality`: the test's result as users hold it, and the folder that it is saved as."""
 
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from cbmlab.auditing.locality import wording
-from cbmlab.auditing.locality.presentation import locality_part
+from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.locality.records import VERDICTS, LocalityResult
 from cbmlab.errors import InputError, listing
 from cbmlab.report.locality_page import write_locality_report
@@ -82,16 +82,25 @@ class Locality:
         folder = check_locality_folder(folder)
         result = self._result
         provenance = {"cbmlab": __version__, **result.provenance}
+        findings = [
+            wording.headline(result),
+            wording.called_out(result),
+            *wording.sentences(result),
+        ]
+        section = locality_section(
+            {self._model: result if images else replace(result, examples=())}
+        )
+        assert section is not None
         summary = {
             "format": FORMAT,
             **result.figures,
             "verdict": result.verdict,
             "reason": result.reason,
-            "findings": [wording.headline(result), *wording.sentences(result)],
+            "findings": [sentence for sentence in findings if sentence],
             "provenance": provenance,
         }
         with written_together():
-            write_locality_report(locality_part(self._model, result, images), provenance, folder)
+            write_locality_report(section, provenance, folder)
             write_json(folder / "summary.json", summary)
             write_table(folder / "concepts.csv", self.concepts.reset_index())
             write_table(folder / "matrix.csv", self.matrix.add_prefix("hidden:").reset_index())
@@ -105,8 +114,7 @@ class Locality:
         result = self._result
         groups = ((verdict, result.having(verdict)) for verdict in VERDICTS)
         bullets = [f"{len(names)} {kind}: {listing(names, 4)}." for kind, names in groups if names]
-        called_out = wording.called_out(result)  # the bullets above name those concepts
-        bullets += [text for text in wording.sentences(result) if text != called_out]
+        bullets += wording.sentences(result)
         lines = [textwrap.fill(wording.headline(result), 100)]
         for text in bullets:
             lines.append(textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    "))

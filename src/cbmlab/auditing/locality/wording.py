@@ -12,6 +12,14 @@ from cbmlab.auditing.locality.records import (
 )
 from cbmlab.errors import counted, listing
 
+LOCALITY_READING = (
+    "How far a score moves when its own region is hidden, over how far when as much is hidden "
+    "elsewhere. 1 is no sign of looking there. It is cut off at 100."
+)
+METHOD = (
+    "Locality was the mean change in the concepts' standardised scores when each one's region was "
+    "filled with the image's mean colour, over that when an equal area elsewhere was."
+)
 _FAR_UNDER_ONE = 0.67
 _HEADLINES = {
     LOCAL: "On the whole, concepts depend on their own regions",
@@ -44,11 +52,16 @@ def called_out(result: LocalityResult) -> str | None:
     )
 
 
+def for_a_paper(result: LocalityResult) -> str:
+    images = counted(result.provenance["images"], "image")
+    return f"Locality was {_with_interval(result)}, on {images}."
+
+
 def sentences(result: LocalityResult) -> list[str]:
-    """All but the headline."""
+    """All but the headline, and the concepts that are called out."""
     if result.verdict is None:
         return [*result.notes]
-    found = [called_out(result), _hiding(result), _swapping(result), _label(result)]
+    found = [_hiding(result), _swapping(result), _label(result)]
     return [*filter(None, found), _sample(result), *result.notes]
 
 
