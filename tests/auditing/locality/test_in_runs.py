@@ -44,7 +44,7 @@ def test_a_run_reports_what_the_command_finds_and_they_share_their_passes(
     assert len(encoded) == 16 * 6  # three regions, hidden and swapped, once for both models
 
     arguments = "locality", "out/cbm/model", "spots/data.csv", "--regions", "spots/regions.csv"
-    assert command(*arguments, "--out", "alone")[0] == 0
+    assert command(*arguments, "--concepts", "spots/concepts.csv", "--out", "alone")[0] == 0
     assert len(encoded) == 16 * 6
     alone = pd.read_csv("alone/concepts.csv", index_col="concept")
     overall = json.loads((tmp_path / "alone/summary.json").read_text())
@@ -65,6 +65,8 @@ def test_a_run_reports_what_the_command_finds_and_they_share_their_passes(
     assert page.get_by_alt_text("Hidden regions against concepts").count() == 2
     assert page.locator("#locality .edits img").first.is_visible()
 
+    # With no concepts in DATA, the model says which regions there are.
+    pd.read_csv("spots/data.csv")[["image", "label", "split"]].to_csv("spots/data.csv", index=False)
     with (tmp_path / "spots/regions.csv").open("a") as marks:
         marks.write("images/000.png,wng,5,5\n")
     status, _, err = command(*arguments, "--out", "alone")
