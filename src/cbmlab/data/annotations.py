@@ -152,7 +152,7 @@ class Annotations:
         for made in self.vocabulary.take(columns):  # its prompts stay those behind the scores
             known = in_data.get(name_key(made.name), made)
             group, classes = known.group or made.group, known.classes or made.classes
-            made = replace(made, region=known.region or made.region)
+            made = replace(made, region=known.region or made.region, definition=known.definition)
             concepts.append(replace(made, name=known.name, group=group, classes=classes))
         cells = np.ix_(rows, columns)
         return replace(

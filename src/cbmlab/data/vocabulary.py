@@ -17,6 +17,7 @@ class Concept:
     prompts : phrasings for a vision-language model; none means the name
     group : its exclusive group, of which at most one concept is true of an image
     region : the part of the image where it is to be seen; None for the whole image
+    definition : what it means, for the expert who labels it; no model reads it
 
     Examples
     --------
@@ -31,6 +32,7 @@ class Concept:
     contrast: str | None = None  # what the similarity annotator weighs the phrasings against
     classes: tuple[str, ...] = ()  # that it was proposed for
     region: str | None = field(default=None, repr=False)
+    definition: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def phrasings(self) -> tuple[str, ...]:
@@ -80,8 +82,9 @@ class Vocabulary:
     def as_json(self) -> list[dict[str, Any]]:
         entries = [asdict(concept) for concept in self.concepts]
         for entry in entries:
-            if entry["region"] is None:
-                del entry["region"]
+            for later in ("region", "definition"):
+                if entry[later] is None:
+                    del entry[later]
         return entries
 
     @classmethod
@@ -95,6 +98,7 @@ class Vocabulary:
                     entry["contrast"],
                     tuple(entry.get("classes", ())),
                     entry.get("region"),
+                    entry.get("definition"),
                 )
                 for entry in entries
             )

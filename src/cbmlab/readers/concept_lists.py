@@ -17,7 +17,11 @@ from cbmlab.tables import sheets
 from cbmlab.tables.table import TextTable, read_table
 from cbmlab.tables.text_files import read_file, read_text
 
-_COLUMNS = ("name", "prompt", "group", "contrast", "classes", "column", "values", "region")
+_COLUMNS = (
+    *("name", "prompt", "group", "contrast", "classes"),
+    *("column", "values", "region", "definition"),
+)
+_TELLING_COLUMNS = {"prompt", "values", "region", "definition"}
 
 ConceptSource = PathLike | Vocabulary | Sequence[str]
 
@@ -55,7 +59,7 @@ def _plain_names(path: Path) -> list[str] | None:
     lines = [line for line in lines if line.strip(",;\t") and not line.startswith("#")]
     for line in lines[: sheets.HEADER_SEARCH_ROWS]:
         cells = {name_key(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)}
-        if "name" in cells or (len(cells) > 1 and cells & {"prompt", "values", "region"}):
+        if "name" in cells or (len(cells) > 1 and cells & _TELLING_COLUMNS):
             return None
     # A spreadsheet quotes a name that holds a comma, and may pad the line with separators.
     names = [line.rstrip(",;\t") for line in lines]
@@ -79,7 +83,7 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
         warn(f"{table.path}: {alike}")
     listed = []
     rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
-    for row, name, prompt, group, contrast, classes, column, values, region in rows:
+    for row, name, prompt, group, contrast, classes, column, values, region, definition in rows:
         if values and not column:
             raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
         prompts = split_items(prompt, r"\|")
@@ -91,6 +95,7 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
             contrast or None,
             proposers,
             _region(region),
+            None if definition.lower() in MISSING else plain_text(definition),
         )
         listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
     return listed

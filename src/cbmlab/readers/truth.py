@@ -96,7 +96,9 @@ def _select(
             region = wanted.region or found.region
             chosen[replace(wanted, prompts=prompts, group=group, region=region)] = known[found]
         elif members := [c for c in known if c.group and name_key(c.group) == key]:
-            chosen |= {replace(c, region=wanted.region or c.region): known[c] for c in members}
+            for member in members:
+                region = wanted.region or member.region
+                chosen[replace(member, region=region, definition=wanted.definition)] = known[member]
         else:
             chosen[wanted] = np.full(n_rows, np.nan)
             untrue.append(wanted.name)

@@ -1,0 +1,124 @@
+// Questions about concepts. An answer is a choice's number (0 is "yes"), NONE or UNSURE.
+
+const NONE = -1;
+const UNSURE = "?";
+const CHOICE_KEYS = "1234567890abcdfghijklmopqtvwx";
+const EXAMPLES_SHOWN = 3;
+const CELLS = new Map(Object.entries({ 1: 1, yes: 1, true: 1, 0: 0, no: 0, false: 0, "?": UNSURE }));
+
+const isLone = (question) => questions[question].names.length === 1;
+
+function choicesOf(question) {
+  const { names, none } = questions[question];
+  const choices = isLone(question)
+    ? [{ value: 0, key: "y", text: "yes" }, { value: NONE, key: "n", text: "no" }]
+    : names.map((text, value) => ({ value, key: CHOICE_KEYS[value], text }));
+  if (!isLone(question) && none === null) choices.push({ value: NONE, key: "n", text: "none of these" });
+  return [...choices, { value: UNSURE, key: "?", text: "can't tell" }];
+}
+
+function definitionsOf({ names, definitions }) {
+  const isShared = new Set(definitions).size === 1;
+  if (isShared) return definitions[0] ? [element("p", "definition", definitions[0])] : [];
+  return definitions.flatMap((text, value) =>
+    text ? [element("p", "definition", element("b", "", `${names[value]}: `), text)] : [],
+  );
+}
+
+function section(about, question) {
+  const buttons = choicesOf(question).map(({ value, key, text }) =>
+    button(text, () => answer(question, value), key),
+  );
+  const examples = element("details", "examples", element("summary", "", "Examples"), element("aside"));
+  examples.ontoggle = () => drawExamples(examples, question);
+  const choices = element("div", "choices", ...buttons, clearButton(question));
+  return element("section", "", element("h2", "", about.title), ...definitionsOf(about), choices, examples);
+}
+
+// From earlier rounds, then from the other images of this page.
+function examplesOf(question, value) {
+  const earlier = task.examples.filter(({ answers }) => answers[question] === value);
+  const own = pictures.filter((_, image) => image !== progress.image && progress.answerTo(image, question) === value);
+  return [...earlier.map(({ picture }) => picture), ...own].slice(0, EXAMPLES_SHOWN);
+}
+
+function drawExamples(details, question) {
+  const found = choicesOf(question)
+    .filter(({ value }) => value !== UNSURE)
+    .map(({ value, text }) => ({ text, urls: examplesOf(question, value) }))
+    .filter(({ urls }) => urls.length);
+  details.hidden = !found.length;
+  const rows = (details.open ? found : []).flatMap(({ text, urls }) => [
+    element("h3", "", text),
+    element("div", "", ...urls.map((url) => thumbnail(url, text))),
+  ]);
+  details.querySelector("aside").replaceChildren(...rows);
+}
+
+function thumbnail(url, text) {
+  const image = Object.assign(element("img"), { src: url, alt: `An image that was labelled ${text}` });
+  image.onclick = () => image.classList.toggle("large");
+  return image;
+}
+
+function actionOf(key) {
+  const { question } = progress;
+  if (key === "r") return () => answerByKey(openQuestions(progress.image).filter(isLone), NONE);
+  const aliases = isLone(question) ? { 1: 0, 0: NONE } : { n: questions[question].none };
+  const value = choicesOf(question).find((choice) => choice.key === key)?.value ?? aliases[key] ?? null;
+  return value === null ? null : () => answerByKey([question], value);
+}
+
+function rows() {
+  const body = sheet.ids.map((id, image) => {
+    const cells = sheet.headers.map(() => "");
+    questions.forEach(({ columns }, question) => {
+      const value = progress.answerTo(image, question);
+      if (value === undefined) return;
+      columns.forEach((column, place) => {
+        cells[column] = value === UNSURE ? value : Number(value === place);
+      });
+    });
+    return [id, ...cells];
+  });
+  return [["image", ...sheet.headers], ...body];
+}
+
+// The answer that a question's cells spell; undefined if they spell none.
+function answerIn(texts) {
+  const cells = texts.map((text) => text && CELLS.get(text.toLowerCase().replace(/[.,]0+$/, "")));
+  if (cells.includes(undefined) || cells.indexOf(1) !== cells.lastIndexOf(1)) return undefined;
+  if (cells.includes(1)) return cells.indexOf(1);
+  if (cells.includes(UNSURE)) return UNSURE;
+  return cells.includes("") ? undefined : NONE;
+}
+
+function read(found) {
+  const entries = found.flatMap(({ image, cell }) =>
+    questions.flatMap(({ columns }, question) => {
+      const texts = columns.map((column) => cell(sheet.headers[column]) ?? "");
+      return texts.some(Boolean) ? [[image, question, answerIn(texts)]] : [];
+    }),
+  );
+  const understood = entries.filter(([, , value]) => value !== undefined);
+  return { entries: understood, unread: entries.length - understood.length };
+}
+
+start({
+  fileEnding: "answers",
+  turnsPages: true,
+  section,
+  actionOf,
+  rows,
+  read,
+  prompt: (open) => `${open} to answer.${progress.isEmpty ? "" : " Saved so far."}`,
+  turned: () => document.querySelectorAll(".examples").forEach(drawExamples),
+  draw(sections) {
+    sections.forEach((shown, question) => {
+      const buttons = shown.querySelectorAll("button");
+      choicesOf(question).forEach(({ value }, place) => {
+        buttons[place].setAttribute("aria-pressed", answerTo(question) === value);
+      });
+    });
+  },
+});

@@ -1,0 +1,125 @@
+// The image: zoomed by wheel, pinch and buttons, moved by dragging, and drawn on.
+
+class Viewer {
+  static MOST_ZOOM = 16;
+  static LEAST_DRAG = 8; // screen pixels; a shorter drag is a click
+
+  // Its pen, if it has one, gets each drag and click as shares of the image's width and height.
+  pen = null;
+  #zoom = 1;
+  #centre = [0.5, 0.5];
+  #aspect = 1;
+  #pointers = new Map();
+  #stroke = null;
+
+  constructor(stage, frame) {
+    this.stage = stage;
+    this.frame = frame;
+    new ResizeObserver(() => this.#place()).observe(stage);
+    stage.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    stage.onpointerdown = (event) => this.#press(event);
+    stage.onpointermove = (event) => this.#drag(event);
+    stage.onpointerup = stage.onpointercancel = (event) => this.#release(event);
+    stage.ondblclick = (event) => {
+      if (this.pen) return;
+      if (this.#zoom > 1) this.fit();
+      else this.zoomBy(3, [event.clientX, event.clientY]);
+    };
+  }
+
+  show(url, [width, height]) {
+    this.#dropStroke();
+    this.frame.querySelector("img").src = url;
+    this.#aspect = width / height;
+    this.fit();
+  }
+
+  fit() {
+    this.#zoom = 1;
+    this.#place();
+  }
+
+  // The part of the image that is at `spot` on the screen stays there.
+  zoomBy(factor, spot) {
+    const zoom = Math.min(Math.max(this.#zoom * factor, 1), Viewer.MOST_ZOOM);
+    const fixed = spot ? this.#shares(spot) : this.#centre;
+    this.#centre = fixed.map((at, axis) => at + ((this.#centre[axis] - at) * this.#zoom) / zoom);
+    this.#zoom = zoom;
+    this.#place();
+  }
+
+  #place() {
+    const room = [this.stage.clientWidth, this.stage.clientHeight];
+    const width = this.#zoom * Math.min(room[0], room[1] * this.#aspect);
+    if (!width) return;
+    const size = [width, width / this.#aspect];
+    this.#centre = this.#centre.map((at, axis) => {
+      const margin = Math.min(room[axis] / size[axis] / 2, 0.5);
+      return Math.min(Math.max(at, margin), 1 - margin);
+    });
+    const [left, top] = size.map((length, axis) => room[axis] / 2 - this.#centre[axis] * length);
+    this.frame.style.cssText = `left: ${left}px; top: ${top}px; width: ${size[0]}px; height: ${size[1]}px`;
+  }
+
+  #shares([x, y]) {
+    const { left, top, width, height } = this.frame.getBoundingClientRect();
+    return [(x - left) / width, (y - top) / height];
+  }
+
+  #wheel(event) {
+    event.preventDefault();
+    const pixels = Math.min(Math.max(event.deltaY, -120), 120);
+    this.zoomBy(2 ** (-pixels / (event.ctrlKey ? 80 : 240)), [event.clientX, event.clientY]);
+  }
+
+  #press(event) {
+    if (event.button > 1) return;
+    const spot = [event.clientX, event.clientY];
+    this.stage.setPointerCapture(event.pointerId);
+    this.#pointers.set(event.pointerId, spot);
+    this.#dropStroke(); // a second finger means a pinch
+    const draws = this.pen && this.#pointers.size === 1 && event.button === 0 && !event.shiftKey;
+    if (draws) this.#stroke = { spot, from: this.#shares(spot) };
+  }
+
+  #drag(event) {
+    if (!this.#pointers.has(event.pointerId)) return;
+    const spot = [event.clientX, event.clientY];
+    const before = this.#grip();
+    this.#pointers.set(event.pointerId, spot);
+    if (this.#stroke) return this.pen.preview(this.#corners(spot));
+    const after = this.#grip();
+    const [from, to] = [before.middle, after.middle].map((at) => this.#shares(at));
+    this.#centre = this.#centre.map((at, axis) => at + from[axis] - to[axis]);
+    this.#place();
+    if (before.span) this.zoomBy(after.span / before.span, after.middle);
+  }
+
+  #release(event) {
+    const spot = [event.clientX, event.clientY];
+    const corners = this.#stroke && event.type === "pointerup" && this.#corners(spot);
+    this.#pointers.delete(event.pointerId);
+    this.#dropStroke();
+    if (corners) this.pen.draw(corners, spot);
+  }
+
+  // One corner for a click, and two for a drag.
+  #corners(spot) {
+    const { spot: start, from } = this.#stroke;
+    return distance(start, spot) < Viewer.LEAST_DRAG ? [from] : [from, this.#shares(spot)];
+  }
+
+  #dropStroke() {
+    if (this.#stroke) this.pen?.preview(null);
+    this.#stroke = null;
+  }
+
+  #grip() {
+    const [first, second = first] = this.#pointers.values();
+    return { middle: first.map((at, axis) => (at + second[axis]) / 2), span: distance(first, second) };
+  }
+}
+
+function distance([x0, y0], [x1, y1]) {
+  return Math.hypot(x1 - x0, y1 - y0);
+}
