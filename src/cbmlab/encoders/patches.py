@@ -1,0 +1,170 @@
+"""A vision transformer's patches, layer by layer, streamed from the cache."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from PIL import Image
+
+from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
+from cbmlab.encoders import timm_resnets
+from cbmlab.encoders.cache import VectorCache
+from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, load_part
+from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.hardware import Hardware, choose_hardware
+from cbmlab.errors import InputError
+from cbmlab.storage import PathLike
+
+DEFAULT_PATCH_MODEL = "facebook/dinov2-small"
+FORMAT = 1  # of the cached patches: float16, (patches, width), each scaled to variance 1
+_IMAGES_AT_ONCE = 32
+_in_use: WeakValueDictionary[tuple[object, ...], "PatchEncoder"] = WeakValueDictionary()
+
+# By layer, counted from 1: (n, patches, width). Patches run along the rows of a square grid.
+Patches = Mapping[int, np.ndarray]
+
+
+class PatchEncoder(Encoder):
+    """It squeezes each image into its square, so that no region is cropped away.
+
+    An image's embedding is its class token. Computing that also caches the patches of
+    `usual_layers`.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, hardware: Hardware) -> None:
+        super().__init__(checkpoint, hardware)
+        if not self._has_one_grid():
+            raise self._no_patches()
+        config = self._config
+        self.depth: int = config.num_hidden_layers
+        self.width: int = config.hidden_size
+        self.grid: int = self._blank_input.shape[-1] // config.patch_size
+
+    def quarters(self, *which: int) -> tuple[int, ...]:
+        """The layers that end these quarters of the network."""
+        return tuple(sorted({-(-self.depth * quarter // 4) for quarter in which}))
+
+    @property
+    def usual_layers(self) -> tuple[int, ...]:
+        return self.quarters(1, 2, 3, 4)
+
+    def check_layers(self, layers: Sequence[int]) -> None:
+        if layers and max(layers) > self.depth:
+            raise InputError(
+                f"'{self.checkpoint.name}' has no layer {max(layers)}. Choose layers from 1 to "
+                f"{self.depth}."
+            )
+
+    def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
+        return self.cache(input="class token", decoding=DECODING_VERSION).stream(
+            [image.digest() for image in images],
+            lambda rows: self._encode([images[row] for row in rows], self.usual_layers)[0],
+            check=lambda rows: check_images([images[row] for row in rows]),
+            batch_size=self.batch_size,
+            task="Encoding images",
+        )
+
+    def patches(self, images: Sequence[ImageRef], layers: Sequence[int]) -> Patches:
+        """Of a few images at a time: each takes 4 bytes for every number."""
+        import torch
+
+        keys = [_keys(image, layers) for image in images]
+        found = self._store.read_bytes(key for of_image in keys for key in of_image)
+        missing = [images[row] for row, own in enumerate(keys) if not found.keys() >= set(own)]
+        for start in range(0, len(missing), self.batch_size):
+            found |= self._encode(missing[start : start + self.batch_size], layers)[1]
+        patches = {}
+        for layer, of_layer in zip(layers, zip(*keys, strict=True), strict=True):
+            halves = np.stack([np.frombuffer(found[key], "<f2") for key in of_layer])
+            values = torch.from_numpy(halves).float().numpy()  # many times faster than numpy
+            patches[layer] = values.reshape(len(images), -1, self.width)
+        return patches
+
+    def stream_patches(
+        self, images: Sequence[ImageRef], layers: Sequence[int]
+    ) -> Iterator[tuple[slice, Patches]]:
+        """Batch after batch, in order, with none of them held."""
+        for start in range(0, len(images), _IMAGES_AT_ONCE):
+            rows = slice(start, start + _IMAGES_AT_ONCE)
+            yield rows, self.patches(images[rows], layers)
+
+    def inputs(self, images: Sequence[Image.Image]) -> Any:
+        side = self.grid * self._config.patch_size
+        squares = [image.resize((side, side), Image.Resampling.BICUBIC) for image in images]
+        inputs = self._image_processor(
+            squares, do_resize=False, do_center_crop=False, return_tensors="pt"
+        )
+        return inputs.to(self.hardware.device)
+
+    def _encode(
+        self, images: Sequence[ImageRef], layers: Sequence[int]
+    ) -> tuple[np.ndarray, dict[str, bytes]]:
+        """The class tokens; and the patches by their keys, which it also stores."""
+        import torch
+        from torch.nn.functional import layer_norm
+
+        tower = getattr(self._network, "vision_model", self._network)
+        pixels = self.inputs([image.load() for image in images]).pixel_values.to(tower.dtype)
+        with torch.inference_mode():
+            states = tower(pixel_values=pixels, output_hidden_states=True).hidden_states
+            # Some networks' raw values overflow float16.
+            tokens = torch.stack([states[layer] for layer in (*layers, self.depth)], dim=1)
+            tokens = layer_norm(tokens.float(), tokens.shape[-1:]).cpu()
+        count = self.grid**2
+        if tokens.ndim != 4 or tokens.shape[2] < count:
+            raise self._no_patches()
+        last = tokens[:, -1]
+        embeddings = last[:, 0] if last.shape[1] > count else last.mean(dim=1)
+        patches = tokens[:, :-1, -count:].half().numpy()
+        blobs = {
+            key: values.astype("<f2").tobytes()
+            for image, of_image in zip(images, patches, strict=True)
+            for key, values in zip(_keys(image, layers), of_image, strict=True)
+        }
+        self._store.write_bytes(blobs)
+        return embeddings.numpy(), blobs
+
+    def _has_one_grid(self) -> bool:
+        """Convolutional and hierarchical networks have stages, each with a grid of its own."""
+        return (
+            self.checkpoint.model_type != timm_resnets.MODEL_TYPE
+            and isinstance(getattr(self._config, "patch_size", None), int)
+            and not hasattr(self._config, "depths")
+            and self._blank_input.ndim == 4
+        )
+
+    def _no_patches(self) -> InputError:
+        return InputError(
+            f"'{self.checkpoint.name}' is a {self.checkpoint.model_type} model, which has no "
+            "fixed grid of patches to find regions in. Use a plain vision transformer, such as "
+            f"{DEFAULT_PATCH_MODEL}."
+        )
+
+    @cached_property
+    def _store(self) -> VectorCache:
+        return self.cache(input="patches", format=FORMAT, decoding=DECODING_VERSION)
+
+    @cached_property
+    def _config(self) -> Any:
+        config = load_part("AutoConfig", self.checkpoint)
+        return getattr(config, "vision_config", config)
+
+    @cached_property
+    def _blank_input(self) -> Any:
+        """Its shape shows the size that the preprocessor gives images."""
+        return super().inputs([Image.new("RGB", (64, 64))]).pixel_values
+
+
+def open_patch_encoder(
+    name: PathLike, device: str | None, revision: str | None = None
+) -> PatchEncoder:
+    """Shared with whoever already holds the same one, so that weights load once."""
+    key = find_checkpoint(name, revision), choose_hardware(device)
+    return _in_use.get(key) or _in_use.setdefault(key, PatchEncoder(*key))
+
+
+def _keys(image: ImageRef, layers: Sequence[int]) -> list[str]:
+    digest = image.digest()
+    return [f"{digest} {layer}" for layer in layers]

@@ -1,0 +1,1 @@
+"""Finding regions in new images, from the marks on a few."""

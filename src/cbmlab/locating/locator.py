@@ -1,0 +1,146 @@
+"""`Locator`: where each region is among an image's patches, and whether it is visible."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from cbmlab.data.images import ImageRef
+from cbmlab.encoders.patches import PatchEncoder, Patches
+
+# A region is drawn only if the locator found this share of at least so many held-out marks.
+LEAST_CHECKS, LEAST_HIT_RATE = 3, 0.75
+# Lengths are shares of the image's side.
+_POINT_BLUR, _POINT_SHARPNESS = 0.1, 16
+_AREA_FLOOR = 0.15
+_PEAK_BLUR, _PEAK_STEPS = 0.06, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """Of r regions in n images."""
+
+    windows: np.ndarray  # (n, r, patches): each patch's weight in reading the region; sums to 1
+    centres: np.ndarray  # (n, r, 2): x and y, as shares of the image's width and height
+    evidence: np.ndarray  # (n, r): the best patch's logit
+    visible: np.ndarray  # (n, r) mask
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    """A linear map from a patch to a logit for each of r regions. Other arrays are (r,)."""
+
+    regions: tuple[str, ...]
+    layers: tuple[int, ...]
+    weight: np.ndarray  # (r, layers, width)
+    bias: np.ndarray
+    is_point: np.ndarray  # it was marked with points, which give it no extent
+    least_evidence: np.ndarray  # under which it isn't visible
+    marks: np.ndarray  # the images that it was learned from
+    checks: np.ndarray  # the images that judged it without having taught it
+    hits: np.ndarray  # those of them where it pointed right
+    blind_hits: np.ndarray  # the same, for always pointing where the region usually is
+
+    @property
+    def is_checked(self) -> np.ndarray:
+        return (self.checks >= LEAST_CHECKS) & (self.hits >= LEAST_HIT_RATE * self.checks)
+
+    @property
+    def pointing(self) -> pd.DataFrame:
+        checks = np.where(self.checks > 0, self.checks, np.nan)
+        columns = {
+            "marks": self.marks,
+            "checks": self.checks,
+            "hit_rate": self.hits / checks,
+            "blind_hit_rate": self.blind_hits / checks,
+            "drawn": self.is_checked,
+        }
+        return pd.DataFrame(columns, pd.Index(self.regions, name="region"))
+
+    def find(self, patches: Patches) -> Places:
+        logits = patch_logits(patches, self.layers, self.weight, self.bias)
+        windows, centres = windows_and_centres(softmax(logits, axis=-1), self.is_point)
+        evidence = logits.max(axis=-1)
+        return Places(windows, centres, evidence, evidence >= self.least_evidence)
+
+    def find_in(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> Iterator[tuple[slice, Places]]:
+        """Batch after batch, in order."""
+        encoder.embed_images(images)  # whatever the cache lacks, under one progress bar
+        for rows, patches in encoder.stream_patches(images, self.layers):
+            yield rows, self.find(patches)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"regions": self.regions, "layers": self.layers}
+
+    def as_tensors(self) -> dict[str, np.ndarray]:
+        return {f"locator.{name}": np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]) -> "Locator":
+        """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
+        arrays = {name: tensors[f"locator.{name}"] for name in _ARRAYS}
+        if arrays["weight"].shape[:2] != (len(saved["regions"]), len(saved["layers"])):
+            raise KeyError("locator")
+        return cls(tuple(saved["regions"]), tuple(saved["layers"]), **arrays)
+
+
+_ARRAYS = [part.name for part in fields(Locator)[2:]]
+
+
+def patch_logits(
+    patches: Patches, layers: Sequence[int], weight: np.ndarray, bias: np.ndarray
+) -> np.ndarray:
+    """(n, r, patches)."""
+    terms = [patches[layer] @ weight[:, place].T for place, layer in enumerate(layers)]
+    return (np.sum(terms, axis=0) + bias).swapaxes(1, 2)
+
+
+def windows_and_centres(chances: np.ndarray, is_point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From (n, r, patches) chances that a patch is the region's.
+
+    A window changes smoothly with the chances. One that jumped to the best patch would move
+    whenever another part of the image changed, and take the concepts' scores with it.
+    """
+    blurred = chances @ _kernel(chances.shape[-1], _POINT_BLUR)
+    around_point = _of_peak(blurred) ** _POINT_SHARPNESS
+    over_area = (np.sqrt(_of_peak(chances)) - _AREA_FLOOR).clip(min=0)
+    windows = np.where(is_point[:, None], around_point, over_area)
+    windows /= windows.sum(axis=-1, keepdims=True)
+    return windows, _modes(chances, windows)
+
+
+@cache
+def patch_centres(count: int) -> np.ndarray:
+    """(count, 2): x and y, as shares of the image's width and height."""
+    side = round(count**0.5)
+    steps = (np.arange(side, dtype=np.float32) + 0.5) / side
+    return np.stack(np.meshgrid(steps, steps), axis=-1).reshape(count, 2)
+
+
+def _modes(chances: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Mean shift from the window's densest patch, which points between patches too."""
+    centres = patch_centres(chances.shape[-1])
+    points = centres[(windows @ _kernel(len(centres), _PEAK_BLUR)).argmax(axis=-1)]
+    for _ in range(_PEAK_STEPS):
+        weights = chances.clip(min=1e-12) * _nearness(points, centres, _PEAK_BLUR)
+        points = weights @ centres / weights.sum(axis=-1, keepdims=True)
+    return points
+
+
+@cache
+def _kernel(count: int, spread: float) -> np.ndarray:
+    return _nearness(patch_centres(count), patch_centres(count), spread)
+
+
+def _nearness(points: np.ndarray, centres: np.ndarray, spread: float) -> np.ndarray:
+    squares = (points[..., :1] - centres[:, 0]) ** 2 + (points[..., 1:] - centres[:, 1]) ** 2
+    exponents = squares / (2 * spread**2)
+    return np.exp(-exponents.clip(max=30))  # smaller numbers make the processor crawl
+
+
+def _of_peak(values: np.ndarray) -> np.ndarray:
+    return (values / values.max(axis=-1, keepdims=True)).clip(min=0.02)

@@ -1,0 +1,97 @@
+"""`Readout`: each concept's log odds, from the patches where that concept is to be seen."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from cbmlab.data.images import ImageRef
+from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.locating.locator import Locator
+from cbmlab.solvers.softmax_scaling import softmax_log_odds
+
+_ARRAYS = ("sites", "weight", "bias", "choices", "may_be_none")
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """A weighted mean of the patches for each site: the locator's regions, then each attention."""
+
+    layers: tuple[int, ...]
+    locator: Locator | None
+    queries: np.ndarray  # (attentions, width), which weigh the last layer's patches
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        return () if self.locator is None else self.locator.regions
+
+    def stream(
+        self, encoder: PatchEncoder, images: Sequence[ImageRef], sites: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Batches of (n, sites, layers * width)."""
+        needed = {*self.layers, encoder.depth, *(self.locator.layers if self.locator else ())}
+        for rows, patches in encoder.stream_patches(images, sorted(needed)):
+            weights = softmax(patches[encoder.depth] @ self.queries.T, axis=1).swapaxes(1, 2)
+            if self.locator is not None:
+                weights = np.hstack([self.locator.find(patches).windows, weights])
+            weights = weights[:, sites]
+            yield rows, np.dstack([weights @ patches[layer] for layer in self.layers])
+
+
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """For k concepts."""
+
+    pooling: Pooling
+    sites: np.ndarray  # (k,) where each is read
+    weight: np.ndarray  # (k, layers * width)
+    bias: np.ndarray  # (k,)
+    choices: np.ndarray  # (k,) numbers the softmaxes: an exclusive group, or a lone concept
+    may_be_none: np.ndarray  # for each choice
+
+    def __call__(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> np.ndarray:
+        """(n, k) log odds."""
+        logits = np.empty((len(images), len(self.sites)))
+        sites = np.unique(self.sites)
+        for rows, pooled in self.pooling.stream(encoder, images, sites):
+            for place, site in enumerate(sites):
+                own = self.sites == site
+                logits[rows, own] = pooled[:, place] @ self.weight[own].T + self.bias[own]
+        return self.log_odds(logits)
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        odds = np.empty_like(logits)
+        for choice, may_be_none in enumerate(self.may_be_none):
+            members = self.choices == choice
+            odds[:, members] = softmax_log_odds(logits[:, members], may_be_none)
+        return odds
+
+    @property
+    def concept_regions(self) -> list[str | None]:
+        """Where each concept is read; None for one that is read by attention."""
+        regions = self.pooling.regions
+        return [regions[site] if site < len(regions) else None for site in self.sites]
+
+    def as_json(self) -> dict[str, Any]:
+        locator = self.pooling.locator
+        return {"readout": {"layers": self.pooling.layers, "locator": locator and locator.as_json()}}
+
+    def as_tensors(self) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        arrays["queries"] = self.pooling.queries
+        tensors = {f"readout.{name}": np.ascontiguousarray(v) for name, v in arrays.items()}
+        locator = self.pooling.locator
+        return tensors if locator is None else tensors | locator.as_tensors()
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]) -> "Readout":
+        """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
+        queries = tensors["readout.queries"]
+        is_whole = len(saved["layers"]) * queries.shape[1] == tensors["readout.weight"].shape[1]
+        if not is_whole or bool(saved["locator"]) != ("locator.weight" in tensors):
+            raise KeyError("readout")
+        locator = saved["locator"] and Locator.from_tensors(tensors, saved["locator"])
+        pooling = Pooling(tuple(saved["layers"]), locator, queries)
+        return cls(pooling, *(tensors[f"readout.{name}"] for name in _ARRAYS))
