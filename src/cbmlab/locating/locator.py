@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images import ImageRef, upright_size
 from cbmlab.encoders.patches import PatchEncoder, Patches
 
 # A region is drawn only if the locator found this share of at least so many held-out marks.
@@ -67,11 +67,27 @@ class Locator:
         evidence = logits.max(axis=-1)
         return Places(windows, centres, evidence, evidence >= self.least_evidence)
 
-    def find_in(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> Iterator[tuple[slice, Places]]:
+    def find_in(
+        self, encoder: PatchEncoder, images: Sequence[ImageRef]
+    ) -> Iterator[tuple[slice, Places]]:
         """Batch after batch, in order."""
         encoder.embed_images(images)  # whatever the cache lacks, under one progress bar
         for rows, patches in encoder.stream_patches(images, self.layers):
             yield rows, self.find(patches)
+
+    def table(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> pd.DataFrame:
+        """A row for each image and region."""
+        found = [(places.centres, places.visible) for _, places in self.find_in(encoder, images)]
+        centres, visible = map(np.concatenate, zip(*found, strict=True))
+        pixels = centres * np.array([upright_size(image) for image in images])[:, None]
+        columns = {
+            "image": np.repeat(np.arange(len(images)), len(self.regions)),
+            "region": self.regions * len(images),
+            "x": pixels[..., 0].ravel(),
+            "y": pixels[..., 1].ravel(),
+            "visible": visible.ravel(),
+        }
+        return pd.DataFrame(columns)
 
     def as_json(self) -> dict[str, Any]:
         return {"regions": self.regions, "layers": self.layers}

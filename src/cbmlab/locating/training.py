@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Point
 from cbmlab.data.regions import Regions
@@ -38,6 +39,23 @@ class Marked:
     train: np.ndarray  # mask; the other rows' marks only check
     subjects: np.ndarray | None
 
+    @classmethod
+    def of(cls, data: Dataset) -> "Marked | None":
+        """None unless a train image has a mark."""
+        if data.regions is None:
+            return None
+        data = data.take(data.regions.marked & (data.split != "test"))
+        assert data.regions is not None
+        marked = cls(data.images, data.regions, data.split == "train", data.subjects)
+        return marked if marked.names else None
+
+    @property
+    def names(self) -> list[str]:
+        """The regions that are marked in a train image."""
+        on_train = self.regions.take(np.flatnonzero(self.train)).marks
+        seen = {name for marks in on_train for name in marks if marks[name]}
+        return [name for name in self.regions.names if name in seen]
+
 
 @dataclass(frozen=True, eq=False)
 class _Examples:
@@ -54,20 +72,9 @@ class _Examples:
         return self.targets.any(axis=-1)
 
 
-def learnable_regions(regions: Regions | None, train: np.ndarray) -> list[str]:
-    """Those that are marked in a train image."""
-    if regions is None:
-        return []
-    on_train = regions.take(np.flatnonzero(train)).marks
-    seen = {name for marks in on_train for name in marks if marks[name]}
-    return [name for name in regions.names if name in seen]
-
-
-def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator | None:
-    """None if no train image has a mark. Nothing in it is random."""
-    names = learnable_regions(marked.regions, marked.train)
-    if not names:
-        return None
+def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator:
+    """Nothing in it is random, so the same marks give the same locator."""
+    names = marked.names
     examples = _examples(encoder, marked, names)
     is_train = marked.train[examples.rows]
     marks = [marked.regions.marks[row] for row in examples.rows]
@@ -207,5 +214,7 @@ def _least_evidence(
             continue
         if (gap := present.mean() - np.mean(absent)) > 0:
             variance = (present.var(ddof=1) + np.var(absent)) / 2
-            thresholds[region] = present.mean() - gap / 2 - variance * np.log(_ODDS_OF_VISIBLE) / gap
+            thresholds[region] = (
+                present.mean() - gap / 2 - variance * np.log(_ODDS_OF_VISIBLE) / gap
+            )
     return thresholds

@@ -45,7 +45,9 @@ def with_bottleneck(
     scores = extractor(data.features)
     head = fit_sparse_head(scores, data, options)
     residual = fitted.residual and fit_residual(head(scores), data)
-    return FittedCBM(data, extractor, head, kind, residual, is_calibrated=True)
+    return replace(
+        fitted, extractor=extractor, head=head, scale=kind, residual=residual, is_calibrated=True
+    )
 
 
 def _keeping_each_classes_rate(extractor: Extractor, data: TrainingData) -> Extractor:

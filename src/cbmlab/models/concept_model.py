@@ -16,7 +16,9 @@ from cbmlab.data.dataset import Dataset, images_of
 from cbmlab.data.score_tables import SCALES, UNFAMILIAR, Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.patches import PatchEncoder, open_patch_encoder
 from cbmlab.errors import InputError, counted, require_vision, warn
+from cbmlab.locating.locator import Locator
 from cbmlab.models.explanations import Explanation, explanation_of
 from cbmlab.models.familiarity import Familiarity, warn_of_unfamiliar
 from cbmlab.models.forward_pass import ForwardPass
@@ -25,6 +27,7 @@ from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
 from cbmlab.models.parts import Linear, Parts
 from cbmlab.models.presence import Presence
+from cbmlab.models.readout import Readout
 from cbmlab.models.thresholds import Threshold, decide
 from cbmlab.plugins import Plugins, load_plugins
 from cbmlab.storage import (
@@ -39,8 +42,9 @@ from cbmlab.storage import (
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
-# Format 2 adds a plugin's network; 3 adds presence, familiarity, verdicts and the threshold.
-FORMAT = 3
+# Format 2 adds a plugin's network; 3 adds presence, familiarity, verdicts and the threshold;
+# 4 adds a readout of patches, and its locator.
+FORMAT = 4
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -107,6 +111,7 @@ class ConceptModel:
     _familiarity: Familiarity | None = None
     _threshold: Threshold | None = None
     _is_monotone: bool = False  # setting a concept never moves its score the other way
+    _readout: Readout | None = None  # of a local model
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.vocabulary), 'concept')}, {counted(len(self.classes), 'class')}"
@@ -121,6 +126,14 @@ class ConceptModel:
     def bias(self) -> pd.Series:
         """The head's bias, (classes,). A plugin's network has none: `InputError`."""
         return pd.Series(self._head.bias, list(self.classes))
+
+    @property
+    def pointing(self) -> pd.DataFrame | None:
+        """How well its locator finds each region; None if it has none. `marks` counts the images
+        that taught it, and `checks` those that judged it unseen. `blind_hit_rate` is the `hit_rate`
+        of always pointing at the usual place. Explanations show the regions that are `drawn`.
+        """
+        return None if self._locator is None else self._locator.pointing
 
     @property
     def positive(self) -> str | None:
@@ -166,6 +179,18 @@ class ConceptModel:
             raise InputError(f"explain takes one image, not {len(images)}.")
         return next(explain_each(self, images, interventions))
 
+    def locate(self, images: Any) -> pd.DataFrame:
+        """Returns a row for each image and region: `image` (its position), `region`, `x` and `y`
+        in the upright image's pixels, and whether it is `visible`; if not, they are a best guess.
+        Only a local model that was given marks can: else `InputError`.
+        """
+        if self._locator is None:
+            raise InputError(
+                f"This {self.method} model has no locator. Train local-cbm or local-vlm on data "
+                "whose regions are marked in some train images."
+            )
+        return self._locator.table(self._patch_encoder, images_of(images))
+
     @written_together()
     def save(self, folder: PathLike) -> None:
         """Write all that the model needs, but for a backbone that the hub has."""
@@ -180,6 +205,9 @@ class ConceptModel:
         if self._presence is not None and self._familiarity is not None:
             tensors |= self._presence.as_tensors() | self._familiarity.as_tensors()
             version = 3
+        if self._readout is not None:
+            tensors |= self._readout.as_tensors()
+            version = 4
         weights = safetensors.numpy.save(tensors)
         description = {
             "format": version,
@@ -190,6 +218,7 @@ class ConceptModel:
             "scale": self.scale,
             "backbone": self.backbone,
             **self._parts.as_json(),
+            **(self._readout.as_json() if self._readout else {}),
             "threshold": self._threshold and asdict(self._threshold),
             "monotone": self._is_monotone,
             "verdicts": self.verdicts,
@@ -203,7 +232,8 @@ class ConceptModel:
         images = images_of(images)
         settings = settings_of(interventions, self.vocabulary, len(images))
         features = self._encoder.embed_images(images)
-        scores = self._corrected(self._parts.scores(features), settings)
+        inputs = features if self._readout is None else self._readout(self._patch_encoder, images)
+        scores = self._corrected(self._parts.scores(inputs), settings)
         logits = self._parts.logits(features, scores)
         unfamiliar = np.zeros(len(images), dtype=bool)
         if self._familiarity is not None:
@@ -241,11 +271,23 @@ class ConceptModel:
             raise InputError(f"'{self.method}' has no linear head. Use explain() on an image.")
         return self._parts.head
 
+    @property
+    def _locator(self) -> Locator | None:
+        return None if self._readout is None else self._readout.pooling.locator
+
+    @property
+    def _patch_encoder(self) -> PatchEncoder:
+        assert isinstance(self._encoder, PatchEncoder)
+        return self._encoder
+
     @cached_property
     def _encoder(self) -> Encoder:
         name = self._backbone_folder or self.backbone["model"]
         revision = self.backbone["revision"]
-        encoder = open_encoder(name, self._device, revision, self.backbone.get("image_size"))
+        if self._readout is None:
+            encoder = open_encoder(name, self._device, revision, self.backbone.get("image_size"))
+        else:
+            encoder = open_patch_encoder(name, self._device, revision)
         if encoder.checkpoint.revision != revision:
             warn(
                 f"The files of the backbone '{name}' aren't those that this model was trained on. "
@@ -336,6 +378,8 @@ def load_model(
                 _threshold=saved["threshold"] and Threshold(**saved["threshold"]),
                 _is_monotone=saved["monotone"],
             )
+        if saved["format"] >= 4:
+            model = replace(model, _readout=Readout.from_tensors(tensors, saved["readout"]))
         fault = _mismatch(model)
     except (KeyError, TypeError) as error:
         raise InputError(f"{folder / _DESCRIPTION} is damaged: {error!r}.") from error

@@ -12,7 +12,9 @@ from cbmlab.data.score_tables import SCALES, Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, unknown_name, warn
+from cbmlab.locating.training import Marked
 from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.readout import Readout
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
@@ -56,6 +58,7 @@ class TrainingData:
     train: np.ndarray
     seed: int
     subjects: np.ndarray | None = None
+    marked: Marked | None = None  # what a locator may learn from
 
     @property
     def device(self) -> str:
@@ -99,6 +102,9 @@ class FittedCBM:
     scale: Scale = "logits"
     residual: Linear | None = None  # from the features straight to the logits
     is_calibrated: bool = False  # the last layer gives log odds
+    # If it reads patches, the extractor's inputs are these log odds. `data.features` then holds
+    # them, each from a readout that didn't learn from its row.
+    readout: Readout | None = None
 
 
 @dataclass(frozen=True)
@@ -155,6 +161,7 @@ class Method:
     compares_with_text: bool = False  # so a backbone that reads text is its similarity model
     # From its options, the names that it brings for its concepts, if it needs none from the data.
     own_names: Callable[[Any], Vocabulary | None] | None = None
+    reads_patches: bool = False  # so its encoder is a `PatchEncoder`
 
     def __post_init__(self) -> None:
         if not self.name.strip() or set(self.name) & set('\\/:*?"<>|.'):

@@ -51,7 +51,10 @@ class ClassTerm:
 
 @dataclass(frozen=True, eq=False)
 class Extractor:
-    """From a backbone's features to concept scores: linear layers with a ReLU between each two."""
+    """From a backbone's features to concept scores: linear layers with a ReLU between each two.
+
+    One that follows a `Readout` has no layers.
+    """
 
     layers: tuple[Linear, ...]
     unit_inputs: bool = False  # scale each row of features to length 1 first
@@ -67,7 +70,7 @@ class Extractor:
         added = self.class_term(values) if self.class_term else 0
         for layer in self.layers[:-1]:
             values = layer(values).clip(min=0)
-        logits = self.layers[-1](values) + added
+        logits = self.layers[-1](values) + added if self.layers else values
         return _ACTIVATIONS[self.activation](
             logits
             if self.exclusive_groups is None

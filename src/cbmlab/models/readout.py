@@ -76,7 +76,9 @@ class Readout:
 
     def as_json(self) -> dict[str, Any]:
         locator = self.pooling.locator
-        return {"readout": {"layers": self.pooling.layers, "locator": locator and locator.as_json()}}
+        return {
+            "readout": {"layers": self.pooling.layers, "locator": locator and locator.as_json()}
+        }
 
     def as_tensors(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in _ARRAYS}

@@ -51,6 +51,7 @@ class Trained:
         discovered = source == IMAGES_ALONE
         dropped = [] if discovered else absent(self.offered.vocabulary.names, data.vocabulary.names)
         label_aware = annotations is not None and annotations.label_aware
+        readout = self.fitted.readout if isinstance(self.fitted, FittedCBM) else None
         provenance: ModelProvenance = {
             "dropped": dropped,
             "discovered": discovered,
@@ -80,7 +81,8 @@ class Trained:
             _presence=fit_presence(
                 scores, scale, data.vocabulary, concept_labels(data), val, source == TRUTH
             ),
-            _familiarity=fit_familiarity(data),
+            _familiarity=fit_familiarity(data if readout is None else self.offered),
+            _readout=readout,
             _is_monotone=self._has_signs,
         )
 

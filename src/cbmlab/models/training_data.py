@@ -8,6 +8,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import codes_of, partition
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, listing, warn
+from cbmlab.locating.training import Marked
 from cbmlab.models.method import TRUTH, Method, TrainingData
 from cbmlab.options import Options
 
@@ -91,6 +92,7 @@ def make_training_data(
         train=is_train,
         seed=seed,
         subjects=data.subjects,
+        marked=Marked.of(data),
     )
 
 

@@ -17,6 +17,7 @@ from cbmlab.annotators.api import (
 from cbmlab.annotators.similarity import SimilarityOptions
 from cbmlab.data.annotations import Annotations
 from cbmlab.encoders.encoder import reads_text
+from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.bottlenecks import BottleneckKind
@@ -76,7 +77,8 @@ class ModelSpec:
         that reads text and no similarity model was chosen.
         """
         of_given = given.traits.similarity if given else None
-        backbone = self.backbone or (of_given.model if of_given else self.similarity_model)
+        usual = of_given.model if of_given else self.similarity_model
+        backbone = self.backbone or (DEFAULT_PATCH_MODEL if self.method.reads_patches else usual)
         if given is not None:
             return replace(self, backbone=backbone, annotator=None)
         annotator = self.annotator

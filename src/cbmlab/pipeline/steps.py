@@ -11,6 +11,7 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.method import TrainingData
@@ -77,6 +78,8 @@ def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, device: st
     assert spec.backbone is not None
     if spec.annotator is not None:
         spec.annotator.check(data, device)
+    if spec.method.reads_patches:
+        return Setup(spec, data, given, open_patch_encoder(spec.backbone, device), device)
     encoder = open_encoder(spec.backbone, device, image_size=spec.image_size)
     return Setup(spec, data, given, encoder, device)
 

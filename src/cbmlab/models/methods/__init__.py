@@ -2,7 +2,7 @@
 
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.models.method import Method
-from cbmlab.models.methods import cbm, dn_cbm, labo, lf_cbm, naive, ph_cbm, vlg_cbm
+from cbmlab.models.methods import cbm, dn_cbm, labo, lf_cbm, local, naive, ph_cbm, vlg_cbm
 from cbmlab.plugins import NO_PLUGINS, Plugins
 
 METHODS = {
@@ -17,6 +17,7 @@ METHODS = {
         vlg_cbm.METHOD,
         ph_cbm.METHOD,
         dn_cbm.METHOD,
+        local.CBM,
     )
 }
 

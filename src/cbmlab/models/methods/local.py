@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import listing, warn
 from cbmlab.locating.locator import Locator
-from cbmlab.locating.training import Marked, fit_locator, warn_of_poor_pointing
+from cbmlab.locating.training import fit_locator, warn_of_poor_pointing
 from cbmlab.models.attention import fit_queries
 from cbmlab.models.bottlenecks import concept_labels
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
@@ -89,11 +89,10 @@ def _choices(data: TrainingData) -> list[list[int]]:
 
 
 def _locator(data: TrainingData, encoder: PatchEncoder) -> Locator | None:
-    if data.regions is None:
+    if data.marked is None:
         return None
-    locator = fit_locator(encoder, Marked(data.images, data.regions, data.train, data.subjects))
-    if locator is not None:
-        warn_of_poor_pointing(locator)
+    locator = fit_locator(encoder, data.marked)
+    warn_of_poor_pointing(locator)
     return locator
 
 
