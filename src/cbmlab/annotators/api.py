@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from cbmlab.annotators.chat.annotator import Chat, ChatOptions
+from cbmlab.annotators.crops import Crops, CropsOptions, sites_of
 from cbmlab.annotators.custom import Annotator, Custom, name_of_annotator
 from cbmlab.annotators.detectors import make_detector
 from cbmlab.annotators.detectors.base import DetectorOptions
@@ -17,6 +18,7 @@ from cbmlab.annotators.similarity import SimilarityOptions, make_similarity
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.errors import InputError, listing, unknown_name, warn
+from cbmlab.locating.training import Marked
 from cbmlab.options import Options, Role
 from cbmlab.plugins import NO_PLUGINS, Plugins, load_plugins
 from cbmlab.readers.class_concepts import ClassConcepts, concepts_by_class
@@ -29,15 +31,18 @@ class AnnotatorKind:
     options: type[PromptOptions]
     make: Callable[[Any, str | None], Scorer] = field(compare=False)  # from options and a device
     own: Annotator | None = None  # the user's object, unless it is built in
+    reads_marks: bool = False  # so its answers depend on which rows are train rows
 
 
 SIMILARITY = AnnotatorKind("similarity", SimilarityOptions, make_similarity)
+CROPS = AnnotatorKind("crops", CropsOptions, Crops, reads_marks=True)
 ANNOTATORS = {
     kind.name: kind
     for kind in (
         SIMILARITY,
         AnnotatorKind("detector", DetectorOptions, make_detector),
         AnnotatorKind("chat", ChatOptions, Chat),
+        CROPS,
     )
 }
 
@@ -67,9 +72,13 @@ class AnnotatorSpec:
         self.kind.make(self.options, device)
         self._prompt_specs(data)[0].prompts(self.options.templates)
 
-    def ask(self, data: Dataset, device: str | None) -> Annotations:
+    def ask(self, data: Dataset, device: str | None, rows: np.ndarray | None = None) -> Annotations:
+        """About `rows`, or all. Marks are learned from the train rows of the whole data."""
         check_has_concepts(data)
         prompt_specs = self._prompt_specs(data)
+        if rows is not None:
+            prompt_specs = [prompt_specs[row] for row in rows]
+            data = data.take(rows)
         scored = self.kind.make(self.options, device).score(data.images, prompt_specs)
         provenance: AnnotationsProvenance = {
             "annotator": self.kind.name,
@@ -97,16 +106,31 @@ class AnnotatorSpec:
     def _prompt_specs(self, data: Dataset) -> list[PromptSpec]:
         """The only way by which a class can reach an annotator."""
         asked = dict.fromkeys(data.classes, np.ones(len(data.vocabulary), dtype=bool))
+        marked = self._marked(data) if self.kind.reads_marks else None
         if not self.label_aware:
             if self.class_concepts is not None:
                 raise InputError(
                     "Per-class concept lists reveal the class, so they need --label-aware."
                 )
-            return [PromptSpec(data.vocabulary, asked[data.labels[0]])] * len(data)
+            return [PromptSpec(data.vocabulary, asked[data.labels[0]], marked=marked)] * len(data)
         if self.class_concepts is not None:
             asked = concepts_by_class(self.class_concepts, data.classes, data.vocabulary.names)
         by_class = {label: PromptSpec(data.vocabulary, asked[label], label) for label in asked}
         return [by_class[label] for label in data.labels]
+
+    def _marked(self, data: Dataset) -> Marked:
+        if self.label_aware:
+            raise InputError(
+                f"The {self.kind.name} annotator is never told the class. Leave out --label-aware."
+            )
+        if (marked := Marked.of(data)) is None:
+            raise InputError(
+                f"The {self.kind.name} annotator learns where regions are from marks, and no train "
+                f"image of {data.source} has one. Give points, boxes or masks for 5 to 30 of them "
+                "with --regions FILE, or use the similarity annotator."
+            )
+        sites_of(data.vocabulary, marked)
+        return marked
 
 
 def annotate(
@@ -124,7 +148,7 @@ def annotate(
     Parameters
     ----------
     data : from `load_dataset`, with n images and k concepts
-    annotator : "similarity", "detector", "chat", a plugin's name, or an `Annotator` of your own
+    annotator : "similarity", "crops", "detector", "chat", a plugin's name, or your `Annotator`
     label_aware : put each image's class in the prompt, as the paper does; outputs say so
     class_concepts : with `label_aware`, each class's concepts; the others get a no, unasked
     device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present

@@ -12,6 +12,7 @@ from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError
+from cbmlab.locating.training import Marked
 from cbmlab.options import Options
 
 _PLACEHOLDER = re.compile(r"\{(\w*)\}")
@@ -39,6 +40,7 @@ class PromptSpec:
     vocabulary: Vocabulary
     asked: np.ndarray  # (k,) mask; the other concepts get a no, unasked
     label: str | None = None
+    marked: Marked | None = None  # for an annotator that finds regions
 
     def prompts(self, templates: Sequence[str]) -> list[list[str]]:
         """Every wording of each concept; none for a concept that isn't asked."""

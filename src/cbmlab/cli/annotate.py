@@ -26,7 +26,7 @@ def annotate(
     data: flags.Data,
     out: OutFile,
     annotator: Annotated[
-        str, Option(metavar="NAME", help="similarity, detector or chat.")
+        str, Option(metavar="NAME", help="similarity, crops, detector or chat.")
     ] = "similarity",
     model: Model = None,
     base_url: BaseUrl = None,

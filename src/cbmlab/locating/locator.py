@@ -61,33 +61,37 @@ class Locator:
         }
         return pd.DataFrame(columns, pd.Index(self.regions, name="region"))
 
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """By region, in JSON's types."""
+        counts = {"marks": self.marks, "checks": self.checks, "hits": self.hits}
+        return pd.DataFrame(counts, list(self.regions)).to_dict("index")
+
     def find(self, patches: Patches) -> Places:
         logits = patch_logits(patches, self.layers, self.weight, self.bias)
         windows, centres = windows_and_centres(softmax(logits, axis=-1), self.is_point)
         evidence = logits.max(axis=-1)
         return Places(windows, centres, evidence, evidence >= self.least_evidence)
 
-    def find_in(
-        self, encoder: PatchEncoder, images: Sequence[ImageRef]
-    ) -> Iterator[tuple[slice, Places]]:
-        """Batch after batch, in order."""
+    def find_each(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> Iterator[Places]:
+        """Image after image, without the arrays' first axis."""
         encoder.embed_images(images)  # whatever the cache lacks, under one progress bar
-        for rows, patches in encoder.stream_patches(images, self.layers):
-            yield rows, self.find(patches)
+        for _, patches in encoder.stream_patches(images, self.layers):
+            yield from map(Places, *vars(self.find(patches)).values())
 
     def table(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> pd.DataFrame:
         """A row for each image and region."""
-        found = [(places.centres, places.visible) for _, places in self.find_in(encoder, images)]
-        centres, visible = map(np.concatenate, zip(*found, strict=True))
-        pixels = centres * np.array([upright_size(image) for image in images])[:, None]
-        columns = {
-            "image": np.repeat(np.arange(len(images)), len(self.regions)),
-            "region": self.regions * len(images),
-            "x": pixels[..., 0].ravel(),
-            "y": pixels[..., 1].ravel(),
-            "visible": visible.ravel(),
-        }
-        return pd.DataFrame(columns)
+        rows = [
+            (position, region, *pixels, is_visible)
+            for position, places in enumerate(self.find_each(encoder, images))
+            for region, pixels, is_visible in zip(
+                self.regions,
+                places.centres * upright_size(images[position]),
+                places.visible,
+                strict=True,
+            )
+        ]
+        return pd.DataFrame(rows, columns=["image", "region", "x", "y", "visible"])
 
     def as_json(self) -> dict[str, Any]:
         return {"regions": self.regions, "layers": self.layers}

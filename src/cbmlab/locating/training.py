@@ -12,6 +12,7 @@ from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Point
 from cbmlab.data.regions import Regions
 from cbmlab.data.splits import deal_folds
+from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.errors import listing, warn
 from cbmlab.locating.locator import (
@@ -22,6 +23,7 @@ from cbmlab.locating.locator import (
     windows_and_centres,
 )
 from cbmlab.locating.targets import elsewhere, is_hit, target_of
+from cbmlab.names import absent
 
 _MOST_MARKS = 100  # for each region; more no longer help a linear map
 _FOLDS = 5
@@ -55,6 +57,10 @@ class Marked:
         on_train = self.regions.take(np.flatnonzero(self.train)).marks
         seen = {name for marks in on_train for name in marks if marks[name]}
         return [name for name in self.regions.names if name in seen]
+
+    def lacking(self, vocabulary: Vocabulary) -> list[str]:
+        """The concepts' regions that are not."""
+        return absent(list(dict.fromkeys(c.region for c in vocabulary if c.region)), self.names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,8 +155,8 @@ def _examples(encoder: PatchEncoder, marked: Marked, names: Sequence[str]) -> _E
     for name in names:
         for side in (order[marked.train[order]], order[~marked.train[order]]):
             visible = [row for row in side if marked.regions.marks[row].get(name)]
-            absent = [row for row in side if marked.regions.marks[row].get(name) == ()]
-            chosen.update(visible[:_MOST_MARKS], absent[: _MOST_MARKS // 4])
+            hidden = [row for row in side if marked.regions.marks[row].get(name) == ()]
+            chosen.update(visible[:_MOST_MARKS], hidden[: _MOST_MARKS // 4])
     rows = np.array(sorted(chosen))
     images = [marked.images[row] for row in rows]
     sizes = list(map(upright_size, images))

@@ -1,7 +1,7 @@
 """`ConceptModel`: a trained CBM, and the folder that it is saved as."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +27,7 @@ from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
 from cbmlab.models.parts import Linear, Parts
 from cbmlab.models.presence import Presence
+from cbmlab.models.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.readout import Readout
 from cbmlab.models.thresholds import Threshold, decide
 from cbmlab.plugins import Plugins, load_plugins
@@ -298,8 +299,12 @@ class ConceptModel:
 
 def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterator[Explanation]:
     found = model._checked_forward(images, interventions)
-    for row, image in enumerate(images_of(images)):
-        yield explanation_of(model, found, row, image)
+    images = images_of(images)
+    places: Iterable[ReadingPlaces | None] = [None] * len(images)
+    if model._readout is not None:
+        places = reading_places(model._readout, model._patch_encoder, images)
+    for row, (image, where) in enumerate(zip(images, places, strict=True)):
+        yield explanation_of(model, found, row, image, where)
 
 
 def save_without_backbone(model: ConceptModel, folder: Path) -> None:

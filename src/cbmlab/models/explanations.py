@@ -1,7 +1,7 @@
 """`Explanation`: why a model gave one image its label."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,8 @@ from cbmlab.auditing.verdicts import SOUND
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted
 from cbmlab.models.forward_pass import ForwardPass
-from cbmlab.report.explanation import Line, Slide, as_plain_text, draw_slide
+from cbmlab.models.reading_places import ReadingPlaces
+from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, draw_slide
 from cbmlab.storage import PathLike, check_output_file, write_bytes
 
 if TYPE_CHECKING:
@@ -64,11 +65,20 @@ class Explanation:
     _image: ImageRef
     _groups: Mapping[str, Sequence[str]]
     _notes: Sequence[str]
+    _places: Mapping[str, Place] = field(default_factory=dict)  # by concept
 
     @property
     def contributions(self) -> pd.Series:
         """(k,) what each concept adds to the logit, the largest first."""
         return self.concepts["contribution"]
+
+    @property
+    def places(self) -> pd.DataFrame:
+        """By concept, the `region`, `x` and `y` where a local model read it. Only regions that are
+        visible, and whose pointing has been checked against marks, have rows.
+        """
+        rows = [(name, p.name, p.x, p.y) for name, p in self._places.items()]
+        return pd.DataFrame(rows, columns=["concept", "region", "x", "y"]).set_index("concept")
 
     def to_dict(self) -> dict[str, Any]:
         """Returns it in JSON's types."""
@@ -89,6 +99,7 @@ class Explanation:
             "contributions": self.contributions.to_dict(),
             "scores": self.concepts["score"].to_dict(),
             "intervened": list(self.concepts.index[self.concepts["intervened"]]),
+            **({"places": self.places.to_dict("index")} if self._places else {}),
         }
 
     def save(self, picture: PathLike) -> None:
@@ -117,7 +128,11 @@ class Explanation:
         notes = list(self._notes)
         if any(line.is_doubtful for line in lines):
             notes.append("* The audit did not show that the model reads this reliably.")
-        return Slide(self.label, self.rival, self.probabilities, lines, self.unfamiliar, notes)
+        by_name = {place.name: place for place in self._places.values()}
+        shown = [by_name[name] for name in dict.fromkeys(line.place for line in lines) if name]
+        return Slide(
+            self.label, self.rival, self.probabilities, lines, self.unfamiliar, notes, shown
+        )
 
     def _findings(self) -> Iterator[Line]:
         for group, names in self._groups.items():
@@ -126,12 +141,17 @@ class Explanation:
             if not members["present"].any():
                 none = 1 - members[["probability", "typical"]].sum(skipna=False)
                 line = Line(f"{group}: none of these", line.evidence, *none, is_set=line.is_set)
-            yield line
+            yield self._placed(line, names)
         grouped = [name for names in self._groups.values() for name in names]
         for name, is_present in self.concepts["present"].drop(grouped).items():
-            line = _line(self.concepts.loc[[name]], name)
+            line = self._placed(_line(self.concepts.loc[[name]], name), [name])
             needs_a_word = not is_present and np.isnan(line.probability)
             yield replace(line, text=f"not {name}") if needs_a_word else line
+
+    def _placed(self, line: Line, names: Sequence[str]) -> Line:
+        """What was set by hand was read nowhere, and a group may have members in several places."""
+        first, *others = {self._places.get(name) for name in names}
+        return line if first is None or others or line.is_set else replace(line, place=first.name)
 
 
 def _line(members: pd.DataFrame, name: str) -> Line:
@@ -149,7 +169,11 @@ def _line(members: pd.DataFrame, name: str) -> Line:
 
 
 def explanation_of(
-    model: "ConceptModel", found: ForwardPass, row: int, image: ImageRef
+    model: "ConceptModel",
+    found: ForwardPass,
+    row: int,
+    image: ImageRef,
+    where: ReadingPlaces | None,
 ) -> Explanation:
     parts = model._parts
     names = model.vocabulary.names
@@ -185,6 +209,9 @@ def explanation_of(
         },
         pd.Index(names, name="concept"),
     )
+    places = {}
+    if where is not None:
+        places = {name: p for name, p in zip(names, where.of_concepts, strict=True) if p}
     return Explanation(
         label=model.classes[label],
         probabilities=dict(zip(model.classes, softmax(logits).tolist(), strict=True)),
@@ -198,7 +225,8 @@ def explanation_of(
         unfamiliar=bool(found.unfamiliar[row]),
         _image=image,
         _groups={group: [names[j] for j in members] for group, members in groups.items()},
-        _notes=list(_notes(model)),
+        _notes=[*(where.notes if where else ()), *_notes(model)],
+        _places=places,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cbmlab.annotators.api import (
+    CROPS,
     SIMILARITY,
     AnnotatorKind,
     AnnotatorSpec,
@@ -14,6 +15,7 @@ from cbmlab.annotators.api import (
     find_annotator,
     known_annotators,
 )
+from cbmlab.annotators.crops import CropsOptions
 from cbmlab.annotators.similarity import SimilarityOptions
 from cbmlab.data.annotations import Annotations
 from cbmlab.encoders.encoder import reads_text
@@ -62,6 +64,11 @@ class ModelSpec:
         return self.method.learns_from(self.options) != TRUTH
 
     @property
+    def reads_marks(self) -> bool:
+        """Whether the model depends on the marks, and on each concept's region."""
+        return self.method.reads_patches or bool(self.annotator and self.annotator.kind.reads_marks)
+
+    @property
     def image_size(self) -> int | None:
         return self.options.image_size if isinstance(self.options, BackboneOptions) else None
 
@@ -74,7 +81,8 @@ class ModelSpec:
 
         The backbone is the user's; else the similarity model, that of `given` if it has one. A
         method that compares images with text also asks the user's backbone for its similarities, if
-        that reads text and no similarity model was chosen.
+        that reads text and no similarity model was chosen. A method that reads patches has a
+        default of its own. `crops` shares that and the similarity model, unless given others.
         """
         of_given = given.traits.similarity if given else None
         usual = of_given.model if of_given else self.similarity_model
@@ -82,6 +90,12 @@ class ModelSpec:
         if given is not None:
             return replace(self, backbone=backbone, annotator=None)
         annotator = self.annotator
+        if annotator is not None and annotator.kind == CROPS:
+            shared = {"model": self.similarity_model}
+            if self.method.reads_patches:
+                shared["locator"] = backbone
+            chosen = annotator.options.model_dump(exclude_unset=True)
+            annotator = replace(annotator, options=CropsOptions(**shared | chosen))
         if self.backbone and self.method.compares_with_text and self.reads_annotations:
             is_chosen = "model" in self.similarity.options.model_fields_set
             if not reads_text(backbone, may_download):

@@ -4,9 +4,12 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from PIL import Image
 
 from cbmlab.report.canvas import COLOURS, Drawing, house_style, short
@@ -15,6 +18,8 @@ from cbmlab.report.tables import Cell, Table, as_text
 _UNFAMILIAR = "This image is unlike the model's training images. Don't trust this result."
 _INCHES = (12.8, 7.2)
 _ALARM, _SOFT = "#B00020", "0.35"
+_OUTLINE_STEPS = 128
+_OUTLINE_LEVEL = 0.3  # of the greatest weight
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Line:
     verdict: str = ""
     is_set: bool = False
     is_doubtful: bool = False
+    place: str = ""  # the name of the `Place` where it was read
 
     @property
     def certainty(self) -> str:
@@ -38,6 +44,16 @@ class Line:
         return f"{self.verdict}*" if self.is_doubtful else self.verdict
 
 
+@dataclass(frozen=True, eq=False)
+class Place:
+    """Where a region was read."""
+
+    name: str
+    x: float  # in the upright image's pixels
+    y: float
+    weights: np.ndarray  # (rows, columns) of a grid that is stretched over the image
+
+
 @dataclass(frozen=True)
 class Slide:
     label: str
@@ -46,6 +62,7 @@ class Slide:
     lines: Sequence[Line]  # whose evidence sums to the log odds of the label against the rival
     is_unfamiliar: bool
     notes: Sequence[str]
+    places: Sequence[Place] = ()
 
     @property
     def title(self) -> str:
@@ -69,8 +86,10 @@ def chance(probability: float) -> str:
 
 
 def as_plain_text(slide: Slide) -> str:
+    where = {p.name: f"{p.name} ({p.x:.0f}, {p.y:.0f})" for p in slide.places}
     columns = {
         "Finding": [line.text for line in slide.lines],
+        "Read at": [where.get(line.place, "") for line in slide.lines],
         "Probability": [line.certainty for line in slide.lines],
         "Typical": [chance(line.typical) for line in slide.lines],
         "Audit": [line.audit for line in slide.lines],
@@ -85,6 +104,7 @@ def as_plain_text(slide: Slide) -> str:
 
 
 def draw_slide(slide: Slide, image: Image.Image) -> Drawing:
+    size = image.size
     image.thumbnail((900, 900))
     with house_style():
         figure = Figure(_INCHES)
@@ -92,11 +112,13 @@ def draw_slide(slide: Slide, image: Image.Image) -> Drawing:
         if slide.is_unfamiliar:
             figure.text(0.03, 0.87, _UNFAMILIAR, size=16, weight="bold", color=_ALARM)
         picture = figure.add_axes((0.03, 0.17, 0.27, 0.66))
-        picture.imshow(image)
+        picture.imshow(image, extent=(0, size[0], size[1], 0))
+        _draw_places(picture, slide.places, size)
         picture.set_axis_off()
         bars = figure.add_axes((0.785, 0.17, 0.2, 0.62))
         _draw_evidence(bars, slide)
         _draw_findings(figure, bars, slide.lines)
+        _draw_keys(figure, bars, slide)
         notes = [slide.total, *textwrap.wrap(" ".join(slide.notes), 140)]
         text = "\n".join(short(note, 140) for note in notes)
         figure.text(0.03, 0.135, text, size=11.5, color=_SOFT, va="top", linespacing=1.4)
@@ -137,3 +159,55 @@ def _draw_findings(figure: Figure, bars: Axes, lines: Sequence[Line]) -> None:
             _, y = to_figure.transform((0, row))
             colour = _SOFT if line.is_doubtful else "black"
             figure.text(x, y, text, size=12.5, va="center", color=colour)
+
+
+def _draw_places(axes: Axes, places: Sequence[Place], size: tuple[int, int]) -> None:
+    """An outline around each, with its number; and under the image, what the numbers stand for."""
+    across, down = (np.linspace(0, length, _OUTLINE_STEPS) for length in size)
+    outlines = []
+    for number, place in enumerate(places, start=1):
+        weights = Image.fromarray(place.weights.astype(np.float32))
+        smooth = np.array(weights.resize((_OUTLINE_STEPS,) * 2, Image.Resampling.BICUBIC))
+        level = _OUTLINE_LEVEL * smooth.max()
+        smooth[[0, -1]] = smooth[:, [0, -1]] = 0  # closes an outline at the image's edge
+        for colour, width in (("white", 3.4), (_colour_of(number), 1.9)):
+            axes.contour(across, down, smooth, [level], colors=colour, linewidths=width)
+        # On the outline, where it covers nothing that was read.
+        rim = np.argwhere(smooth > level)
+        row, column = rim[np.argmin(rim[:, 0] + 0.3 * rim[:, 1])]
+        axes.text(across[column], down[row], str(number), **_badge(number))
+        outlines.append(Line2D([], [], color=_colour_of(number), linewidth=2.5))
+    if places:
+        names = [f"{number} {short(p.name, 12)}" for number, p in enumerate(places, start=1)]
+        look = {"frameon": False, "fontsize": 11, "handlelength": 0.9, "columnspacing": 0.9}
+        axes.legend(outlines, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, **look)
+        axes.set_anchor("N")
+        left, bottom, width, height = axes.get_position(original=True).bounds
+        room = 0.04 * math.ceil(len(places) / 3)
+        axes.set_position((left, bottom + room, width, height - room))
+
+
+def _draw_keys(figure: Figure, bars: Axes, slide: Slide) -> None:
+    """Before each finding, the number of the place where it was read."""
+    numbers = {place.name: number for number, place in enumerate(slide.places, start=1)}
+    to_figure = bars.transData + figure.transFigure.inverted()
+    for row, line in enumerate(slide.lines):
+        if number := numbers.get(line.place):
+            figure.text(0.31, to_figure.transform((0, row))[1], str(number), **_badge(number))
+
+
+def _badge(number: int) -> dict[str, Any]:
+    disc = {"boxstyle": "circle,pad=0.2", "facecolor": _colour_of(number), "edgecolor": "white"}
+    return {
+        "size": 9,
+        "weight": "bold",
+        "color": "white",
+        "ha": "center",
+        "va": "center",
+        "bbox": disc,
+    }
+
+
+def _colour_of(number: int) -> str:
+    """Not the two of the evidence."""
+    return COLOURS[2:][(number - 1) % len(COLOURS[2:])]

@@ -18,6 +18,7 @@ METHODS = {
         ph_cbm.METHOD,
         dn_cbm.METHOD,
         local.CBM,
+        local.VLM,
     )
 }
 
