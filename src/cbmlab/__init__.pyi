@@ -32,6 +32,7 @@ from .pipeline.locality import locality as locality
 from .readers.loading import load_dataset as load_dataset
 from .repairing.api import Repair as Repair
 from .repairing.api import repair as repair
+from .repairing.marking import mark as mark
 from .studies.api import Study as Study
 from .studies.api import study as study
 from .vocab.api import Proposal as Proposal

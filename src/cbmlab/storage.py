@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,27 @@ from cbmlab.errors import InputError, NewerFormatError
 
 PathLike = str | os.PathLike[str]
 RESULTS_FORMAT = 1  # of summary.json and repair.json
+BOOKKEEPING = ".cbmlab"  # in a folder of results
+STAGING = f"{BOOKKEEPING}/staging"
+_JOURNAL, _JOURNAL_FORMAT = "journal.json", 1
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
     *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
     *("subgroups.csv", "folds.csv"),
 )
 _SPLIT_HEADERS = (b"image,label,split\n", b"image,label,split,fold\n")
-_waiting: ContextVar[dict[Path, Path] | None] = ContextVar("waiting", default=None)
+
+
+@dataclass(eq=False)
+class Batch:
+    """Files that are written, and wait under other names to take their places together."""
+
+    partials: dict[Path, Path] = field(default_factory=dict)  # by the path that each will have
+    retired: dict[Path, Path] = field(default_factory=dict)  # files to move away, and where to
+    folder: Path | None = None  # a locked one, in whose STAGING the files wait, with a journal
+
+
+_batch: ContextVar[Batch | None] = ContextVar("batch", default=None)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -39,30 +54,95 @@ def copy_file(source: Path, path: Path) -> None:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """A file to write, which then becomes `path`. After a failure, `path` is as it was."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with written_together() as waiting:
-        waiting[partial := path.with_name(f".{uuid.uuid4().hex}.partial")] = path
-        try:
-            yield partial
-        except OSError as error:  # which names the partial file, or none
-            raise OSError(error.errno, f"{path} cannot be written: {error.strerror}") from error
+    with written_together() as batch, _naming(path):
+        partial = batch.partials.setdefault(path, _spare_name(path, batch))
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
 
 
 @contextmanager
-def written_together() -> Iterator[dict[Path, Path]]:
+def written_together() -> Iterator[Batch]:
     """The files that the block writes all appear at its end; after a failure, none does."""
-    if (outer := _waiting.get()) is not None:
+    if (outer := _batch.get()) is not None:
         yield outer
         return
-    token = _waiting.set(waiting := dict[Path, Path]())
+    batch = Batch()
+    token = _batch.set(batch)
     try:
-        yield waiting
-        for partial, path in waiting.items():
-            partial.replace(path)
+        yield batch
+        _commit(batch)
     finally:
-        _waiting.reset(token)
-        for partial in waiting:
+        _batch.reset(token)
+        for partial in batch.partials.values():
             partial.unlink(missing_ok=True)
+
+
+def _commit(batch: Batch) -> None:
+    """The old files all leave before a new one comes, so that the two never stand side by side."""
+    arrivals = [(partial, path) for path, partial in batch.partials.items()]
+    if len(arrivals) == 1 and not batch.retired:  # in one step, as others may be reading it
+        with _naming(arrivals[0][1]):
+            return _move(*arrivals[0])
+    old = [path for path in reversed(batch.partials) if path.is_file()]
+    set_aside = [(path, _spare_name(path, batch)) for path in old]
+    moves = [*set_aside, *batch.retired.items(), *arrivals]
+    if batch.folder is not None:
+        _write_journal(batch.folder, [*batch.retired.items(), *arrivals])
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            with _naming(target if target in batch.partials else source):
+                _move(source, target)
+    except BaseException:  # such as Ctrl-C, or a file that Excel holds open on Windows
+        for source, target in reversed(begun):
+            if not source.exists():
+                _move(target, source)
+        raise
+    finally:
+        if batch.folder is not None:
+            (batch.folder / STAGING / _JOURNAL).unlink(missing_ok=True)
+    for _, spare in set_aside:
+        spare.unlink()
+
+
+def finish_interrupted(folder: Path) -> None:
+    """Complete the moves of a process that was killed among them, and drop what else it left."""
+    folder = folder.resolve()
+    staging = folder / STAGING
+    journal = read_if_intact(staging / _JOURNAL, _JOURNAL_FORMAT) or {}
+    for names in journal.get("moves", ()):
+        source, target = (Path(os.path.normpath(folder / name)) for name in names)
+        # A folder may come from anywhere, and must not move files outside itself.
+        if source.is_file() and all(p.resolve().is_relative_to(folder) for p in (source, target)):
+            _move(source, target)
+    if staging.exists():
+        shutil.rmtree(staging)
+
+
+def _write_journal(folder: Path, moves: Iterable[tuple[Path, Path]]) -> None:
+    names = [[os.path.relpath(path, folder) for path in move] for move in moves]
+    staging = folder / STAGING
+    staging.mkdir(parents=True, exist_ok=True)
+    (staging / _JOURNAL).write_text(json.dumps({"format": _JOURNAL_FORMAT, "moves": names}))
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+
+
+def _spare_name(path: Path, batch: Batch) -> Path:
+    home = path.parent if batch.folder is None else batch.folder / STAGING
+    return home / f".{uuid.uuid4().hex}.partial"
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # which names a partial file, or none
+        raise OSError(error.errno, f"{path} cannot be written: {error.strerror}") from error
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -151,11 +231,10 @@ def keeping_previous(path: Path) -> Iterator[Path]:
     """If the block changes the file at `path`, the old one is at the path that this yields."""
     names = (beside(path, f"previous-{number}{path.suffix}") for number in count(1))
     kept = next(name for name in names if not name.exists())
-    if path.exists():
-        copy_file(path, kept)
-    yield kept
-    if kept.exists() and kept.read_bytes() == path.read_bytes():
-        kept.unlink()
+    with written_together() as batch:
+        yield kept
+        if path.exists() and path.read_bytes() != batch.partials.get(path, path).read_bytes():
+            copy_file(path, kept)
 
 
 def _plain(value: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotate, audit, locality, options, predict, repair, run, study
+from cbmlab.cli import annotate, audit, locality, mark, options, predict, repair, run, study
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -39,6 +39,7 @@ for _command in (
     annotate.annotate,
     predict.predict,
     repair.repair,
+    mark.mark,
     annotate.vocab,
     study.study,
     options.options,

@@ -48,6 +48,9 @@ class Dataset:
     has_concept_list: bool = False  # the user chose the vocabulary, rather than DATA's columns
     readings: tuple[str, ...] = ()  # how each column was understood, in words
     regions: Regions | None = None
+    # Where DATA has no split: the one that was drawn for it, and its seed.
+    drawn_split: np.ndarray | None = None
+    split_seed: int = 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -82,6 +85,7 @@ class Dataset:
             subjects=None if self.subjects is None else self.subjects[rows],
             meta={name: values[rows] for name, values in self.meta.items()},
             regions=None if self.regions is None else self.regions.take(rows),
+            drawn_split=None if self.drawn_split is None else self.drawn_split[rows],
         )
 
     def truth_for(self, names: Sequence[str]) -> np.ndarray:

@@ -32,6 +32,25 @@ def make_split(labels: np.ndarray, subjects: np.ndarray | None, seed: int) -> np
     return np.array(list(_SHARES), dtype=object)[parts]
 
 
+def extend_split(known: np.ndarray, labels: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
+    """Give a side to each row that has None: its subject's, else the one its class is short of."""
+    split = known.copy()
+    units = _unit_of_row(labels, subjects)
+    classes = codes_of(labels)
+    sides = list(_SHARES)
+    is_known = pd.notna(known)
+    counts = np.zeros((classes.max() + 1, len(sides)))
+    np.add.at(counts, (classes[is_known], pd.Index(sides).get_indexer(known[is_known])), 1)
+    side_of_unit = dict(zip(units[is_known], map(sides.index, known[is_known]), strict=True))
+    for row in np.random.default_rng(0).permutation(np.flatnonzero(~is_known)):
+        own = counts[classes[row]]
+        shortfall = np.array(list(_SHARES.values())) * (own.sum() + 1) - own
+        side = side_of_unit.setdefault(units[row], int(shortfall.argmax()))
+        own[side] += 1
+        split[row] = sides[side]
+    return split
+
+
 def partition(
     labels: np.ndarray, shares: Sequence[float], subjects: np.ndarray | None, seed: int
 ) -> np.ndarray:

@@ -39,14 +39,17 @@ def read_class_folders(
 
     paths, labels, given = (np.array(column, dtype=object) for column in zip(*found, strict=True))
     origin = "from the folders" if sides else f"stratified, with split seed {split_seed}"
+    drawn = None if sides else make_split(labels, None, split_seed)
     return Dataset(
         source=str(root),
         ids=tuple(path.relative_to(root).as_posix() for path in paths),
         images=tuple(ImageFile(path.absolute()) for path in paths),
         labels=labels,
-        split=given if sides else make_split(labels, None, split_seed),
+        split=given if drawn is None else drawn,
         vocabulary=choose_concepts({}, listed, len(paths)).vocabulary,
         readings=(f"classes: the folders {listing(sorted(set(labels)))}", f"split: {origin}"),
+        drawn_split=drawn,
+        split_seed=split_seed,
     )
 
 

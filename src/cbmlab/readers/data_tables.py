@@ -41,8 +41,9 @@ def read_data_table(
     roles = {image: "the images", label: "the classes"} | column_roles(table)
     truth = read_truth(table, [h for h in table.headers if h not in roles], labels, listed)
     readings = [*(f"{header}: {role}" for header, role in roles.items()), *truth.readings]
+    drawn = None
     if split is None:
-        split = make_split(labels, subjects, split_seed)
+        split = drawn = make_split(labels, subjects, split_seed)
         readings.append(f"no split column: made a stratified one with split seed {split_seed}")
     return Dataset(
         source=str(path),
@@ -55,6 +56,8 @@ def read_data_table(
         subjects=subjects,
         meta=cells.read_meta(table),
         readings=tuple(readings),
+        drawn_split=drawn,
+        split_seed=split_seed,
     )
 
 

@@ -17,6 +17,11 @@ _SAMPLE_SHARE = 0.25
 _ENOUGH_TEST_ROWS = 30
 
 
+def check_budget(budget: object, least: int, what: str = "budget") -> None:
+    if not isinstance(budget, int | np.integer) or budget < least:
+        raise InputError(f"The {what} must be a positive whole number of images, not {budget!r}.")
+
+
 def pick(
     space: FeatureSpace, free: np.ndarray, asked: np.ndarray, count: int, how: str, seed: int
 ) -> np.ndarray:

@@ -29,6 +29,11 @@ class Answers:
     source: str
     rows: np.ndarray  # (n,) of the data set
     values: np.ndarray  # (n, k): 0, 1 or NaN
+    unsure: np.ndarray  # (n, k) mask of the NaNs that are "can't tell", and not blank
+
+    @classmethod
+    def certain(cls, source: str, rows: np.ndarray, values: np.ndarray) -> "Answers":
+        return cls(source, rows, values, np.zeros(values.shape, dtype=bool))
 
     def spread_over(self, n_rows: int) -> np.ndarray:
         labels = np.full((n_rows, self.values.shape[1]), np.nan)
@@ -36,11 +41,10 @@ class Answers:
         return labels
 
     def as_table(self, data: Dataset) -> pd.DataFrame:
-        """An image with no answer at all is marked, so that it counts as seen."""
         marks = np.where(
             np.isnan(self.values), "", np.nan_to_num(self.values).astype(int).astype(str)
         )
-        marks[np.isnan(self.values).all(axis=1)] = CANNOT_TELL
+        marks[self.unsure] = CANNOT_TELL
         table = pd.DataFrame(marks, columns=headers_of(data.vocabulary))
         table.insert(0, "image", [data.ids[row] for row in self.rows])
         return table
@@ -69,10 +73,10 @@ def read_answers(
     """A sheet, or rows of a DATA table. A record of earlier rounds must fit the data exactly."""
     table = read_table(path, (*_KEYS, "true:", *data.vocabulary.names))
     key = table.require(*_KEYS, advice="Name each image as DATA does.")
-    values, used = _values(table, data.vocabulary, listed)
+    values, unsure, used = _values(table, data.vocabulary, listed)
     ids = table.filled(key)
     rows = pd.Index(map(path_key, data.ids)).get_indexer([path_key(name) for name in ids])
-    seen = ~np.isnan(values).all(axis=1) | (table.cells[used] == CANNOT_TELL).any(axis=1).to_numpy()
+    seen = ~np.isnan(values).all(axis=1) | unsure.any(axis=1)
     known = {key, table.find("label"), *used, *column_roles(table)}
     unused = [header for header in table.headers if header not in known]
     for strays, what, all_are in (
@@ -92,14 +96,15 @@ def read_answers(
         warn(
             f"{path} has only yes among blanks. Outside a group, blank is unknown: write 0 for no."
         )
-    return Answers(path.name, rows[kept], values)
+    return Answers(path.name, rows[kept], values, unsure[kept])
 
 
 def _values(
     table: TextTable, vocabulary: Vocabulary, listed: Sequence[ListedConcept]
-) -> tuple[np.ndarray, list[str]]:
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """From a concept's own column; else from the column that DATA has it in, or its group's."""
     values = np.full((len(table), len(vocabulary)), np.nan)
+    unsure = np.zeros(values.shape, dtype=bool)
     used = dict[str, None]()
     sources = {name_key(entry.concept.name): entry for entry in listed if entry.values}
     for j, (concept, own) in enumerate(zip(vocabulary, headers_of(vocabulary), strict=True)):
@@ -113,7 +118,8 @@ def _values(
             values[:, j] = _choices(table, header, vocabulary, concept.name)
         if header:
             used[header] = None
-    return values, list(used)
+            unsure[:, j] = table.cells[header] == CANNOT_TELL
+    return values, unsure, list(used)
 
 
 def _choices(table: TextTable, header: str, vocabulary: Vocabulary, name: str) -> np.ndarray:
@@ -139,7 +145,9 @@ class Conflict:
 def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answers, list[Conflict]]:
     """An answer on `record` stands. New ones that contradict one another are all left out."""
     given: dict[int, list[tuple[Answers, np.ndarray]]] = {}
+    unsure = np.zeros((len(data), len(data.vocabulary)), dtype=bool)
     for answers in (record, *new):
+        np.logical_or.at(unsure, answers.rows, answers.unsure)
         for row, values in zip(answers.rows.tolist(), answers.values, strict=True):
             given.setdefault(row, []).append((answers, values))
     merged = np.full((len(given), len(data.vocabulary)), np.nan)
@@ -163,7 +171,8 @@ def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answe
             f"'{first.question}' of {first.image}: {first.answers}. conflicts.csv lists them; "
             "settle them in labels.csv."
         )
-    return Answers(record.source, np.array(list(given), dtype=int), merged), conflicts
+    rows = np.array(list(given), dtype=int)
+    return Answers(record.source, rows, merged, unsure[rows] & np.isnan(merged)), conflicts
 
 
 def _agreed(versions: Sequence[np.ndarray]) -> np.ndarray | None:

@@ -49,15 +49,18 @@ def make_shapes(size: int, listed: Sequence[ListedConcept] | None, split_seed: i
     scenes, factors = zip(*map(_draw_scene, range(size)), strict=True)
     labels = labels_of(np.array(factors))
     truth = truth_of(np.array(factors), listed)
+    split = make_split(labels, None, split_seed)
     return Dataset(
         source="shapes",
         ids=tuple(f"scene-{index:05}" for index in range(size)),
         images=scenes,
         labels=labels,
-        split=make_split(labels, None, split_seed),
+        split=split,
         vocabulary=truth.vocabulary,
         truth=truth.values,
         regions=Regions(SURFACES, tuple(map(_surfaces, scenes))),
+        drawn_split=split,
+        split_seed=split_seed,
     )
 
 

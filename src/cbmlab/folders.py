@@ -1,0 +1,146 @@
+"""A folder of results: one command writes it at a time, and it changes whole or not at all."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock, Timeout
+
+from cbmlab.console import say
+from cbmlab.errors import InputError, counted
+from cbmlab.storage import (
+    BOOKKEEPING,
+    RESULTS_FORMAT,
+    STAGING,
+    PathLike,
+    check_output_folder,
+    finish_interrupted,
+    read_if_intact,
+    write_json,
+    written_together,
+)
+
+FORMAT = 1  # of the list of a result's files
+_CONTENTS = f"{BOOKKEEPING}/contents.json"
+# An expert's work and what it was asked on, which no later result replaces.
+_LASTING = (
+    *(f"{BOOKKEEPING}/*", f"{BOOKKEEPING}/*/*", "repair.json", "answers/*", "round-*/*"),
+    *("labels*.csv", "conflicts.csv", "marking*"),
+)
+# What a result may hold that was written before the list was kept.
+_UNLISTED = (
+    *("classes.csv", "interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
+    *(
+        f"figures/{name}.{kind}"
+        for name in ("leakage-gaps", "importance-[0-9]*", "interventions", "sparsity-path")
+        for kind in ("svg", "pdf")
+    ),
+)
+_UNLISTED_OF_A_MODEL = ("scores.csv", "model/model.json", "model/weights.safetensors")
+_held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
+
+
+@contextmanager
+def locked(folder: PathLike) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that ends."""
+    folder = check_output_folder(folder)
+    if folder.resolve() in _held.get():
+        yield
+        return
+    home = folder / BOOKKEEPING
+    made = [place for place in (home, *home.parents) if not place.exists()]
+    home.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(home / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another cbmlab command is writing into {folder}. Run this one again when that has "
+            "ended, or choose another folder."
+        ) from None
+    token = _held.set(_held.get() | {folder.resolve()})
+    try:
+        finish_interrupted(folder)
+        yield
+    finally:
+        _held.reset(token)
+        with suppress(OSError):
+            (folder / STAGING).rmdir()
+        lock.release()
+        with suppress(OSError):  # a command that wrote nothing leaves nothing
+            if made and {path.name for path in home.iterdir()} <= {"lock"}:
+                (home / "lock").unlink(missing_ok=True)
+                for place in made:
+                    place.rmdir()
+
+
+@contextmanager
+def new_result(
+    folder: Path, inputs: Iterable[object] = (), replaces: Callable[[str], bool] = lambda _: True
+) -> Iterator[None]:
+    """The block's files all appear at its end, in place of the earlier result's.
+
+    Those that it `replaces`, by their names in the folder, and has not written again are moved to
+    `previous-1`. Its `inputs` stay, and so does every file that cbmlab didn't write.
+    """
+    with locked(folder), written_together() as batch:
+        if batch.folder is not None:  # it is part of a larger result
+            yield
+            return
+        batch.folder = folder
+        yield
+        written = {path.relative_to(folder).as_posix() for path in batch.partials}
+        given = {Path(file).resolve() for file in inputs if isinstance(file, str | Path)}
+        left = [name for name in _earlier_files(folder) if name not in written]
+        stale = [name for name in left if replaces(name) and (folder / name).resolve() not in given]
+        attic = next(path for n in count(1) if not (path := folder / f"previous-{n}").exists())
+        batch.retired = {folder / name: attic / name for name in stale}
+        current = {*written, *left} - {*stale}
+        listed = sorted(name for name in current if not _is_lasting(name))
+        write_json(folder / _CONTENTS, {"format": FORMAT, "files": listed})
+    for name in stale:
+        for parent in PurePosixPath(name).parents[:-1]:
+            with suppress(OSError):  # unless it is now empty
+                (folder / parent).rmdir()
+    if stale:
+        say(f"Moved {counted(len(stale), 'file')} of an earlier result to {attic}.")
+
+
+def is_of_report(name: str) -> bool:
+    """Whether a file is one that a new audit of the folder's models would outdate."""
+    is_at_top = "/" not in name and not name.startswith(("split.", "annotations."))
+    return is_at_top or name.startswith("figures/")
+
+
+def _is_lasting(name: str) -> bool:
+    path = PurePosixPath(name)
+    return any(path.match(kind) and name.count("/") == kind.count("/") for kind in _LASTING)
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    contents = read_if_intact(folder / _CONTENTS, FORMAT)
+    paths = _unlisted_files(folder) if contents is None else map(folder.joinpath, contents["files"])
+    inside = (path for path in paths if path.resolve().is_relative_to(folder.resolve()))
+    return [path.relative_to(folder).as_posix() for path in inside if path.is_file()]
+
+
+def _unlisted_files(folder: Path) -> Iterator[Path]:
+    """Those of an earlier cbmlab's result, going by the rows of its summary."""
+    summary = read_if_intact(folder / "summary.json", RESULTS_FORMAT) or {}
+    if "provenance" not in summary:
+        return
+    for pattern in _UNLISTED:
+        yield from folder.glob(pattern)
+    rows = summary.get("rows", [])
+    for dataset in {row["dataset"] for row in rows if "dataset" in row}:
+        home = folder / "datasets" / dataset
+        yield from _unlisted_files(home)
+        yield from (home / name for name in ("report.html", "summary.json", "concepts.csv"))
+        yield folder / "splits" / f"{dataset}.csv"
+        yield from (folder / f"figures/f1-against-concepts-{dataset}.{k}" for k in ("svg", "pdf"))
+    for home in (folder / row["name"] for row in rows if row.get("kind") == "model"):
+        if (home / "model" / "model.json").is_file():
+            yield from (home / name for name in _UNLISTED_OF_A_MODEL)
+            yield from home.glob("model/backbone-*/*")
