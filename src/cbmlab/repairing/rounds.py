@@ -19,7 +19,7 @@ from cbmlab.storage import (
     write_bytes,
     write_json,
 )
-from cbmlab.tables.table import write_table
+from cbmlab.tables.table import table_bytes, write_table
 from cbmlab.tables.text_files import read_file
 
 
@@ -33,7 +33,8 @@ def read_record(folder: Path, data: Dataset, simulated: bool) -> Answers:
         held = "a simulation" if was_simulated else "an expert's rounds"
         raise InputError(f"{folder} holds {held}. Choose another --out.")
     if simulated or not record.exists():
-        return Answers(record.name, np.empty(0, dtype=int), np.empty((0, len(data.vocabulary))))
+        none = np.empty((0, len(data.vocabulary)))
+        return Answers.certain(record.name, np.empty(0, dtype=int), none)
     return read_answers(record, data, is_record=True)
 
 
@@ -69,27 +70,32 @@ def warn_of_unread_sheets(folder: Path, data: Dataset, answers: Answers) -> None
             warn(f"{sheet} has answers that aren't in use. Give it with --labels.")
 
 
-def write_round(folder: Path, data: Dataset, rows: np.ndarray) -> tuple[Path, Path]:
+def write_round(
+    folder: Path, data: Dataset, rows: np.ndarray, answers: Answers
+) -> tuple[Path, Path]:
     """The sheet and the page. An earlier sheet is written over only by its exact copy."""
     ids = [data.ids[row] for row in rows]
     headers = headers_of(data.vocabulary)
-    blank = {"image": ids} | dict.fromkeys(headers, "")
+    blank = table_bytes({"image": ids} | dict.fromkeys(headers, ""))
     sheets = _sheets(folder)
-    draft = folder / ".sheet.csv"
-    write_table(draft, blank)
-    number = max((int(sheet.parent.name.removeprefix("round-")) for sheet in sheets), default=0)
-    number += not sheets or sheets[-1].read_bytes() != draft.read_bytes()
-    (home := folder / f"round-{number}").mkdir(exist_ok=True)
-    draft.replace(home / "sheet.csv")
+    is_again = bool(sheets) and sheets[-1].read_bytes() == blank
+    home = sheets[-1].parent if is_again else next_round(folder)
+    write_bytes(home / "sheet.csv", blank)
 
     questions = [
         Question(name, members, data.vocabulary.take(members))
         for name, members in questions_of(data.vocabulary).items()
     ]
     images = {name: data.images[row] for name, row in zip(ids, rows, strict=True)}
-    page = render_labelling_page(f"round-{number}", images, headers, questions)
+    labelled = [(data.images[r], v) for r, v in zip(answers.rows, answers.values, strict=True)]
+    page = render_labelling_page(home.name, images, headers, questions, labelled)
     write_bytes(home / "labelling.html", page.encode())
     return home / "sheet.csv", home / "labelling.html"
+
+
+def next_round(folder: Path) -> Path:
+    numbers = (int(sheet.parent.name.removeprefix("round-")) for sheet in _sheets(folder))
+    return folder / f"round-{max(numbers, default=0) + 1}"
 
 
 def _sheets(folder: Path) -> list[Path]:

@@ -103,9 +103,12 @@ def read_table(file: PathLike, expected: Collection[str]) -> TextTable:
 
 def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
     """Write by the suffix, else as UTF-8 CSV. Unknowns are blank, and no text runs as a formula."""
+    write_bytes(path, table_bytes(columns, path.suffix.lower()))
+
+
+def table_bytes(columns: Mapping[str, Any] | pd.DataFrame, suffix: str = ".csv") -> bytes:
     frame = pd.DataFrame(columns)
     file = io.BytesIO()
-    suffix = path.suffix.lower()
     for header in frame.select_dtypes(exclude=["number", "bool"]):
         frame[header] = frame[header].map(escape_formula, na_action="ignore")
     frame = frame.rename(columns=escape_formula)
@@ -115,7 +118,7 @@ def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
         frame.to_excel(file, index=False, engine="openpyxl")
     else:
         frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\n")
-    write_bytes(path, file.getvalue())
+    return file.getvalue()
 
 
 def escape_formula(value: object) -> object:

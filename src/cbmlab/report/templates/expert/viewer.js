@@ -11,6 +11,7 @@ class Viewer {
   #aspect = 1;
   #pointers = new Map();
   #stroke = null;
+  #grip = null; // what the pointers took hold of
 
   constructor(stage, frame) {
     this.stage = stage;
@@ -40,19 +41,33 @@ class Viewer {
   }
 
   // The part of the image that is at `spot` on the screen stays there.
-  zoomBy(factor, spot) {
-    const zoom = Math.min(Math.max(this.#zoom * factor, 1), Viewer.MOST_ZOOM);
-    const fixed = spot ? this.#shares(spot) : this.#centre;
-    this.#centre = fixed.map((at, axis) => at + ((this.#centre[axis] - at) * this.#zoom) / zoom);
-    this.#zoom = zoom;
+  zoomBy(factor, spot = this.#middle()) {
+    this.#hold(this.#shares(spot), spot, this.#zoom * factor);
+  }
+
+  // Put a part of the image at a spot on the screen.
+  #hold(shares, spot, zoom) {
+    this.#zoom = Math.min(Math.max(zoom, 1), Viewer.MOST_ZOOM);
+    const size = this.#size();
+    const middle = this.#middle();
+    this.#centre = shares.map((at, axis) => at + (middle[axis] - spot[axis]) / size[axis]);
     this.#place();
+  }
+
+  #size() {
+    const width = this.#zoom * Math.min(this.stage.clientWidth, this.stage.clientHeight * this.#aspect);
+    return [width, width / this.#aspect];
+  }
+
+  #middle() {
+    const { left, top, width, height } = this.stage.getBoundingClientRect();
+    return [left + width / 2, top + height / 2];
   }
 
   #place() {
     const room = [this.stage.clientWidth, this.stage.clientHeight];
-    const width = this.#zoom * Math.min(room[0], room[1] * this.#aspect);
-    if (!width) return;
-    const size = [width, width / this.#aspect];
+    const size = this.#size();
+    if (!size[0]) return;
     this.#centre = this.#centre.map((at, axis) => {
       const margin = Math.min(room[axis] / size[axis] / 2, 0.5);
       return Math.min(Math.max(at, margin), 1 - margin);
@@ -77,6 +92,7 @@ class Viewer {
     const spot = [event.clientX, event.clientY];
     this.stage.setPointerCapture(event.pointerId);
     this.#pointers.set(event.pointerId, spot);
+    this.#takeGrip();
     this.#dropStroke(); // a second finger means a pinch
     const draws = this.pen && this.#pointers.size === 1 && event.button === 0 && !event.shiftKey;
     if (draws) this.#stroke = { spot, from: this.#shares(spot) };
@@ -85,20 +101,18 @@ class Viewer {
   #drag(event) {
     if (!this.#pointers.has(event.pointerId)) return;
     const spot = [event.clientX, event.clientY];
-    const before = this.#grip();
     this.#pointers.set(event.pointerId, spot);
     if (this.#stroke) return this.pen.preview(this.#corners(spot));
-    const after = this.#grip();
-    const [from, to] = [before.middle, after.middle].map((at) => this.#shares(at));
-    this.#centre = this.#centre.map((at, axis) => at + from[axis] - to[axis]);
-    this.#place();
-    if (before.span) this.zoomBy(after.span / before.span, after.middle);
+    const { middle, span } = this.#fingers();
+    const { shares, zoom, firstSpan } = this.#grip;
+    this.#hold(shares, middle, firstSpan ? (zoom * span) / firstSpan : this.#zoom);
   }
 
   #release(event) {
     const spot = [event.clientX, event.clientY];
     const corners = this.#stroke && event.type === "pointerup" && this.#corners(spot);
     this.#pointers.delete(event.pointerId);
+    this.#takeGrip();
     this.#dropStroke();
     if (corners) this.pen.draw(corners, spot);
   }
@@ -114,7 +128,13 @@ class Viewer {
     this.#stroke = null;
   }
 
-  #grip() {
+  #takeGrip() {
+    if (!this.#pointers.size) return;
+    const { middle, span } = this.#fingers();
+    this.#grip = { shares: this.#shares(middle), zoom: this.#zoom, firstSpan: span };
+  }
+
+  #fingers() {
     const [first, second = first] = this.#pointers.values();
     return { middle: first.map((at, axis) => (at + second[axis]) / 2), span: distance(first, second) };
   }
