@@ -29,7 +29,7 @@ from cbmlab.models.parts import Linear, Parts
 from cbmlab.models.presence import Presence
 from cbmlab.models.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.readout import Readout
-from cbmlab.models.thresholds import Threshold, decide
+from cbmlab.models.thresholds import Threshold, decide, log_odds
 from cbmlab.plugins import Plugins, load_plugins
 from cbmlab.storage import (
     PathLike,
@@ -305,6 +305,19 @@ def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterat
         places = reading_places(model._readout, model._patch_encoder, images)
     for row, (image, where) in enumerate(zip(images, places, strict=True)):
         yield explanation_of(model, found, row, image, where)
+
+
+def encoder_of(model: ConceptModel) -> Encoder:
+    """With any weights that the model fine-tuned."""
+    return model._encoder
+
+
+def log_odds_of(model: ConceptModel, positive: str, images: Any) -> np.ndarray:
+    return log_odds(model._forward(images).logits, model.classes.index(positive))
+
+
+def with_threshold(model: ConceptModel, threshold: Threshold) -> ConceptModel:
+    return replace(model, _threshold=threshold)
 
 
 def save_without_backbone(model: ConceptModel, folder: Path) -> None:
