@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from cbmlab.annotators.api import CROPS
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
@@ -33,10 +34,12 @@ def learn(
     """`annotations` may cover more rows than the model learns from."""
 
     def fit(data: Dataset) -> Learned:
+        own_setup = replace(setup, data=data)
         own = annotations
         if own is not None and own.ids != (rows := learning_rows(data)[0]).ids:
-            own = own.for_dataset(rows)
-        trained = replace(setup, data=data).fit(own, seed)
+            # An annotator's locator has learned from the marks of rows that are test rows here.
+            own = own_setup.annotations() if setup.spec.asks_of_marks else own.for_dataset(rows)
+        trained = own_setup.fit(own, seed)
         return Learned(data, trained, trained.model(setup.spec.bottleneck))
 
     learned = fit(setup.data)
@@ -56,6 +59,8 @@ def learn_folds(
     setup: Setup, annotations: Annotations | None, seed: int, evaluation: Evaluation
 ) -> dict[str, Learned]:
     """Empty without folds. What several folds warn of is said once."""
+    if evaluation.folds and setup.given and setup.spec.reads_annotations:
+        _warn_if_located(setup.given)
     with collecting_warnings() as warnings:
         folds = {
             name: learn(replace(setup, data=data), annotations, seed, evaluation)
@@ -64,6 +69,14 @@ def learn_folds(
     for warning in dict.fromkeys(warnings):
         warn(f"In a fold: {warning}")
     return folds
+
+
+def _warn_if_located(given: Annotations) -> None:
+    if given.traits.annotator == CROPS.name:
+        warn(
+            "These annotations were made with marks on images that are test rows in some folds, "
+            "so figures may be too good. Leave the file out, and each fold makes its own."
+        )
 
 
 def judged_table(

@@ -64,9 +64,14 @@ class ModelSpec:
         return self.method.learns_from(self.options) != TRUTH
 
     @property
+    def asks_of_marks(self) -> bool:
+        """Whether its annotator learns from the train rows' marks."""
+        return self.annotator is not None and self.annotator.kind.reads_marks
+
+    @property
     def reads_marks(self) -> bool:
         """Whether the model depends on the marks, and on each concept's region."""
-        return self.method.reads_patches or bool(self.annotator and self.annotator.kind.reads_marks)
+        return self.method.reads_patches or self.asks_of_marks
 
     @property
     def image_size(self) -> int | None:

@@ -92,7 +92,9 @@ def warn_of_unused(setups: Sequence[Setup]) -> None:
     asked = {spec.annotator.kind.name for spec in specs if spec.annotator is not None}
     of_annotators = [key for key in specs[0].given if "." in key]
     used = {key for key in of_annotators if key.partition(".")[0] in asked}
-    if any(spec.backbone == spec.similarity_model for spec in specs):
+    models = [spec.backbone for spec in specs]
+    models += [spec.annotator.options.local_model for spec in specs if spec.annotator]
+    if specs[0].similarity_model in models:
         used.add(SIMILARITY_MODEL)
     # A bare option reaches every annotator that has it, and one that uses it is enough.
     in_use = {(key.partition(".")[2], repr(specs[0].given.get(key))) for key in used}
