@@ -20,13 +20,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import cbmlab
 from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, Model, colours_of, reading
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import Encoder
 
-SHOWN = ["locality", "low", "high", "floor", "follows", "follows_control", "images"]
+SHOWN = ["locality", "low", "high", "floor", "bystanders", "follows", "follows_control", "images"]
 BIRD_PROMPT = "a photo of a bird with {concept}"
 
 
@@ -93,11 +96,28 @@ def null(folder: Path, repeats: int = 5) -> pd.DataFrame:
     return pd.DataFrame(rows).T.fillna(0)
 
 
+def class_only(data: Dataset) -> cbmlab.Locality:
+    """A classifier on SigLIP, which answers with the usual concepts of its likely classes."""
+    train = data.take(data.split == "train")
+    classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
+    classifier.fit(cbmlab.embed(train), train.labels)
+    usual = pd.DataFrame(train.truth).groupby(train.labels).mean().to_numpy()
+    return cbmlab.locality(
+        lambda images: classifier.predict_proba(cbmlab.embed(images)) @ usual, data, batch_size=256
+    )
+
+
 def real(folder: Path, out: Path | None) -> pd.DataFrame:
     rows = {}
-    for name, methods in (("breast", ["cbm"]), ("cub", ["cbm", "labo", "lf-cbm"])):
+    for name, methods in (
+        ("breast", ["cbm", "class-only"]),
+        ("cub", ["cbm", "labo", "lf-cbm", "class-only"]),
+    ):
         data = load(folder, name)
         for method in methods:
+            if method == "class-only":
+                rows[name, method] = figures(class_only(data))
+                continue
             options = {} if method == "cbm" else {"templates": BIRD_PROMPT}
             result = cbmlab.locality(cbmlab.train(data, method, **options), data)
             print(f"{name}, {method}: {result}\n{result.summary}\n{result.label}\n", flush=True)
@@ -108,7 +128,7 @@ def real(folder: Path, out: Path | None) -> pd.DataFrame:
 
 
 def cost(folder: Path, backbone: str) -> pd.DataFrame:
-    """The test from an empty cache, over the time that its passes take inside the encoder."""
+    """The test from an empty cache, over the CPU time that its passes take inside the encoder."""
     rows = {}
     for name in ("cub", "breast"):
         data = load(folder, name)
@@ -137,10 +157,10 @@ def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
 
     def timed(name: str) -> object:
         def call(*arguments: Sequence[object]) -> object:
-            start = time.perf_counter()
+            start = time.process_time()
             answer = originals[name](*arguments)
             if name == "features" or len(arguments[1]) > 1:  # one alone measures the view
-                inside.append(time.perf_counter() - start)
+                inside.append(time.process_time() - start)
             return answer
 
         return call
@@ -149,9 +169,9 @@ def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
     try:
         for name in originals:
             setattr(Encoder, name, timed(name))
-        start = time.perf_counter()
+        start = time.process_time()
         cbmlab.locality(model, data, budget=200)
-        return (time.perf_counter() - start) / sum(inside)
+        return (time.process_time() - start) / sum(inside)
     finally:
         for name, original in originals.items():
             setattr(Encoder, name, original)

@@ -36,6 +36,7 @@ SOUND = ("keep", "leaky")
 UNSETTLED = ("unproven", "too few labels")
 FAILED = ("unseen", "unreliable", "inverted")
 INVERTED_BELOW, RELIABLE_FROM = 0.4, 0.75
+FEW_TEST_ROWS = 200
 _CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
 
 
@@ -49,7 +50,7 @@ def decided_by_class(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def concept_table(
-    model: ScoreSet, rankings: Sequence[Ranking], subgroups: pd.DataFrame | None
+    model: ScoreSet, rankings: Sequence[Ranking], subgroups: pd.DataFrame | None = None
 ) -> pd.DataFrame:
     sample = model.sample
     truth, classes = model.truth[sample.test], sample.classes[sample.test]
