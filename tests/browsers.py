@@ -14,7 +14,9 @@ from websockets.sync.client import connect
 HEIGHTS = {1366: 768, 768: 1024, 375: 667}
 _KEYS = {"Delete": "\ue017", "ArrowLeft": "\ue012", "ArrowUp": "\ue013"}
 _KEYS |= {"ArrowRight": "\ue014", "ArrowDown": "\ue015"}
-_FIND = """[...document.querySelectorAll({})].filter((e) => {} === null || e.textContent === {})[0]"""
+_FIND = (
+    """[...document.querySelectorAll({})].filter((e) => {} === null || e.textContent === {})[0]"""
+)
 
 
 class Tab:

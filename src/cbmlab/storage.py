@@ -23,7 +23,7 @@ STAGING = f"{BOOKKEEPING}/staging"
 _JOURNAL, _JOURNAL_FORMAT = "journal.json", 1
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
-    *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
+    *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv", "standing.csv"),
     *("subgroups.csv", "folds.csv"),
 )
 _SPLIT_HEADERS = (b"image,label,split\n", b"image,label,split,fold\n")

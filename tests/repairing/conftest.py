@@ -18,7 +18,9 @@ def firefox(tmp_path_factory):
 @pytest.fixture(params=["chromium", "firefox"])
 def new_tab(request, tmp_path):
     """Opens a page at a width, with nothing stored. Under 1,000 pixels, fingers work it."""
-    kind, name = (ChromiumTab, "browser") if request.param == "chromium" else (FirefoxTab, "firefox")
+    kind, name = (
+        (ChromiumTab, "browser") if request.param == "chromium" else (FirefoxTab, "firefox")
+    )
     browser = request.getfixturevalue(name)
     tabs = []
 

@@ -154,6 +154,8 @@ def test_an_export_loads_elsewhere_even_after_a_spreadsheet_saved_it(new_tab, pa
 def test_progress_that_the_first_version_of_the_page_stored_is_found(new_tab, page):
     tab = new_tab(page)
     stored = {"answers": {"1,0": 2}, "steps": [{"image": 1, "before": [[0, None]]}], "image": 1}
-    tab.run(f"localStorage.setItem('cbmlab-labels-1-e717726e64e3b102', '{json.dumps(stored)}') ?? 0")
+    tab.run(
+        f"localStorage.setItem('cbmlab-labels-1-e717726e64e3b102', '{json.dumps(stored)}') ?? 0"
+    )
     tab.open(page)
     assert (tab.text("#place"), tab.texts(PRESSED)) == ("Image 2 of 3", ["red"])

@@ -25,6 +25,7 @@ from cbmlab.auditing.summary import (
     summary_columns,
     summary_rows,
 )
+from cbmlab.folders import is_of_report, new_result
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.report.content import Finding, Report, Section
 from cbmlab.report.page import render_page, write_report
@@ -34,7 +35,6 @@ from cbmlab.storage import (
     PathLike,
     check_results_folder,
     write_json,
-    written_together,
 )
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
@@ -174,8 +174,9 @@ class Audit:
 
         Raises `InputError` if that would overwrite files that aren't cbmlab's.
         """
-        folder = check_results_folder(folder)
-        with written_together():
+        folder = Path(folder)
+        with new_result(folder, replaces=is_of_report):
+            check_results_folder(folder)
             self._result.write(folder)
         return folder / "report.html"
 

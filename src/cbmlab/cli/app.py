@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotate, audit, locality, mark, options, predict, repair, run, study
+from cbmlab.cli import annotate, audit, flags, locality, mark, options, predict, repair, run, study
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -34,8 +34,8 @@ def _cbmlab(
 for _command in (
     run.demo,
     run.run,
-    audit.audit,
-    locality.locality,
+    flags.locks_folder(audit.audit),
+    flags.locks_folder(locality.locality),
     annotate.annotate,
     predict.predict,
     repair.repair,

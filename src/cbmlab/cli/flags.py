@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -73,7 +74,7 @@ Device = Annotated[
 ]
 Bottleneck = Annotated[
     str | None,
-    Option(metavar="KIND", help="What the head reads: logits, probabilities or hard."),
+    Option(metavar="KIND", help="What the head reads: logits, debiased, probabilities or hard."),
 ]
 Annotations = Annotated[
     Path | None, Option(metavar="FILE", help="Scores to learn from, in place of the annotator's.")
@@ -144,6 +145,19 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     ]
     command.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     return command
+
+
+def locks_folder(command: Callable[..., None]) -> Callable[..., None]:
+    """Refuse the command at once, not at its end, if another is writing its folder `out`."""
+
+    @functools.wraps(command)
+    def with_lock(**arguments: Any) -> None:
+        from cbmlab.folders import locked
+
+        with locked(arguments["out"]):
+            command(**arguments)
+
+    return with_lock
 
 
 def load(data: str, reading: Mapping[str, Any]) -> "Dataset":

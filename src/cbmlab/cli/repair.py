@@ -18,11 +18,19 @@ def repair(
     labels: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Repeatable: a sheet with answers.")
     ] = None,
+    marks: Annotated[
+        int, Option(metavar="N", help="Also ask for the regions of N train images to be marked.")
+    ] = 0,
     simulate: Annotated[bool, Option("--simulate", help="Answer from DATA's own truth.")] = False,
     bottleneck: flags.Bottleneck = "logits",
     annotations: flags.Annotations = None,
     model: flags.SimilarityModel = None,
-    backbone: flags.Backbone = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="The network under the concepts; else dinov2-small or --model."
+        ),
+    ] = None,
     seed: Annotated[int, Option(help="Changes only which images are picked.")] = 0,
     device: flags.Device = None,
     settings: flags.Settings = None,
@@ -37,6 +45,7 @@ def repair(
         budget,
         out,
         labels=labels,
+        marks=marks,
         simulate=simulate,
         bottleneck=str(bottleneck),
         annotations=annotations,

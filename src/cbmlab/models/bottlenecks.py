@@ -1,4 +1,4 @@
-"""What a head is allowed to read: logits, probabilities, or a hard yes and no."""
+"""What a head is allowed to read: logits, with or without the class, probabilities, or 0 and 1."""
 
 from dataclasses import replace
 from typing import Literal
@@ -9,15 +9,18 @@ from scipy.special import expit, ndtri
 
 from cbmlab.errors import unknown_name
 from cbmlab.metrics.intervention import find_intervention_values
+from cbmlab.models.debiasing import debiased
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
-from cbmlab.models.method import FittedCBM, TrainingData
+from cbmlab.models.method import FittedCBM, HeldOut, TrainingData
 from cbmlab.models.parts import Extractor
 from cbmlab.models.yes_no import YesNoOptions, yes_no
 from cbmlab.solvers.sigmoids import fit_sigmoids
 
-BottleneckKind = Literal["logits", "probabilities", "hard"]
+_ROWS_A_CLASS = 20
+BottleneckKind = Literal["logits", "debiased", "probabilities", "hard"]
 ACTIVATIONS: dict[BottleneckKind, str] = {
     "logits": "linear",
+    "debiased": "linear",
     "probabilities": "sigmoid",
     "hard": "step",
 }
@@ -42,12 +45,26 @@ def with_bottleneck(
         extractor = extractor.rescaled(*calibration(data, extractor))
     if kind == "hard" and extractor.class_term is not None:
         extractor = _keeping_each_classes_rate(extractor, data)
+    if kind == "debiased":
+        extractor = replace(extractor, exclusive_groups=None)  # which would bring the class back
+        extractor = debiased(extractor, data, fitted.held_out or _held_out(fitted, extractor))
+    scale = "logits" if kind == "debiased" else kind
     scores = extractor(data.features)
     head = fit_sparse_head(scores, data, options)
     residual = fitted.residual and fit_residual(head(scores), data)
     return replace(
-        fitted, extractor=extractor, head=head, scale=kind, residual=residual, is_calibrated=True
+        fitted, extractor=extractor, head=head, scale=scale, residual=residual, is_calibrated=True
     )
+
+
+def _held_out(fitted: FittedCBM, extractor: Extractor) -> HeldOut:
+    """The val rows, unless those are few or every row's score is held out."""
+    data = fitted.data
+    labels = concept_labels(data)
+    enough = (~np.isnan(labels[~data.train])).sum(axis=0) >= _ROWS_A_CLASS * len(data.class_names)
+    if fitted.readout is None:
+        labels = np.where(data.train[:, None] & enough, np.nan, labels)
+    return HeldOut(extractor(data.features), labels)
 
 
 def _keeping_each_classes_rate(extractor: Extractor, data: TrainingData) -> Extractor:

@@ -25,6 +25,7 @@ from cbmlab.models.forward_pass import ForwardPass
 from cbmlab.models.interventions import settings_of
 from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
+from cbmlab.models.part_readout import PartReadout
 from cbmlab.models.parts import Linear, Parts
 from cbmlab.models.presence import Presence
 from cbmlab.models.reading_places import ReadingPlaces, reading_places
@@ -44,8 +45,8 @@ from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
 # Format 2 adds a plugin's network; 3 adds presence, familiarity, verdicts and the threshold;
-# 4 adds a readout of patches, and its locator.
-FORMAT = 4
+# 4 adds a readout of patches, and its locator; 5 adds a repair's readout of parts.
+FORMAT = 5
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -112,7 +113,7 @@ class ConceptModel:
     _familiarity: Familiarity | None = None
     _threshold: Threshold | None = None
     _is_monotone: bool = False  # setting a concept never moves its score the other way
-    _readout: Readout | None = None  # of a local model
+    _readout: Readout | PartReadout | None = None  # of a model that reads patches
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.vocabulary), 'concept')}, {counted(len(self.classes), 'class')}"
@@ -208,7 +209,7 @@ class ConceptModel:
             version = 3
         if self._readout is not None:
             tensors |= self._readout.as_tensors()
-            version = 4
+            version = 4 if isinstance(self._readout, Readout) else 5
         weights = safetensors.numpy.save(tensors)
         description = {
             "format": version,
@@ -396,7 +397,9 @@ def load_model(
                 _threshold=saved["threshold"] and Threshold(**saved["threshold"]),
                 _is_monotone=saved["monotone"],
             )
-        if saved["format"] >= 4:
+        if "parts" in saved:
+            model = replace(model, _readout=PartReadout.from_tensors(tensors, saved["parts"]))
+        elif saved["format"] >= 4:
             model = replace(model, _readout=Readout.from_tensors(tensors, saved["readout"]))
         fault = _mismatch(model)
     except (KeyError, TypeError) as error:

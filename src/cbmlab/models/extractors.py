@@ -54,15 +54,15 @@ def cubed_cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (ours * theirs).sum(axis=1)
 
 
-def fit_linear_copy(data: TrainingData) -> Extractor:
+def fit_linear_copy(data: TrainingData, unit_inputs: bool = True) -> Extractor:
     """Ridge regression onto the scores, which stands in for their annotator on new images."""
     from sklearn.linear_model import RidgeCV
 
     ridge = RidgeCV(np.logspace(-6, 1, 8), alpha_per_target=True)
-    features = unit_rows(data.features[data.train].astype(np.float64))
-    ridge.fit(features, filled(data)[data.train])
+    features = data.features[data.train].astype(np.float64)
+    ridge.fit(unit_rows(features) if unit_inputs else features, filled(data)[data.train])
     layer = Linear(np.atleast_2d(ridge.coef_), np.atleast_1d(ridge.intercept_))
-    return Extractor((layer,), unit_inputs=True)
+    return Extractor((layer,), unit_inputs)
 
 
 def fit_activation_vectors(data: TrainingData, *, examples: int, c: float) -> Extractor:

@@ -13,6 +13,7 @@ from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, unknown_name, warn
 from cbmlab.locating.training import Marked
+from cbmlab.models.part_readout import PartReadout
 from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.readout import Readout
 from cbmlab.options import Options
@@ -93,6 +94,14 @@ class TrainingData:
 
 
 @dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Both are (n, k), over the training data's rows."""
+
+    logits: np.ndarray  # as each row's would be, had its own labels not been learned from
+    labels: np.ndarray  # 0, 1 or NaN
+
+
+@dataclass(frozen=True, eq=False)
 class FittedCBM:
     """What a built-in method learns: a concept extractor under a linear head."""
 
@@ -104,7 +113,9 @@ class FittedCBM:
     is_calibrated: bool = False  # the last layer gives log odds
     # If it reads patches, the extractor's inputs are these log odds. `data.features` then holds
     # them, each from a readout that didn't learn from its row.
-    readout: Readout | None = None
+    # Those of a `PartReadout` are features.
+    readout: Readout | PartReadout | None = None
+    held_out: HeldOut | None = None  # if it knows better than the val rows do
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from cbmlab.data.images import ImageRef, upright_size
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import listing
 from cbmlab.locating.locator import Locator, Places
+from cbmlab.models.part_readout import PartReadout
 from cbmlab.models.readout import Readout
 from cbmlab.report.explanation import Place
 
@@ -20,7 +21,7 @@ class ReadingPlaces:
 
 
 def reading_places(
-    readout: Readout, encoder: PatchEncoder, images: Sequence[ImageRef]
+    readout: Readout | PartReadout, encoder: PatchEncoder, images: Sequence[ImageRef]
 ) -> Iterator[ReadingPlaces]:
     """For each image."""
     regions = readout.concept_regions

@@ -12,6 +12,7 @@ from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.errors import InputError, listing, warn
+from cbmlab.folders import locked, new_result
 from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.concept_model import ConceptModel
@@ -26,10 +27,11 @@ from cbmlab.pipeline.bottleneck_comparison import (
 from cbmlab.pipeline.evaluation import make_evaluation
 from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
+from cbmlab.pipeline.sides import Sides
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
 from cbmlab.plugins import load_plugins
 from cbmlab.readers.audit_files import write_score_table
-from cbmlab.storage import PathLike, check_results_folder, written_together
+from cbmlab.storage import PathLike, check_results_folder
 
 
 def train(
@@ -55,7 +57,7 @@ def train(
         true concepts; "naive", "labo", "lf-cbm", "vlg-cbm", "ph-cbm" and "dn-cbm" never read them
     annotations : from `annotate`, or their file; by default the method's usual annotator runs
     backbone : the network, by hub name or folder; by default the similarity model
-    bottleneck : "logits", "probabilities" or "hard": what the head reads, if not the method's own
+    bottleneck : "logits", "debiased", "probabilities" or "hard", if not the method's own
     seed : for the starting weights and the order of batches
     device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
     plugins : files, modules or objects whose methods and annotators can then be named
@@ -127,8 +129,8 @@ def run(
     annotations : in place of each method's annotator; the `cbm` methods still learn the truth
     model : the similarity model
     backbone : by default the similarity model, so that each image is encoded once
-    bottleneck : "logits", "probabilities" or "hard": what the heads read; by default each
-        method's own. The report then compares the three
+    bottleneck : "logits", "debiased", "probabilities" or "hard": what the heads read; by default
+        each method's own. The report then compares the four
     seed : changes training alone
     device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
     options : settings such as {"lam": 1e-3} for every method that has it, or {"cbm.lam": 1e-3}
@@ -148,7 +150,8 @@ def run(
 
     Raises
     ------
-    InputError : before any long work, for a wrong name, option, image or folder
+    InputError : before any long work, for a wrong name, option, image or folder, or if another
+        command is writing that folder
 
     Examples
     --------
@@ -161,7 +164,9 @@ def run(
     recipes = [find_method(method, offered) for method in listed]
     flags = present(backbone=backbone, bottleneck=bottleneck, **{SIMILARITY_MODEL: model})
     specs = make_specs(_by_name(recipes), {**(options or {}), **flags}, offered)
-    folder = check_results_folder(out, (data, annotations, data_options.get("concepts")))
+    inputs = [data, annotations, *(spec.annotations for spec in specs)]
+    inputs += map(data_options.get, ("concepts", "regions"))
+    folder = check_results_folder(out, inputs)
     seed = check_seed(seed)
     chosen = choose_metrics(metrics, offered)
     evaluation = make_evaluation(
@@ -169,54 +174,62 @@ def run(
     )
     if folds is not None and isinstance(data, Dataset):
         data_options.pop("split_seed", None)  # which still deals the folds of loaded data
-    data = evaluation.prepared(steps.load(data, data_options))
-    check_affordable(chosen, data.truth)
-    setups = _set_up_all(specs, data, annotations, device)
-    if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
-        warn(
-            f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
+    with locked(folder):
+        sides = Sides(folder)
+        data = sides.kept(evaluation.prepared(steps.load(data, data_options)))
+        check_affordable(chosen, data.truth)
+        setups = _set_up_all(specs, data, annotations, device)
+        if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
+            warn(
+                f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
+            )
+        check_images(data.images)
+        evaluation = evaluation.checked(data)
+
+        for setup in setups:
+            if not setup.spec.trains_backbone:
+                setup.encoder.embed_images(data.images)  # test rows too, under one progress bar
+        tables, models, comparisons = {}, {}, {}
+        for setup, taught in zip(setups, _annotated(setups), strict=True):
+            name, kind = setup.spec.name, setup.spec.bottleneck
+            say(f"Training {name}" + (f" in {folds} folds, and then on all rows" if folds else ""))
+            of_folds = learn_folds(setup, taught, seed, evaluation)
+            final = learn(setup, taught, seed, evaluation)
+            models[name] = final.model
+            fold_models = {fold: learned.model for fold, learned in of_folds.items()}
+            tables[name] = judged_table(final.model, fold_models, data, evaluation, images)
+            if kind is not None:
+                judged = of_folds.values() or [final]
+                each = [compare_bottlenecks(one.trained, one.data, kind) for one in judged]
+                comparisons[name] = mean_comparison(each)
+
+        say("Auditing")
+        typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
+        origin = steps.origin_of(data, data_options, seed, models) | {
+            "evaluation": asdict(evaluation)
+        }
+        result = replace(
+            audit_tables(tables, chosen),
+            title=f"Concept audit of {steps.short_source(data)}",
+            origin=origin,
+            sections=[comparison_section(comparisons)] if comparisons else [],
+            remedies={
+                s.name: remedies_of_run(
+                    s, typed, folder / s.name, folder, offered.flags, evaluation
+                )
+                for s in specs
+            },
         )
-    check_images(data.images)
-    evaluation = evaluation.checked(data)
-
-    steps.write_split(folder / "split.csv", data, evaluation.fold_of_rows(data))
-    for setup in setups:
-        if not setup.spec.trains_backbone:
-            setup.encoder.embed_images(data.images)  # test rows too, under one progress bar
-    tables, models, comparisons = {}, {}, {}
-    for setup, taught in zip(setups, _annotated(setups), strict=True):
-        name, kind = setup.spec.name, setup.spec.bottleneck
-        say(f"Training {name}" + (f" in {folds} folds, and then on all rows" if folds else ""))
-        of_folds = learn_folds(setup, taught, seed, evaluation)
-        final = learn(setup, taught, seed, evaluation)
-        models[name] = final.model
-        fold_models = {fold: learned.model for fold, learned in of_folds.items()}
-        tables[name] = judged_table(final.model, fold_models, data, evaluation, images)
-        if kind is not None:
-            judged = of_folds.values() or [final]
-            each = [compare_bottlenecks(one.trained, one.data, kind) for one in judged]
-            comparisons[name] = mean_comparison(each)
-
-    say("Auditing")
-    typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
-    origin = steps.origin_of(data, data_options, seed, models) | {"evaluation": asdict(evaluation)}
-    result = replace(
-        audit_tables(tables, chosen),
-        title=f"Concept audit of {steps.short_source(data)}",
-        origin=origin,
-        sections=[comparison_section(comparisons)] if comparisons else [],
-        remedies={
-            s.name: remedies_of_run(s, typed, folder / s.name, folder, offered.flags, evaluation)
-            for s in specs
-        },
-    )
-    audit = Audit(result)
-    with written_together():
-        for name, model_of_run in models.items():
-            verdicts = result.models[name][0].concepts["verdict"].to_dict()
-            for_readers(model_of_run, data, verdicts).save(folder / name / "model")
-            write_score_table(folder / name / "scores.csv", tables[name])
-        audit.save(folder)
+        audit = Audit(result)
+        with new_result(folder, inputs):
+            steps.write_split(folder / "split.csv", data, evaluation.fold_of_rows(data))
+            if folds is None:
+                sides.record(data)
+            for name, model_of_run in models.items():
+                verdicts = result.models[name][0].concepts["verdict"].to_dict()
+                for_readers(model_of_run, data, verdicts).save(folder / name / "model")
+                write_score_table(folder / name / "scores.csv", tables[name])
+            audit.save(folder)
     return audit
 
 

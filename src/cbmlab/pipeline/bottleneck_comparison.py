@@ -46,8 +46,9 @@ def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
     caption = "The one in bold was saved. The AUC of a hard bottleneck is its balanced accuracy."
     return Section(
         "bottlenecks",
-        "What a harder bottleneck trades",
-        "The same concepts, under a head that reads logits, probabilities, or only yes and no. The "
-        "less it reads, the less of the class can reach it in a score's fine detail.",
+        "What each bottleneck trades",
+        "The same concepts, under a head that reads logits, logits with the class's part taken "
+        "out (debiased), probabilities, or only yes and no. The less it reads, the less of the "
+        "class can reach it in a score's fine detail.",
         Table(caption, ["Model", "Bottleneck", *_FIGURES.values()], rows, names=2),
     )

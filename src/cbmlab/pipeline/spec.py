@@ -38,7 +38,7 @@ class SourceOptions(Options):
         default=None, description="The network under the concepts; else the similarity model."
     )
     bottleneck: BottleneckKind | None = Field(
-        default=None, description="What the head reads: logits, probabilities or hard."
+        default=None, description="What the head reads: logits, debiased, probabilities or hard."
     )
     annotator: Any = Field(default=None, description="An annotator, in place of its usual one.")
     annotations: Annotated[str | None, Role.FILE] = Field(

@@ -1,4 +1,4 @@
-"""Which images an expert labels next: those that teach the model most, and a sample to judge it."""
+"""Which images an expert labels next: those that teach the model most."""
 
 from dataclasses import replace
 
@@ -13,8 +13,6 @@ from cbmlab.solvers.gaussian_process import most_informative
 
 _MOST_CANDIDATES = 3000
 _KERNEL, _NOISE = Kernel(class_share=0.4), 0.5
-_SAMPLE_SHARE = 0.25
-_ENOUGH_TEST_ROWS = 30
 
 
 def check_budget(budget: object, least: int, what: str = "budget") -> None:
@@ -31,23 +29,19 @@ def pick(
     uncertain beforehand, or else the oddest would win, and they teach little.
     """
     free = np.random.default_rng(seed).permutation(np.flatnonzero(free))
-    if how == "random":
+    if how == "random" or not min(count, len(free)):
         return free[:count]
     known = np.flatnonzero(asked)[:_MOST_CANDIDATES]
     candidates = free[:_MOST_CANDIDATES]
     rows = np.concatenate([known, candidates])
-    design = unit_rows(space.design(rows, _KERNEL)[:, :-1])
-    best = most_informative(design @ design.T, len(known), min(count, len(candidates)), _NOISE)
+    design = unit_rows((space.coordinates(rows) * np.sqrt(space.gains(_KERNEL)))[:, :-1])
+    wanted = min(count, len(candidates))
+    best = most_informative(design @ design.T, len(known), wanted, _NOISE, space.classes[rows])
     return np.concatenate([rows[best], free[_MOST_CANDIDATES:]])[:count]
 
 
 def labelled_rows(data: Dataset) -> np.ndarray:
     return ~np.isnan(data.truth_for(data.vocabulary.names)).all(axis=1)
-
-
-def has_test_truth(data: Dataset) -> bool:
-    test = data.split == "test"
-    return (labelled_rows(data) & test).sum() >= min(_ENOUGH_TEST_ROWS, test.sum())
 
 
 def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:
@@ -62,12 +56,6 @@ def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:
     warn(f"{data.source} has no test rows to judge by, so its other rows are split anew.")
     data = data.take(~test)
     return replace(data, split=make_split(data.labels, data.subjects, seed=0))
-
-
-def sample_rows(data: Dataset, unavailable: np.ndarray, budget: int) -> np.ndarray:
-    """The next test rows of one fixed random order, which no model and no seed has a say in."""
-    test = np.random.default_rng(0).permutation(np.flatnonzero(data.split == "test"))
-    return test[~unavailable[test]][: round(_SAMPLE_SHARE * budget)]
 
 
 def interleaved(picks: np.ndarray, sample: np.ndarray, budget: int, seed: int) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted, listing, warn
-from cbmlab.names import name_key, path_key
+from cbmlab.names import absent, name_key, path_key
 from cbmlab.readers.cells import MISSING, read_binary, whole
 from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
@@ -72,6 +72,8 @@ def read_answers(
 ) -> Answers:
     """A sheet, or rows of a DATA table. A record of earlier rounds must fit the data exactly."""
     table = read_table(path, (*_KEYS, "true:", *data.vocabulary.names))
+    if table.find("region") and table.find("visible") and absent(["region"], data.vocabulary.names):
+        raise InputError(f"{path} holds marks, not answers. Give it with --regions.")
     key = table.require(*_KEYS, advice="Name each image as DATA does.")
     values, unsure, used = _values(table, data.vocabulary, listed)
     ids = table.filled(key)

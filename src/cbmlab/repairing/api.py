@@ -1,12 +1,12 @@
 """`repair`: pick images for an expert, take the answers, retrain, and report before and after."""
 
 import os
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cbmlab.annotators.api import check_has_concepts
@@ -15,15 +15,22 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
-from cbmlab.errors import InputError
+from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.errors import InputError, warn
+from cbmlab.folders import locked, new_result
 from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.training_data import check_has_classes
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.remedies import as_flags, option_flags
+from cbmlab.pipeline.sides import LastingSides, Sides
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, make_specs, present
 from cbmlab.readers.concept_lists import read_concept_list
 from cbmlab.repairing import acquisition, rounds
-from cbmlab.repairing.answers import Answers, merge, read_answers
+from cbmlab.repairing.answers import merge, read_answers
+from cbmlab.repairing.backbone import set_up_repair
+from cbmlab.repairing.judging import Standing
+from cbmlab.repairing.marking import regions_to_mark, write_marking_page
+from cbmlab.repairing.results import Request, write_results
 from cbmlab.repairing.retraining import REPAIR
 from cbmlab.repairing.state import RepairState
 from cbmlab.storage import PathLike, check_output_file, check_results_folder
@@ -38,6 +45,7 @@ class Repair:
     audit : of the models before, repaired and, in a simulation, expert; None without answers
     sheet : the next round's blank table of answers, if there is a next round
     page : that round's labelling page
+    marking_page : that round's page for regions, if marks were asked for
 
     Examples
     --------
@@ -49,18 +57,33 @@ class Repair:
     audit: Audit | None
     sheet: Path | None
     page: Path | None
+    marking_page: Path | None = None
+    _standing: Standing | None = None
 
     @property
     def summary(self) -> pd.DataFrame:
         """The audit's; empty without one."""
         return pd.DataFrame() if self.audit is None else self.audit.summary
 
+    @property
+    def standing(self) -> pd.DataFrame:
+        """By concept of the repaired model: its `verdict`, whether that is `settled`, and if not,
+        about how many `more_images` must be judged; NaN if none would do. Empty without an audit.
+        """
+        return pd.DataFrame() if self._standing is None else self._standing.table.copy()
+
     def __repr__(self) -> str:
         next_round = (
             f"Label the images on {self.page}, or fill in {self.sheet}.\n"
             "Then run this again, with --labels and the answers' file."
         )
-        parts = [self.audit and repr(self.audit), self.sheet and next_round]
+        marking = f"Mark the images on {self.marking_page}, and give its export with --regions."
+        parts = [
+            self.audit and repr(self.audit),
+            self._standing and textwrap.fill(" ".join(self._standing.sentences()), 100),
+            self.sheet and next_round,
+            self.marking_page and marking,
+        ]
         return "\n\n".join(str(part) for part in parts if part)
 
 
@@ -70,6 +93,7 @@ def repair(
     out: PathLike,
     *,
     labels: PathLike | Sequence[PathLike] | None = None,
+    marks: int = 0,
     simulate: bool = False,
     bottleneck: str = "logits",
     annotations: Annotations | PathLike | None = None,
@@ -89,11 +113,13 @@ def repair(
     out : the folder that holds the rounds, the answers, the models and the report
     budget : how many images the next round's sheet holds, or a simulation labels; 0 for none
     labels : filled-in sheets. Their answers join those that `out` holds from earlier rounds
+    marks : how many train images the next round also asks to have their regions marked
     simulate : answer from the data's own truth
-    bottleneck : "logits", "probabilities" or "hard": what the head reads
-    options : `lam`, `alpha`, `picking`, and the similarity annotator's, as for `run`
+    bottleneck : "logits", "debiased", "probabilities" or "hard": what the head reads
+    options : `lam`, `alpha`, `picking`, `judging`, `patches`, `local`, and the annotator's
     seed : changes only which images are picked
-    annotations, model, backbone, device, images, data_options : as for `run`
+    backbone : by default facebook/dinov2-small, or the similarity model if you choose one
+    annotations, model, device, images, data_options : as for `run`
 
     Returns
     -------
@@ -102,6 +128,7 @@ def repair(
     Raises
     ------
     InputError : for answers that don't fit the data, or a folder that holds other work
+        or is being written
 
     Examples
     --------
@@ -109,64 +136,83 @@ def repair(
     'repair/round-1/sheet.csv'
     """
     files = [Path(f) for f in ([labels] if isinstance(labels, str | os.PathLike) else labels or ())]
-    if not isinstance(budget, int | np.integer) or budget < int(simulate):
-        raise InputError(f"The budget must be a positive whole number of images, not {budget!r}.")
-    if files and simulate:
-        raise InputError("Give --labels or --simulate, not both.")
+    acquisition.check_budget(budget, least=int(simulate))
+    acquisition.check_budget(marks, least=0, what="number of marks")
+    if simulate and (files or marks):
+        raise InputError(f"Give {'--labels' if files else '--marks'} or --simulate, not both.")
     check_bottleneck(bottleneck)
-    inputs = [data, annotations, data_options.get("concepts"), *files]
-    folder = check_results_folder(out, inputs)
     seed = check_seed(seed)
-    if (corrected := folder / "annotations.csv").exists() and not (folder / "curve.csv").exists():
-        raise InputError(f"{corrected} would be overwritten. Choose another folder.")
-    check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
     asked_for = None if bottleneck == "logits" else bottleneck  # the default yields to an option
     flags = present(backbone=backbone, bottleneck=asked_for, **{SIMILARITY_MODEL: model})
     (spec,) = make_specs({REPAIR.name: REPAIR}, {**(options or {}), **flags})
-    data = acquisition.with_rows_to_judge(steps.load(data, data_options), simulate)
-    check_has_classes(data)
-    given = steps.given_annotations(spec.annotations or annotations, data)
-    if given is not None:
-        data = replace(
-            data, vocabulary=given.vocabulary, truth=data.truth_for(given.vocabulary.names)
-        )
-    check_has_concepts(data)
-    listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
-    new = [read_answers(file, data, listed) for file in files]
-    answers, conflicts = merge(rounds.read_record(folder, data, simulate), new, data)
-    if not len(answers.rows) and (files or not budget):
-        lacking = (
-            f"{files[0]} has no answers yet" if files else "There are no answers to learn from"
-        )
-        raise InputError(f"{lacking}. Label some images, or give --budget N alone to pick some.")
-    check_images(data.images)
-    state = RepairState(steps.set_up(spec, data, given, device), seed)
-    steps.warn_of_unused([state.setup])
+    inputs = [data, annotations, *map(data_options.get, ("concepts", "regions")), *files]
+    folder = Path(out)
+    kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
 
-    has_truth = acquisition.labelled_rows(data)
-    asked = np.isin(np.arange(len(data)), answers.rows)
-    if simulate:
-        rows = state.next_rows(~has_truth, asked, budget, with_sample=False)
-        answers = Answers("DATA", rows, data.truth_for(data.vocabulary.names)[rows])
-    rounds.write_record(folder, data, answers, conflicts, files, simulate)
-    rounds.warn_of_unread_sheets(folder, data, answers)
-    steps.write_split(folder / "split.csv", data)
-    audit, sheet, page = None, None, None
-    if len(answers.rows):
-        kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
-        audit = state.retrain(
-            state.retrainer(),
-            answers,
-            conflicts,
-            folder,
-            simulate=simulate,
-            images=images,
-            reading=data_options,
-            arguments=[data.source, *as_flags(data_options | kept), *option_flags(options or {})],
-        )
-    if budget and not simulate:
-        needless = has_truth & (data.split == "test")
-        with_sample = not acquisition.has_test_truth(data)
-        if len(rows := state.next_rows(needless, asked, budget, with_sample)):
-            sheet, page = rounds.write_round(folder, data, rows)
-    return Repair(audit, sheet, page)
+    with locked(folder):
+        _check_folder(folder, inputs)
+        sides = Sides(folder) if simulate else LastingSides(folder)
+        data = sides.kept(steps.load(data, data_options))
+        data, given = _prepared(data, spec.annotations or annotations, simulate)
+        regions = regions_to_mark(data) if marks else {}
+        listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
+        new = [read_answers(file, data, listed) for file in files]
+        answers, conflicts = merge(rounds.read_record(folder, data, simulate), new, data)
+        if not len(answers.rows) and (files or not (budget or marks)):
+            raise _nothing_to_learn_from(files)
+        check_images(data.images)
+        state = RepairState(set_up_repair(spec, data, given, device), seed)
+        steps.warn_of_unused([state.setup])
+        if data_options.get("regions") and not isinstance(state.setup.encoder, PatchEncoder):
+            warn("This backbone's patches are not read, so the marks have no effect.")
+        if simulate:
+            answers = state.simulated_answers(budget)
+        rounds.warn_of_unread_sheets(folder, data, answers)
+
+        result = Repair(None, None, None)
+        with new_result(folder, inputs, replaces=lambda _: len(answers.rows) > 0):
+            rounds.write_record(folder, data, answers, conflicts, files, simulate)
+            steps.write_split(folder / "split.csv", data)
+            sides.record(data)
+            standing = None
+            if len(answers.rows):
+                typed = [data.source, *as_flags(data_options | kept), *option_flags(options or {})]
+                request = Request(folder, simulate, images, data_options, typed)
+                audit, standing = write_results(state, answers, conflicts, request)
+                result = replace(result, audit=audit, _standing=standing)
+            home = rounds.next_round(folder)
+            if budget and not simulate and len(rows := state.next_round(answers, budget, standing)):
+                sheet, page = rounds.write_round(folder, data, rows, answers)
+                result = replace(result, sheet=sheet, page=page)
+                home = sheet.parent
+            if marks:
+                encoder = state.setup.encoder
+                page = write_marking_page(home, home.name, data, regions, marks, encoder, seed)
+                result = replace(result, marking_page=page)
+    return result
+
+
+def _nothing_to_learn_from(files: Sequence[Path]) -> InputError:
+    lacking = f"{files[0]} has no answers yet" if files else "There are no answers to learn from"
+    return InputError(f"{lacking}. Label some images, or give --budget N alone to pick some.")
+
+
+def _check_folder(folder: Path, inputs: Sequence[object]) -> None:
+    check_results_folder(folder, inputs)
+    if (corrected := folder / "annotations.csv").exists() and not (folder / "repaired").exists():
+        raise InputError(f"{corrected} would be overwritten. Choose another folder.")
+    check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
+
+
+def _prepared(
+    data: Dataset, annotations: Annotations | PathLike | None, simulate: bool
+) -> tuple[Dataset, Annotations | None]:
+    """With rows to judge by, and with the concepts of the annotations, if there are any."""
+    data = acquisition.with_rows_to_judge(data, simulate)
+    check_has_classes(data)
+    given = steps.given_annotations(annotations, data)
+    if given is not None:
+        truth = data.truth_for(given.vocabulary.names)
+        data = replace(data, vocabulary=given.vocabulary, truth=truth)
+    check_has_concepts(data)
+    return data, given

@@ -11,6 +11,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import counted
 from cbmlab.repairing.answers import Conflict
+from cbmlab.repairing.judging import Standing
 from cbmlab.repairing.retraining import Retrainer
 from cbmlab.report.content import Section
 from cbmlab.report.figures import draw_learning_curve
@@ -21,10 +22,9 @@ _MOST_CONFLICTS_SHOWN = 200
 
 
 def learning_curve(
-    retrainer: Retrainer, labels: np.ndarray, order: np.ndarray, test: Dataset
+    retrainer: Retrainer, labels: np.ndarray, order: np.ndarray, test: Dataset, features: np.ndarray
 ) -> pd.DataFrame:
     """The logits' quality on `test` after the first few of the labelled rows in `order`."""
-    features = retrainer.data.encoder.embed_images(test.images)
     names = test.vocabulary.names
     points = []
     for count in dict.fromkeys(round(share * len(order)) for share in _SHARES_OF_LABELS):
@@ -56,6 +56,24 @@ def curve_section(curve: pd.DataFrame, expert: pd.Series | None, sample: int | N
     return Section("curve", "Quality against labels spent", text, drawing=drawing)
 
 
+def standing_section(standing: Standing) -> Section:
+    unsettled = standing.table[~standing.table["settled"]].sort_values("more_images", kind="stable")
+    rows = [
+        [
+            Cell(name),
+            Cell(found["verdict"]),
+            Cell("no exception yet" if np.isnan(more := found["more_images"]) else f"{more:,.0f}"),
+        ]
+        for name, found in unsettled.iterrows()
+    ]
+    caption = (
+        "About how many more random test images would settle each, if they bear out those so far. "
+        "An exception is an image that differs from most of its class."
+    )
+    table = Table(caption, ["Concept", "Verdict", "More images"], rows, names=2) if rows else None
+    return Section("standing", "Which verdicts are settled", " ".join(standing.sentences()), table)
+
+
 def work_section(concepts: pd.DataFrame, labels: pd.DataFrame, trust: pd.Series) -> Section:
     """`concepts` is the audit's table, of every model."""
     before, after = (concepts[concepts["model"] == name] for name in ("before", "repaired"))
@@ -80,7 +98,7 @@ def work_section(concepts: pd.DataFrame, labels: pd.DataFrame, trust: pd.Series)
     )
     text = (
         f"{len(rows)} of {counted(len(after), 'concept')}, the least accurate first. More labels "
-        "help one that has few of either kind. A hard bottleneck passes on less of a leak."
+        "help one that has few of either kind. A debiased bottleneck passes on less of a leak."
     )
     table = Table(caption, headings, rows, names=2) if rows else None
     return Section("work", "Concepts that still need work", text if rows else "None.", table)

@@ -11,11 +11,13 @@ from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
 from cbmlab.errors import InputError, counted, warn
+from cbmlab.folders import locked, new_result
+from cbmlab.pipeline.sides import Sides
 from cbmlab.pipeline.steps import write_split
 from cbmlab.plugins import load_plugins
 from cbmlab.readers.loading import load_dataset
 from cbmlab.report.tables import as_text
-from cbmlab.storage import PathLike, check_output_folder, check_results_folder, written_together
+from cbmlab.storage import PathLike, check_output_folder, check_results_folder
 from cbmlab.studies.config import DataEntry, read_study_file
 from cbmlab.studies.executors import check_workers, open_workers
 from cbmlab.studies.jobs import StudyContext
@@ -108,42 +110,51 @@ def study(
         folder, device, config.metrics, config.select, config.select_metrics, offered.flags
     )
     if dry_run:
-        found = {entry.name: _load_if_possible(entry) for entry in config.datasets}
+        found = {entry.name: _load_if_possible(entry, folder) for entry in config.datasets}
         listed = _job_table(make_schedule(config, found, context, checking=False), "to do")
         for error in listed["error"][listed["error"] != ""].unique():
             warn(error)
         return Study(listed, pd.DataFrame(), listed.drop(columns="error").to_string(index=False))
 
-    check_results_folder(folder, (entry.path for entry in config.datasets))
-    loaded = {entry.name: _load(entry) for entry in config.datasets}
-    for data in loaded.values():
-        check_images(data.images)
-    with open_workers(executor, scheduler, workers) as pool:
-        schedule = make_schedule(config, loaded, context, checking=True)
-        for entry in config.datasets:
-            data = loaded[entry.name]
-            write_split(context.split_file(entry.name), data, entry.evaluation.fold_of_rows(data))
-        done = sum(map(schedule.is_done, schedule.jobs))
-        say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")
-        for job, error in schedule.failures.items():
-            say(f"{job} failed: {error}")
-        run_stages(schedule, pool)
+    inputs = [entry.path for entry in config.datasets]
+    with locked(folder):
+        check_results_folder(folder, inputs)
+        loaded = {entry.name: _load(entry, folder) for entry in config.datasets}
+        for data in loaded.values():
+            check_images(data.images)
+        with open_workers(executor, scheduler, workers) as pool:
+            schedule = make_schedule(config, loaded, context, checking=True)
+            done = sum(map(schedule.is_done, schedule.jobs))
+            say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")
+            for job, error in schedule.failures.items():
+                say(f"{job} failed: {error}")
+            run_stages(schedule, pool)
 
-    with written_together():
-        publish(config, outcomes := StudyResults(schedule, loaded, images), folder)
+        with new_result(folder, [*inputs, *(job.scores for job in schedule.jobs)]):
+            for entry in config.datasets:
+                data = loaded[entry.name]
+                folds = entry.evaluation.fold_of_rows(data)
+                write_split(context.split_file(entry.name), data, folds)
+                if folds is None:
+                    _sides(entry, folder).record(data)
+            publish(config, outcomes := StudyResults(schedule, loaded, images), folder)
     if schedule.failures:
         warn(f"{counted(len(schedule.failures), 'job')} failed. The report says why.")
     return Study(_job_table(schedule, "failed"), outcomes.results, as_text(results_table(outcomes)))
 
 
-def _load(entry: DataEntry) -> Dataset:
+def _sides(entry: DataEntry, folder: Path) -> Sides:
+    return Sides(folder, f"study-{entry.name}")
+
+
+def _load(entry: DataEntry, folder: Path) -> Dataset:
     say((data := load_dataset(entry.path, **entry.reading)).describe())
-    return entry.evaluation.prepared(data)
+    return _sides(entry, folder).kept(entry.evaluation.prepared(data))
 
 
-def _load_if_possible(entry: DataEntry) -> Dataset | None:
+def _load_if_possible(entry: DataEntry, folder: Path) -> Dataset | None:
     try:
-        return _load(entry)
+        return _load(entry, folder)
     except InputError as error:
         warn(f"The study cannot run until '{entry.name}' can be read. {error}")
         return None

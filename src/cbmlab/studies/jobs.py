@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,8 @@ class Source:
     entry: DataEntry
     identity: str
     audit_identity: str = ""
+    # The folder's, which for DATA that has grown is not the one that reading it would draw.
+    split: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def load(self) -> Dataset:
         if (
@@ -52,6 +54,8 @@ class Source:
             with collecting_warnings():  # they were given when the study read it
                 data = load_dataset(self.entry.path, **self.entry.reading)
             data = self.entry.evaluation.prepared(data)
+            if len(data) == len(self.split):
+                data = replace(data, split=np.array(self.split, dtype=object))
             if data_identity(data) != self.identity:
                 raise InputError(f"{self.entry.path} is not what it was when the study read it.")
             _loaded[key] = data

@@ -92,7 +92,8 @@ def _source(entry: DataEntry, data: Dataset) -> Source:
     except InputError as error:
         raise InputError(f"{entry.name}: {error}") from None
     entry = replace(entry, evaluation=evaluation)
-    return Source(entry, keys.data_identity(data), keys.audit_identity(evaluation, data))
+    identities = keys.data_identity(data), keys.audit_identity(evaluation, data)
+    return Source(entry, *identities, tuple(data.split))
 
 
 def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:

@@ -1,0 +1,124 @@
+"""A round's results: the models before and after, the corrected annotations and the report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from cbmlab.auditing.api import audit_tables
+from cbmlab.auditing.result import Audit
+from cbmlab.console import say
+from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
+from cbmlab.metrics.registry import choose_metrics
+from cbmlab.pipeline import steps
+from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
+from cbmlab.pipeline.remedies import remedies_of_repair
+from cbmlab.repairing import acquisition, judging, sections
+from cbmlab.repairing.answers import Answers, Conflict
+from cbmlab.repairing.correction import Correction
+from cbmlab.repairing.state import RepairState
+from cbmlab.tables.table import write_table
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: Path
+    simulate: bool
+    images: bool
+    reading: Mapping[str, Any]  # the options that DATA was read with
+    arguments: Sequence[str]  # the command's, for the report to offer again
+
+
+def write_results(
+    state: RepairState, answers: Answers, conflicts: Sequence[Conflict], request: Request
+) -> tuple[Audit, judging.Standing]:
+    data = state.data
+    folder = request.folder
+    bottleneck = state.setup.spec.bottleneck or "logits"
+    names = data.vocabulary.names
+    answered = answers.spread_over(len(data))
+    truth = data.truth_for(names)
+    test = data.split == "test"
+    # Test rows alone judge: the model chose the other labelled images, and learned from them.
+    known = np.where(np.isnan(truth), answered, truth)
+    judged = replace(data, truth=np.where(test[:, None], known, np.nan))
+    labels = answered[state.rows]
+    label_sets = {"before": labels * np.nan, "repaired": labels}
+    if request.simulate:
+        label_sets["expert"] = truth[state.rows]
+
+    retrainer = state.retrainer()
+    tables, models, corrections, comparisons = {}, {}, {}, {}
+    for name, given in label_sets.items():
+        say(f"Training {name}")
+        corrections[name] = retrainer.corrected(given)
+        labelled = int((~np.isnan(given)).any(axis=1).sum())
+        trained = retrainer.trained(corrections[name], labelled)
+        models[name] = trained.model(bottleneck)
+        tables[name] = steps.save_model_and_scores(
+            models[name], judged, folder / name, request.images
+        )
+        if name == "repaired":
+            comparisons[name] = compare_bottlenecks(trained, judged.take(test), bottleneck)
+
+    say("Auditing")
+    result = audit_tables(tables, choose_metrics(None))
+    audit = Audit(result)
+    concepts = result.models["repaired"][0].concepts
+    standing = judging.standing_of(
+        tables["repaired"], concepts, np.where(test[:, None], known, answered), answers.rows
+    )
+    features = state.features_of(data.take(test))
+    order = pd.Index(state.rows).get_indexer(answers.rows)
+    curve = sections.learning_curve(
+        retrainer, labels, order[order >= 0], judged.take(test), features
+    )
+    expert = audit.summary.loc["expert"] if request.simulate and bottleneck != "hard" else None
+    has_own_truth = judging.has_test_truth(data)
+    sample = None if has_own_truth else int(acquisition.labelled_rows(judged).sum())
+    trust = pd.Series(corrections["repaired"].trust, names)
+    added = [
+        *([sections.conflict_section(conflicts)] if conflicts else ()),
+        sections.standing_section(standing),
+        sections.curve_section(curve, expert, sample),
+        comparison_section(comparisons),
+        sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
+    ]
+    origin = steps.origin_of(judged, request.reading, state.seed, models)
+    origin["simulated"] = request.simulate
+    title = f"{'Simulated repair' if request.simulate else 'Repair'} of {steps.short_source(data)}"
+    budget = len(answers.rows) if request.simulate else None
+    rounds_judge = not request.simulate and not has_own_truth
+    remedies = {
+        name: remedies_of_repair(request.arguments, name, folder, budget, rounds_judge)
+        for name in models
+    }
+    audit = Audit(replace(result, title=title, origin=origin, sections=added, remedies=remedies))
+    _corrected_annotations(state, corrections["repaired"]).save(folder / "annotations.csv")
+    write_table(folder / "curve.csv", curve)
+    write_table(folder / "bottlenecks.csv", comparisons["repaired"])
+    write_table(folder / "standing.csv", standing.table.reset_index())
+    audit.save(folder)
+    return audit, standing
+
+
+def _corrected_annotations(state: RepairState, correction: Correction) -> Annotations:
+    """They are label-aware, since a train or val row's class went into its probabilities."""
+    data = state.data
+    chances = np.empty((len(data), len(data.vocabulary)))
+    others = np.setdiff1d(np.arange(len(data)), state.rows)
+    chances[others] = expit(correction.extractor(state.features_of(data.take(others))))
+    chances[state.rows] = correction.probabilities
+    provenance: AnnotationsProvenance = {
+        "annotator": "repair",
+        "label_aware": True,
+        "backbone": state.setup.encoder.provenance,
+    }
+    traits = AnnotatorTraits("repair", label_aware=True)
+    return Annotations(
+        data.ids, data.vocabulary, chances, "probabilities", provenance, traits=traits
+    )
