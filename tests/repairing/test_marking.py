@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import cbmlab
+from cbmlab import InputError
+from cbmlab.data.marks import Box, Point
+from cbmlab.errors import CbmlabWarning
+from tests.browsers import HEIGHTS
+from tests.marked_pictures import SIZE, SPOTS, write_spots
+
+
+@pytest.fixture
+def spots(tmp_path):
+    """With every image's marks; `load` reads it with those of a file alone."""
+    return write_spots(tmp_path / "spots", test_every=4)
+
+
+@pytest.fixture
+def load(spots, tmp_path):
+    home = tmp_path / "spots"
+    return lambda regions=None: cbmlab.load_dataset(
+        home / "data.csv", concepts=home / "concepts.csv", regions=regions
+    )
+
+
+def place(tab, x, y):
+    return tab.spot("#frame", at=(x / SIZE[0], y / SIZE[1]))
+
+
+@pytest.mark.parametrize("width", HEIGHTS)
+def test_points_boxes_and_hidden_regions_reach_the_table(new_tab, load, tiny_clip, tmp_path, width):
+    tab = new_tab(cbmlab.mark(load(), 2, tmp_path / "out", backbone=tiny_clip), width)
+    image = tab.box("#frame")
+    assert (image["width"] >= 320, tab.text("#notice")) == (True, "Mark: head")
+    tab.hit(place(tab, 12, 12), count=2)  # which must not mark the wing as well
+    assert tab.text("#notice") == "Mark: wing"
+    tab.drag((place(tab, 40, 30), place(tab, 24, 20)))
+    tab.choose(1, "add another")
+    tab.hit(place(tab, 50, 10))
+    tab.choose(2, "not visible", count=2)
+    assert (tab.box("#frame"), tab.text("#place")) == (image, "Image 1 of 2")
+    tab.choose(0, "mark")
+    tab.keys("+", "+")
+    tab.hit(place(tab, 30, 22))  # the head again, zoomed in
+    tab.push("#next")
+    tab.keys("n")
+
+    marks = [own for own in load(exported := tab.export()).regions.marks if own]
+    first, second = sorted(marks, key=len, reverse=True)
+    (head,), (box, other) = first["head"], first["wing"]
+    assert (type(head), type(box), first["tail"], second) == (Point, Box, (), {"head": ()})
+    found = [head.x, head.y, box.x0, box.y0, box.x1, box.y1, other.x, other.y]
+    assert found == pytest.approx([30, 22, 24, 20, 40, 30, 50, 10], abs=0.3)
+
+    saved = exported.read_bytes()
+    tab.keys(*"uuuuuu")
+    assert tab.text("#count") == "0 done"
+    tab.load(exported)
+    assert tab.export().read_bytes() == saved
+
+
+def test_from_five_marked_images_to_a_local_model(new_tab, load, command, tiny_clip, tmp_path):
+    home = tmp_path / "spots"
+    given = [home / "data.csv", "--concepts", home / "concepts.csv", "--backbone", tiny_clip]
+
+    def mark_all(page, count):
+        tab = new_tab(page)
+        for _ in range(count):
+            for x, y in SPOTS.values():
+                tab.hit(place(tab, x, y))
+            tab.keys("ArrowRight")
+        return tab.export()
+
+    assert command("mark", *given, "--budget", 3, "--out", out := tmp_path / "out")[0] == 0
+    first = mark_all(out / "marking.html", 3)
+    assert command("mark", *given, "--budget", 2, "--regions", first, "--out", out)[0] == 0
+    data = load(mark_all(out / "marking-2.html", 2))
+    assert data.split[data.regions.marked].tolist() == ["train"] * 5
+
+    model = cbmlab.train(data, "local-cbm", backbone=tiny_clip)
+    found = model.locate(data.take(data.split == "test")).groupby("region")[["x", "y"]].median()
+    np.testing.assert_allclose(found.loc[list(SPOTS)], list(SPOTS.values()), atol=8)
+
+
+def test_the_images_are_varied_and_from_the_train_rows(squares, tiny_clip, tmp_path, open_page):
+    data = cbmlab.load_dataset(squares)
+    page = open_page(cbmlab.mark(data, 6, tmp_path / "out", region="square", backbone=tiny_clip))
+    rows = pd.Index(data.ids).get_indexer(page.evaluate("sheet.ids"))
+    assert set(data.split[rows]) == {"train"}
+    assert len(np.unique(data.truth[rows], axis=0)) >= 5  # of six kinds; chance gives four
+
+
+def test_marks_are_in_the_pixels_of_the_upright_original(load, tiny_clip, tmp_path, open_page):
+    data = load().take(np.array([1]))
+    turned = Image.Exif()
+    turned[274] = 6
+    Image.new("RGB", (3000, 2000)).save(data.images[0].path, "JPEG", exif=turned)
+    with pytest.warns(CbmlabWarning, match="Only 1 train image"):
+        page = open_page(cbmlab.mark(data, 5, tmp_path / "out", backbone=tiny_clip))
+    frame = page.locator("#frame").bounding_box()
+    page.mouse.click(frame["x"] + frame["width"] / 4, frame["y"] + frame["height"] * 0.9)
+    assert page.evaluate("rows()[1].slice(2, 4)") == pytest.approx([500, 2700], abs=5)
+
+
+def test_mistakes_are_named_and_leave_no_folder(load, squares, tiny_clip, tmp_path):
+    all_test = replace(load(), split=np.full(40, "test", dtype=object))
+    for data, options, message in [
+        (squares, {}, "No concept names a region"),
+        (load(), {"region": "wings"}, "Did you mean 'wing'"),
+        (load(), {"budget": 0}, "positive whole number"),
+        (all_test, {}, "no train rows"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            cbmlab.mark(data, **{"budget": 2} | options, out=tmp_path / "out", backbone=tiny_clip)
+    assert not (tmp_path / "out").exists()
