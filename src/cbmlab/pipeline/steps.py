@@ -13,6 +13,7 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.method import TrainingData
@@ -79,6 +80,8 @@ def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, device: st
     assert spec.backbone is not None
     if spec.annotator is not None:
         spec.annotator.check(data, device)
+    if spec.method.reads_patches:
+        return Setup(spec, data, given, open_patch_encoder(spec.backbone, device), device)
     encoder = open_encoder(spec.backbone, device, image_size=spec.image_size)
     return Setup(spec, data, given, encoder, device)
 
@@ -89,7 +92,9 @@ def warn_of_unused(setups: Sequence[Setup]) -> None:
     asked = {spec.annotator.kind.name for spec in specs if spec.annotator is not None}
     of_annotators = [key for key in specs[0].given if "." in key]
     used = {key for key in of_annotators if key.partition(".")[0] in asked}
-    if any(spec.backbone == spec.similarity_model for spec in specs):
+    models = [spec.backbone for spec in specs]
+    models += [spec.annotator.options.local_model for spec in specs if spec.annotator]
+    if specs[0].similarity_model in models:
         used.add(SIMILARITY_MODEL)
     # A bare option reaches every annotator that has it, and one that uses it is enough.
     in_use = {(key.partition(".")[2], repr(specs[0].given.get(key))) for key in used}

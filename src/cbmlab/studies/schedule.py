@@ -114,6 +114,7 @@ def _source(entry: DataEntry, data: Dataset) -> Source:
         keys.audit_identity(evaluation, data),
         keys.marks_identity(data),
         has_locality=bool(len(evaluation.locality_rows(data))),
+        split=tuple(data.split),
     )
 
 
