@@ -59,3 +59,13 @@ def test_the_locality_example_finds_that_its_network_looks_in_the_right_place(
     assert len((EXAMPLES / "locality_pytorch.py").read_text().splitlines()) < 30
     assert result.summary["low"] > 2
     assert (tmp_path / "pytorch-locality/report.html").exists()
+
+
+def test_the_text_example_keeps_only_the_aspects_that_the_reviews_mention(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    verdicts = runpy.run_path(str(EXAMPLES / "text_features.py"))["result"].concepts["verdict"]
+    assert set(verdicts[verdicts == "keep"].index.get_level_values(-1)) == {
+        "good food",
+        "good service",
+        "quiet",
+    }

@@ -5,6 +5,8 @@ from .auditing.agreement import Agreement as Agreement
 from .auditing.agreement import agreement as agreement
 from .auditing.api import audit as audit
 from .auditing.api import compare as compare
+from .auditing.data_check import DataCheck as DataCheck
+from .auditing.data_check import check as check
 from .auditing.locality.result import Locality as Locality
 from .auditing.result import Audit as Audit
 from .data.annotations import Annotations as Annotations

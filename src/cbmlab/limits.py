@@ -7,6 +7,8 @@ from cbmlab.errors import InputError
 
 MOST = {
     "rows": 10_000_000,
+    "lines": 10_000_000,  # of a text file
+    "columns": 50_000,
     "concepts": 50_000,
     "classes": 25_000,
     "scores": 1_000_000_000,  # rows times concepts: 8 GB
@@ -17,6 +19,7 @@ MOST = {
 }
 _ADVICE = {
     "concepts": "Choose among them with a concept list.",
+    "columns": "Leave some out, or for an audit save the arrays as .npz.",
     "classes": "Merge some, or check that the label isn't an id.",
     "pixels": "Scale it down, or cut it into tiles.",
     "bytes when unpacked": "Save a sample of the rows, or save it as Parquet.",

@@ -16,6 +16,17 @@ def name_key(name: str) -> str:
     return re.sub(r" ?: ?", ":", plain_text(name).casefold())
 
 
+def as_words(name: str) -> str:
+    """`brown spots` for `BrownSpots`, and `has wing color blue` for `has_wing_color::blue`."""
+
+    def parted(word: re.Match[str]) -> str:
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word[0]).lower()
+
+    name = re.sub(r"_|::", " ", name)
+    name = re.sub(r"(?<=[a-z]{3})\((?=\w{3})", " (", name)
+    return re.sub(r"\b[A-Za-z][a-z]{2,}(?:[A-Z][a-z]+)+\b", parted, name)
+
+
 def lookalike_classes(classes: Iterable[str], kind: str = "classes") -> str | None:
     """The warning to give if some classes differ only in case, width or a closing full stop."""
     spellings: dict[str, list[str]] = {}

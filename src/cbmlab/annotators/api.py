@@ -16,7 +16,7 @@ from cbmlab.annotators.detectors.base import DetectorOptions
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scorer
 from cbmlab.annotators.similarity import SimilarityOptions, make_similarity
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
-from cbmlab.data.dataset import Dataset, check_is_dataset
+from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.locating.training import Marked
 from cbmlab.options import Options, Role
@@ -170,6 +170,7 @@ def annotate(
     Annotations(40 images, 42 concepts, as cosines)
     """
     check_is_dataset(data)
+    check_has_images(data, "An annotator")
     kind = find_annotator(annotator, load_plugins(plugins))
     settings = kind.options.parse(options, kind.name)
     return AnnotatorSpec(kind, settings, bool(label_aware), class_concepts).ask(data, device)

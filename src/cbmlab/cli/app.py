@@ -9,7 +9,19 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from cbmlab.cli import annotate, audit, flags, locality, mark, options, predict, repair, run, study
+from cbmlab.cli import (
+    annotate,
+    audit,
+    check,
+    flags,
+    locality,
+    mark,
+    options,
+    predict,
+    repair,
+    run,
+    study,
+)
 from cbmlab.errors import InputError, MissingExtraError
 from cbmlab.version import __version__
 
@@ -33,6 +45,7 @@ def _cbmlab(
 
 for _command in (
     run.demo,
+    check.check,
     run.run,
     flags.locks_folder(audit.audit),
     flags.locks_folder(locality.locality),

@@ -20,7 +20,7 @@ Data = Annotated[
     Argument(
         metavar="DATA",
         help="'shapes', a table of images and labels, a folder of class folders, or a download "
-        "of CUB, CelebA or 3dshapes.",
+        "of CUB, CelebA, 3dshapes or AwA2.",
     ),
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the report and the results.")]
@@ -35,6 +35,22 @@ Regions = Annotated[
     Option(
         metavar="FILE",
         help="Points, boxes or masks for some images: a table, or COCO JSON.",
+        rich_help_panel=_DATA,
+    ),
+]
+Features = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A .npy with a row for each row of DATA, in place of the images.",
+        rich_help_panel=_DATA,
+    ),
+]
+Recipe = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FILE|KEY=VALUE",
+        help="Repeatable: how to reshape a published table. `cbmlab check` drafts one.",
         rich_help_panel=_DATA,
     ),
 ]
@@ -126,6 +142,8 @@ Settings = Annotated[
 _READING = {
     "concepts": (Concepts, None),
     "regions": (Regions, None),
+    "features": (Features, None),
+    "recipe": (Recipe, None),
     "limit": (Limit, None),
     "split_seed": (SplitSeed, 0),
     "image_column": (ImageColumn, None),

@@ -20,7 +20,10 @@ def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model's folder.")],
     images: Annotated[
         list[str],
-        Argument(metavar="IMAGE...", help="Image files; with --out, also one folder or table."),
+        Argument(
+            metavar="IMAGE...",
+            help="Image files, or a .npy of features; with --out, also one folder or table.",
+        ),
     ],
     settings: Annotated[
         list[str] | None,
@@ -43,11 +46,11 @@ def predict(
     """Give each image's label, and the findings that speak for it."""
     from cbmlab.models.concept_model import explain_each, load_model
     from cbmlab.models.explanations import check_picture_file
-    from cbmlab.readers.unlabelled import read_unlabelled
+    from cbmlab.readers.unlabelled import read_files, read_unlabelled
 
     _check_kind_of_input(images, out, wants_explanation=as_json or picture is not None)
     for file in filter(None, (out, picture and check_picture_file(picture))):
-        check_output_file(file, inputs=(*images, reading["concepts"]))
+        check_output_file(file, inputs=(*images, reading["concepts"], reading["features"]))
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
     if out is not None:
@@ -56,11 +59,15 @@ def predict(
         else:
             _write_predictions(fitted, unlabelled, reading, interventions, out)
         return
-    explained = list(zip(images, explain_each(fitted, images, interventions), strict=True))
+    if reading["features"]:
+        raise InputError("To explain from features, give their .npy file in place of the image.")
+    given = read_files(images)
+    explanations = explain_each(fitted, given.images, interventions)
+    explained = list(zip(given.ids, explanations, strict=True))
     for number, (_, explanation) in enumerate(explained if picture else (), start=1):
         assert picture is not None
         numbered = picture.with_stem(f"{picture.stem}-{number}")
-        explanation.save(numbered if len(images) > 1 else picture)
+        explanation.save(numbered if len(explained) > 1 else picture)
     if as_json:
         print(json.dumps([{"image": name, **why.to_dict()} for name, why in explained], indent=2))
     else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import ImageRef, as_image_refs
 from cbmlab.data.regions import Regions
 from cbmlab.data.vocabulary import Vocabulary
@@ -57,8 +58,9 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{np.sum(self.split == s):,} {s}" for s in ("train", "val", "test"))
+        noun = "image" if self.has_images else "row"
         return (
-            f"{self.source}: {counted(len(self), 'image')} ({sizes}), "
+            f"{self.source}: {counted(len(self), noun)} ({sizes}), "
             f"{counted(len(self.classes), 'class')}, {counted(len(self.vocabulary), 'concept')}"
         )
 
@@ -71,6 +73,11 @@ class Dataset:
     def classes(self) -> tuple[str, ...]:
         """The distinct labels, sorted."""
         return tuple(sorted(set(self.labels.tolist())))
+
+    @property
+    def has_images(self) -> bool:
+        """False if features were given in their place."""
+        return not (self.images and isinstance(self.images[0], FeatureRow))
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """Returns the rows that a mask or an array of indices picks."""
@@ -115,6 +122,11 @@ def check_is_dataset(data: object) -> None:
         raise InputError(
             f"data must come from cbmlab.load_dataset, not be a {type(data).__name__}."
         )
+
+
+def check_has_images(data: Dataset, who: str, advice: str = "Leave out --features.") -> None:
+    if not data.has_images:
+        raise InputError(f"{who} needs images, and {data.source} has only features. {advice}")
 
 
 def content_hash(*parts: object) -> str:

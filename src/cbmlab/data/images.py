@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, runtime_checkable
@@ -39,26 +40,85 @@ class ImageRef(Protocol):
         """A hash of the content, whatever the image is called."""
 
 
-@dataclass(frozen=True)
-class ImageFile:
-    path: Path
+@dataclass(frozen=True, kw_only=True)
+class StoredImage(ABC):
+    """An image as the user has it: perhaps on its side, transparent, or deeper than 8 bits."""
+
+    # Of a deep image: its data set's brightest value, if that isn't `own_white`.
+    white: float | None = field(default=None, repr=False)
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What a message calls it."""
+
+    @abstractmethod
+    def _open(self) -> AbstractContextManager[Image.Image]: ...
+
+    @abstractmethod
+    def _content(self) -> bytes: ...
 
     def load(self) -> Image.Image:
         with self.opened() as image:
-            return to_rgb(image)
+            return to_rgb(image, self.white)
 
     @contextmanager
     def opened(self) -> Iterator[Image.Image]:
-        """The file as it is stored, not yet decoded."""
-        try:
-            with Image.open(self.path) as image:
-                check_size("it", pixels=image.width * image.height)
-                yield image
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise self._unreadable(error) from error
+        """As it is stored, not yet decoded."""
+        with self._reading(), self._open() as image:
+            check_size("it", pixels=image.width * image.height)
+            yield image
 
     def digest(self) -> str:
-        return self._digest
+        if self.white is None:
+            return self._digest
+        return hashlib.sha256(f"{self._digest} {self.white}".encode()).hexdigest()
+
+    @cached_property
+    def fault(self) -> str | None:
+        """Why it cannot be used. Only a full decode notices a truncated JPEG."""
+        try:
+            self.load()
+        except InputError as error:
+            return str(error)
+        return None
+
+    @cached_property
+    def own_white(self) -> float | None:
+        """None unless it is deeper than 8 bits."""
+        try:
+            with self.opened() as image:
+                return _usual_white(image) if _is_deep(image) else None
+        except InputError:
+            return None  # reported with the other unreadable images
+
+    @cached_property
+    def _digest(self) -> str:
+        with self._reading():
+            return hashlib.sha256(self._content()).hexdigest()
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except UnidentifiedImageError as error:
+            raise InputError(f"{self.title}: not an image in a known format") from error
+        except Image.DecompressionBombError as error:
+            raise InputError(
+                f"{self.title}: it is over the limit of {MOST['pixels']:,} pixels. Scale it down."
+            ) from error
+        except (OSError, ValueError, SyntaxError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"{self.title}: {cause}") from error
+
+
+@dataclass(frozen=True)
+class ImageFile(StoredImage):
+    path: Path
+
+    @property
+    def title(self) -> str:
+        return str(self.path)
 
     @property
     def exists(self) -> bool:
@@ -67,42 +127,30 @@ class ImageFile:
         except OSError:  # too long to be a file name
             return False
 
-    @cached_property
-    def fault(self) -> str | None:
-        """Why the file cannot be used. Only a full decode notices a truncated JPEG."""
-        try:
-            self.load()
-        except InputError as error:
-            return str(error)
-        return None
+    def _open(self) -> AbstractContextManager[Image.Image]:
+        return Image.open(self.path)
 
-    @cached_property
-    def _digest(self) -> str:
-        try:
-            return hashlib.sha256(self.path.read_bytes()).hexdigest()
-        except OSError as error:
-            raise self._unreadable(error) from error
-
-    def _unreadable(self, error: Exception) -> InputError:
-        if isinstance(error, UnidentifiedImageError):
-            return InputError(f"{self.path}: not an image in a known format")
-        if isinstance(error, Image.DecompressionBombError):
-            return InputError(
-                f"{self.path}: it is over the limit of {MOST['pixels']:,} pixels. Scale it down."
-            )
-        return InputError(f"{self.path}: {getattr(error, 'strerror', None) or error}")
+    def _content(self) -> bytes:
+        return self.path.read_bytes()
 
 
 @dataclass(frozen=True)
-class ImageInMemory:
+class ImageInMemory(StoredImage):
     image: Image.Image
 
-    def load(self) -> Image.Image:
-        return to_rgb(self.image)
+    @property
+    def title(self) -> str:
+        return "An image in memory"
 
     def digest(self) -> str:
+        return hashlib.sha256(self._content()).hexdigest()  # its pixels may have been changed
+
+    def _open(self) -> AbstractContextManager[Image.Image]:
+        return nullcontext(self.image)
+
+    def _content(self) -> bytes:
         pixels = self.load()
-        return hashlib.sha256(f"{pixels.size}".encode() + pixels.tobytes()).hexdigest()
+        return f"{pixels.size}".encode() + pixels.tobytes()
 
 
 @dataclass(frozen=True)
@@ -162,25 +210,33 @@ def fault_lines(faults: dict[int, str]) -> str:
     return "".join(f"\n  {line}" for line in lines)
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image, white: float | None = None) -> Image.Image:
     """What a viewer would show: upright, on white where transparent, deep values rescaled."""
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I") or image.mode == "F":
-        image = _to_eight_bits(image)
+    if _is_deep(image):
+        levels = _values(image) * (255 / (white or _usual_white(image)))
+        image = Image.fromarray(np.rint(levels.clip(max=255)).astype(np.uint8))
     if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
     image = image.convert("RGB")
     image.info = {}  # a caption or a comment could tell an annotator the class
     return image
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Take as white the top of the smallest usual range that holds the values."""
-    values = np.nan_to_num(np.asarray(image, dtype=np.float64)).clip(min=0)
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith("I") or image.mode == "F"
+
+
+def _values(image: Image.Image) -> np.ndarray:
+    return np.nan_to_num(np.asarray(image, dtype=np.float64)).clip(min=0)
+
+
+def _usual_white(image: Image.Image) -> float:
+    """The top of the smallest usual range that holds the values."""
+    brightest = float(_values(image).max())
     usual = ([1] if image.mode == "F" else []) + [2**bits - 1 for bits in (8, 12, 16)]
-    white = next((top for top in usual if values.max() <= top), values.max())
-    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    return next((float(top) for top in usual if brightest <= top), brightest)
 
 
 def _as_image_ref(image: object) -> ImageRef:
@@ -190,4 +246,7 @@ def _as_image_ref(image: object) -> ImageRef:
         return ImageInMemory(image)
     if isinstance(image, ImageRef):
         return image
-    raise InputError(f"An image must be a path or a PIL image, not {type(image).__name__}.")
+    raise InputError(
+        f"An image must be a path or a PIL image, not {type(image).__name__}. Only a model that "
+        "was trained on features takes an array."
+    )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from cbmlab.names import check_unique, name_key
+from cbmlab.names import as_words, check_unique, name_key
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Concept:
 
     @property
     def phrasings(self) -> tuple[str, ...]:
-        return self.prompts or (self.name.replace("_", " "),)
+        return self.prompts or (as_words(self.name),)
 
 
 @dataclass(frozen=True)

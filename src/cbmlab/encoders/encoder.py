@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from cbmlab.data.dataset import Dataset, content_hash, images_of
+from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.cache import VectorCache
@@ -73,6 +74,8 @@ class Encoder:
 
     def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
         """Each image's position and embedding, in any order, with none of them held."""
+        if any(isinstance(image, FeatureRow) for image in images[:1]):
+            raise InputError(f"'{self.checkpoint.name}' reads images. Leave out --features.")
         return self.cache(input="image", decoding=DECODING_VERSION).stream(
             [image.digest() for image in images],
             lambda rows: self._encode_images([images[row] for row in rows]),

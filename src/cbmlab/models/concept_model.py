@@ -13,9 +13,13 @@ from scipy.special import softmax
 
 from cbmlab.data.annotations import AnnotationsProvenance
 from cbmlab.data.dataset import Dataset, images_of
+from cbmlab.data.deep_images import at_white, count_brighter
+from cbmlab.data.features import as_feature_rows, is_numeric
+from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import SCALES, UNFAMILIAR, Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.given_features import GivenFeatures
 from cbmlab.encoders.patches import PatchEncoder, open_patch_encoder
 from cbmlab.errors import InputError, counted, require_vision, warn
 from cbmlab.locating.locator import Locator
@@ -67,7 +71,8 @@ class ModelProvenance(TypedDict):
 class ConceptModel:
     """Images to k concept scores to a label. Made by `train` and `load_model`.
 
-    Its methods' `images` are n paths, PIL images or a data set. `interventions` maps concepts to 0
+    Its methods' `images` are n paths, PIL images or a data set; or if it was trained on given
+    features, an (n, d) array. `interventions` maps concepts to 0
     or 1, or to a value for each image with NaN to leave it alone. A 1 turns off the rest of an
     exclusive group. All raise `InputError` for an unreadable image or an unknown concept.
     Those that give a class warn of images that are unlike the training images.
@@ -114,6 +119,7 @@ class ConceptModel:
     _threshold: Threshold | None = None
     _is_monotone: bool = False  # setting a concept never moves its score the other way
     _readout: Readout | PartReadout | None = None  # of a model that reads patches
+    _white: float | None = None  # of its training images, if they were deeper than 8 bits
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.vocabulary), 'concept')}, {counted(len(self.classes), 'class')}"
@@ -176,7 +182,7 @@ class ConceptModel:
 
     def explain(self, image: Any, interventions: Any = None) -> Explanation:
         """Returns one image's label, and how much each concept speaks for it."""
-        images = images_of(image)
+        images = self._inputs(image)
         if len(images) > 1:
             raise InputError(f"explain takes one image, not {len(images)}.")
         return next(explain_each(self, images, interventions))
@@ -191,7 +197,7 @@ class ConceptModel:
                 f"This {self.method} model has no locator. Train local-cbm or local-vlm on data "
                 "whose regions are marked in some train images."
             )
-        return self._locator.table(self._patch_encoder, images_of(images))
+        return self._locator.table(self._patch_encoder, self._inputs(images))
 
     @written_together()
     def save(self, folder: PathLike) -> None:
@@ -223,6 +229,7 @@ class ConceptModel:
             **(self._readout.as_json() if self._readout else {}),
             "threshold": self._threshold and asdict(self._threshold),
             "monotone": self._is_monotone,
+            "white": self._white,
             "verdicts": self.verdicts,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "provenance": self.provenance,
@@ -230,8 +237,19 @@ class ConceptModel:
         write_bytes(folder / _WEIGHTS, weights)
         write_json(folder / _DESCRIPTION, description)
 
+    def _inputs(self, given: Any) -> tuple[ImageRef, ...]:
+        """Images on the scale of the training images, or rows of features."""
+        if "width" in self.backbone and is_numeric(given):
+            return as_feature_rows(given)
+        return at_white(images_of(given), self._white)
+
     def _forward(self, images: Any, interventions: Any = None) -> ForwardPass:
-        images = images_of(images)
+        images = self._inputs(images)
+        if self._white and (clipped := count_brighter(images, self._white)):
+            warn(
+                f"The training images' values end at {self._white:g}, and those of "
+                f"{counted(clipped, 'image')} go higher, where they are read as white."
+            )
         settings = settings_of(interventions, self.vocabulary, len(images))
         features = self._encoder.embed_images(images)
         inputs = features if self._readout is None else self._readout(self._patch_encoder, images)
@@ -284,6 +302,8 @@ class ConceptModel:
 
     @cached_property
     def _encoder(self) -> Encoder:
+        if "width" in self.backbone:
+            return GivenFeatures(self.backbone["width"], self._device)
         name = self._backbone_folder or self.backbone["model"]
         revision = self.backbone["revision"]
         if self._readout is None:
@@ -300,7 +320,7 @@ class ConceptModel:
 
 def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterator[Explanation]:
     found = model._checked_forward(images, interventions)
-    images = images_of(images)
+    images = model._inputs(images)
     places: Iterable[ReadingPlaces | None] = [None] * len(images)
     if model._readout is not None:
         places = reading_places(model._readout, model._patch_encoder, images)
@@ -396,6 +416,7 @@ def load_model(
                 _familiarity=Familiarity.from_tensors(tensors),
                 _threshold=saved["threshold"] and Threshold(**saved["threshold"]),
                 _is_monotone=saved["monotone"],
+                _white=saved.get("white"),
             )
         if "parts" in saved:
             model = replace(model, _readout=PartReadout.from_tensors(tensors, saved["parts"]))

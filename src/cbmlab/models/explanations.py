@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.auditing.verdicts import SOUND
+from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted
 from cbmlab.models.forward_pass import ForwardPass
@@ -110,8 +111,8 @@ class Explanation:
     def __repr__(self) -> str:
         return as_plain_text(self._slide())
 
-    def _repr_png_(self) -> bytes:
-        return self._picture("png")
+    def _repr_png_(self) -> bytes | None:
+        return None if isinstance(self._image, FeatureRow) else self._picture("png")
 
     def _picture(self, kind: str) -> bytes:
         return draw_slide(self._slide(), self._image.load()).as_bytes(kind)

@@ -64,7 +64,7 @@ def score_table(
         head=Head(model.classes, rerun, intervention_values=parts.intervention_values),
         embeddings=None if isinstance(parts, Parts) else parts.embeddings(features, found.scores),
         ids=data.ids,
-        images=data.images if with_images else None,
+        images=data.images if with_images and data.has_images else None,
         meta=meta,
         backbone=_backbone_title(model),
         dropped=model.dropped,
@@ -95,7 +95,7 @@ def cohort_table(model: ConceptModel, data: Dataset, interventions: object) -> S
             "says which rows are test rows. Check it, or train the model again."
         )
         return score_table(model, data, interventions=interventions)
-    data = replace(data, split=model._familiarity.split_of(data.images))
+    data = replace(data, split=model._familiarity.split_of(model._inputs(data)))
     if crossing := crossing_subjects(np.where(data.split == "test", "test", ""), data.subjects):
         warn(crossing)
     table = score_table(model, data, interventions=interventions)

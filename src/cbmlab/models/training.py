@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cbmlab.data.deep_images import common_white
 from cbmlab.data.score_tables import Scale
 from cbmlab.errors import InputError
 from cbmlab.metrics.intervention import find_intervention_values
@@ -84,6 +85,7 @@ class Trained:
             _familiarity=fit_familiarity(data if readout is None else self.offered),
             _readout=readout,
             _is_monotone=self._has_signs,
+            _white=common_white(self.offered.images),
         )
 
     @property

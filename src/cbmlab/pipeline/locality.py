@@ -13,7 +13,7 @@ from cbmlab.auditing.locality.plan import Plan, Targets, make_plan
 from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.auditing.locality.result import Locality
 from cbmlab.console import say
-from cbmlab.data.dataset import Dataset, check_is_dataset
+from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
 from cbmlab.data.splits import check_seed
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing, unknown_name
@@ -66,6 +66,7 @@ def locality(
     True
     """
     check_is_dataset(data)
+    check_has_images(data, "The locality test")
     check_count(budget, "budget")
     check_count(batch_size, "batch size")
     seed = check_seed(seed)

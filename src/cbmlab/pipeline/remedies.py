@@ -23,8 +23,10 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
         flag = f"--{name.replace('_', '-')}"
         if value is True:
             flags.append(flag)
-        elif value and isinstance(value, str | int | float | os.PathLike):
+        elif isinstance(value, str | int | float | os.PathLike) and value:
             flags += [flag, str(value)]
+        elif name == "recipe" and isinstance(value, list | tuple):
+            flags += [word for part in value for word in (flag, str(part))]
     return flags
 
 
@@ -53,7 +55,8 @@ def remedies_of_run(
     but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
     harden = [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-{spec.name}-hard"]
-    may_retrain = not spec.reads_annotations and spec.backbone != _OTHER_BACKBONE
+    has_backbone = "--features" not in data
+    may_retrain = has_backbone and not spec.reads_annotations and spec.backbone != _OTHER_BACKBONE
     shared = {k: v for k, v in spec.given.items() if k.startswith("similarity.") or k in _SOURCES}
     repair = ["cbmlab", "repair", *data, *option_flags(shared), "--budget", _BUDGET]
     repair += ["--out", f"{out}-repair"]

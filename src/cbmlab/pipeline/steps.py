@@ -11,8 +11,10 @@ import numpy as np
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
+from cbmlab.data.features import FeatureRow
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.given_features import GivenFeatures
 from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.models.concept_model import ConceptModel
@@ -20,6 +22,7 @@ from cbmlab.models.method import TrainingData
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training import Trained, fit_method
 from cbmlab.models.training_data import check_trainable, learning_rows, make_training_data
+from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
 from cbmlab.readers.annotations import read_annotations
 from cbmlab.readers.audit_files import write_score_table
@@ -76,6 +79,9 @@ class Setup:
 def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, device: str | None) -> Setup:
     """Refuse whatever can be refused before any long work."""
     check_trainable(data, spec.method, spec.options, has_annotations=given is not None)
+    if isinstance(first := data.images[0], FeatureRow):
+        spec = resolved_for_features(spec, data, given)
+        return Setup(spec, data, given, GivenFeatures(len(first.vector), device), device)
     spec = spec.resolved(given)
     assert spec.backbone is not None
     if spec.annotator is not None:

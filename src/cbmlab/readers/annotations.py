@@ -13,7 +13,8 @@ from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError
 from cbmlab.names import name_key, path_key, positions
 from cbmlab.readers.cells import read_numbers
-from cbmlab.readers.data_tables import IMAGE_COLUMNS, read_ids
+from cbmlab.readers.data_tables import read_ids
+from cbmlab.readers.reshaping import IMAGE_COLUMNS
 from cbmlab.storage import PathLike, beside, read_versioned_json
 from cbmlab.tables.table import read_table
 

@@ -20,7 +20,8 @@ from cbmlab.readers import cells
 from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.readers.categories import categorical_headers, expand_categories
 from cbmlab.readers.concept_lists import ListedConcept, read_concept_list
-from cbmlab.readers.data_tables import IMAGE_COLUMNS, column_roles, read_ids
+from cbmlab.readers.data_tables import column_roles, read_ids
+from cbmlab.readers.reshaping import IMAGE_COLUMNS
 from cbmlab.readers.subgroups import subgroups_of_tables
 from cbmlab.readers.truth import read_truth
 from cbmlab.tables.table import TextTable, read_table, write_table

@@ -116,13 +116,13 @@ def _by_name(column: ConceptColumn, scored: dict[str, str]) -> dict[str, np.ndar
             f"for {listing(scored)}. Give each value a score, or leave it blank if it is unknown."
         )
     else:
-        column = ConceptColumn(column.header, column.values.replace(unscored, ""), None)
+        column = column.as_group(unknown=unscored)
     return {name: column.is_any_of([value]) for name, value in zip(scored, values, strict=True)}
 
 
 def _by_position(columns: Sequence[ConceptColumn], k: int) -> dict[str, np.ndarray]:
     """A yes/no column has one score, or failing that each has two."""
-    as_groups = [ConceptColumn(column.header, column.values, None) for column in columns]
+    as_groups = [column.as_group() for column in columns]
     readings = [
         {name: truth for column in reading for name, truth in _as_in_data(column).items()}
         for reading in (columns, as_groups)

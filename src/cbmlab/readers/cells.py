@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.splits import SPLIT_SPELLINGS
+from cbmlab.errors import warn
 from cbmlab.names import plain_text
 from cbmlab.tables.table import TextTable
 
-# Blanks as R, pandas and Excel write them. Only where a number or a yes/no is due:
-# a class or a concept may really be called NA.
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-"})
+# Blanks as R, pandas and Excel write them, and as people do. Only where a number or a yes/no is
+# due: a class or a concept may really be called NA.
+SAID_UNKNOWN = frozenset({"not applicable", "not available", "not assessed", "unknown", "n.a."})
+MISSING = SAID_UNKNOWN | {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-"}
 _YES = ("1", "+1", "true", "yes", "present", "y", "t", "wahr", "vrai", "verdadero")
 _NO = ("0", "-1", "false", "no", "absent", "n", "f", "falsch", "faux", "falso")
 _BINARY = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | dict.fromkeys(MISSING, np.nan)
@@ -32,13 +34,29 @@ def whole(value: str) -> str:
     return found[1] if found else value
 
 
+def wholes(values: Sequence[str]) -> list[str]:
+    """As `whole`, for a column's distinct values. Beside a plain `10`, `1,000` is a thousand."""
+    has_plain = any(re.fullmatch(r"[+-]?\d+", value) for value in values)
+    thousand = r"[+-]?[1-9]\d{0,2}[.,]000"
+    return [v if has_plain and re.fullmatch(thousand, v) else whole(v) for v in values]
+
+
+def yes_or_no(values: Sequence[str]) -> np.ndarray | None:
+    """0, 1 or NaN for a column's distinct values; None unless all are yes, no or unknown."""
+    words = [value.lower() for value in wholes(values)]
+    found = set(words)
+    # Letters of two pairs, such as N and F, stand for something else.
+    is_mixed = {"0", "-1"} <= found or (found & {"y", "n"} and found & {"t", "f"})
+    if is_mixed or not found <= _BINARY.keys():
+        return None
+    return np.array([_BINARY[word] for word in words])
+
+
 def as_binary(column: pd.Series) -> np.ndarray | None:
     """0, 1 and NaN, or None if the column holds anything but yes, no and blank."""
     codes, values = pd.factorize(column)
-    words = [whole(value).lower() for value in values]
-    if not set(words) <= _BINARY.keys() or {"0", "-1"} <= set(words):
-        return None
-    return np.array([_BINARY[word] for word in words])[codes]
+    answers = yes_or_no(values.tolist())
+    return None if answers is None else answers[codes]
 
 
 def read_binary(table: TextTable, header: str) -> np.ndarray:
@@ -48,9 +66,11 @@ def read_binary(table: TextTable, header: str) -> np.ndarray:
         words = column.map(whole).str.lower()
         advice = "True concepts must be 0, 1 or blank: threshold a measurement first"
         table.refuse(header, ~words.isin(_BINARY), f"is not yes or no. {advice}")
-        table.refuse(
-            header, words == "-1", "is mixed with 0. Use one for no, and blank for unknown"
-        )
+        if (words == "0").any():
+            mixed = "is mixed with 0. Use one for no, and blank for unknown"
+            table.refuse(header, words == "-1", mixed)
+        unclear = words.isin(("t", "f")) | column.str.contains("[.,]000$")
+        table.refuse(header, unclear, "is not spelled as the other cells are. Write 0 or 1")
     assert values is not None
     return values
 
@@ -70,7 +90,7 @@ def read_classes(table: TextTable, header: str) -> np.ndarray:
     """Class names. A column of whole numbers reads the same with or without `.0`."""
     codes, names = pd.factorize(table.filled(header))
     names = [plain_text(name) for name in names]
-    integers = [whole(name) for name in names]
+    integers = wholes(names)
     if all(re.fullmatch(r"[+-]?\d+", name) for name in integers):
         names = integers
     return np.array(names, dtype=object)[codes]
@@ -85,7 +105,15 @@ def read_split(table: TextTable) -> np.ndarray | None:
 
 
 def read_subjects(table: TextTable) -> np.ndarray | None:
-    return None if (header := table.find("subject")) is None else table.filled(header)
+    if (header := table.find("subject")) is None:
+        return None
+    subjects = table.filled(header)
+    if len(subjects) > 2 and yes_or_no(pd.unique(subjects).tolist()) is not None:
+        warn(
+            f"{table.path}: column '{header}' is read as the rows that stay together, though it "
+            "holds yes and no. If it is a concept, rename it."
+        )
+    return subjects
 
 
 def read_meta(table: TextTable) -> dict[str, np.ndarray]:

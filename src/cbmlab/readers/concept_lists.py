@@ -14,6 +14,7 @@ from cbmlab.names import check_unique, lookalike_classes, name_key, plain_text
 from cbmlab.readers.cells import MISSING, whole
 from cbmlab.storage import PathLike
 from cbmlab.tables import sheets
+from cbmlab.tables.other_files import PARQUET, check_is_table
 from cbmlab.tables.table import TextTable, read_table
 from cbmlab.tables.text_files import read_file, read_text
 
@@ -21,7 +22,7 @@ _COLUMNS = (
     *("name", "prompt", "group", "contrast", "classes"),
     *("column", "values", "region", "definition"),
 )
-_TELLING_COLUMNS = {"prompt", "values", "region", "definition"}
+_TELLING_COLUMNS = {"name", "prompt", "values", "region", "definition"}
 
 ConceptSource = PathLike | Vocabulary | Sequence[str]
 
@@ -46,20 +47,29 @@ def read_concept_list(source: ConceptSource) -> list[ListedConcept]:
 
 def _plain_names(path: Path) -> list[str] | None:
     """The names, if the file is a bare list and not a table with a header."""
+    check_is_table(path)
     signature = read_file(path, 4)
-    if signature == b"PAR1":
+    if signature == PARQUET:
         return None
     if signature == b"PK\x03\x04":
-        rows = [[cell for cell in row if cell] for row in sheets.workbook_rows(path, lambda _: 0)]
+        found, _ = sheets.workbook_rows(path, lambda _: 0)
+        rows = [[cell for cell in row if cell] for row in found]
         lines = [row[0].strip() for row in rows if row]
         if any(len(row) > 1 for row in rows):
             return None
     else:
         lines = [line.strip() for line in read_text(path).splitlines()]
     lines = [line for line in lines if line.strip(",;\t") and not line.startswith("#")]
-    for line in lines[: sheets.HEADER_SEARCH_ROWS]:
-        cells = {name_key(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line)}
-        if "name" in cells or (len(cells) > 1 and cells & _TELLING_COLUMNS):
+    for number, line in enumerate(lines[: sheets.HEADER_SEARCH_ROWS]):
+        cells = [name_key(cell.strip(' "')) for cell in re.split(r"[,;\t|]", line.rstrip(",;\t"))]
+        if len(cells) > 1 and _TELLING_COLUMNS.intersection(cells):
+            return None
+        if cells == ["name"] and number > 0:
+            warn(
+                f"{path}: 'name' is read as a concept, as is {listing(lines[:number], 3)} above "
+                "it. If it is a header, remove the lines above it."
+            )
+        elif cells == ["name"]:
             return None
     # A spreadsheet quotes a name that holds a comma, and may pad the line with separators.
     names = [line.rstrip(",;\t") for line in lines]

@@ -1,54 +1,82 @@
 """DATA as a table: a row for each image, with its label and any true concepts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageFile
+from cbmlab.data.images import ImageFile, ImageRef
 from cbmlab.data.splits import make_split
-from cbmlab.errors import InputError, counted, listing
+from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import path_key
 from cbmlab.readers import cells
-from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.readers.column_faults import find_faults
+from cbmlab.readers.columns import read_column
+from cbmlab.readers.datasets.layouts import Request
+from cbmlab.readers.feature_files import features_of_rows
+from cbmlab.readers.joining import id_key
+from cbmlab.readers.recipes import Recipe
+from cbmlab.readers.reshaping import IMAGE_COLUMNS, Reshaping
+from cbmlab.readers.sources import Source
 from cbmlab.readers.truth import read_truth
-from cbmlab.tables.table import TextTable, read_table
+from cbmlab.tables.table import TextTable
 
-IMAGE_COLUMNS = ("image", "file_name")
+_LIKELY_SUFFIXES = (".jpg", ".png", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".JPG", ".JPEG")
+_SEE_CHECK = "or let `cbmlab check` draft a recipe."
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """A table's rows, whether or not their classes are known."""
+
+    ids: Sequence[str]
+    images: Sequence[ImageRef]
+    reading: str
+    missing: str | None = None  # the error to give, if some files aren't there
+
+
+class MissingImagesError(InputError):
+    """`data` is as it would be read if they were there."""
+
+    data: Dataset
 
 
 def read_data_table(
-    path: Path,
-    listed: Sequence[ListedConcept] | None,
-    split_seed: int,
-    image_column: str | None,
-    label_column: str | None,
-    image_root: Path | None,
-    allow_missing: bool,
+    source: Source, recipe: Recipe, request: Request, image_root: Path | None, features: Any
 ) -> Dataset:
-    image_names = (image_column,) if image_column else IMAGE_COLUMNS
-    label_name = label_column or "label"
-    table = read_table(path, (*image_names, label_name, "split", "subject", "meta:"))
-    image = table.require(*image_names, advice="Name the images' column with --image-column.")
-    label = table.require(label_name, advice="Name the classes' column with --label-column.")
-
-    ids = read_ids(table, image)
+    shaped = Reshaping(source.table, recipe)
+    table = shaped.table
+    if features is None and shaped.image is None:
+        advice = f"Name the images' column with --image-column, give --features, {_SEE_CHECK}"
+        table.require(*IMAGE_COLUMNS, advice=advice)
+    advice = f"Name the classes' column with --label-column, {_SEE_CHECK}"
+    label = shaped.label or table.require("label", advice=advice)
     labels = cells.read_classes(table, label)
     subjects = cells.read_subjects(table)
     split = cells.read_split(table)
-    roles = {image: "the images", label: "the classes"} | column_roles(table)
-    truth = read_truth(table, [h for h in table.headers if h not in roles], labels, listed)
-    readings = [*(f"{header}: {role}" for header, role in roles.items()), *truth.readings]
+
+    roles = {label: "the classes"} | column_roles(table)
+    headers = [h for h in table.headers if h not in roles and h != _id_header(shaped, features)]
+    if source.is_incidental and request.listed is None:
+        headers = _without_faults(table, headers, labels)
+    of_classes = {*source.of_classes, *shaped.of_classes}
+    truth = read_truth(table, headers, labels, request.listed, of_classes=of_classes)
+    items = read_items(source, shaped, image_root, features)
+    readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]
+    readings += truth.readings
     drawn = None
     if split is None:
-        split = drawn = make_split(labels, subjects, split_seed)
-        readings.append(f"no split column: made a stratified one with split seed {split_seed}")
-    return Dataset(
-        source=str(path),
-        ids=tuple(ids),
-        images=find_images(table, image, image_root or path.parent, allow_missing),
+        seed = request.split_seed
+        split = drawn = make_split(labels, subjects, seed)
+        readings.append(f"no split column: made a stratified one with split seed {seed}")
+    data = Dataset(
+        source=str(table.path),
+        ids=tuple(items.ids),
+        images=tuple(items.images),
         labels=labels,
         split=split,
         vocabulary=truth.vocabulary,
@@ -57,8 +85,34 @@ def read_data_table(
         meta=cells.read_meta(table),
         readings=tuple(readings),
         drawn_split=drawn,
-        split_seed=split_seed,
+        split_seed=request.split_seed,
     )
+    if items.missing and not request.skip_unreadable:
+        error = MissingImagesError(items.missing)
+        error.data = data
+        raise error
+    return data
+
+
+def read_items(source: Source, shaped: Reshaping, root: Path | None, features: Any) -> Items:
+    table = shaped.table
+    header = _id_header(shaped, features)
+    if features is not None:
+        rows = source.table.cells.index.get_indexer(table.cells.index)
+        given = features_of_rows(features, rows, len(source.table))
+        ids = rows.astype(str) if header is None else read_ids(table, header)
+        named = "are numbered from 0" if header is None else f"are named by {header}"
+        reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
+        return Items(ids.tolist(), given, reading)
+    if header is None:
+        header = table.require(
+            *IMAGE_COLUMNS, advice="Name the images' column with --image-column."
+        )
+    ids = read_ids(table, header)
+    if source.images is not None:
+        held = [source.images[row] for row in table.cells.index]
+        return Items(ids.tolist(), held, f"{header}: the images")
+    return _files(table, header, root or source.root)
 
 
 def column_roles(table: TextTable) -> dict[str, str]:
@@ -78,24 +132,45 @@ def read_ids(table: TextTable, header: str) -> np.ndarray:
     return ids
 
 
-def find_images(
-    table: TextTable, header: str, root: Path, allow_missing: bool
-) -> tuple[ImageFile, ...]:
+def _files(table: TextTable, header: str, root: Path) -> Items:
     images = []
     missing = {}
+    how = ""
     root = root.absolute()
     for row, name in table.cells[header].items():
-        # As written first: a name on disk may itself have a backslash or decomposed accents.
-        spellings = (ImageFile(root / name), ImageFile(root / path_key(name)))
-        found = next((image for image in spellings if image.exists), None)
-        images.append(found or spellings[0])
-        if not found:
+        places = (place for place in _places(name) if ImageFile(root / place).exists)
+        found = next(places, None)
+        images.append(ImageFile(root / (found or name)))
+        if found is None:
             missing[row] = name
-    if missing and not allow_missing:
-        raise InputError(
+        elif not how and path_key(found) != path_key(name):
+            how = f", such as {found} for '{name}'"
+    fault = None
+    if missing:
+        fault = (
             f"{table.path}: {counted(len(missing), 'image')} not found, from row "
             f"{next(iter(missing))}: {listing(missing.values())}. Paths are relative to "
             f"{root}; --image-root names another folder, "
             "and --skip-unreadable goes on without them."
         )
-    return tuple(images)
+    return Items(table.cells[header].tolist(), images, f"{header}: the images{how}", fault)
+
+
+def _places(name: str) -> Iterator[str]:
+    yield name  # first, as a name on disk may itself have a backslash or decomposed accents
+    yield (name := path_key(name))
+    if name.startswith("/data/upload/"):  # Label Studio's address for its folder upload/
+        yield name.removeprefix("/data/")
+    if id_key(name) == name:
+        yield from (name + suffix for suffix in _LIKELY_SUFFIXES)
+
+
+def _id_header(shaped: Reshaping, features: Any) -> str | None:
+    return shaped.image or (None if features is None else shaped.table.find("id"))
+
+
+def _without_faults(table: TextTable, headers: Sequence[str], labels: np.ndarray) -> list[str]:
+    faults = find_faults([read_column(table, header) for header in headers], labels)
+    for header, fault in faults.items():
+        warn(f"{table.path}: column '{header}' {fault.finding}, so it is left out.")
+    return [header for header in headers if header not in faults]

@@ -1,32 +1,39 @@
 """`load_dataset`: any kind of DATA, checked and sampled."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.deep_images import at_white, common_white
 from cbmlab.data.images import ImageFile, fault_lines, find_faults
 from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.limits import check_size
 from cbmlab.names import lookalike_classes
 from cbmlab.readers import datasets
-from cbmlab.readers.class_folders import read_class_folders
 from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub, shapes
 from cbmlab.readers.datasets.layouts import Request
+from cbmlab.readers.feature_files import features_of_rows
+from cbmlab.readers.opening import open_source
+from cbmlab.readers.recipes import NO_RECIPE, RecipeSource, read_recipe, with_columns
 from cbmlab.readers.regions import read_regions
 from cbmlab.storage import PathLike
 
 
 def load_dataset(
-    path: PathLike,
+    path: Any,
     *,
     concepts: ConceptSource | None = None,
     regions: PathLike | None = None,
+    features: Any = None,
+    recipe: RecipeSource | None = None,
     limit: int | None = None,
     split_seed: int = 0,
     image_column: str | None = None,
@@ -35,15 +42,18 @@ def load_dataset(
     per_image: bool = False,
     skip_unreadable: bool = False,
 ) -> Dataset:
-    """Read labelled images.
+    """Read labelled images, or labelled features.
 
     Parameters
     ----------
-    path : "shapes" (built in), a table, a folder of class folders, or a download of CUB, CelebA
-        or 3dshapes
+    path : "shapes" (built in); a table, or several by a pattern with `*`; a folder of class
+        folders; a download of CUB, CelebA, 3dshapes or AwA2; a pandas or polars frame; a Hugging
+        Face or torch data set; or a dict of these by "train", "val" and "test"
     concepts : a concept list's path, or names; only these concepts are used
     regions : a table of points, boxes or masks, or COCO JSON, for any of the images; it replaces
         those that come with "shapes" and CUB
+    features : an (n, d) array or its .npy file, with a row for each row of DATA. No image is read
+    recipe : how to reshape a published table: a TOML file, a dict, or a list of KEY=VALUE
     limit : keep a sample of this many images, stratified by class and split
     split_seed : decides that sample, and the split where DATA has none
     image_column, label_column, image_root : for tables that are laid out differently
@@ -66,19 +76,23 @@ def load_dataset(
     check_seed(split_seed, "split seed")
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
         raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
+    if features is not None and regions is not None:
+        raise InputError("Regions are marked in images. Give --regions or --features, not both.")
     listed = None if concepts is None else read_concept_list(concepts)
     request = Request(listed, limit, split_seed, per_image, skip_unreadable, regions is not None)
     root = None if image_root is None else Path(image_root)
-    if path == "shapes" and not per_image:
-        check_size("The limit", rows=limit or 0)
-        data = shapes.make_shapes(max(limit or 0, shapes.DEFAULT_SIZE), listed, split_seed)
-    else:
-        data = _read(Path(path), request, image_column, label_column, root)
+    steps = read_recipe(recipe)
+    if (data := _read_known(path, request)) is None:
+        steps = with_columns(steps, image_column, label_column)
+        data = read_data_table(open_source(path, steps), steps, request, root, features)
+    elif steps != NO_RECIPE:
+        raise InputError(f"{path} is read as it is published, so it takes no recipe.")
     data = replace(data, has_concept_list=listed is not None)
     for doubt in (lookalike_classes(data.classes), crossing_subjects(data.split, data.subjects)):
         if doubt:
             warn(doubt)
-    kept = np.arange(len(data))
+    n_given = len(data)
+    kept = np.arange(n_given)
     if limit is not None and limit < len(data):
         kept = stratified_sample(data.labels, data.split, limit, split_seed)
     marks = None if regions is None else read_regions(Path(regions), data, kept, root)
@@ -86,6 +100,8 @@ def load_dataset(
         data = data.take(kept)
     if marks is not None:
         data = replace(data, regions=marks)
+    if features is not None and data.has_images:
+        data = replace(data, images=features_of_rows(features, kept, n_given), regions=None)
     n = len(data)
     k = len(data.vocabulary)
     check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)
@@ -95,7 +111,33 @@ def load_dataset(
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
     _warn_of_shared_images(data)
-    return data
+    return _on_one_scale(data)
+
+
+def is_known(data: Any) -> bool:
+    """Whether it is a data set that has a reader of its own."""
+    is_path = isinstance(data, str | os.PathLike)
+    return is_path and (data == "shapes" or datasets.reader_for(Path(data)) is not None)
+
+
+def _read_known(data: Any, request: Request) -> Dataset | None:
+    path = Path(data if isinstance(data, str | os.PathLike) else type(data).__name__)
+    if request.per_image and not cub.is_at(path) and datasets.where_to_get(path) != cub.ADVICE:
+        raise InputError(f"--per-image is for the official CUB download, which {path} is not.")
+    if not is_known(data):
+        return None
+    if data != "shapes" and (reader := datasets.reader_for(path)):
+        return reader(path, request)
+    check_size("The limit", rows=request.limit or 0)
+    size = max(request.limit or 0, shapes.DEFAULT_SIZE)
+    return shapes.make_shapes(size, request.listed, request.split_seed)
+
+
+def _on_one_scale(data: Dataset) -> Dataset:
+    if (white := common_white(data.images)) is None:
+        return data
+    reading = f"images deeper than 8 bits: 0 is black, and {white:g} is white"
+    return replace(data, images=at_white(data.images, white), readings=(*data.readings, reading))
 
 
 def _warn_of_shared_images(data: Dataset) -> None:
@@ -119,34 +161,3 @@ def _digest_if_readable(image: ImageFile) -> str | None:
         return image.digest()
     except InputError:
         return None  # reported with the other unreadable images
-
-
-def _read(
-    path: Path,
-    request: Request,
-    image_column: str | None,
-    label_column: str | None,
-    root: Path | None,
-) -> Dataset:
-    advice = datasets.where_to_get(path)
-    listed = request.listed
-    seed = request.split_seed
-    if request.per_image and not cub.is_at(path) and advice != cub.ADVICE:
-        raise InputError(f"--per-image is for the official CUB download, which {path} is not.")
-    if not path.exists():
-        usual = "DATA is a table, a folder of class folders, or 'shapes'."
-        is_table = path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
-        raise InputError(f"{path} does not exist. {usual if is_table else advice or usual}")
-    if reader := datasets.reader_for(path):
-        return reader(path, request)
-    if path.suffix.lower() in (".zip", ".tgz", ".gz", ".tar", ".7z"):
-        raise InputError(
-            f"{path} is an archive. Unpack it, and give the folder. {advice or ''}".strip()
-        )
-    if not path.is_dir():
-        skip = request.skip_unreadable
-        return read_data_table(path, listed, seed, image_column, label_column, root, skip)
-    try:
-        return read_class_folders(path, listed, seed)
-    except InputError as error:
-        raise InputError(f"{error} {advice or ''}".strip()) from error

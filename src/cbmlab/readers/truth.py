@@ -1,18 +1,21 @@
 """The concepts of a data set and their true values, from its columns and its concept list."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing, warn
-from cbmlab.names import absent, name_key
+from cbmlab.names import absent, check_unique, name_key
 from cbmlab.readers.cells import whole
-from cbmlab.readers.columns import ConceptColumn, check_columns, read_column
+from cbmlab.readers.column_faults import check_columns
+from cbmlab.readers.columns import ConceptColumn, read_column
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.tables.table import TextTable
+
+_MOST_LINES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +31,24 @@ def read_truth(
     labels: np.ndarray | None,
     listed: Sequence[ListedConcept] | None,
     all_known: bool = False,
+    of_classes: Collection[str] = (),
 ) -> Truth:
     """Read every one of `headers`, or with a list only those that it draws on.
 
     A listed concept that the table lacks gets unknown truth, or with `all_known` is refused.
+    The columns `of_classes` are meant to follow the label.
     """
-    wanted = headers if listed is None else [h for h in headers if _is_named(h, listed)]
+    wanted = headers if listed is None else named_headers(headers, listed)
     columns = [read_column(table, header) for header in wanted]
     # A listed concept is meant, even if in these classes it happens to equal the label.
-    check_columns(table, columns, labels if listed is None else None)
-    known = {concept: truth for column in columns for concept, truth in column.concepts().items()}
-    readings = [column.reading() for column in columns]
+    check_columns(table, columns, labels, headers if listed else of_classes)
+    found_in = [column.concepts() for column in columns]
+    try:
+        check_unique((concept.name for concepts in found_in for concept in concepts), "concept")
+    except InputError as error:
+        raise InputError(f"{table.path}: {error} A column's value is named so, too.") from error
+    known = {concept: truth for concepts in found_in for concept, truth in concepts.items()}
+    readings = _readings(columns)
 
     used = set(wanted)
     for entry in listed or ():
@@ -88,6 +98,10 @@ def _select(
     offered: Sequence[str],
 ) -> dict[Concept, np.ndarray]:
     by_name = {name_key(concept.name): concept for concept in known}
+    by_column: dict[str, list[Concept]] = {}
+    for concept in known:
+        column = concept.group or concept.name.rpartition(": ")[0]
+        by_column.setdefault(name_key(column), []).append(concept)
     chosen, untrue = {}, []
     for wanted in (entry.concept for entry in listed):
         key = name_key(wanted.name)
@@ -95,7 +109,7 @@ def _select(
             prompts, group = wanted.prompts or found.prompts, wanted.group or found.group
             region = wanted.region or found.region
             chosen[replace(wanted, prompts=prompts, group=group, region=region)] = known[found]
-        elif members := [c for c in known if c.group and name_key(c.group) == key]:
+        elif members := by_column.get(key):
             for member in members:
                 region = wanted.region or member.region
                 chosen[replace(member, region=region, definition=wanted.definition)] = known[member]
@@ -109,10 +123,21 @@ def _select(
     return chosen
 
 
-def _is_named(header: str, listed: Sequence[ListedConcept]) -> bool:
-    key = name_key(header)
-    names = (name_key(entry.concept.name) for entry in listed if entry.column is None)
-    return any(name == key or name.startswith(f"{key}:") for name in names)
+def _readings(columns: Sequence[ConceptColumn]) -> list[str]:
+    """Of very many, the plain yes/no columns share a line."""
+    plain = dict.fromkeys(c.header for c in columns if c.binary is not None and not c.unknown_words)
+    if len(plain) <= _MOST_LINES:
+        return [column.reading() for column in columns]
+    others = [column.reading() for column in columns if column.header not in plain]
+    return [f"{listing(plain)}: one yes/no concept each", *others]
+
+
+def named_headers(headers: Sequence[str], listed: Sequence[ListedConcept]) -> list[str]:
+    """Those that a list names, alone or as the `column` of `column: value`."""
+    names = [name_key(entry.concept.name) for entry in listed if entry.column is None]
+    parts = (name.split(":") for name in names)
+    keys = {":".join(part[:end]) for part in parts for end in range(1, len(part) + 1)}
+    return [header for header in headers if name_key(header) in keys]
 
 
 def _derived(entry: ListedConcept, column: ConceptColumn, table: TextTable) -> np.ndarray:

@@ -5,30 +5,42 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
+from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile, ImageRef
 from cbmlab.errors import InputError
-from cbmlab.readers import cells, datasets
+from cbmlab.readers import cells
 from cbmlab.readers.class_folders import images_under
-from cbmlab.readers.data_tables import IMAGE_COLUMNS, find_images, read_ids
-from cbmlab.tables.table import read_table
+from cbmlab.readers.data_tables import read_items
+from cbmlab.readers.feature_files import FEATURE_SUFFIXES, read_features
+from cbmlab.readers.loading import is_known
+from cbmlab.readers.opening import open_source
+from cbmlab.readers.recipes import read_recipe, with_columns
+from cbmlab.readers.reshaping import Reshaping
 
 
 @dataclass(frozen=True)
 class Unlabelled:
     ids: Sequence[str]
-    images: Sequence[ImageFile]
+    images: Sequence[ImageRef]
     carried: Mapping[str, Any]  # the table's columns that go along, by header
+
+
+def read_files(given: Sequence[str]) -> Unlabelled:
+    """Image files, or one file of features."""
+    if len(given) > 1 or Path(given[0]).suffix.lower() not in FEATURE_SUFFIXES:
+        return Unlabelled(given, [ImageFile(Path(name)) for name in given], {})
+    rows = read_features(given[0])
+    return Unlabelled([str(row) for row in range(len(rows))], rows, {})
 
 
 def read_unlabelled(given: Sequence[str], reading: Mapping[str, Any]) -> Unlabelled | None:
     """None for DATA that has every image's class. `reading` holds `load_dataset`'s arguments."""
     paths = [Path(name) for name in given]
-    if all(path.suffix.lower() in IMAGE_SUFFIXES for path in paths):
-        return Unlabelled(given, [ImageFile(path) for path in paths], {})
+    if all(path.suffix.lower() in (*IMAGE_SUFFIXES, *FEATURE_SUFFIXES) for path in paths):
+        return read_files(given)
     if len(paths) > 1:
         raise InputError("--out takes image files, or else one folder or table.")
     (path,) = paths
-    if given[0] == "shapes" or not path.exists() or datasets.reader_for(path):
+    if is_known(given[0]) or not path.exists():
         return None
     return _from_folder(path) if path.is_dir() else _from_table(path, reading)
 
@@ -41,16 +53,17 @@ def _from_folder(folder: Path) -> Unlabelled | None:
 
 
 def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
-    image_names = (reading["image_column"],) if reading["image_column"] else IMAGE_COLUMNS
-    label_name = reading["label_column"] or "label"
-    table = read_table(path, (*image_names, label_name, "split", "subject", "meta:"))
-    label = table.require(label_name) if reading["label_column"] else table.find(label_name)
-    if label is not None and (table.cells[label] != "").all():
+    recipe = read_recipe(reading["recipe"])
+    recipe = with_columns(recipe, reading["image_column"], reading["label_column"])
+    source = open_source(path, recipe)
+    shaped = Reshaping(source.table, recipe)
+    table = shaped.table
+    if shaped.label is not None and (table.cells[shaped.label] != "").all():
         return None
-    image = table.require(*image_names, advice="Name the images' column with --image-column.")
-    root = reading["image_root"] or path.parent
-    plain = {"label": label, "subject": table.find("subject")}
+    plain = {"label": shaped.label, "subject": table.find("subject")}
     carried = {name: table.cells[header].to_numpy() for name, header in plain.items() if header}
     carried |= {f"meta:{name}": values for name, values in cells.read_meta(table).items()}
-    images = find_images(table, image, root, allow_missing=reading["skip_unreadable"])
-    return Unlabelled(read_ids(table, image).tolist(), images, carried)
+    items = read_items(source, shaped, reading["image_root"], reading["features"])
+    if items.missing and not reading["skip_unreadable"]:
+        raise InputError(items.missing)
+    return Unlabelled(items.ids, items.images, carried)

@@ -1,5 +1,6 @@
 """An expert's answers, and the sheets that they come on."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,13 @@ from cbmlab.names import absent, name_key, path_key
 from cbmlab.readers.cells import MISSING, read_binary, whole
 from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
-from cbmlab.readers.data_tables import IMAGE_COLUMNS, column_roles
-from cbmlab.tables.table import TextTable, read_table
+from cbmlab.readers.data_tables import column_roles
+from cbmlab.readers.reshaping import IMAGE_COLUMNS
+from cbmlab.tables.table import TextTable, is_index_header, read_table
 
 CANNOT_TELL = "?"
 _KEYS = (*IMAGE_COLUMNS, "id")
-_TAKEN = (*_KEYS, "label", "split", "subject")
+_TAKEN = re.compile("|".join((*_KEYS, "label", "split", "subject", "(meta|true):.*")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,10 @@ class Answers:
 
 
 def headers_of(vocabulary: Vocabulary) -> list[str]:
-    return [f"true:{name}" if name_key(name) in _TAKEN else name for name in vocabulary.names]
+    return [
+        f"true:{name}" if _TAKEN.fullmatch(name_key(name)) or is_index_header(name) else name
+        for name in vocabulary.names
+    ]
 
 
 def questions_of(vocabulary: Vocabulary) -> dict[str, list[int]]:
@@ -71,7 +76,7 @@ def read_answers(
     path: Path, data: Dataset, listed: Sequence[ListedConcept] = (), *, is_record: bool = False
 ) -> Answers:
     """A sheet, or rows of a DATA table. A record of earlier rounds must fit the data exactly."""
-    table = read_table(path, (*_KEYS, "true:", *data.vocabulary.names))
+    table = read_table(path, ("true:", *data.vocabulary.names), required=[_KEYS])
     if table.find("region") and table.find("visible") and absent(["region"], data.vocabulary.names):
         raise InputError(f"{path} holds marks, not answers. Give it with --regions.")
     key = table.require(*_KEYS, advice="Name each image as DATA does.")

@@ -12,7 +12,7 @@ import pandas as pd
 from cbmlab.annotators.api import check_has_concepts
 from cbmlab.auditing.result import Audit
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.dataset import Dataset
+from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.patches import PatchEncoder
@@ -208,6 +208,8 @@ def _prepared(
     data: Dataset, annotations: Annotations | PathLike | None, simulate: bool
 ) -> tuple[Dataset, Annotations | None]:
     """With rows to judge by, and with the concepts of the annotations, if there are any."""
+    if not simulate:
+        check_has_images(data, "An expert", "Leave out --features, or add --simulate.")
     data = acquisition.with_rows_to_judge(data, simulate)
     check_has_classes(data)
     given = steps.given_annotations(annotations, data)

@@ -17,7 +17,7 @@ def set_up_repair(
 ) -> steps.Setup:
     """A similarity model that the user chose stays the backbone, so no other is downloaded."""
     assert isinstance(spec.options, RepairOptions)
-    if not spec.options.patches:
+    if not (spec.options.patches and data.has_images):
         return steps.set_up(spec, data, given, device)
     if spec.backbone is None and spec.resolved(given).backbone == DEFAULT_MODEL:
         spec = replace(spec, backbone=DEFAULT_PATCH_MODEL)

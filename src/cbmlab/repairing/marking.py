@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.data.dataset import Dataset
+from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.images import check_images
 from cbmlab.data.marks import Box, Mark, MaskFile, Point
 from cbmlab.data.splits import check_seed, codes_of, stratified_sample
@@ -72,6 +72,7 @@ def mark(
     with new_result(folder, replaces=lambda _: False):
         sides = Sides(folder)
         data = sides.kept(steps.load(data, data_options))
+        check_has_images(data, "Marking")
         regions = regions_to_mark(data, [region] if isinstance(region, str) else region or ())
         encoder = open_patch_encoder(backbone or DEFAULT_PATCH_MODEL, device)
         page = write_marking_page(folder, "marked", data, regions, budget, encoder, seed)

@@ -33,6 +33,7 @@ from cbmlab.pipeline.spec import (
     route_options,
 )
 from cbmlab.plugins import NO_PLUGINS, Plugins
+from cbmlab.readers.recipes import parse_recipe
 from cbmlab.tables.text_files import read_text
 
 FORMAT = 1
@@ -69,6 +70,8 @@ class _Data(_Settings):
     methods: list[str] | None = Field(default=None, min_length=1)
     concepts: str | list[str] | None = None
     regions: str | None = None
+    features: str | None = None
+    recipe: str | dict[str, Any] | None = None
     limit: int | None = Field(default=None, ge=1)
     split_seed: _Seed = 0
     image_column: str | None = None
@@ -229,9 +232,11 @@ def _read_data(
     )
     evaluation = make_evaluation(**judging, split_seed=data.split_seed)
     reading = data.model_dump(exclude={"path", "name", "methods", "options", "grid", *judging})
-    for key in ("concepts", "regions", "image_root"):
+    for key in ("concepts", "regions", "features", "recipe", "image_root"):
         if isinstance(reading[key], str):
             reading[key] = _beside(home, reading[key])
+    if isinstance(data.recipe, dict):
+        reading["recipe"] = parse_recipe(data.recipe, home)
     by_owner = route_options(shared | _choices(data, scope), scope.owners)
     methods: dict[str, Sequence[Point] | str] = {}
     for name in map(plain_text, data.methods or entries):

@@ -13,6 +13,7 @@ from cbmlab.annotators.api import AnnotatorSpec
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.encoders.checkpoints import known_revision
+from cbmlab.encoders.given_features import GIVEN_FEATURES
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import REGISTERED
 from cbmlab.models.methods import METHODS
@@ -112,4 +113,4 @@ def _annotator_identity(spec: AnnotatorSpec) -> dict[str, Any]:
 
 
 def _model_identity(name: str) -> str:
-    return known_revision(name) or name
+    return name if name == GIVEN_FEATURES else known_revision(name) or name

@@ -11,6 +11,7 @@ from cbmlab.auditing.locality.stored import VERSION as LOCALITY_VERSION
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import InputError
 from cbmlab.models.training_data import learning_rows
+from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.steps import given_annotations, set_up
 from cbmlab.studies import keys
 from cbmlab.studies.config import DataEntry, Point, StudyFile
@@ -143,8 +144,10 @@ def _point_jobs(
         given = given_annotations(spec.annotations, data)
         if checking:
             spec = set_up(spec, data, given, context.device).spec
-        else:
+        elif data.has_images:
             spec = spec.resolved(given, may_download=False)
+        else:
+            spec = resolved_for_features(spec, data, given)
         of_spec = keys.spec_identity(spec, given)
     except InputError as error:
         schedule.failures |= dict.fromkeys(seeds, str(error))

@@ -70,6 +70,8 @@ def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
     spec = job.point.spec
     data = job.source.load()
+    if not data.has_images:
+        return
     networks = [(spec.backbone, spec.image_size)]
     if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
         networks.append((spec.annotator.options.local_model, None))

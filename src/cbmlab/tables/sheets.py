@@ -1,4 +1,4 @@
-"""The cells of a delimited text file, a workbook or a Parquet file, all as text."""
+"""The cells of a delimited text file or a workbook, all as text."""
 
 import csv
 import io
@@ -6,11 +6,10 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from cbmlab.errors import InputError
 from cbmlab.limits import check_size, unpacked_size
@@ -18,6 +17,7 @@ from cbmlab.tables.text_files import read_text
 
 HEADER_SEARCH_ROWS = 50
 _SEPARATORS = ",;\t| "
+_START = 2_000_000  # characters, in which the separator is looked for
 
 Rows = Iterator[list[str]]
 HeaderTest = Callable[[list[str]], int]  # how many cells of a row are expected column names
@@ -29,7 +29,7 @@ def delimited_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, str]:
     declared = re.match(r'"?sep=(.)"?[^\r\n]*', text)  # Excel's own first line
     if declared:
         text = text[declared.end() :]
-    start = text[:2_000_000]
+    start = text[:_START]
 
     def evidence(separator: str) -> tuple[int, int]:
         try:
@@ -46,77 +46,76 @@ def delimited_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, str]:
     return _checked(_split(text, separator), text, path), separator
 
 
-def workbook_rows(path: Path, header_test: HeaderTest) -> Rows:
-    """The rows of the one visible sheet that holds the table."""
-    import openpyxl
-
-    try:
-        check_size(path, bytes_when_unpacked=unpacked_size(path))
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            sheets = {}
-            for sheet in book.worksheets:
-                if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # other programs record them wrongly
-                    sheets[sheet.title] = _sheet_rows(sheet, path)
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
-        raise InputError(f"{path} is not a readable xlsx workbook ({error}).") from error
+def workbook_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, list[str]]:
+    """The rows of the one visible sheet that holds the table; and the others that have cells."""
+    with _visible_sheets(path, stored_values=True) as visible:
+        sheets = {title: _sheet_rows(sheet, path) for title, sheet in visible.items()}
     scores = {
         title: max(map(header_test, rows[:HEADER_SEARCH_ROWS]), default=-1)
-        for title, rows in sheets.items()
+        for title, (rows, _) in sheets.items()
     }
     best = [title for title, score in scores.items() if score == max(scores.values())]
+    if not best:
+        return iter(()), []
     if len(best) > 1 and scores[best[0]] > 0:
         raise InputError(
             f"{path}: the sheets '{best[0]}' and '{best[1]}' could both be the table. "
             "Save the one that you mean as its own file."
         )
-    rows = sheets[best[0]] if best else []
+    rows, valueless = sheets.pop(best[0])
+    if valueless:
+        _check_formulas_have_values(path, best[0], valueless)
     width = max(map(len, rows), default=0)
-    return (row + [""] * (width - len(row)) for row in rows)
+    others = [title for title, (cells, _) in sheets.items() if any(cells)]
+    return (row + [""] * (width - len(row)) for row in rows), others
 
 
-def parquet_columns(path: Path) -> tuple[list[str], list[pd.Series]]:
-    import pyarrow as pa
-    import pyarrow.parquet
+@contextmanager
+def _visible_sheets(path: Path, stored_values: bool) -> Iterator[dict[str, Any]]:
+    import openpyxl
 
     try:
-        about = pyarrow.parquet.read_metadata(path)
-        size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-        cells = about.num_rows * about.num_columns
-        check_size(path, rows=about.num_rows, cells=cells, bytes_of_arrays=size)
-        table = pyarrow.parquet.read_table(path)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}).") from error
-    columns = []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        try:
-            if pa.types.is_floating(column.type):
-                column = column.cast(pa.float64())
-                column = pa.array(column.to_numpy(), from_pandas=True)  # NaN is a blank
-            columns.append(pd.Series(column.cast(pa.string()).fill_null(""), dtype="str"))
-        except pa.ArrowException as error:
-            raise InputError(
-                f"{path}: column '{name}' holds {column.type}. Each cell must be one plain value."
-            ) from error
-    return table.column_names, columns
+        check_size(path, bytes_when_unpacked=unpacked_size(path))
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=stored_values)
+            visible = {s.title: s for s in book.worksheets if s.sheet_state == "visible"}
+            for sheet in visible.values():
+                sheet.reset_dimensions()  # other programs record them wrongly
+            yield visible
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
+        raise InputError(f"{path} is not a readable xlsx workbook ({error}).") from error
 
 
-def _sheet_rows(sheet: Any, path: Path) -> list[list[str]]:
-    """One stray cell in a far corner makes a small file a vast table."""
+def _check_formulas_have_values(path: Path, title: str, valueless: set[str]) -> None:
+    """A program that writes a formula doesn't compute it, and the cell would read as blank."""
+    with _visible_sheets(path, stored_values=False) as visible:
+        for cell in chain.from_iterable(visible[title].iter_rows()):
+            if cell.data_type == "f" and cell.coordinate in valueless:
+                raise InputError(
+                    f"{path}, cell {cell.coordinate}: its formula has no stored value. Open the "
+                    "workbook in a spreadsheet program and save it, which computes them."
+                )
+
+
+def _sheet_rows(sheet: Any, path: Path) -> tuple[list[list[str]], set[str]]:
+    """The rows; and the cells, such as B2, that the file lists without a value."""
     rows, width = [], 0
+    valueless: set[str] = set()
     for row in sheet.iter_rows():
+        blank = (cell for cell in row if cell.value is None and cell.data_type == "n")
+        valueless.update(cell.coordinate for cell in blank if hasattr(cell, "coordinate"))
         texts = list(map(_cell_text, row))
         while texts and not texts[-1]:
             texts.pop()
         rows.append(texts)
         width = max(width, len(texts))
+        # One stray cell in a far corner makes a small file a vast table.
         check_size(
             f"{path}, with its empty rows and columns,", rows=len(rows), cells=len(rows) * width
         )
-    return rows
+    return rows, valueless
 
 
 def _split(text: str, separator: str) -> Rows:

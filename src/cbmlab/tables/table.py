@@ -2,44 +2,57 @@
 
 import io
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cbmlab.errors import InputError, listing
-from cbmlab.names import check_unique, name_key, positions
+from cbmlab.limits import check_size
+from cbmlab.names import check_unique, name_key
 from cbmlab.storage import PathLike, write_bytes
 from cbmlab.tables import sheets
+from cbmlab.tables.arrow_tables import as_text, read_parquet
+from cbmlab.tables.other_files import PARQUET, check_is_table
 from cbmlab.tables.text_files import read_file
 
 _INDEX_HEADER = re.compile(r"|unnamed:\d+|index|level_0|\.\.\.1|__index_level_\d+__")
 # What a spreadsheet would run as a formula. A leading apostrophe keeps it text.
 _FORMULA = r"'*(?:[=@\t\r]|[+-][^0-9.]|[+-][0-9.]+[^0-9.eE])"
-_CHUNK_ROWS = 4096
+_MOST_CODES = 21
+_CHUNK_CELLS, _LEAST_CHUNK_ROWS = 100_000, 256
+_TEXT = pa.large_string()
 
 
 @dataclass(frozen=True, eq=False)
 class TextTable:
-    path: Path
+    path: Path  # or for a table in memory, what it is called
     cells: pd.DataFrame  # trimmed text, "" for blank; indexed by row number in the file
     separator: str = ""
+    notes: tuple[str, ...] = ()  # what the file holds that `cells` doesn't
 
     def __len__(self) -> int:
         return len(self.cells)
 
     @property
     def headers(self) -> list[str]:
-        return list(self.cells.columns)
+        return self.cells.columns.tolist()
 
     def find(self, *names: str) -> str | None:
         """The header of the first of `names` that the table has."""
-        found = [position for position in positions(names, self.headers) if position is not None]
-        return self.headers[found[0]] if found else None
+        return next(filter(None, (self._by_key.get(name_key(name)) for name in names)), None)
+
+    @cached_property
+    def _by_key(self) -> dict[str, str]:
+        return {name_key(header): header for header in self.headers}
 
     def require(self, *names: str, advice: str = "") -> str:
         if (header := self.find(*names)) is None:
@@ -72,33 +85,49 @@ class TextTable:
             raise InputError(f"{self.path}, row {row}, column '{header}': {cell} {problem}.")
 
 
-def read_table(file: PathLike, expected: Collection[str]) -> TextTable:
+def read_table(
+    file: PathLike, expected: Collection[str], required: Sequence[Collection[str]] = ()
+) -> TextTable:
     """Read CSV and its kin, xlsx or Parquet, as people save them.
 
-    `expected` holds column names, and prefixes ending in a colon. The header is the row with most
-    of them, so titles and notes above it do no harm.
+    The header is the first row that has a name from each group of `required`. Failing that, it is
+    the row with most of `expected`, which holds column names, and prefixes ending in a colon. So
+    titles and notes above it do no harm.
     """
     path = Path(file)
-    keys = {name_key(name) for name in expected}
+    groups = [{name_key(name) for name in names} for names in required]
+    keys = {name_key(name) for name in expected}.union(*groups)
 
     def header_test(row: list[str]) -> int:
-        return sum(key in keys or f"{key.split(':')[0]}:" in keys for key in map(name_key, row))
+        found = set(map(name_key, row))
+        if groups and all(found & group for group in groups):
+            return sys.maxsize
+        return sum(key in keys or f"{key.split(':')[0]}:" in keys for key in found)
 
+    check_is_table(path)
     signature = read_file(path, 4)
+    if signature == PARQUET:
+        return from_arrow(read_parquet(path), path, keys)
     separator = ""
-    if signature == b"PAR1":
-        headers, columns = sheets.parquet_columns(path)
-        cells = pd.DataFrame(dict(enumerate(columns)))
-        cells.index += 1
-    elif signature == b"\xd0\xcf\x11\xe0":
-        raise InputError(f"{path} is an old or locked Excel file. Save it as plain xlsx or CSV.")
+    notes = []
+    if signature == b"PK\x03\x04":
+        rows, other_sheets = sheets.workbook_rows(path, header_test)
+        notes += [f"sheet '{title}': not read" for title in other_sheets]
     else:
-        if signature == b"PK\x03\x04":
-            rows = sheets.workbook_rows(path, header_test)
-        else:
-            rows, separator = sheets.delimited_rows(path, header_test)
-        headers, cells = _under_header(rows, header_test, path)
-    return TextTable(path, _tidied(headers, cells, path), separator)
+        rows, separator = sheets.delimited_rows(path, header_test)
+    start, headers, numbers, columns = _under_header(rows, header_test, path)
+    if start:
+        notes.append(f"the header is row {start + 1}, and what stands above it is not read")
+    table = _tidied(headers, columns, numbers, path, keys)
+    return replace(table, separator=separator, notes=(*notes, *table.notes))
+
+
+def from_arrow(table: pa.Table, path: Path, expected: Collection[str] = ()) -> TextTable:
+    """Rows are numbered from 1."""
+    names = table.column_names
+    columns = [as_text(c, name, path) for name, c in zip(names, table.columns, strict=True)]
+    keys = set(map(name_key, expected))
+    return _tidied(names, columns, np.arange(1, table.num_rows + 1), path, keys)
 
 
 def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
@@ -121,35 +150,51 @@ def table_bytes(columns: Mapping[str, Any] | pd.DataFrame, suffix: str = ".csv")
     return file.getvalue()
 
 
+def is_index_header(header: str) -> bool:
+    """Whether pandas or R may have put it over the row numbers."""
+    return bool(_INDEX_HEADER.fullmatch(name_key(header)))
+
+
 def escape_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
 
 
 def _under_header(
     rows: sheets.Rows, header_test: sheets.HeaderTest, path: Path
-) -> tuple[list[str], pd.DataFrame]:
+) -> tuple[int, list[str], np.ndarray, list[pa.ChunkedArray]]:
+    """The header's position and cells; and below it, the rows' numbers and the columns."""
     top = list(islice(rows, sheets.HEADER_SEARCH_ROWS))
     used = [number for number, row in enumerate(top) if "".join(row).strip()]
     if not used:
         raise InputError(f"{path} is empty.")
-    start = max(used, key=lambda number: header_test(top[number]))
+    # Where no name is known, the header is the first row that is about as full as the others.
+    filled = {n: sum(map(bool, top[n][1:])) + any(top[n][:2]) for n in used}
+    enough = 0.7 * np.median(list(filled.values()))
+    start = max(used, key=lambda number: (header_test(top[number]), filled[number] >= enough))
     headers = top[start]
     if _has_unheaded_row_numbers(headers, [top[number] for number in used if number > start]):
         headers = ["", *headers]
     while len(headers) > 1 and not headers[-1].strip() and _is_padding(top[start:], len(headers)):
         headers = headers[:-1]
+    width = len(headers)
+    check_size(path, columns=width)
 
+    repeated = top[start] if width > 1 else None  # files that were joined repeat their header
     body = enumerate(chain(top[start + 1 :], rows), start=start + 2)
-    chunks = [pd.DataFrame(columns=range(len(headers)), dtype="str")]
-    while chunk := list(islice(body, _CHUNK_ROWS)):
+    numbers: list[int] = []
+    chunks = []
+    while chunk := list(islice(body, max(_CHUNK_CELLS // width, _LEAST_CHUNK_ROWS))):
         kept = {
-            number: row if len(row) == len(headers) else _fitted(row, len(headers), number, path)
+            number: row if len(row) == width else _fitted(row, width, number, path)
             for number, row in chunk
-            if "".join(row).strip() and row != top[start]  # joined files repeat their header
+            if "".join(row).strip() and row != repeated
         }
+        numbers += kept
+        check_size(path, cells=len(numbers) * width)
         if kept:
-            chunks.append(pd.DataFrame(list(kept.values()), index=list(kept), dtype="str"))
-    return headers, pd.concat(chunks)
+            chunks.append([pa.array(c, _TEXT) for c in zip(*kept.values(), strict=True)])
+    columns = [pa.chunked_array([chunk[i] for chunk in chunks], _TEXT) for i in range(width)]
+    return start, headers, np.array(numbers), columns
 
 
 def _has_unheaded_row_numbers(headers: list[str], rows: Sequence[list[str]]) -> bool:
@@ -175,28 +220,54 @@ def _fitted(row: list[str], width: int, number: int, path: Path) -> list[str]:
     )
 
 
-def _tidied(headers: list[str], cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _tidied(
+    headers: Sequence[str],
+    columns: Sequence[pa.Array | pa.ChunkedArray],
+    numbers: np.ndarray,
+    path: Path,
+    expected: Collection[str],
+) -> TextTable:
     """Trim the text, and drop empty rows, empty columns and row numbers."""
-    columns = []
-    for position, header in enumerate(headers):
+    kept = []
+    notes = []
+    is_filled = np.zeros(len(numbers), dtype=bool)
+    for position, (header, column) in enumerate(zip(headers, columns, strict=True)):
         header = re.sub(f"^'({_FORMULA})", r"\1", " ".join(header.split()))
-        column = cells[position].str.strip()
-        if column.str.startswith("'").any():
-            column = column.str.replace(f"^'({_FORMULA})", r"\1", regex=True)
-        if _INDEX_HEADER.fullmatch(name_key(header)):
-            if column.str.fullmatch(r"(?:0|[1-9]\d*)?").all():
+        column = pc.utf8_trim_whitespace(column)
+        if pc.any(pc.starts_with(column, "'")).as_py():
+            column = pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
+        key = name_key(header)
+        if is_index_header(header) and key not in expected:
+            values = [value for value in column.to_pylist() if value]
+            if not values and key != "index":
+                continue
+            if _are_row_numbers(values, is_certain=position == 0 and key != "index"):
+                notes.append(f"{header or f'column {position + 1}'}: row numbers, so left out")
                 continue
             if position > 0 and not header:
-                raise InputError(f"{path}: column {position + 1} has values and no header.")
-            if "id" not in map(name_key, headers):
+                raise InputError(
+                    f"{path}: column {position + 1} has values and no header. Name each column, "
+                    "in one row."
+                )
+            is_ids = key != "index" or len(set(values)) == len(numbers)
+            if is_ids and "id" not in map(name_key, headers):
                 header = "id"  # an index of names, which pandas saves without a header
-        columns.append((header, column))
+        kept.append((header, column))
+        is_filled |= np.asarray(pc.binary_length(column)) > 0
     try:
-        check_unique((header for header, _ in columns), "column")
+        check_unique((header for header, _ in kept), "column")
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    tidy = pd.DataFrame(dict(columns))
-    tidy = tidy[(tidy != "").any(axis=1)]
-    if tidy.empty:
+    if not is_filled.any():
         raise InputError(f"{path} is empty: it has no rows under its header.")
-    return tidy
+    cells = pa.table(dict(kept)).to_pandas().set_axis(numbers)
+    return TextTable(path, cells if is_filled.all() else cells[is_filled], notes=tuple(notes))
+
+
+def _are_row_numbers(values: Sequence[str], is_certain: bool) -> bool:
+    """A column called `index` may be a finger's, with a few values that repeat."""
+    if not values or not all(re.fullmatch(r"0|[1-9]\d*", value) for value in values):
+        return False
+    distinct = len(set(values))
+    counts_up = distinct > 2 and (np.diff(np.array(values, dtype=float)) == 1).mean() > 0.75
+    return is_certain or counts_up or distinct >= min(len(values), _MOST_CODES)

@@ -7,12 +7,14 @@ from pathlib import Path
 import charset_normalizer
 
 from cbmlab.errors import InputError
+from cbmlab.limits import check_size
 
 # Wide text has many zero bytes. Without those, only a byte order mark makes it UTF-16.
 _NARROW = ["utf_8", "cp1252", "utf_16"]
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
-_OTHER_ALPHABET = re.compile(r"\b[À-ÿ]{4,}\b")  # as Cyrillic or Greek reads in Windows-1252
+# A word of nothing but accented letters is how Cyrillic or Greek reads in Windows-1252.
+_OTHER_ALPHABET = re.compile(r"(?<![A-Za-zÀ-ÿ])[À-ÿ\xa8\xb8]{2,}(?![A-Za-zÀ-ÿ])")
 
 
 def read_file(path: Path, size: int = -1) -> bytes:
@@ -28,6 +30,7 @@ def read_file(path: Path, size: int = -1) -> bytes:
 def read_text(path: Path) -> str:
     """In a Unicode encoding or Windows-1252."""
     content = read_file(path)
+    check_size(path, lines=content.count(b"\n"))
     start = content[:400]
     # Tables don't look like prose, so no reading is ruled out for its looks, and UTF-8 wins.
     readings = charset_normalizer.from_bytes(

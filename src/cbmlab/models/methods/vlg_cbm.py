@@ -5,6 +5,8 @@ from pydantic import Field
 
 from cbmlab.data.annotations import overlaps
 from cbmlab.data.images import Crop
+from cbmlab.encoders.given_features import GivenFeatures
+from cbmlab.errors import warn
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.classifiers import ConceptClassifier, Extras
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
@@ -45,6 +47,9 @@ def fit(data: TrainingData, options: VlgCbmOptions) -> FittedCBM:
 def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> Extras | None:
     """Boxes of present concepts, each labelled with the concepts that have a box in that place."""
     if data.annotations is None or data.annotations.boxes is None:
+        return None
+    if isinstance(data.encoder, GivenFeatures):
+        warn("vlg-cbm learns without its crops of the boxes, since there are no images to crop.")
         return None
     scores, corners = data.annotations.boxes[..., 0], data.annotations.boxes[..., 1:]
     threshold = threshold_of(data.annotations, options)

@@ -1,10 +1,10 @@
-"""The paper's three data sets, read as their authors publish them. cbmlab downloads none."""
+"""The paper's three data sets and AwA2, as their authors publish them. cbmlab downloads none."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.readers.datasets import celeba, cub, shapes3d
+from cbmlab.readers.datasets import awa2, celeba, cub, shapes3d
 from cbmlab.readers.datasets.layouts import Request
 
 _SETS = (cub, celeba, shapes3d)
@@ -18,4 +18,4 @@ def reader_for(path: Path) -> Callable[[Path, Request], Dataset] | None:
 def where_to_get(path: Path) -> str | None:
     """Advice for a path that is named like one of the data sets."""
     names = [part.lower() for part in path.parts[-2:]][::-1]
-    return next((k.ADVICE for name in names for k in _SETS if k.NAME.search(name)), None)
+    return next((k.ADVICE for name in names for k in (*_SETS, awa2) if k.NAME.search(name)), None)

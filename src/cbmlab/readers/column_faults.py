@@ -1,0 +1,178 @@
+"""Columns that would silently become wrong concepts, and those that might."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.names import lookalike_classes
+from cbmlab.readers.cells import MISSING, SAID_UNKNOWN, yes_or_no
+from cbmlab.readers.columns import MOST_VALUES, ConceptColumn, is_integer
+from cbmlab.tables.table import TextTable
+
+_LARGEST_CODE = 100
+_MOST_WORDS = 6
+_MOST_STRAYS = 2  # in a column of 0 and 1; with more, it is something else
+_MOST_SHOWN = 10
+_PATH = r"(?i)\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|json|txt)$|^\w+://|^[/\\]"
+_EXCLUDES = re.compile(r"(?i)\b(do not|don'?t|exclude[ds]?|discard(ed)?|ignored?|unusable)\b")
+
+Kind = Literal["marks", "stray", "paths", "measurements", "text", "lists", "id", "label"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    finding: str
+    remedy: str
+
+
+def check_columns(
+    table: TextTable,
+    columns: Sequence[ConceptColumn],
+    labels: np.ndarray | None,
+    may_copy_label: Collection[str],
+) -> None:
+    """Stop, naming them all, if any column would silently become a wrong concept."""
+    faults = [
+        f"column '{header}' {fault.finding}. {fault.remedy}, or leave it out by renaming it "
+        f"'meta:{header}'"
+        for header, fault in find_faults(columns, labels).items()
+        if fault.kind != "label" or header not in may_copy_label
+    ]
+    if faults:
+        if len(faults) > _MOST_SHOWN:
+            faults[_MOST_SHOWN:] = [f"and {len(faults) - _MOST_SHOWN} more"]
+        advice = (
+            "A concept list (--concepts) also leaves out every column that it doesn't name, and "
+            "`cbmlab check` drafts a recipe that reads the table as it is."
+        )
+        raise InputError(
+            "\n  ".join([f"{table.path} has columns that aren't concepts:", *faults, advice])
+        )
+    for column in columns:
+        for doubt in _doubts(column):
+            warn(f"{table.path}, column '{column.header}'{doubt}")
+
+
+def find_faults(columns: Sequence[ConceptColumn], labels: np.ndarray | None) -> dict[str, Fault]:
+    """By header."""
+    varying = [~column.blank for column in columns if len(column.distinct) > 1]
+    labelled = np.any(varying, axis=0) if varying else slice(None)
+    classes = None if labels is None else pd.factorize(labels)[0]
+    faults = {c.header: _fault(c, labelled) or _copied_label(c, classes) for c in columns}
+    return {header: fault for header, fault in faults.items() if fault}
+
+
+def excludes_rows(column: ConceptColumn) -> bool:
+    """Whether it is a flag such as 'Do not use'."""
+    return column.binary is not None and bool(_EXCLUDES.search(column.header.replace("_", " ")))
+
+
+def _doubts(column: ConceptColumn) -> Iterator[str]:
+    values, header = column.distinct, column.header
+    if excludes_rows(column):
+        yes = values[int(np.argmax(yes_or_no(values) == 1))] if values else 1
+        yield (
+            " is read as a concept, and its rows stay. If it marks rows to leave out, add "
+            f'--recipe "drop.{header}={yes}".'
+        )
+    if said := [word for word in column.unknown_words if word.lower() in SAID_UNKNOWN]:
+        yield f": {listing(said)} is read as unknown."
+    if column.binary is not None:
+        return
+    if odd := [value for value in values if value.lower() in MISSING - {"none"}]:
+        yield (
+            f": {listing(odd)} is read as a value. If it means unknown, leave those cells blank, "
+            f'or add --recipe "unknown={odd[0]}".'
+        )
+    elif len(values) == 3 and (third := _beside_yes_and_no(values)):
+        yield (
+            f" holds {listing(values)}, and is read as three concepts. If '{third}' means "
+            f'unknown, leave its cells blank, or add --recipe "unknown={third}".'
+        )
+    if len(values) == 1:
+        yield (
+            f" always says {listing(values)}, and is read as a concept. If it is a note, rename "
+            f"it 'meta:{header}'."
+        )
+    if not column.is_list and (joined := [value for value in values if "&" in value]):
+        yield (
+            f": {listing(joined, 1)} is read as one value. If it is a list, add "
+            f'--recipe "lists.{header}=&".'
+        )
+    if alike := lookalike_classes(values, "values"):
+        yield f": {alike}"
+
+
+def _beside_yes_and_no(values: Sequence[str]) -> str | None:
+    for third in values:
+        answers = yes_or_no([value for value in values if value != third])
+        if answers is not None and set(answers) == {0, 1}:
+            return third
+    return None
+
+
+def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> Fault | None:
+    values = column.distinct
+    says_no = column.is_list or (column.binary is not None and (column.binary == 0).any())
+    # Rows that nobody labelled are blank throughout, and are no sign of marks.
+    if len(values) == 1 and not says_no and column.blank[labelled].any():
+        found = f"has only '{values[0]}' among blanks, and blank means unknown"
+        return Fault("marks", found, "Write 0 for no")
+    if column.binary is not None or not values:
+        return None
+    is_zero_one = {"0", "1"} == set(filter(is_integer, values))
+    for value in values:
+        is_error = re.fullmatch(r"#[A-Z/0]+[!?]", value, re.IGNORECASE)
+        if is_error or (is_zero_one and not is_integer(value) and len(values) <= _MOST_STRAYS + 2):
+            found = f"has '{value}' among its values"
+            return Fault("stray", found, "Correct that cell, or blank it for unknown")
+
+    def example(pattern: str) -> str | None:
+        return next((f"('{value[:60]}')" for value in values if re.search(pattern, value)), None)
+
+    if shown := example(_PATH):
+        remedy = "Name it with --image-column if it holds the images"
+        return Fault("paths", f"looks like paths {shown}", remedy)
+    if shown := example(r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"):
+        remedy = "Recode it as yes/no or as a few named ranges"
+        return Fault("measurements", f"holds measurements {shown}", remedy)
+    if column.is_list:
+        return None
+    if shown := example(rf"(\S+\s+){{{_MOST_WORDS}}}\S"):
+        return Fault("text", f"looks like free text {shown}", "Recode it as a few short values")
+    if shown := example(r"[;|,]|^[\[{].*[\]}]$"):
+        return Fault("lists", f"looks like lists {shown}", "Give each item a 0/1 column of its own")
+    all_differ = len(values) == (~column.blank).sum() > 5
+    is_code = all(map(is_integer, values)) and max(abs(int(v)) for v in values) > _LARGEST_CODE
+    if len(values) > MOST_VALUES or all_differ or is_code or is_named_id(column.header):
+        return Fault(
+            "id",
+            f"looks like an id or a measurement ({len(values):,} different values)",
+            "Rename it 'subject' if its rows belong together, recode it as a few values",
+        )
+    return None
+
+
+def _copied_label(column: ConceptColumn, classes: np.ndarray | None) -> Fault | None:
+    known = ~column.blank
+    if classes is None or known.mean() < 0.5:  # a few rows can match by chance
+        return None
+    count = classes.max() + 1
+    if not len(column.distinct) == count > 1:
+        return None
+    pairs = np.unique(column.codes[known] * count + classes[known])
+    meant = {(column.meanings[pair // count], pair % count) for pair in pairs.tolist()}
+    if len(meant) == count == len(set(pairs % count)):
+        found = "copies the label: each value goes with exactly one class"
+        return Fault("label", found, "Remove it")
+    return None
+
+
+def is_named_id(header: str) -> bool:
+    return bool(re.search(r"(?i:(^|[\s_.-])(id|uid|uuid))$|[a-z]I[Dd]$", header))

@@ -1,0 +1,135 @@
+"""What a recipe takes from other files: more columns, the split, and the classes' concepts."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.data.images import IMAGE_SUFFIXES
+from cbmlab.data.splits import SPLIT_SPELLINGS
+from cbmlab.errors import InputError, counted, listing, unknown_name, warn
+from cbmlab.names import absent, name_key, path_key
+from cbmlab.readers.cells import whole
+from cbmlab.tables.table import TextTable, read_table
+from cbmlab.tables.text_files import read_text
+
+_LABEL_HEADERS = ("label", "class")
+
+
+def joined_columns(table: TextTable, file: Path, on: Sequence[str]) -> pd.DataFrame:
+    """The columns of `file` that `table` lacks, for its rows. `on` is their key, or each one's."""
+    if len(on) not in (1, 2):
+        raise InputError(
+            "The recipe's 'join' needs 'join_on': the column that both tables have, or DATA's and "
+            "then the other's."
+        )
+    other = read_table(file, (), required=[on[-1:]])
+    ours, theirs = table.require(on[0]), other.require(on[-1])
+    keys = pd.Index(map(id_key, other.filled(theirs)))
+    other.refuse(theirs, keys.duplicated(), "is a duplicate of an earlier row. Keep one for each")
+    rows = keys.get_indexer(table.cells[ours].map(id_key))
+    if unmatched := table.cells[ours][rows < 0].tolist():
+        message = (
+            f"{file} has no row for {counted(len(unmatched), 'row')} ({listing(unmatched, 3)})"
+        )
+        if len(unmatched) == len(table):
+            raise InputError(f"{message}. Its '{theirs}' holds {listing(other.filled(theirs), 3)}.")
+        warn(f"{message}, so its columns are blank there.")
+    columns = other.cells.drop(columns=theirs).iloc[rows].set_axis(table.cells.index)
+    columns.loc[rows < 0] = ""
+    shared = {header: own for header in columns if (own := table.find(header))}
+    for header, own in shared.items():
+        differs = (rows >= 0) & (table.cells[own].map(whole) != columns[header].map(whole))
+        table.refuse(own, differs, f"is not what {file} says. Remove or rename one of the columns")
+    return columns.drop(columns=list(shared))
+
+
+def split_by_ids(ids: pd.Series, files: Mapping[str, str]) -> np.ndarray:
+    """Each row's side, or "". A file may name an image without its folder or suffix."""
+    full = ids.map(id_key)
+    bare = full.map(lambda key: PurePosixPath(key).name)
+    sides = np.full(len(ids), "", dtype=object)
+    for side, file in _files_of_sides(files):
+        listed = {id_key(line): line for line in _entries(file, str(ids.name))}
+        keys = full if full.isin(listed).any() or bare.nunique() < full.nunique() else bare
+        if not (chosen := keys.isin(listed).to_numpy()).any():
+            raise InputError(
+                f"{file} lists {listing(listed.values(), 3)}, and the column '{ids.name}' holds "
+                f"{listing(ids, 3)}. Name the ids' column with 'split_ids'; or for row numbers, "
+                "set 'split_rows_from' to 0 or 1."
+            )
+        known = set(keys)
+        if strays := [line for key, line in listed.items() if key not in known]:
+            warn(f"{file} lists {listing(strays, 3)}, which no row of DATA has.")
+        _assign(sides, chosen, side, file, ids.to_numpy())
+    return sides
+
+
+def split_by_numbers(count: int, files: Mapping[str, str], first: int) -> np.ndarray:
+    """Each row's side, or "". The row under the header has the number `first`."""
+    numbers = np.arange(first, first + count)
+    sides = np.full(count, "", dtype=object)
+    for side, file in _files_of_sides(files):
+        lines = [whole(line) for line in _entries(file, "")]
+        lines = lines[bool(lines) and not lines[0].isdecimal() :]  # under any header
+        if wrong := [n for n in lines if not (n.isdecimal() and first <= int(n) < first + count)]:
+            raise InputError(
+                f"{file} lists {listing(wrong, 3)}, and DATA's rows are numbered {first} to "
+                f"{numbers[-1]}. Check 'split_rows_from'."
+            )
+        _assign(sides, np.isin(numbers, list(map(int, lines))), side, file, numbers)
+    return sides
+
+
+def class_columns(labels: pd.Series, file: Path) -> pd.DataFrame:
+    """Each row's concepts, from a matrix with a row, or else a column, for each class."""
+    classes = labels.unique().tolist()
+    table = read_table(file, (), required=[_LABEL_HEADERS])
+    key = table.find(*_LABEL_HEADERS) or table.headers[0]
+    table.refuse(key, table.cells[key].map(name_key).duplicated(), "has a row already")
+    matrix = table.cells.drop(columns=key).set_axis(table.filled(key))
+    if not absent(classes, list(matrix.columns)):
+        matrix = matrix.T
+    names = [whole(name) for name in matrix.index]
+    if lacking := absent([whole(name) for name in classes], names):
+        raise InputError(f"{file} has no row for {listing(lacking)}; it has {listing(names)}.")
+    rows = pd.Index(map(name_key, names)).get_indexer(labels.map(whole).map(name_key))
+    return matrix.iloc[rows].set_axis(labels.index)
+
+
+def id_key(name: str) -> str:
+    """One table may name an image with its suffix, and another without."""
+    name = path_key(whole(name))
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.lower() in IMAGE_SUFFIXES else name
+
+
+def _files_of_sides(files: Mapping[str, str]) -> list[tuple[str, Path]]:
+    for side in files:
+        if side.lower() not in SPLIT_SPELLINGS:
+            raise unknown_name("split", side, ("train", "val", "test"))
+    return [(SPLIT_SPELLINGS[side.lower()], Path(file)) for side, file in files.items()]
+
+
+def _entries(file: Path, header: str) -> list[str]:
+    """One to a line; or a table's column, where the file has that header."""
+    lines = [line.strip(' \t,;"') for line in read_text(file).splitlines()]
+    lines = list(filter(None, lines))
+    headers = [
+        name_key(cell.strip(' "')) for line in lines[:1] for cell in re.split("[,;\t]", line)
+    ]
+    if header and name_key(header) in headers:
+        table = read_table(file, (), required=[[header]])
+        return table.filled(table.require(header)).tolist()
+    return lines
+
+
+def _assign(sides: np.ndarray, chosen: np.ndarray, side: str, file: Path, ids: np.ndarray) -> None:
+    if (twice := chosen & (sides != "")).any():
+        raise InputError(
+            f"{file} lists {listing(ids[twice], 3)}, and so does the file for {sides[twice][0]}. "
+            "Put each on one side."
+        )
+    sides[chosen] = side

@@ -1,0 +1,103 @@
+"""Whatever is given as DATA, but for the known data sets, as one `Source`."""
+
+import glob
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cbmlab.data.splits import SPLIT_SPELLINGS
+from cbmlab.errors import InputError, unknown_name
+from cbmlab.readers.arrow_sources import parquet_source
+from cbmlab.readers.class_folders import folder_source
+from cbmlab.readers.datasets import awa2, where_to_get
+from cbmlab.readers.in_memory import DATA_SET, source_in_memory
+from cbmlab.readers.recipes import Recipe
+from cbmlab.readers.reshaping import IMAGE_COLUMNS, named_columns
+from cbmlab.readers.sources import Source, stacked
+from cbmlab.tables.other_files import PARQUET
+from cbmlab.tables.table import read_table
+from cbmlab.tables.text_files import read_file
+
+_ARCHIVES = (".zip", ".tgz", ".gz", ".tar", ".7z")
+_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
+
+
+def open_source(data: Any, recipe: Recipe) -> Source:
+    if isinstance(data, str | os.PathLike):
+        return _at(Path(data), recipe)
+    if isinstance(data, Mapping):
+        if unknown := [name for name in data if str(name).lower() not in SPLIT_SPELLINGS]:
+            raise unknown_name("split", unknown[0], ("train", "val", "test"))
+        if not data:
+            raise InputError("DATA is empty.")
+        parts = {name: open_source(part, recipe) for name, part in data.items()}
+        return _together(parts, DATA_SET, recipe)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
+        return _of_files(list(map(Path, data)), str(data[0]), recipe)
+    return source_in_memory(data, _image_names(recipe), named_columns(recipe))
+
+
+def _at(path: Path, recipe: Recipe) -> Source:
+    advice = where_to_get(path)
+    if not path.exists():
+        if "*" in str(path) and (found := sorted(glob.glob(str(path)))):  # noqa: PTH207
+            return _of_files(list(map(Path, found)), str(path), recipe)
+        usual = "DATA is a table, a folder of class folders, or 'shapes'."
+        is_table = path.suffix.lower() in _TABLES
+        raise InputError(f"{path} does not exist. {usual if is_table else advice or usual}")
+    if path.suffix.lower() in _ARCHIVES:
+        unpack = f"{path} is an archive. Unpack it, and give the folder."
+        raise InputError(f"{unpack} {advice or ''}".strip())
+    if not path.is_dir():
+        return _table(path, recipe)
+    if awa2.is_at(path):
+        return awa2.source(path)
+    if shards := _parquet_export(path):
+        return _of_files(shards, str(path), recipe)
+    try:
+        return folder_source(path, recipe.label)
+    except InputError as error:
+        raise InputError(f"{error} {advice or ''}".strip()) from error
+
+
+def _table(path: Path, recipe: Recipe) -> Source:
+    named = named_columns(recipe)
+    if read_file(path, 4) == PARQUET:
+        return parquet_source(path, _image_names(recipe), named)
+    expected = (*IMAGE_COLUMNS, "label", "split", "subject", "meta:", *named)
+    required = [_image_names(recipe), recipe.label or ["label"]]
+    return Source(read_table(path, expected, required), path.parent)
+
+
+def _parquet_export(folder: Path) -> list[Path]:
+    """Hugging Face calls the files `train-00000-of-00002.parquet`, or `train/0000.parquet`."""
+    patterns = ("*-of-*.parquet", "data/*-of-*.parquet", "*/[0-9][0-9][0-9][0-9].parquet")
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
+
+
+def _of_files(paths: list[Path], title: str, recipe: Recipe) -> Source:
+    home = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+    parts = {p.absolute().relative_to(home).as_posix(): _at(p, recipe) for p in paths}
+    return _together(parts, title, recipe)
+
+
+def _together(parts: Mapping[str, Source], title: str, recipe: Recipe) -> Source:
+    """Paths stay relative to the table that holds them."""
+    roots = {part.root.absolute() for part in parts.values() if part.images is None}
+    if len(roots) < 2:
+        return stacked(parts, title, _image_names(recipe))
+    root = Path(os.path.commonpath(roots))
+    moved = {}
+    for name, part in parts.items():
+        cells = part.table.cells
+        if key := part.table.find(*_image_names(recipe)):
+            home = part.root.absolute().relative_to(root)
+            cells = cells.assign(**{key: [(home / path).as_posix() for path in cells[key]]})
+        moved[name] = Source(replace(part.table, cells=cells), root)
+    return stacked(moved, title, _image_names(recipe))
+
+
+def _image_names(recipe: Recipe) -> tuple[str, ...]:
+    return IMAGE_COLUMNS if recipe.image is None else (recipe.image,)
