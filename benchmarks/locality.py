@@ -26,8 +26,10 @@ from sklearn.preprocessing import StandardScaler
 
 import cbmlab
 from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, Model, colours_of, reading
+from cbmlab.auditing.locality.measuring import Outputs, measure
+from cbmlab.auditing.locality.plan import Targets, make_plan
 from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder
 
 SHOWN = ["locality", "low", "high", "floor", "bystanders", "follows", "follows_control", "images"]
 BIRD_PROMPT = "a photo of a bird with {concept}"
@@ -102,9 +104,14 @@ def class_only(data: Dataset) -> cbmlab.Locality:
     classifier = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=1000))
     classifier.fit(cbmlab.embed(train), train.labels)
     usual = pd.DataFrame(train.truth).groupby(train.labels).mean().to_numpy()
-    return cbmlab.locality(
-        lambda images: classifier.predict_proba(cbmlab.embed(images)) @ usual, data, batch_size=256
-    )
+    # As a function it would get pixels, and so miss the cache that the other models filled.
+    regions = tuple(data.regions.of_concepts(data.vocabulary))
+    targets = Targets(data.vocabulary.names, regions, data.truth)
+    rows = np.flatnonzero(data.regions.marked & (data.split == "test"))
+    plan = make_plan(data, rows, targets, budget=1000, seed=0)
+    edits = [image for case in plan.cases for image in case.images]
+    chances = classifier.predict_proba(open_encoder(DEFAULT_MODEL, None).embed_images(edits))
+    return cbmlab.Locality(measure(plan, Outputs(chances @ usual, chances)), "class-only")
 
 
 def real(folder: Path, out: Path | None) -> pd.DataFrame:
@@ -182,7 +189,7 @@ def main() -> None:
     parser.add_argument("part", choices=["planted", "null", "real", "cost"])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--out", type=Path, help="for the reports on the real models")
-    parser.add_argument("--backbone", default="google/siglip-base-patch16-224")
+    parser.add_argument("--backbone", default=DEFAULT_MODEL)
     arguments = parser.parse_args()
     if arguments.part != "planted" and arguments.folder is None:
         parser.error(f"{arguments.part} needs FOLDER")
