@@ -117,16 +117,16 @@ def class_only(data: Dataset) -> cbmlab.Locality:
 def real(folder: Path, out: Path | None) -> pd.DataFrame:
     rows = {}
     for name, methods in (
-        ("breast", ["cbm", "class-only"]),
         ("cub", ["cbm", "labo", "lf-cbm", "class-only"]),
+        ("breast", ["cbm", "class-only"]),
     ):
         data = load(folder, name)
         for method in methods:
             if method == "class-only":
-                rows[name, method] = figures(class_only(data))
-                continue
-            options = {} if method == "cbm" else {"similarity.templates": BIRD_PROMPT}
-            result = cbmlab.locality(cbmlab.train(data, method, **options), data)
+                result = class_only(data)
+            else:
+                options = {} if method == "cbm" else {"similarity.templates": BIRD_PROMPT}
+                result = cbmlab.locality(cbmlab.train(data, method, **options), data)
             print(f"{name}, {method}: {result}\n{result.summary}\n{result.label}\n", flush=True)
             rows[name, method] = figures(result)
             if out is not None:

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import cbmlab
+from cbmlab.auditing.locality.result import check_locality_folder
+from cbmlab.auditing.locality.stored import locality_from_json
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.encoders.cache import VectorCache
@@ -105,6 +107,21 @@ def test_a_study_of_format_1():
     assert "blue wall" in audit._repr_html_()
 
 
+def test_a_studys_locality_test_of_format_1_gives_the_folder_that_was_saved_with_it(tmp_path):
+    home = STORED / "locality-1"
+    data = scenes()
+    images = dict(zip(data.ids, data.images, strict=True))
+    result = locality_from_json(stored(home / "job.json"), images)
+    page = cbmlab.Locality(result, "model").save(shutil.copytree(home, tmp_path / "again"))
+    assert "wall hidden" in page.read_text()
+    for name in ("concepts.csv", "matrix.csv", "label.csv"):
+        then = pd.read_csv(home / name)
+        pd.testing.assert_frame_equal(pd.read_csv(page.parent / name)[then.columns], then)
+    then, now = (json.loads((p / "summary.json").read_text()) for p in (home, page.parent))
+    assert then.keys() <= now.keys()
+    assert now["locality"] == then["locality"]
+
+
 def test_a_proposed_concept_list_of_format_1():
     (first, _) = (entry.concept for entry in read_concept_list(STORED / "proposal-1.csv"))
     assert (first.name, first.classes) == ("a round end", ("red pill", "other"))
@@ -128,6 +145,7 @@ def test_a_cache_of_format_1(private_cache):
         ),
         ("repair-1/repair.json", lambda home: read_record(home / "repair-1", scenes(), False)),
         ("study-1/audit.json", lambda home: stored(home / "study-1/audit.json")),
+        ("locality-1/summary.json", lambda home: check_locality_folder(home / "locality-1")),
         ("summary.json", lambda home: cbmlab.audit(*simulate(60, 2).arrays, metrics=[]).save(home)),
     ],
 )
