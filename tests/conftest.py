@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from cbmlab.cli.app import main
-from tests import pictures, tiny_models
+from tests import marked_pictures, pictures, tiny_models
 from tests.scripted_server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -30,6 +30,17 @@ def real_data():
 @pytest.fixture(scope="session")
 def tiny_clip(tmp_path_factory):
     return str(tiny_models.save_clip(tmp_path_factory.mktemp("clip")))
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    return str(tiny_models.save_dinov2(tmp_path_factory.mktemp("dinov2")))
+
+
+@pytest.fixture(scope="session")
+def roaming(tmp_path_factory):
+    """A data set whose two marked squares are somewhere else in each image."""
+    return marked_pictures.write_roaming(tmp_path_factory.mktemp("roaming"))
 
 
 @pytest.fixture(scope="session")

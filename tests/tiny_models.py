@@ -56,6 +56,20 @@ def save_vit_classifier(folder):
     return _saved(folder, model, ViTImageProcessorPil(size={"height": 32, "width": 32}))
 
 
+def save_dinov2(folder):
+    """With a grid of 8 by 8 patches, which is enough to point with."""
+    import torch
+    from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 24, "mlp_ratio": 1, "num_hidden_layers": 4, "num_attention_heads": 2}
+    model = Dinov2Model(Dinov2Config(**sizes, image_size=32, patch_size=4))
+    processor = BitImageProcessorPil(
+        size={"shortest_edge": 32}, crop_size={"height": 32, "width": 32}
+    )
+    return _saved(folder, model, processor)
+
+
 def save_resnet(folder):
     import torch
     from transformers import ConvNextImageProcessorPil, ResNetConfig, ResNetModel

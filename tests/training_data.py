@@ -19,6 +19,8 @@ BRIEFLY = {
     "vlg-cbm": {"lr": 0.01, "epochs": 40},
     "ph-cbm": {},
     "dn-cbm": {"lr": 0.02, "epochs": 100},
+    "local-cbm": {},
+    "local-vlm": {},
 }
 
 

@@ -11,13 +11,15 @@ from tests import tiny_models
 from tests.training_data import BRIEFLY
 
 
-def test_nine_methods_in_one_run(command, squares, tiny_clip, tmp_path, open_page):
+def test_every_method_in_one_run(command, squares, tiny_clip, tiny_dinov2, tmp_path, open_page):
     names = ["colour", "bright", "round", "tall"]
     (tmp_path / "concepts.txt").write_text("\n".join(names))
     options = {
         f"{method}.{key}": value for method in METHODS for key, value in BRIEFLY[method].items()
     }
     options |= {"naive.annotator": "similarity", "ph-cbm.residual": "true"}
+    options |= {"local-cbm.backbone": tiny_dinov2, "local-vlm.backbone": tiny_dinov2}
+    options |= {"local-vlm.annotator": "similarity"}  # the squares have no marks
     options |= {"detector.model": tiny_models.save_owl(tmp_path / "owl", 1)}
     flags = [f"--method={method}" for method in METHODS]
     flags += [f"--option={key}={value}" for key, value in options.items()]
@@ -46,7 +48,7 @@ def test_nine_methods_in_one_run(command, squares, tiny_clip, tmp_path, open_pag
     curves = pd.read_csv(out / "interventions.csv").set_index("model").loc["cbm-independent"]
     assert curves[curves["share"] == 1]["accuracy"].tolist() == [1, 1]
     page = open_page(out / "report.html")
-    assert page.locator("#heads tbody tr").count() == 9
+    assert page.locator("#heads tbody tr").count() == len(METHODS)
     assert page.get_by_alt_text("Intervention curves").is_visible()
     page.get_by_text("cbm: top weights", exact=False).first.click()
     assert "colour: red" in page.locator(".weights .for").nth(0).locator("..").inner_text()

@@ -29,7 +29,7 @@ def test_learns_the_label_and_predicts_the_same_after_saving(train, data, method
 @pytest.mark.parametrize("method", METHODS)
 def test_test_rows_take_no_part_and_only_the_cbm_methods_read_truth(train, data, method):
     rng, test = np.random.default_rng(0), data.split == "test"
-    hidden = test if method.startswith("cbm") else np.ones(120, dtype=bool)
+    hidden = test if method.startswith(("cbm", "local-cbm")) else np.ones(120, dtype=bool)
     truth = np.where(hidden[:, None], rng.permutation(data.truth), data.truth)
     scrambled = replace(
         data, truth=truth, labels=np.where(test, rng.permutation(data.labels), data.labels)

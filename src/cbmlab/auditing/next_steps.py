@@ -26,6 +26,7 @@ class Remedies:
     predict: str | None = None
     cross_validate: str | None = None
     signed: str | None = None  # trains it again with signs=true
+    localise: str | None = None  # trains a model that reads each concept at its region
     audit_flags: Sequence[str] = ()
     is_ours: bool = False
 
@@ -65,7 +66,7 @@ def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
         yield 0, Step(text)
     not_local = len(audit.locality.having(NOT_LOCAL)) if audit.locality else 0
     if not_local:
-        yield 0, _dont_point(not_local)
+        yield 0, _dont_point(not_local, remedies)
     if audit.count(*SOUND) == len(audit.concepts) and not leaks and not not_local:
         yield 0, _move_on(remedies)
 
@@ -109,12 +110,16 @@ def _mend(failed: int, remedies: Remedies) -> Step:
     )
 
 
-def _dont_point(not_local: int) -> Step:
+def _dont_point(not_local: int, remedies: Remedies) -> Step:
     subject = "its score is" if not_local == 1 else "their scores are"
-    return Step(
+    warning = (
         f"Don't present the {counted(not_local, 'concept')} marked 'not local' as seen at a place: "
         f"{subject} read from the rest of the image too."
     )
+    if remedies.localise is None:
+        return Step(warning)
+    advice = "Marks on 5 to 30 train images can teach a model where to look:"
+    return Step(f"{warning} {advice}", remedies.localise)
 
 
 def _harden(leaky: int, audit: ModelAudit, remedies: Remedies) -> Step:

@@ -85,6 +85,8 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
             f"{counted(audit.provenance['scores'], 'concept')} from {_teacher(about)}, on features "
             f"of {audit.row.backbone}, and the class from those{signs}."
         )
+        if "pointing" in about:
+            yield _locating(about["pointing"])
     if made and all("temperature" in about for about in made.values()):
         yield (
             "Validation images, held out from the training images, stopped training and set a "
@@ -103,6 +105,16 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
             "The black-box reference was a logistic regression on the same features, with its "
             "penalty tuned within the training images."
         )
+
+
+def _locating(pointing: Mapping[str, Mapping[str, int]]) -> str:
+    """Under folds the counts are the saved model's, and each fold's own are fewer."""
+    most = max(counts["marks"] for counts in pointing.values())
+    return (
+        "It read each concept that has a region from the image patches there, as found by a "
+        f"locator that learned from the marks on at most {counted(most, 'training image')} for "
+        "each region."
+    )
 
 
 def _teacher(about: Mapping[str, Any]) -> str:

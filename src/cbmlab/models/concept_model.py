@@ -61,6 +61,7 @@ class ModelProvenance(TypedDict):
     supervision: str | AnnotationsProvenance
     temperature: NotRequired[float]  # that calibration divided the head by
     labelled_images: NotRequired[int]
+    pointing: NotRequired[dict[str, dict[str, int]]]  # by region: marks, checks and hits
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -63,6 +63,8 @@ class Trained:
         }
         if self.labelled_images is not None:
             provenance["labelled_images"] = self.labelled_images
+        if readout is not None and readout.pooling.locator is not None:
+            provenance["pointing"] = readout.pooling.locator.counts
         return ConceptModel(
             method=self.method.name,
             vocabulary=data.vocabulary,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cbmlab.auditing.next_steps import Remedies
+from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.models.heads import SignOptions
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
@@ -53,7 +54,11 @@ def remedies_of_run(
     but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
     harden = [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-{spec.name}-hard"]
-    may_retrain = not spec.reads_annotations and spec.backbone != _OTHER_BACKBONE
+    backbone = spec.backbone or (DEFAULT_PATCH_MODEL if spec.method.reads_patches else None)
+    may_retrain = not spec.reads_annotations and backbone != _OTHER_BACKBONE
+    local = "local-vlm" if spec.reads_annotations else "local-cbm"
+    localise = ["cbmlab", "run", *data, "--method", local, *judged, *clinical]
+    localise += ["--out", f"{out}-{local}"]
     shared = {k: v for k, v in spec.given.items() if k.startswith("similarity.") or k in _SOURCES}
     repair = ["cbmlab", "repair", *data, *option_flags(shared), "--budget", _BUDGET]
     repair += ["--out", f"{out}-repair"]
@@ -68,6 +73,7 @@ def remedies_of_run(
         predict=_predict(home, *plugin_flags),
         audit_flags=as_flags({"positive": evaluation.positive}),
         cross_validate=shlex.join([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
+        localise=None if spec.method.reads_patches else shlex.join(localise),
         signed=shlex.join(signed) if isinstance(spec.options, SignOptions) else None,
         is_ours=True,
     )

@@ -1,7 +1,7 @@
 """The work that a study hands to its workers. Every step may be repeated, and keeps its result."""
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from cbmlab.auditing.evaluate import evaluate
 from cbmlab.auditing.locality.stored import locality_as_json
 from cbmlab.auditing.stored import audit_as_json
 from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, collecting_warnings
 from cbmlab.metrics.base import DEFINITIONS_VERSION, Metric
 from cbmlab.models.concept_model import ConceptModel, load_model, save_without_backbone
@@ -132,10 +132,8 @@ def stored(path: Path) -> dict[str, Any] | None:
     return read_if_intact(path, FORMAT)
 
 
-def encode_shard(
-    source: Source, rows: np.ndarray, backbone: str, image_size: int | None, device: str | None
-) -> None:
-    encoder = open_encoder(backbone, device, image_size=image_size)
+def encode_shard(source: Source, rows: np.ndarray, open_network: Callable[[], Encoder]) -> None:
+    encoder = open_network()
     _last_encoder[:] = [encoder]  # held, so that a worker loads the weights once for all its shards
     encoder.embed_images(source.load().take(rows).images)
 
@@ -144,7 +142,7 @@ def annotate_shard(
     source: Source, rows: np.ndarray, annotator_spec: AnnotatorSpec, device: str | None
 ) -> None:
     with collecting_warnings():  # a part of the images proves nothing; the jobs see them all
-        annotator_spec.ask(learning_rows(source.load())[0].take(rows), device)
+        annotator_spec.ask(learning_rows(source.load())[0], device, rows)
 
 
 def judge_annotations(job: Job, file: Path) -> None:

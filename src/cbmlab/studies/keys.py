@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cbmlab.annotators.api import AnnotatorSpec
+from cbmlab.annotators.crops import CropsOptions
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.encoders.checkpoints import known_revision
@@ -98,6 +99,8 @@ def _annotator_identity(spec: AnnotatorSpec) -> dict[str, Any]:
     identity = _options_identity(spec.options)
     if spec.options.local_model is not None:
         identity["model"] = _model_identity(spec.options.local_model)
+    if isinstance(spec.options, CropsOptions):
+        identity["locator"] = _model_identity(spec.options.locator)
     if spec.kind.own is not None:
         identity["model"] = [
             code_identity(spec.kind.own),

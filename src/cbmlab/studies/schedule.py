@@ -150,6 +150,9 @@ def _point_jobs(
         schedule.failures |= dict.fromkeys(seeds, str(error))
         return seeds
     point = replace(point, spec=spec)
+    of_marks = blank[0].source.marks_identity
+    if spec.reads_marks:
+        of_spec.append(of_marks)
     of_evaluation = keys.training_identity(blank[0].source.entry.evaluation)
     seeds = [
         replace(job, point=point, key=keys.key_of(of_data, of_spec, job.seed, *of_evaluation))
@@ -157,6 +160,7 @@ def _point_jobs(
     ]
     known = learning_rows(data)[0].truth_for((given or data).vocabulary.names)
     if (teacher := keys.supervision_identity(spec, given)) and not np.isnan(known).all():
+        teacher = [teacher, of_marks] if spec.asks_of_marks else teacher
         file = context.folder / "jobs" / f"agreement-{keys.key_of(of_data, teacher)}.json"
         schedule.annotated[file] += seeds
     return seeds

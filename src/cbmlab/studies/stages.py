@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from cbmlab.annotators.api import SIMILARITY
+from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import warn
 from cbmlab.models.training_data import learning_rows
 from cbmlab.studies import jobs
@@ -70,13 +72,19 @@ def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
     assert job.point is not None
     spec = job.point.spec
     data = job.source.load()
-    networks = [(spec.backbone, spec.image_size)]
+    device = job.context.device
+    assert spec.backbone is not None
+    if spec.method.reads_patches:
+        networks = [partial[Encoder](open_patch_encoder, spec.backbone, device)]
+    else:
+        networks = [partial(open_encoder, spec.backbone, device, image_size=spec.image_size)]
     if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
-        networks.append((spec.annotator.options.local_model, None))
-    for name, size in networks:
+        name = spec.annotator.options.local_model
         assert name is not None
-        work = partial(jobs.encode_shard, backbone=name, image_size=size, device=job.context.device)
-        yield from _shards(job, len(data), workers, work, name, size)
+        networks.append(partial(open_encoder, name, device, image_size=None))
+    for network in networks:
+        work = partial(jobs.encode_shard, open_network=network)
+        yield from _shards(job, len(data), workers, work, network.args[0], repr(network))
 
 
 def _annotation(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
@@ -88,9 +96,8 @@ def _annotation(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
         )
         # One task encodes the prompts, after which similarities take no time.
         workers = Workers() if annotator_spec.kind == SIMILARITY else workers
-        yield from _shards(
-            job, count, workers, work, annotator_spec.kind.name, repr(annotator_spec)
-        )
+        detail = repr(annotator_spec), annotator_spec.kind.reads_marks and job.source.marks_identity
+        yield from _shards(job, count, workers, work, annotator_spec.kind.name, detail)
 
 
 def _shards(
