@@ -2,24 +2,31 @@
 
 python -m benchmarks.local_models PART FOLDER [--rows val]
 
-PART is pointing, birds, scans, cells, crops, vlm, cost or memory. FOLDER holds cub/, breast/ and
-wbcatt/. Defaults were chosen with `--rows val`, which leaves the test rows unread.
+PART is pointing, birds, scans, cells, crops, other_crops, vlm, cost or memory. FOLDER holds cub/,
+breast/ and wbcatt/. `--rows val` judges on the val rows, for choosing defaults.
 """
 
 import argparse
+import os
+import resource
 import tempfile
+import time
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from sklearn.metrics import f1_score, roc_auc_score
 
 import cbmlab
-from benchmarks.locality import load
+from benchmarks.locality import BIRD_PROMPT, load
+from cbmlab.annotators.api import CROPS, AnnotatorSpec
+from cbmlab.annotators.crops import CropsOptions
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import upright_size
+from cbmlab.data.images import as_image_refs, upright_size
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
 from cbmlab.locating.targets import is_hit
 from cbmlab.locating.training import Marked, fit_locator
@@ -55,11 +62,11 @@ def per_image_birds(folder: Path) -> Dataset:
     return cbmlab.load_dataset(home / "per_image.csv", concepts=home / "concepts.csv")
 
 
-def aucs(scores: pd.DataFrame, data: Dataset) -> pd.Series:
-    """By concept, where five images have it and five lack it. An unknown score counts as usual."""
+def aucs(scores: pd.DataFrame, data: Dataset, least: int = 5) -> pd.Series:
+    """By concept, where `least` images have it and lack it. An unknown score is the median."""
     found = {}
     for name, truth in zip(scores, data.truth_for(list(scores)).T, strict=True):
-        if min(np.sum(truth == 0), np.sum(truth == 1)) >= 5:
+        if min(np.sum(truth == 0), np.sum(truth == 1)) >= least:
             known = ~np.isnan(truth)
             filled = scores[name].fillna(scores[name].median())
             found[name] = roc_auc_score(truth[known], filled[known])
@@ -171,8 +178,102 @@ def cells(folder: Path, rows: str) -> pd.DataFrame:
     return pd.DataFrame(found).T
 
 
+def ask_crops(data: Dataset, rows: np.ndarray, templates: tuple[str, ...] = ()) -> pd.DataFrame:
+    """About `rows` alone, with the marks of 30 of the data's train images."""
+    spec = AnnotatorSpec(CROPS, CropsOptions(templates=templates))
+    found = spec.ask(with_few_marks(data), None, rows)
+    return pd.DataFrame(found.scores, columns=data.vocabulary.names)
+
+
+def ask_similarity(data: Dataset, template: str) -> pd.DataFrame:
+    found = cbmlab.annotate(data, templates=template)
+    return pd.DataFrame(found.scores, columns=data.vocabulary.names)
+
+
+def bird_crops(folder: Path, regions: Sequence[str], count: int) -> pd.DataFrame:
+    """Each concept's AUC against a sample of the photos' own labels."""
+    data = load(folder, "cub")
+    data = with_concepts(data, [concept.region in regions for concept in data.vocabulary])
+    judged = sample(per_image_birds(folder), count)
+    rows = np.array([data.ids.index(name) for name in judged.ids])
+    answers = {
+        "similarity": ask_similarity(data.take(rows), BIRD_PROMPT),
+        "crops": ask_crops(data, rows),
+        "crops, feathers": ask_crops(data, rows, ("{concept} feathers",)),
+    }
+    table = pd.DataFrame({title: aucs(scores, judged) for title, scores in answers.items()})
+    table["region"] = pd.Series({concept.name: concept.region for concept in data.vocabulary})
+    return table.assign(
+        kind=["colours" if n.startswith(COLOURS) else "others" for n in table.index]
+    )
+
+
+def means_by(table: pd.DataFrame, *keys: str) -> pd.DataFrame:
+    groups = table.groupby(list(keys))
+    return groups.mean(numeric_only=True).assign(concepts=groups.size())
+
+
+def crops(folder: Path, rows: str) -> pd.DataFrame:
+    table = bird_crops(folder, ("crown", "wing", "belly"), 150)
+    return pd.concat([means_by(t, "kind", "region") for t in (table, table.assign(region="all"))])
+
+
+def other_crops(folder: Path, rows: str) -> pd.DataFrame:
+    regions = ("back", "beak", "breast", "leg", "nape", "tail", "throat")
+    table = bird_crops(folder, regions, 50)
+    return pd.concat([means_by(t, "kind", "region") for t in (table, table.assign(region="all"))])
+
+
+def vlm(folder: Path, rows: str) -> pd.DataFrame:
+    """`local-vlm` beside `labo`, whose concepts are the `similarity` annotator's scores."""
+    sets = {"shapes": cbmlab.load_dataset("shapes", limit=140), "scans": load(folder, "breast")}
+    found = {}
+    for name, data in sets.items():
+        judged = data.take(data.split == rows)
+        taught = with_few_marks(data)
+        groups = {c.name: c.group if name == "shapes" else "all" for c in data.vocabulary}
+        for method in ("labo", "local-vlm"):
+            model = cbmlab.train(taught, method)
+            by_concept = aucs(model.concepts(judged), judged, least=2)
+            found[name, method] = {
+                "F1(Y)": f1_score(judged.labels, model.predict(judged), average="macro"),
+                **by_concept.groupby(groups).mean(),
+                "all": by_concept.mean(),
+            }
+            print(name, method, found[name, method], flush=True)
+    return pd.DataFrame(found).T
+
+
+def cost(folder: Path, rows: str, count: int = 300) -> pd.DataFrame:
+    """From an empty cache. On a sample, what costs the same for any number of birds weighs more."""
+    data = load(folder, "cub")
+    data = with_few_marks(sample(data.take(data.split != "test"), count))
+    encoder = open_patch_encoder(DEFAULT_PATCH_MODEL, None)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["CBMLAB_CACHE"] = cache
+        encoder.embed_images(as_image_refs(Image.new("RGB", (224, 224))))  # loads the weights
+        start = time.process_time()
+        encoder.embed_images(data.images)  # which is also training's first step
+        encoded = time.process_time()
+        cbmlab.train(data, "local-cbm")
+        ratio = (time.process_time() - start) / (encoded - start)
+    return pd.DataFrame({"images": [count], "training over encoding": ratio})
+
+
+def memory(folder: Path, rows: str, count: int = 50_000) -> pd.DataFrame:
+    """The birds over and over: each copy is read from the cache as a new image would be."""
+    data = located_birds(folder)
+    data = with_few_marks(data.take(data.split != "test"))
+    many = data.take(np.arange(count) % len(data))
+    many = replace(many, regions=many.regions.only(np.arange(count) < len(data)))
+    cbmlab.train(many, "local-cbm")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return pd.DataFrame({"images": [count], "peak GB": peak * 1024 / 1e9})
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (pointing, birds, scans, cells)}
+    every = pointing, birds, scans, cells, crops, other_crops, vlm, cost, memory
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
