@@ -40,5 +40,5 @@ def test_a_run_shows_the_trade(squares, tiny_clip, tmp_path):
     )
     assert "What a harder bottleneck trades" in result._repr_html_()
     assert cbmlab.load_model(tmp_path / "out/ph-cbm/model").scale == "probabilities"
-    with pytest.raises(cbmlab.InputError, match="'logits', 'probabilities' or 'hard'"):
+    with pytest.raises(cbmlab.InputError, match="'logits', 'debiased', 'probabilities' or 'hard'"):
         cbmlab.run(squares, "ph-cbm", tmp_path / "out", model=tiny_clip, bottleneck="soft")

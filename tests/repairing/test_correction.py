@@ -25,7 +25,7 @@ def test_the_process_against_direct_formulas(width):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(12, width)), rng.normal(size=12)
     process, ridge = LinearProcess(x), Ridge(0.7, fit_intercept=False)
-    np.testing.assert_allclose(process.weights(y, 0.7), ridge.fit(x, y).coef_)
+    np.testing.assert_allclose(x.T @ process.duals(y, 0.7), ridge.fit(x, y).coef_)
     left_out = [
         y[i] - ridge.fit(np.delete(x, i, 0), np.delete(y, i)).predict(x[[i]])[0] for i in range(12)
     ]

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from cbmlab.auditing.api import audit_tables, check_model_names
-from cbmlab.auditing.locality.joining import with_locality
+from cbmlab.auditing.api import check_model_names
 from cbmlab.auditing.result import Audit
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations
@@ -20,19 +19,13 @@ from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.pipeline import steps
-from cbmlab.pipeline.bottleneck_comparison import (
-    compare_bottlenecks,
-    comparison_section,
-    mean_comparison,
-)
 from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, make_evaluation
-from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
-from cbmlab.pipeline.locality import judged_locality
+from cbmlab.pipeline.learning import learn
+from cbmlab.pipeline.outcomes import audit_outcomes, save_outcomes, train_outcomes
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.pipeline.sides import Sides
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
 from cbmlab.plugins import load_plugins
-from cbmlab.readers.audit_files import write_score_table
 from cbmlab.storage import PathLike, check_results_folder
 
 
@@ -193,50 +186,23 @@ def run(
             say(f"That split is set aside: each image is judged once, in one of {folds} folds.")
         check_affordable(chosen, data.truth)
         setups = _set_up_all(specs, data, annotations, device)
-        if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
-            absent = listing(sorted(untrained))
-            warn(f"No train rows have the class {absent}, so it is never predicted.")
+        _warn_of_untrained_classes(data)
         check_images(data.images)
         evaluation = evaluation.checked(data)
 
-        for setup in setups:
-            if not setup.spec.trains_backbone:
-                setup.encoder.embed_images(data.images)  # test rows too, under one progress bar
-        tables, models, comparisons, localities = {}, {}, {}, {}
-        for setup, taught in zip(setups, _annotated(setups), strict=True):
-            name, kind = setup.spec.name, setup.spec.bottleneck
-            say(f"Training {name}" + (f" in {folds} folds, and then on all rows" if folds else ""))
-            of_folds = learn_folds(setup, taught, seed, evaluation)
-            final = learn(setup, taught, seed, evaluation)
-            models[name] = final.model
-            fold_models = {fold: learned.model for fold, learned in of_folds.items()}
-            tables[name] = judged_table(final.model, fold_models, data, evaluation, images)
-            localities[name] = judged_locality(final.model, fold_models, data, evaluation)
-            if kind is not None:
-                judged = of_folds.values() or [final]
-                each = [compare_bottlenecks(one.trained, one.data, kind) for one in judged]
-                comparisons[name] = mean_comparison(each)
-
-        say("Auditing")
+        outcomes = train_outcomes(setups, seed, evaluation, images)
+        models = {name: outcome.model for name, outcome in outcomes.items()}
+        origin = steps.origin_of(data, data_options, seed, models)
         typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
-        origin = steps.origin_of(data, data_options, seed, models) | {
-            "evaluation": asdict(evaluation)
-        }
-        audited = audit_tables(tables, chosen)
         result = replace(
-            audited,
-            models={
-                name: [with_locality(found, localities[name], images)]
-                for name, (found,) in audited.models.items()
-            },
+            audit_outcomes(outcomes, chosen, images),
             title=f"Concept audit of {steps.short_source(data)}",
-            origin=origin,
-            sections=[comparison_section(comparisons)] if comparisons else [],
+            origin=origin | {"evaluation": asdict(evaluation)},
             remedies={
-                s.name: remedies_of_run(
-                    s, typed, folder / s.name, folder, offered.flags, evaluation
+                spec.name: remedies_of_run(
+                    spec, typed, folder / spec.name, folder, offered.flags, evaluation
                 )
-                for s in specs
+                for spec in specs
             },
         )
         audit = Audit(result)
@@ -244,12 +210,16 @@ def run(
             steps.write_split(folder / "split.csv", data, evaluation.fold_of_rows(data))
             if folds is None:
                 sides.record(data)
-            for name, model_of_run in models.items():
-                verdicts = result.models[name][0].concepts["verdict"].to_dict()
-                for_readers(model_of_run, data, verdicts).save(folder / name / "model")
-                write_score_table(folder / name / "scores.csv", tables[name])
+            save_outcomes(folder, outcomes, result, data)
             audit.save(folder)
     return audit
+
+
+def _warn_of_untrained_classes(data: Dataset) -> None:
+    if untrained := set(data.classes) - set(data.labels[data.split == "train"]):
+        warn(
+            f"No train rows have the class {listing(sorted(untrained))}, so it is never predicted."
+        )
 
 
 def _by_name(methods: Sequence[Method]) -> dict[str, Method]:
@@ -278,13 +248,3 @@ def _set_up_all(
     ]
     steps.warn_of_unused(setups)
     return setups
-
-
-def _annotated(setups: Sequence[steps.Setup]) -> list[Annotations | None]:
-    """Methods that ask one annotator the same share its answers."""
-    asked = [setup.spec.annotator for setup in setups]
-    taught: list[Annotations | None] = []
-    for place, setup in enumerate(setups):
-        first = place if setup.spec.annotator is None else asked.index(setup.spec.annotator)
-        taught.append(setup.annotations() if first == place else taught[first])
-    return taught
