@@ -5,7 +5,9 @@ from scipy.stats import spearmanr
 import cbmlab
 from cbmlab.models.bottlenecks import with_bottleneck
 from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.models.method import FittedCBM
 from cbmlab.models.methods import METHODS, cbm
+from cbmlab.models.parts import Extractor, Linear
 from tests.training_data import planted_data
 
 
@@ -34,11 +36,37 @@ def test_a_harder_bottleneck_leaks_less_of_the_same_concepts():
     assert cbmlab.metrics.leak(logits, truth, classes, training.train).value > 0.1
 
 
+@pytest.mark.parametrize("bias", [0, 1.5])
+def test_debiasing_takes_out_the_class_and_keeps_the_order_within_it(bias):
+    rng = np.random.default_rng(0)
+    classes = rng.integers(2, size=2000)
+    truth = 1 * (rng.random((2000, 1)) < 0.3 + 0.4 * classes[:, None])
+    logits = 2 * truth - 1 + bias * classes[:, None] + rng.normal(size=truth.shape)
+    features = np.column_stack([logits, 10 * classes + rng.normal(size=2000)])
+    extractor = Extractor((Linear.without_bias(np.eye(1, 2)),))
+    fitted = FittedCBM(planted_data(features, truth, classes), extractor, None, is_calibrated=True)
+    scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).extractor(features)
+
+    design = np.column_stack([classes, truth, np.ones(2000)])
+    of_class, of_truth, _ = np.linalg.lstsq(design, scores[:, 0])[0]
+    assert (of_class, of_truth) == pytest.approx((0.1 * bias, 2), abs=0.15)
+    assert spearmanr(scores[classes == 0], logits[classes == 0])[0] > 0.999
+
+
+@pytest.mark.parametrize("method", ["cbm-independent", "labo", "dn-cbm", "local-cbm"])
+def test_a_debiased_model_is_saved_whole(train, data, answers, tiny_clip, method, tmp_path):
+    model = train(method, annotations=answers, backbone=tiny_clip, bottleneck="debiased")
+    model.save(tmp_path / "model")
+    loaded = cbmlab.load_model(tmp_path / "model")
+    np.testing.assert_allclose(loaded.concepts(data), model.concepts(data))
+    assert np.mean(loaded.predict(data) == data.labels) > 0.9
+
+
 def test_a_run_shows_the_trade(squares, tiny_clip, tmp_path):
     result = cbmlab.run(
         squares, "ph-cbm", tmp_path / "out", model=tiny_clip, bottleneck="probabilities"
     )
-    assert "What a harder bottleneck trades" in result._repr_html_()
+    assert "What each bottleneck trades" in result._repr_html_()
     assert cbmlab.load_model(tmp_path / "out/ph-cbm/model").scale == "probabilities"
     with pytest.raises(cbmlab.InputError, match="'logits', 'debiased', 'probabilities' or 'hard'"):
         cbmlab.run(squares, "ph-cbm", tmp_path / "out", model=tiny_clip, bottleneck="soft")

@@ -93,7 +93,7 @@ def test_from_keys_to_a_retrained_model(
     expected = truth.loc[ids[:20]].astype(float)
     expected.iloc[3, 3] = np.nan
     pd.testing.assert_frame_equal(
-        pd.read_csv(out / "labels.csv", index_col=0).astype(float), expected
+        pd.read_csv(out / "labels.csv", index_col=0, na_values="?").astype(float), expected
     )
     model = cbmlab.load_model(out / "repaired/model")
     assert np.mean(model.concepts(unlabelled).to_numpy() == truth.to_numpy()) > 0.9
