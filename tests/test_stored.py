@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ import cbmlab
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.encoders.cache import VectorCache
+from cbmlab.folders import locked, new_result
+from cbmlab.pipeline.sides import LastingSides
 from cbmlab.readers.annotations import read_annotations
 from cbmlab.readers.audit_files import read_score_table
 from cbmlab.readers.concept_lists import read_concept_list
 from cbmlab.repairing.rounds import read_record
+from cbmlab.storage import finish_interrupted
 from cbmlab.studies.config import read_study_file
 from cbmlab.studies.jobs import stored
 from tests.simulated import simulate
@@ -59,6 +63,27 @@ def test_a_model_of_format_3_keeps_its_threshold_verdicts_and_presence():
     np.testing.assert_allclose(found[chances.columns], chances, atol=0.1)
     assert (model.positive, set(model.verdicts)) == ("red pill", set(NAMES))
     assert model.threshold == pytest.approx(saved["threshold"].iloc[0])
+
+
+def test_a_repaired_model_of_format_5_reads_its_parts_and_regions():
+    model = cbmlab.load_model(STORED / "models-5/parts/model")
+    saved = read_score_table(STORED / "models-5/parts/scores.csv")
+    shown = scenes().take(np.isin(scenes().ids, saved.ids))
+    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
+    assert set(model.locate(shown.images[:1])["region"]) == {"floor", "wall", "object"}
+
+
+def test_a_folders_bookkeeping_of_format_1(tmp_path):
+    """Of a command that was killed just before its new files took their places."""
+    folder = shutil.copytree(STORED / "folder-1", tmp_path / "folder")
+    with locked(folder):
+        assert (folder / "curve.csv").read_text() == "images\n8\n"
+    with new_result(folder):
+        pass
+    assert [path.name for path in folder.glob("previous-1/*")] == ["curve.csv"]
+    data = replace(scenes().take(np.arange(3)), split=np.array(["val"] * 3, dtype=object))
+    with pytest.warns(UserWarning, match="The split of the earlier rounds stands"):
+        assert LastingSides(folder).kept(data).split.tolist() == ["train", "test", "val"]
 
 
 def test_annotations_of_format_1():
@@ -127,6 +152,14 @@ def test_a_cache_of_format_1(private_cache):
             lambda home: read_annotations(home / "annotations-1.csv"),
         ),
         ("repair-1/repair.json", lambda home: read_record(home / "repair-1", scenes(), False)),
+        (
+            "folder-1/.cbmlab/staging/journal.json",
+            lambda home: finish_interrupted(home / "folder-1"),
+        ),
+        (
+            "folder-1/.cbmlab/sides/rounds.json",
+            lambda home: LastingSides(home / "folder-1").kept(scenes()),
+        ),
         ("study-1/audit.json", lambda home: stored(home / "study-1/audit.json")),
         ("summary.json", lambda home: cbmlab.audit(*simulate(60, 2).arrays, metrics=[]).save(home)),
     ],

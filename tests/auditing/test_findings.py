@@ -162,6 +162,7 @@ def test_the_commands_of_a_runs_report_work_and_fit_each_model(
     assert (expert.repair, taught.retrain) == (None, None)
     assert "--option lam=0.01" in expert.harden
     assert "lam" not in taught.harden
+    assert (expert.debias, taught.debias) == (expert.harden.replace("hard", "debiased"), None)
     for line in (expert.harden, taught.repair, expert.audit("", "", ending="again")):
         status, _, err = command(*shlex.split(line)[1:])
         assert status == 0, err

@@ -48,8 +48,8 @@ def test_debiasing_takes_out_the_class_and_keeps_the_order_within_it(bias):
     scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).extractor(features)
 
     design = np.column_stack([classes, truth, np.ones(2000)])
-    of_class, of_truth, _ = np.linalg.lstsq(design, scores[:, 0])[0]
-    assert (of_class, of_truth) == pytest.approx((0.1 * bias, 2), abs=0.15)
+    before, after = (np.linalg.lstsq(design, own[:, 0])[0][:2] for own in (logits, scores))
+    assert after == pytest.approx(before * [0.1, 1], abs=0.1)
     assert spearmanr(scores[classes == 0], logits[classes == 0])[0] > 0.999
 
 

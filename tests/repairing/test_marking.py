@@ -49,7 +49,8 @@ def test_points_boxes_and_hidden_regions_reach_the_table(new_tab, load, tiny_cli
     tab.push("#next")
     tab.keys("n")
 
-    marks = [own for own in load(exported := tab.export()).regions.marks if own]
+    exported = tab.export()
+    marks = [own for own in load(exported).regions.marks if own]
     first, second = sorted(marks, key=len, reverse=True)
     (head,), (box, other) = first["head"], first["wing"]
     assert (type(head), type(box), first["tail"], second) == (Point, Box, (), {"head": ()})

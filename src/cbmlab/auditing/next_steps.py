@@ -22,6 +22,7 @@ class Remedies:
     repair: str | None = None  # None if expert labels taught it, or may have
     retrain: str | None = None  # for one that they did teach: on another backbone
     harden: str | None = None
+    debias: str | None = None  # for one that expert labels taught, unless it is debiased already
     next_round: str | None = None  # of a repair whose rounds also label test images
     predict: str | None = None
     cross_validate: str | None = None
@@ -129,6 +130,9 @@ def _harden(leaky: int, audit: ModelAudit, remedies: Remedies) -> Step:
             f"Treat {what} as partly a guess from the class: even as a plain yes or no, the "
             "mistakes follow the class."
         )
+    if remedies.debias:
+        advice = "Retrain it with the class's part taken out of each score:"
+        return Step(f"The model can read the class off {what}. {advice}", remedies.debias)
     advice = (
         f"The model can read the class off {what}. Retrain it to read each concept as a plain yes "
         "or no, which passes on much less"

@@ -53,7 +53,12 @@ def remedies_of_run(
     own = {key: value for key, value in spec.given.items() if key != "bottleneck"}
     but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
     retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
-    harden = [*run, *option_flags(own), "--bottleneck", "hard", "--out", f"{out}-{spec.name}-hard"]
+    harden, debias = (
+        [*run, *option_flags(own), "--bottleneck", kind, "--out", f"{out}-{spec.name}-{kind}"]
+        for kind in ("hard", "debiased")
+    )
+    has_bottlenecks = spec.method.network is None
+    may_debias = has_bottlenecks and not spec.reads_annotations and spec.bottleneck != "debiased"
     backbone = spec.backbone or (DEFAULT_PATCH_MODEL if spec.method.reads_patches else None)
     may_retrain = not spec.reads_annotations and backbone != _OTHER_BACKBONE
     local = "local-vlm" if spec.reads_annotations else "local-cbm"
@@ -69,7 +74,8 @@ def remedies_of_run(
         retrain=shlex.join([*retrain, "--out", f"{out}-{spec.name}-dinov2"])
         if may_retrain
         else None,
-        harden=shlex.join(harden) if spec.method.network is None else None,
+        harden=shlex.join(harden) if has_bottlenecks else None,
+        debias=shlex.join(debias) if may_debias else None,
         predict=_predict(home, *plugin_flags),
         audit_flags=as_flags({"positive": evaluation.positive}),
         cross_validate=shlex.join([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
@@ -80,22 +86,34 @@ def remedies_of_run(
 
 
 def remedies_of_repair(
-    arguments: Sequence[str], name: str, out: Path, simulated_budget: int | None, rounds_judge: bool
+    arguments: Sequence[str],
+    name: str,
+    out: Path,
+    bottleneck: str,
+    simulated_budget: int | None,
+    rounds_judge: bool,
 ) -> Remedies:
     """`arguments` are DATA and the flags that stay the same from round to round."""
     command = ["cbmlab", "repair", *arguments]
+    kept = [] if bottleneck == "logits" else ["--bottleneck", bottleneck]
     if simulated_budget is None:
-        more = [*command, "--budget", _BUDGET, "--out", str(out)]
-        harden = [*command, "--bottleneck", "hard", "--out", str(out)]
+        more = [*command, *kept, "--budget", _BUDGET, "--out", str(out)]
     else:
         command += ["--simulate", "--budget"]
-        more = [*command, str(2 * simulated_budget), "--out", f"{out}-more"]
-        harden = [*command, str(simulated_budget), "--bottleneck", "hard", "--out", f"{out}-hard"]
+        more = [*command, str(2 * simulated_budget), *kept, "--out", f"{out}-more"]
+        command.append(str(simulated_budget))
+
+    def with_bottleneck(kind: str) -> str:
+        folder = str(out) if simulated_budget is None else f"{out}-{kind}"
+        return shlex.join([*command, "--bottleneck", kind, "--out", folder])
+
+    may_debias = name != "before" and bottleneck != "debiased"
     return Remedies(
         scores=str(out / name / "scores.csv"),
         out=str(out),
         repair=None if name == "expert" else shlex.join(more),
-        harden=shlex.join(harden),
+        harden=with_bottleneck("hard"),
+        debias=with_bottleneck("debiased") if may_debias else None,
         next_round=shlex.join(more) if rounds_judge else None,
         predict=_predict(out / name),
         is_ours=True,
