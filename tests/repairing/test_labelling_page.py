@@ -17,6 +17,7 @@ granule_type: nil,granule_type,SECRET PROMPT,
 granule_type: coarse,granule_type,,Wider than a pixel
 BrownSpots,,,"Spots, if any"
 """ + "".join(f"{name},,,\n" for name in LONE)
+IN_ONE_BROWSER = pytest.mark.parametrize("new_tab", ["chromium"], indirect=True)
 PRESSED = '[aria-pressed="true"]'
 
 
@@ -42,9 +43,8 @@ def answered(path):
 
 
 def layout(tab):
-    return tab.run(
-        "[...document.querySelectorAll('button, #frame')].map((e) => e.getBoundingClientRect().toJSON())"
-    )
+    shown = "[...document.querySelectorAll('button, #frame')]"
+    return tab.run(f"{shown}.map((e) => e.getBoundingClientRect().toJSON())")
 
 
 @pytest.mark.parametrize("width", HEIGHTS)
@@ -96,6 +96,7 @@ def test_keys_stay_on_an_image_whose_answer_they_change(new_tab, page, data):
     )
 
 
+@IN_ONE_BROWSER
 def test_it_explains_its_questions_and_hides_the_rest(new_tab, page, data):
     source = page.read_text()
     assert not any(word in source for word in ('"warm', '"cool', data.ids[0], "SECRET"))
@@ -132,6 +133,7 @@ def test_zoom_keeps_the_spot_under_the_pointer_and_dragging_pans(new_tab, page, 
     assert tab.box("#frame") == whole
 
 
+@IN_ONE_BROWSER
 def test_an_export_loads_elsewhere_even_after_a_spreadsheet_saved_it(new_tab, page, tmp_path):
     tab = new_tab(page)
     tab.keys("2", "?", "y", "r", "n")
@@ -151,6 +153,7 @@ def test_an_export_loads_elsewhere_even_after_a_spreadsheet_saved_it(new_tab, pa
     assert answered(tab.export()) == expected
 
 
+@IN_ONE_BROWSER
 def test_progress_that_the_first_version_of_the_page_stored_is_found(new_tab, page):
     tab = new_tab(page)
     stored = {"answers": {"1,0": 2}, "steps": [{"image": 1, "before": [[0, None]]}], "image": 1}

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from cbmlab import InputError
 from cbmlab.data.marks import Box, Point
 from cbmlab.errors import CbmlabWarning
 from tests.browsers import HEIGHTS
-from tests.marked_pictures import SIZE, SPOTS, write_spots
+from tests.marked_pictures import SIZE, write_spots
 
 
 @pytest.fixture
@@ -64,27 +65,35 @@ def test_points_boxes_and_hidden_regions_reach_the_table(new_tab, load, tiny_cli
     assert tab.export().read_bytes() == saved
 
 
-def test_from_five_marked_images_to_a_local_model(new_tab, load, command, tiny_clip, tmp_path):
-    home = tmp_path / "spots"
-    given = [home / "data.csv", "--concepts", home / "concepts.csv", "--backbone", tiny_clip]
+def test_from_five_marked_images_to_a_local_model(new_tab, roaming, command, tiny_dinov2, tmp_path):
+    concepts = Path(roaming.source).with_name("concepts.csv")
+    out = tmp_path / "out"
+    given = [roaming.source, "--concepts", concepts, "--backbone", tiny_dinov2, "--out", out]
+    true_marks = dict(zip(roaming.ids, roaming.regions.marks, strict=True))
 
-    def mark_all(page, count):
+    def mark_all(page):
         tab = new_tab(page)
-        for _ in range(count):
-            for x, y in SPOTS.values():
-                tab.hit(place(tab, x, y))
+        for name in tab.run("sheet.ids"):
+            for marks in true_marks[name].values():
+                if marks:
+                    tab.hit(place(tab, marks[0].x, marks[0].y))
+                else:
+                    tab.keys("n")
             tab.keys("ArrowRight")
         return tab.export()
 
-    assert command("mark", *given, "--budget", 3, "--out", out := tmp_path / "out")[0] == 0
-    first = mark_all(out / "marking.html", 3)
-    assert command("mark", *given, "--budget", 2, "--regions", first, "--out", out)[0] == 0
-    data = load(mark_all(out / "marking-2.html", 2))
+    assert command("mark", *given, "--budget", 3)[0] == 0
+    first = mark_all(out / "marking.html")
+    assert command("mark", *given, "--budget", 2, "--regions", first)[0] == 0
+    both = mark_all(out / "marking-2.html")
+    data = cbmlab.load_dataset(roaming.source, concepts=concepts, regions=both)
     assert data.split[data.regions.marked].tolist() == ["train"] * 5
 
-    model = cbmlab.train(data, "local-cbm", backbone=tiny_clip)
-    found = model.locate(data.take(data.split == "test")).groupby("region")[["x", "y"]].median()
-    np.testing.assert_allclose(found.loc[list(SPOTS)], list(SPOTS.values()), atol=8)
+    unseen = roaming.take(roaming.split == "test")
+    found = cbmlab.train(data, "local-cbm", backbone=tiny_dinov2).locate(unseen)
+    wings = [(marks["wing"][0].x, marks["wing"][0].y) for marks in unseen.regions.marks]
+    misses = np.linalg.norm(found.query("region == 'wing'")[["x", "y"]].to_numpy() - wings, axis=1)
+    assert np.mean(misses < 0.1 * min(SIZE)) > 0.8
 
 
 def test_the_images_are_varied_and_from_the_train_rows(squares, tiny_clip, tmp_path, open_page):

@@ -18,6 +18,8 @@ class Viewer {
     this.frame = frame;
     new ResizeObserver(() => this.#place()).observe(stage);
     stage.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
+    // Else Chromium takes a quick drag for a fling, and swallows the next tap to stop it.
+    stage.addEventListener("touchmove", (event) => event.preventDefault(), { passive: false });
     stage.onpointerdown = (event) => this.#press(event);
     stage.onpointermove = (event) => this.#drag(event);
     stage.onpointerup = stage.onpointercancel = (event) => this.#release(event);
