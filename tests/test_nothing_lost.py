@@ -160,11 +160,13 @@ def test_a_study_keeps_its_sides_and_drops_a_data_set(table, tiny_clip, out, tmp
     table[::-1].to_csv(tmp_path / "squares/data.csv", index=False)
     study("kept")
     assert sides(out / "splits/kept.csv")[first.index].tolist() == first.tolist()
-    assert [path.name for path in out.glob("[ds]*/*")] in (["kept", "kept.csv"], ["kept.csv", "kept"])
+    assert sorted(path.name for path in out.glob("[ds]*/*")) == ["kept", "kept.csv"]
 
 
 def test_every_command_that_writes_a_folder_respects_its_lock(run, repair, out, tmp_path):
-    (study := tmp_path / "study.toml").write_text('methods = ["cbm"]\ndatasets = [{path = "shapes"}]')
+    (study := tmp_path / "study.toml").write_text(
+        'methods = ["cbm"]\ndatasets = [{path = "shapes"}]'
+    )
     with locked(out):
         for arguments in (
             [*run, "--method", "cbm"],

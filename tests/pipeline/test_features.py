@@ -10,7 +10,6 @@ import cbmlab
 from cbmlab import InputError, load_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
-QUICK = {"cbm": {"epochs": 20}, "lf-cbm": {"steps": 100}, "labo": {"epochs": 50}}
 
 
 @pytest.fixture
@@ -52,8 +51,7 @@ def test_a_method_that_a_model_teaches_learns_from_annotations(files, method):
     data = load_dataset(files / "data.csv", features=files / "x.npy")
     with pytest.raises(InputError, match="has only features"):
         cbmlab.train(data, method)
-    own = {"supervision": "annotations"} if method == "ph-cbm" else QUICK.get(method, {})
-    model = cbmlab.train(data, method, annotations=files / "scores.csv", **own)
+    model = cbmlab.train(data, method, annotations=files / "scores.csv")
     assert np.corrcoef(model.concepts(data)["a"], data.truth[:, 0])[0, 1] > 0.8
 
 
@@ -103,7 +101,7 @@ def test_folds_and_then_predictions_from_the_command(files, command):
 
 def test_a_study_and_a_simulated_repair(files):
     (files / "study.toml").write_text(
-        'methods = [{name = "cbm", epochs = 20}]\nmetrics = []\n'
+        'methods = ["cbm"]\nmetrics = []\n'
         '[[datasets]]\npath = "data.csv"\nname = "items"\nfeatures = "x.npy"\n'
     )
     assert cbmlab.study(files / "study.toml", files / "study").results["auc_c"].min() > 0.95

@@ -153,9 +153,10 @@ def test_transforms_that_spoil_the_images_are_noticed():
 
 def test_checking_a_frame_needs_none_of_these_libraries():
     program = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'datasets', 'polars']));"
-        "import cbmlab, pandas;"
-        "print(cbmlab.check(pandas.DataFrame({'label': list('abab')}), features=[[0], [1], [2], [3]]))"
+        "import sys, cbmlab, pandas;"
+        "frame = pandas.DataFrame({'label': list('abab')});"
+        "print(cbmlab.check(frame, features=[[0], [1], [2], [3]]));"
+        "assert not {'torch', 'datasets', 'polars'} & set(sys.modules)"
     )
     done = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True

@@ -84,7 +84,7 @@ class Crops:
 
     def _directions(self, vocabulary: Vocabulary, sites: np.ndarray) -> np.ndarray:
         """(k, width). Centring a region's directions centres its scores on every crop."""
-        directions = {}
+        directions: dict[int, np.ndarray] = {}
         for site in np.unique(sites):
             columns = np.flatnonzero(sites == site)
             concepts = vocabulary.take(columns)

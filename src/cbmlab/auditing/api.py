@@ -174,10 +174,14 @@ def audit_files(
             raise InputError(f"{path}: {error}") from None
         tables[name] = table if images else replace(table, images=None)
     files = dict(zip(tables, paths, strict=True))
+    flags = ["--positive", positive] if positive else []
+    flags += [word for column in by or () for word in ("--by", column)]
     result = replace(
         audit_tables(tables, metrics, references, seed),
         origin={"tables": files, "truth": truth},
-        remedies={name: Remedies(str(path), str(out)) for name, path in files.items()},
+        remedies={
+            name: Remedies(str(path), str(out), audit_flags=flags) for name, path in files.items()
+        },
     )
     return Audit(result)
 

@@ -29,7 +29,7 @@ from cbmlab.auditing.weights import contrary_notes, influence
 from cbmlab.console import progress
 from cbmlab.data import arrays
 from cbmlab.data.dataset import content_hash
-from cbmlab.data.score_tables import DISCOVERED, BlackBox, ScoreTable
+from cbmlab.data.score_tables import DISCOVERED, THRESHOLD, BlackBox, ScoreTable
 from cbmlab.errors import InputError
 from cbmlab.metrics.auc import Ranking
 from cbmlab.metrics.base import Metric, Result, undefined
@@ -311,6 +311,13 @@ def _importance(
     return importance.loc[list(scores), list(truths)]
 
 
+def _usual_threshold(sample: AuditRows) -> float | None:
+    """Each fold has its own."""
+    if not sample.table.is_marked(THRESHOLD):
+        return None
+    return float(pd.to_numeric(pd.Series(sample.table.meta[THRESHOLD]), errors="coerce").median())
+
+
 def _provenance(sample: AuditRows) -> dict[str, object]:
     table = sample.table
     judges = "val" if val_rows_judge(table) else "test"
@@ -334,6 +341,7 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
         "folds": fold_names(table),
         "subjects": None if table.subjects is None else sample.count(sample.test),
         "positive": table.positive,
+        "threshold": _usual_threshold(sample),
         "leak_fitted_on": fitted_on,
         "labels_hash": content_hash(sample.classes),
         "split_hash": content_hash(table.split if table.folds is None else table.folds),

@@ -102,7 +102,8 @@ def _named(row: Row, sees_any: bool) -> Iterator[str]:
         f"keeping only what the scores say about the concepts themselves takes {whose} from "
         f"{whole:.2f} to {kept:.2f}"
     )
-    if round(whole - kept, 2) <= _NOTABLE_LOSS:
+    guessing = row.results["f1_y"].details.get("f1_majority", 0)
+    if round(whole - kept, 2) <= min(_NOTABLE_LOSS, max(_NOTABLE_CHANGE, (whole - guessing) / 5)):
         doubt = "" if sees_any else " A model that only recognises the class can pass this too."
         yield (
             f"Little of its accuracy comes from things that its concepts don't name: {figures}."

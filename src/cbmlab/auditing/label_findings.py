@@ -58,7 +58,8 @@ def with_interval(row: Row, key: str) -> str:
 
 def signed(gap: Difference) -> str:
     interval = "" if np.isnan(gap.low) else f" ({gap.low:+z.2f} to {gap.high:+z.2f})"
-    return f"{gap.value:+z.2f}{interval}"
+    digits = 3 if 0 < abs(gap.value) < 0.01 else 2  # or 0.76 and 0.77 could differ by "0.00"
+    return f"{gap.value:+z.{digits}f}{interval}"
 
 
 def diagnostic_figures(row: Row) -> str:
@@ -96,7 +97,9 @@ def _missed_classes(audit: ModelAudit) -> Iterator[str]:
         found.append(f"under half of {counted(len(missed) - _MOST_NAMED, 'more class')}")
     if found:
         what = "one class" if len(missed) == 1 else f"{len(missed)} classes"
-        yield f"It mostly misses {what}: it finds only {joined(found)}."
+        is_traded = audit.provenance.get("threshold") is not None and not is_positive.any()
+        why = " That is the price of its threshold's sensitivity." * is_traded
+        yield f"It mostly misses {what}: it finds only {joined(found)}.{why}"
 
 
 def _subgroup_gaps(audit: ModelAudit) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from cbmlab.auditing.locality.records import NOT_LOCAL
 from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
@@ -141,7 +142,10 @@ def _harden(leaky: int, audit: ModelAudit, remedies: Remedies) -> Step:
         return Step(f"{advice}:", remedies.harden)
     if remedies.is_ours:
         return Step(f"{advice}.")
-    where = f" Save those 0/1 scores in {remedies.scores}, and" if remedies.scores else " Then"
+    if remedies.scores:
+        table = Path(remedies.scores)
+        remedies = replace(remedies, scores=str(table.with_stem(f"{table.stem}-hard")))
+    where = f" Save those 0/1 scores as {remedies.scores}, and" if remedies.scores else " Then"
     threshold = THRESHOLDS.get(audit.row.scale, "threshold")
     return Step(
         f"{advice} (for cbmlab's own models, --bottleneck hard).{where} audit again:",

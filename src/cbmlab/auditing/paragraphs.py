@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.auditing.label_findings import (
     alerts,
@@ -17,6 +18,7 @@ from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import Models, against_black_box, difference
 from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.data.splits import VALIDATION_SHARES
 from cbmlab.errors import counted, joined, listing
 from cbmlab.metrics.intervals import FOLD_INFLATION
 from cbmlab.metrics.seen import SEEN_FROM
@@ -88,9 +90,10 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
         if "pointing" in about:
             yield _locating(about["pointing"])
     if made and all("temperature" in about for about in made.values()):
+        share = f" ({VALIDATION_SHARES[0]:.0%} of them)" if audit.provenance.get("folds") else ""
         yield (
-            "Validation images, held out from the training images, stopped training and set a "
-            "temperature that calibrated the class probabilities."
+            f"Validation images, held out from the training images{share}, stopped training and "
+            "set a temperature that calibrated the class probabilities."
         )
     evaluation = origin.get("evaluation", {})
     if evaluation.get("sensitivity"):
@@ -140,8 +143,8 @@ def _statistics(audit: ModelAudit) -> Iterator[str]:
     yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."
     if audit.subgroups is not None:
         yield (
-            f"Each group of {joined(audit.subgroups.index.unique())} was compared with the others, "
-            "with Holm's correction over all of a model's comparisons."
+            f"Each known group of {joined(_group_sizes(audit.subgroups))} was compared with the "
+            "others, with Holm's correction over all of a model's comparisons."
         )
     yield f"We used cbmlab {__version__}."
 
@@ -154,26 +157,59 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
         f"{with_interval(row, 'accuracy_y')}."
     )
     if positive := audit.provenance.get("positive"):
+        yield _counts(audit)
         yield f"For {positive} it had {diagnostic_figures(row)}."
-    key, label = ("f1_y", "F1") if np.isnan(row.value("auc_y")) else ("auc_y", "AUC")
+    has_auc = not np.isnan(row.value("auc_y"))
+    compared = {"auc_y": "AUC", "f1_y": "F1"} if has_auc else {"f1_y": "F1"}
     for pair in against_black_box([audit]):
-        yield (
-            f"The black box had {label} {with_interval(pair[1], key)}, and the paired difference "
-            f"was {signed(difference([pair], key))}."
+        figures = (
+            f"{label} {with_interval(pair[1], key)}, and the paired difference was "
+            f"{signed(difference([pair], key))}"
+            for key, label in compared.items()
         )
-    if positive and key == "auc_y":
-        details = row.results[key].details
+        yield f"The black box had {'; it had '.join(figures)}."
+    if positive and has_auc:
+        details = row.results["auc_y"].details
         yield (
             f"The model's log loss was {details['log_loss']:.2f}, against "
             f"{details['base_rate_log_loss']:.2f} for the base rate."
         )
     if audit.has_verdicts:
         yield _concepts(audit)
+    if (excess := audit.class_excess).is_found:
+        yield (
+            f"Its {audit.read_by_head} explained {excess.size:.0%} of the class beyond the true "
+            f"concepts (p = {excess.p_value:.3f})."
+        )
+    if len(audit.contrary):
+        yield f"Its weights on {listing(audit.contrary.index, 10)} ran against the data."
     if audit.locality and _has_locality(audit):
         yield wording.for_a_paper(audit.locality)
     yield from alerts(audit)
     if is_alike_in_subgroups(audit):
         yield "No gap between subgroups was beyond chance."
+
+
+def _counts(audit: ModelAudit) -> str:
+    assert audit.classes is not None
+    judged = audit.classes[audit.classes["n"] > 0]
+    right = (judged["recall"] * judged["n"]).round()
+    is_positive = judged.index == audit.provenance["positive"]
+    found, cases = right[is_positive].sum(), judged["n"][is_positive].sum()
+    cleared, others = right.sum() - found, judged["n"].sum() - cases
+    threshold = audit.provenance.get("threshold")
+    median = "median " if audit.provenance.get("folds") else ""
+    opening = "It" if threshold is None else f"At a {median}threshold of {threshold:.2f}, it"
+    return (
+        f"{opening} found {found:,.0f} of the {cases:,} {audit.provenance['positive']} images, and "
+        f"named {cleared:,.0f} of the other {others:,} rightly."
+    )
+
+
+def _group_sizes(subgroups: pd.DataFrame) -> Iterator[str]:
+    for column, own in subgroups.groupby("column", sort=False):
+        sizes = own.drop_duplicates("group").itertuples()
+        yield f"{column} ({'; '.join(f'{size.group}: {size.rows:,}' for size in sizes)})"
 
 
 def _concepts(audit: ModelAudit) -> str:

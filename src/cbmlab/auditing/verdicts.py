@@ -227,6 +227,8 @@ def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> s
             f"It is accurate ({auc}), but {counted(concept.exceptions, 'exception')} to the "
             f"classes' usual values cannot show that it is seen ({within})."
         )
+        if concept.within_class_low > 0.5 and concept.within_class_auc >= SEEN_FROM:
+            finding += " With so many concepts tested, one could do that well by luck."
     more = sight.more_exceptions(column)
     return f"{finding} {_labels_needed(model.truth[:, column], table.labels, more, noun)}"
 

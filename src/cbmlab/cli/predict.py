@@ -112,6 +112,8 @@ def _write_predictions(
     predicted = model.predict_table(images, interventions).set_axis(rows.index)
     write_table(out, {**rows, **predicted})
     print(f"Predictions for {counted(len(rows), 'image')}: {out}")
+    if model._familiarity and (known := (model._familiarity.split_of(images) != "test").sum()):
+        print(f"The model learned from {known:,} of them, so expect less on new ones.")
     print("To audit them, give DATA with every image's class, in 'label' or --label-column.")
 
 

@@ -1,6 +1,7 @@
 """Features that the user computed, each row standing where an image would."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -24,8 +25,7 @@ class FeatureRow:
 
 def as_feature_rows(given: Any, what: str = "features") -> tuple[FeatureRow, ...]:
     """From an (n, d) array, frame, tensor or sparse matrix; or one row, (d,)."""
-    if len(shape := getattr(given, "shape", ())) == 2:
-        check_size(what, bytes_of_arrays=8 * shape[0] * shape[1])
+    check_size(what, bytes_of_arrays=8 * math.prod(getattr(given, "shape", ())))
     values = np.atleast_2d(
         as_numbers(given.toarray() if hasattr(given, "toarray") else given, what)
     )

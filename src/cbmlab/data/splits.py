@@ -13,6 +13,8 @@ SPLIT_SPELLINGS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _SHARES = {"train": 0.6, "val": 0.1, "test": 0.3}
+# Of the train rows, where there are no val rows. The second is for classes of two or three images.
+VALIDATION_SHARES = (0.15, 0.45)
 _LEAST_FOLD_ROWS = 4
 
 

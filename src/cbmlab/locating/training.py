@@ -75,7 +75,7 @@ class _Examples:
 
     @property
     def has_mark(self) -> np.ndarray:
-        return self.targets.any(axis=-1)
+        return self.targets.max(axis=-1) > 0
 
 
 def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator:

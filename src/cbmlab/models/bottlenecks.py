@@ -40,7 +40,7 @@ def with_bottleneck(
     data = fitted.data
     extractor = replace(fitted.extractor, activation=ACTIVATIONS[kind])
     if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1
-        return replace(fitted, extractor=extractor, scale=kind)
+        return replace(fitted, extractor=extractor, scale="hard")
     if not fitted.is_calibrated:
         extractor = extractor.rescaled(*calibration(data, extractor))
     if kind == "hard" and extractor.class_term is not None:

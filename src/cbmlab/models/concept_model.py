@@ -321,12 +321,13 @@ class ConceptModel:
 
 def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterator[Explanation]:
     found = model._checked_forward(images, interventions)
+    uncorrected = model._forward(images) if found.intervened.any() else found
     images = model._inputs(images)
     places: Iterable[ReadingPlaces | None] = [None] * len(images)
     if model._readout is not None:
         places = reading_places(model._readout, model._patch_encoder, images)
     for row, (image, where) in enumerate(zip(images, places, strict=True)):
-        yield explanation_of(model, found, row, image, where)
+        yield explanation_of(model, found, row, image, where, uncorrected)
 
 
 def encoder_of(model: ConceptModel) -> Encoder:

@@ -15,7 +15,7 @@ from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted
 from cbmlab.models.forward_pass import ForwardPass
 from cbmlab.models.reading_places import ReadingPlaces
-from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, draw_slide
+from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance, draw_slide
 from cbmlab.storage import PathLike, check_output_file, write_bytes
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ class Explanation:
     _groups: Mapping[str, Sequence[str]]
     _notes: Sequence[str]
     _places: Mapping[str, Place] = field(default_factory=dict)  # by concept
+    _positive: str | None = None
 
     @property
     def contributions(self) -> pd.Series:
@@ -126,13 +127,14 @@ class Explanation:
         if round(bypass, 2):
             lines.append(Line("the residual, which bypasses the concepts", bypass))
         lines.append(Line("a typical image", self.baseline))
-        notes = list(self._notes)
-        if any(line.is_doubtful for line in lines):
-            notes.append("* The audit did not show that the model reads this reliably.")
+        sides = self.label, self.rival
+        if self.rival == self._positive:  # so that a side means the same on every slide
+            sides = self.rival, self.label
+            lines = [replace(line, evidence=-line.evidence) for line in lines]
         by_name = {place.name: place for place in self._places.values()}
         shown = [by_name[name] for name in dict.fromkeys(line.place for line in lines) if name]
         return Slide(
-            self.label, self.rival, self.probabilities, lines, self.unfamiliar, notes, shown
+            self.label, sides, self.probabilities, lines, self.unfamiliar, self._notes, shown
         )
 
     def _findings(self) -> Iterator[Line]:
@@ -140,9 +142,9 @@ class Explanation:
             members = self.concepts.loc[list(names)]
             line = _line(members, members["present"].idxmax())
             if not members["present"].any():
-                chance, typical = 1 - members[["probability", "typical"]].sum(skipna=False)
+                of_none, typical = 1 - members[["probability", "typical"]].sum(skipna=False)
                 name = f"{group}: none of these"
-                line = Line(name, line.evidence, chance, typical, is_set=line.is_set)
+                line = Line(name, line.evidence, of_none, typical, is_set=line.is_set)
             yield self._placed(line, names)
         grouped = [name for names in self._groups.values() for name in names]
         for name, is_present in self.concepts["present"].drop(grouped).items():
@@ -157,8 +159,8 @@ class Explanation:
 
 
 def _line(members: pd.DataFrame, name: str) -> Line:
-    verdict = members["verdict"].dropna().get(name, "")
     is_set = bool(members["intervened"].all())
+    verdict = "" if is_set else members["verdict"].dropna().get(name, "")
     return Line(
         text=name,
         evidence=members["evidence"].sum(),
@@ -166,7 +168,7 @@ def _line(members: pd.DataFrame, name: str) -> Line:
         typical=members.at[name, "typical"],
         verdict=verdict,
         is_set=is_set,
-        is_doubtful=bool(verdict) and verdict not in SOUND and not is_set,
+        is_doubtful=bool(verdict) and verdict not in SOUND,
     )
 
 
@@ -176,6 +178,7 @@ def explanation_of(
     row: int,
     image: ImageRef,
     where: ReadingPlaces | None,
+    uncorrected: ForwardPass,
 ) -> Explanation:
     parts = model._parts
     names = model.vocabulary.names
@@ -211,9 +214,17 @@ def explanation_of(
         },
         pd.Index(names, name="concept"),
     )
+    notes = list(_notes(model, image))
+    if groups:
+        notes.append("A group shows its likeliest value, and the evidence of all its values.")
+    if found.intervened[row].any():
+        earlier = uncorrected.predictions[row]
+        certainty = chance(softmax(uncorrected.logits[row])[earlier])
+        notes.insert(0, f"Before the correction it said {model.classes[earlier]} ({certainty}).")
     places = {}
     if where is not None:
         places = {name: p for name, p in zip(names, where.of_concepts, strict=True) if p}
+        notes += where.notes
     return Explanation(
         label=model.classes[label],
         probabilities=dict(zip(model.classes, softmax(logits).tolist(), strict=True)),
@@ -227,8 +238,9 @@ def explanation_of(
         unfamiliar=bool(found.unfamiliar[row]),
         _image=image,
         _groups={group: [names[j] for j in members] for group, members in groups.items()},
-        _notes=[*(where.notes if where else ()), *_notes(model)],
+        _notes=notes,
         _places=places,
+        _positive=model.positive,
     )
 
 
@@ -247,7 +259,9 @@ def _present(
     return present
 
 
-def _notes(model: "ConceptModel") -> Iterator[str]:
+def _notes(model: "ConceptModel", image: ImageRef) -> Iterator[str]:
+    if model._familiarity is not None and model._familiarity.split_of([image])[0] != "test":
+        yield "The model learned from this image, so expect less on new ones."
     if model._threshold is not None:
         yield (
             f"It says {model.positive} from a probability of {model.threshold:.2f}, so as to find "

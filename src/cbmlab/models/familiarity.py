@@ -8,6 +8,7 @@ from scipy.special import bdtrc
 
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images import ImageRef
+from cbmlab.data.score_tables import UNFAMILIAR
 from cbmlab.data.splits import deal_folds
 from cbmlab.errors import warn
 from cbmlab.models.method import TrainingData
@@ -68,7 +69,8 @@ def warn_of_unfamiliar(flags: np.ndarray) -> None:
     count = int(flags.sum())
     if count and bdtrc(count - 1, len(flags), 2 * FALSE_ALARMS) < 0.1:
         which = "The image is" if len(flags) == 1 else f"{count:,} of the {len(flags):,} images are"
-        warn(f"{which} unlike the model's training images. Don't trust what it says there.")
+        where = f" A table of predictions marks them in meta:{UNFAMILIAR}." * (len(flags) > 1)
+        warn(f"{which} unlike the model's training images. Don't trust what it says there.{where}")
 
 
 def _fit_gaussian(features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

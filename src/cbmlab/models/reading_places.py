@@ -51,7 +51,7 @@ def _drawn(locator: Locator, found: Places, image: ImageRef) -> dict[str | None,
     pixels = found.centres * upright_size(image)
     grid = round(found.windows.shape[1] ** 0.5)
     return {
-        name: Place(name, *pixels[site].tolist(), found.windows[site].reshape(grid, grid))
-        for site, name in enumerate(locator.regions)
+        name: Place(name, x, y, found.windows[site].reshape(grid, grid))
+        for site, (name, (x, y)) in enumerate(zip(locator.regions, pixels.tolist(), strict=True))
         if locator.is_checked[site] and found.visible[site]
     }

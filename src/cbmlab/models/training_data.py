@@ -5,7 +5,7 @@ import numpy as np
 from cbmlab.annotators.api import check_has_concepts
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.splits import codes_of, partition
+from cbmlab.data.splits import VALIDATION_SHARES, codes_of, partition
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.locating.training import Marked
@@ -13,7 +13,6 @@ from cbmlab.models.method import TRUTH, Method, TrainingData
 from cbmlab.options import Options
 
 _LEAST_VALIDATION_ROWS = 4
-_VALIDATION_SHARES = (0.15, 0.45)  # the second for classes of two or three images
 
 
 def check_trainable(
@@ -49,7 +48,7 @@ def learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
     data = data.take(_in_classes_of(data, data.split == "train") & (data.split != "test"))
     is_train = data.split == "train"
     if (~is_train).sum() < _LEAST_VALIDATION_ROWS:
-        for share in _VALIDATION_SHARES:
+        for share in VALIDATION_SHARES:
             is_train = partition(data.labels, (1 - share, share), data.subjects, seed=0) == 0
             if (~is_train).sum() >= _LEAST_VALIDATION_ROWS:
                 break

@@ -96,7 +96,7 @@ class ModelSpec:
             return replace(self, backbone=backbone, annotator=None)
         annotator = self.annotator
         if annotator is not None and annotator.kind == CROPS:
-            shared = {"model": self.similarity_model}
+            shared: dict[str, Any] = {"model": self.similarity_model}
             if self.method.reads_patches:
                 shared["locator"] = backbone
             chosen = annotator.options.model_dump(exclude_unset=True)

@@ -67,7 +67,7 @@ def parquet_source(path: Path, image_names: Sequence[str], expected: Sequence[st
             is_named = pa.types.is_struct(kind)
             names = file.read([f"{header}.path"]).flatten()[0].to_pylist() if is_named else ()
             held = Held(header, sum(sizes), fetch, names)
-    table = read_parquet(path, without=held and held.header)
+    table = read_parquet(path, without=header if held else None)
     about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     columns = with_class_names(table, about.get("info", {}).get("features", {}))
     return arrow_source(columns, path, path.parent, held, expected)

@@ -134,7 +134,7 @@ class Reshaping:
             where = _is_any_of(self.table.cells[self.label], dropped)
             self._drop(where, f"of the class {listing(dropped)}")
         new_names = {_key(old): new for new, olds in merged.items() for old in olds}
-        self._change([self.label], lambda cell: new_names.get(_key(cell), cell))
+        self._change([self.label], lambda cell: new_names.get(_key(cell)) or cell)
         self.readings += [f"class '{new}': {listing(olds, 12)}" for new, olds in merged.items()]
 
     def _blank_unknown(self) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -19,7 +20,7 @@ class Source:
     table: TextTable
     root: Path  # where its paths start
     # By the table's row, where DATA holds the images. Its image column then has their names.
-    images: Mapping[object, ImageRef] | None = None
+    images: Mapping[Any, ImageRef] | None = None
     is_incidental: bool = False  # the user gave a folder, and this table happened to lie in it
     of_classes: Sequence[str] = ()  # columns that are meant to follow the class
 

@@ -72,7 +72,7 @@ def standing_of(
     table: ScoreTable, concepts: pd.DataFrame, labels: np.ndarray, asked: np.ndarray
 ) -> Standing:
     """`concepts` is the audit's table. `labels`, (n, k), has those of the train rows too."""
-    test = table.split == "test"
+    test = np.asarray(table.split == "test")
     classes = codes_of(table.labels)
     subjects = None if table.subjects is None else codes_of(table.subjects)[test]
     none = np.zeros(len(concepts), dtype=bool)

@@ -73,8 +73,9 @@ def fit_processes(
     @cache  # concepts that are labelled on the same rows share their decompositions
     def process(rows: bytes, kernel: Kernel) -> LinearProcess:
         gains = space.gains(kernel)
-        cells = np.ix_(np.frombuffer(rows, dtype=np.intp), gains > 0)
-        return LinearProcess(coordinates[cells] * np.sqrt(gains[gains > 0]))
+        used = np.flatnonzero(gains)
+        labelled = np.frombuffer(rows, dtype=np.intp)
+        return LinearProcess(coordinates[labelled[:, None], used] * np.sqrt(gains[used]))
 
     fits = {}
     for columns, kernels in choices:

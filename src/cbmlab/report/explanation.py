@@ -16,6 +16,7 @@ from cbmlab.report.canvas import COLOURS, Drawing, house_style, short
 from cbmlab.report.tables import Cell, Table, as_text
 
 _UNFAMILIAR = "This image is unlike the model's training images. Don't trust this result."
+_LESS_THAN_TYPICAL = " \N{DOWNWARDS ARROW}"
 _INCHES = (12.8, 7.2)
 _ALARM, _SOFT = "#B00020", "0.35"
 _OUTLINE_STEPS = 128
@@ -37,7 +38,11 @@ class Line:
     def certainty(self) -> str:
         if self.is_set:
             return "set: yes" if self.probability else "set: no"
-        return chance(self.probability)
+        return chance(self.probability) + _LESS_THAN_TYPICAL * self.is_less_than_typical
+
+    @property
+    def is_less_than_typical(self) -> bool:
+        return not self.is_set and round(self.probability, 2) < round(self.typical, 2)
 
     @property
     def audit(self) -> str:
@@ -57,9 +62,11 @@ class Place:
 @dataclass(frozen=True)
 class Slide:
     label: str
-    rival: str
+    sides: tuple[str, str]  # the label and its rival, in either order
     probabilities: Mapping[str, float]
-    lines: Sequence[Line]  # whose evidence sums to the log odds of the label against the rival
+    lines: Sequence[
+        Line
+    ]  # whose evidence sums to the log odds of the first side against the second
     is_unfamiliar: bool
     notes: Sequence[str]
     places: Sequence[Place] = ()
@@ -70,12 +77,18 @@ class Slide:
 
     @property
     def total(self) -> str:
-        ours, theirs = (chance(self.probabilities[name]) for name in (self.label, self.rival))
+        first, second = (f"{name} ({chance(self.probabilities[name])})" for name in self.sides)
         total = sum(line.evidence for line in self.lines)
-        return (
-            f"The evidence sums to {total:+.2f}, the log odds of {self.label} ({ours}) against "
-            f"{self.rival} ({theirs})."
-        )
+        return f"The evidence sums to {total:+.2f}, the log odds of {first} against {second}."
+
+    @property
+    def footnotes(self) -> list[str]:
+        keys = []
+        if any(line.is_less_than_typical for line in self.lines):
+            keys.append("\N{DOWNWARDS ARROW} Less likely than typical: its absence counts.")
+        if any(line.is_doubtful for line in self.lines):
+            keys.append("* The audit did not show that the model reads this reliably.")
+        return [*self.notes, *keys]
 
 
 def chance(probability: float) -> str:
@@ -93,11 +106,11 @@ def as_plain_text(slide: Slide) -> str:
         "Probability": [line.certainty for line in slide.lines],
         "Typical": [chance(line.typical) for line in slide.lines],
         "Audit": [line.audit for line in slide.lines],
-        f"Evidence for {slide.label}": [f"{line.evidence:+z.2f}" for line in slide.lines],
+        f"Evidence for {slide.sides[0]}": [f"{line.evidence:+z.2f}" for line in slide.lines],
     }
     filled = {heading: texts for heading, texts in columns.items() if any(texts)}
     rows = [list(map(Cell, row)) for row in zip(*filled.values(), strict=True)]
-    body = [as_text(Table("", list(filled), rows, names=1)), slide.total, *slide.notes]
+    body = [as_text(Table("", list(filled), rows, names=1)), slide.total, *slide.footnotes]
     if slide.is_unfamiliar:
         body.insert(0, f"Warning: {_UNFAMILIAR}")
     return "\n".join([slide.title, textwrap.indent("\n".join(body), "  ")])
@@ -119,9 +132,9 @@ def draw_slide(slide: Slide, image: Image.Image) -> Drawing:
         _draw_evidence(bars, slide)
         _draw_findings(figure, bars, slide.lines)
         _draw_keys(figure, bars, slide)
-        notes = [slide.total, *textwrap.wrap(" ".join(slide.notes), 140)]
+        notes = [slide.total, *textwrap.wrap(" ".join(slide.footnotes), 140)]
         text = "\n".join(short(note, 140) for note in notes)
-        figure.text(0.03, 0.135, text, size=11.5, color=_SOFT, va="top", linespacing=1.4)
+        figure.text(0.03, 0.15, text, size=11, color=_SOFT, va="top", linespacing=1.3)
     return Drawing("explanation", figure)
 
 
@@ -136,8 +149,8 @@ def _draw_evidence(axes: Axes, slide: Slide) -> None:
     axes.vlines(0, -0.5, len(values) - 0.5, color="0.3", linewidth=0.8)
     axes.set_axis_off()
     sides = (
-        (0.48, f"\N{LEFTWARDS ARROW} {short(slide.rival, 12)}", "right", COLOURS[1]),
-        (0.52, f"{short(slide.label, 12)} \N{RIGHTWARDS ARROW}", "left", COLOURS[0]),
+        (0.48, f"\N{LEFTWARDS ARROW} {short(slide.sides[1], 12)}", "right", COLOURS[1]),
+        (0.52, f"{short(slide.sides[0], 12)} \N{RIGHTWARDS ARROW}", "left", COLOURS[0]),
     )
     for x, text, side, colour in sides:
         axes.text(x, 1.02, text, transform=axes.transAxes, size=12, ha=side, color=colour)

@@ -76,6 +76,7 @@ def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
         return
     device = job.context.device
     assert spec.backbone is not None
+    networks: list[partial[Encoder]]
     if spec.method.reads_patches:
         networks = [partial[Encoder](open_patch_encoder, spec.backbone, device)]
     else:

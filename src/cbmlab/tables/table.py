@@ -251,7 +251,9 @@ def _tidied(
                 )
             is_ids = key != "index" or len(set(values)) == len(numbers)
             if is_ids and "id" not in map(name_key, headers):
-                header = "id"  # an index of names, which pandas saves without a header
+                # An index of names, which pandas saves without a header.
+                notes.append(f"{header or 'column 1'}: read as the rows' ids")
+                header = "id"
         kept.append((header, column))
         is_filled |= np.asarray(pc.binary_length(column)) > 0
     try:

@@ -67,7 +67,7 @@ def fit(data: TrainingData, options: LocalOptions) -> FittedCBM:
     choice_of = np.empty(len(sites), dtype=np.int64)
     may_be_none = np.empty(len(choices), dtype=bool)
     for choice, members in enumerate(choices):
-        cells = np.ix_(data.train, members)
+        cells = np.ix_(data.train, np.array(members))
         scaling = fit_softmax_scaling(values[cells], labels[cells])
         slopes[members] = scaling.slopes
         intercepts[members] = scaling.intercepts
