@@ -67,6 +67,22 @@ def test_a_model_of_format_3_keeps_its_threshold_verdicts_and_presence():
     assert model.threshold == pytest.approx(saved["threshold"].iloc[0])
 
 
+def test_a_model_of_format_3_predicts_from_features():
+    home = STORED / "models-3/features"
+    found = cbmlab.load_model(home / "model").predict_table(np.load(home / "features.npy"))
+    pd.testing.assert_frame_equal(
+        found, pd.read_csv(home / "predictions.csv"), atol=1e-4, check_dtype=False
+    )
+
+
+def test_a_local_model_of_format_4_reads_at_its_regions():
+    model = cbmlab.load_model(STORED / "models-4/local/model")
+    saved = read_score_table(STORED / "models-4/local/scores.csv")
+    shown = scenes().take(np.isin(scenes().ids, saved.ids))
+    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
+    assert {"wall", "object"} <= set(model.pointing.index)
+
+
 def test_a_repaired_model_of_format_5_reads_its_parts_and_regions():
     model = cbmlab.load_model(STORED / "models-5/parts/model")
     saved = read_score_table(STORED / "models-5/parts/scores.csv")
