@@ -40,7 +40,7 @@ def encoded(monkeypatch):
 def test_a_run_reports_what_the_command_finds_and_they_share_their_passes(
     spots, tiny_clip, encoded, command, open_page, tmp_path
 ):
-    audit = cbmlab.run(spots, ["cbm", "naive"], "out", model=tiny_clip, options=QUICK, metrics=[])
+    audit = cbmlab.run(spots, ["cbm", "labo"], "out", model=tiny_clip, options=QUICK, metrics=[])
     assert len(encoded) == 16 * 6  # three regions, hidden and swapped, once for both models
 
     arguments = "locality", "out/cbm/model", "spots/data.csv", "--regions", "spots/regions.csv"
