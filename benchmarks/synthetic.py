@@ -27,12 +27,30 @@ def make_problem(name: str, scale: float = 1.0, seed: int = 0) -> Problem:
     truth, labels = {"shapes3d": _shapes3d, "celeba": _celeba, "cub": _cub}[name](
         n_fit + n_test, rng
     )
+    return Problem(
+        _middling_scores(truth, labels, rng), truth, labels, np.arange(len(labels)) < n_fit
+    )
+
+
+def make_wide_problem(concepts: int, spare_scores: int = 0, seed: int = 0) -> Problem:
+    """3,000 rows of 20 classes, on which the concepts lean more or less. 70% are fit rows."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(20, size=3000)
+    leanings = rng.normal(size=(20, concepts)) * rng.uniform(0, 0.5, concepts)
+    latent = leanings[labels] + rng.normal(size=(3000, concepts))
+    truth = (latent > rng.uniform(0, 1.3, concepts)).astype(float)
+    scores = _middling_scores(truth, labels, rng)
+    spare = scores @ rng.normal(0, 0.5 / concepts**0.5, (concepts, spare_scores))
+    scores = np.hstack([scores, spare + rng.normal(size=spare.shape)])
+    return Problem(scores, truth, labels, np.arange(3000) < 2100)
+
+
+def _middling_scores(truth: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     k = truth.shape[1]
     own = truth * rng.uniform(1, 4, k)
     others = truth @ (rng.normal(size=(k, k)) * (rng.random((k, k)) < 3 / k))
     leak = 0.4 * rng.normal(size=(labels.max() + 1, k))[labels]
-    scores = own + others + leak + rng.normal(size=truth.shape)
-    return Problem(scores, truth, labels, np.arange(len(labels)) < n_fit)
+    return own + others + leak + rng.normal(size=truth.shape)
 
 
 def _shapes3d(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -63,6 +63,11 @@ def require_vision() -> None:
         )
 
 
+def is_out_of_device_memory(error: RuntimeError) -> bool:
+    """By torch's words, since only CUDA's error has a class of its own."""
+    return "out of memory" in str(error) or "can't allocate memory" in str(error)
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Quote the first few items and count the rest."""
     quoted = [f"'{item}'" for item in items]

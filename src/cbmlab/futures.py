@@ -1,12 +1,15 @@
 """Running many calls on an executor, only a few of them submitted at a time."""
 
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+_MOST_FEEDERS = 8
 
 
 def in_window(
@@ -31,3 +34,28 @@ def in_window(
     finally:
         for future in running:
             future.cancel()
+
+
+def ahead(function: Callable[[Item], Value], items: Iterable[Item]) -> Generator[Value, None, None]:
+    """`map`, by threads that work while the caller does, and never get far in front."""
+    threads = min(core_count(), _MOST_FEEDERS)
+    waiting = iter(items)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        running = deque(pool.submit(function, item) for item in islice(waiting, threads + 1))
+        while running:
+            value = running.popleft().result()
+            running.extend(pool.submit(function, item) for item in islice(waiting, 1))
+            yield value
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def in_batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    waiting = iter(items)
+    while batch := list(islice(waiting, size)):
+        yield batch
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

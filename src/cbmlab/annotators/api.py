@@ -72,14 +72,21 @@ class AnnotatorSpec:
         self.kind.make(self.options, device)
         self._prompt_specs(data)[0].prompts(self.options.templates)
 
-    def ask(self, data: Dataset, device: str | None, rows: np.ndarray | None = None) -> Annotations:
+    def ask(
+        self,
+        data: Dataset,
+        device: str | None,
+        rows: np.ndarray | None = None,
+        scorer: Scorer | None = None,
+    ) -> Annotations:
         """About `rows`, or all. Marks are learned from the train rows of the whole data."""
         check_has_concepts(data)
         prompt_specs = self._prompt_specs(data)
         if rows is not None:
             prompt_specs = [prompt_specs[row] for row in rows]
             data = data.take(rows)
-        scored = self.kind.make(self.options, device).score(data.images, prompt_specs)
+        scorer = scorer or self.kind.make(self.options, device)
+        scored = scorer.score(data.images, prompt_specs)
         provenance: AnnotationsProvenance = {
             "annotator": self.kind.name,
             **scored.provenance,  # type: ignore[typeddict-item]

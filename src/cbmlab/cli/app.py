@@ -22,7 +22,7 @@ from cbmlab.cli import (
     run,
     study,
 )
-from cbmlab.errors import InputError, MissingExtraError
+from cbmlab.errors import InputError, MissingExtraError, is_out_of_device_memory
 from cbmlab.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -57,7 +57,7 @@ for _command in (
     study.study,
     options.options,
 ):
-    app.command()(_command)
+    app.command()(flags.with_hardware(_command))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -74,6 +74,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(arguments, prog_name="cbmlab")
         except MemoryError:
             sys.exit("Error: Out of memory. Use a sample of the rows (--limit), or fewer concepts.")
+        except RuntimeError as error:
+            if not is_out_of_device_memory(error):
+                raise
+            sys.exit(
+                "Error: The device is out of memory. Use a smaller model, --precision float16, "
+                "--device cpu or, in training, a smaller --option batch_size."
+            )
         except (InputError, MissingExtraError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(1 if isinstance(error, OSError) else 2)

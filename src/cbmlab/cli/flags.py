@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -88,6 +89,14 @@ Seed = Annotated[int, Option(help="Changes training alone.")]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:N or mps; by default the best present.")
 ]
+_HARDWARE = {
+    "precision": Annotated[
+        str | None, Option(help="float32, bfloat16 or float16; by default what suits the device.")
+    ],
+    "batch_size": Annotated[
+        int | None, Option(help="Images that a pretrained network reads at once.")
+    ],
+}
 Bottleneck = Annotated[
     str | None,
     Option(metavar="KIND", help="What the head reads: logits, debiased, probabilities or hard."),
@@ -163,6 +172,34 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     ]
     command.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
     return command
+
+
+def with_hardware(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command that takes --device the flags for precision and batch size.
+
+    They travel in the environment, where Python's users set them, and so reach a study's workers.
+    """
+    own = inspect.signature(command).parameters
+    if "device" not in own:
+        return command
+
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> None:
+        chosen = {f"CBMLAB_{name.upper()}": arguments.pop(name) for name in _HARDWARE}
+        chosen = {variable: str(value) for variable, value in chosen.items() if value is not None}
+        earlier = {variable: os.environ.get(variable, "") for variable in chosen}
+        os.environ.update(chosen)
+        try:
+            command(**arguments)
+        finally:
+            os.environ.update(earlier)
+
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _HARDWARE.items()
+    ]
+    with_settings.__signature__ = inspect.Signature([*own.values(), *added])  # type: ignore[attr-defined]
+    return with_settings
 
 
 def locks_folder(command: Callable[..., None]) -> Callable[..., None]:

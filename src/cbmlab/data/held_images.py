@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from cbmlab.data.images import StoredImage
 from cbmlab.errors import InputError
 
 _CHANNELS = (1, 3, 4)
+_fetching = RLock()  # a user's data set may not bear two threads at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,8 @@ class HeldImage(StoredImage):
         return f"{found.size} {found.mode} {found.getpalette()}".encode() + found.tobytes()
 
     def _fetched(self) -> bytes | Image.Image:
-        found = self.fetch(self.row)
+        with _fetching:
+            found = self.fetch(self.row)
         if isinstance(found, Mapping):  # as Hugging Face stores it
             found = found.get("bytes") or found.get("path")
         if found is None:

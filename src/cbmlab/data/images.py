@@ -74,14 +74,16 @@ class StoredImage(ABC):
             return self._digest
         return hashlib.sha256(f"{self._digest} {self.white}".encode()).hexdigest()
 
-    @cached_property
+    @property
     def fault(self) -> str | None:
         """Why it cannot be used. Only a full decode notices a truncated JPEG."""
-        try:
-            self.load()
-        except InputError as error:
-            return str(error)
-        return None
+        # Not a cached_property, whose lock in Python 3.11 lets one thread decode at a time.
+        if "_fault" not in vars(self):
+            try:
+                self.load()
+            except InputError as error:
+                return vars(self).setdefault("_fault", str(error))
+        return vars(self).setdefault("_fault", None)
 
     @cached_property
     def own_white(self) -> float | None:

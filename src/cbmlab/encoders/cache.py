@@ -6,19 +6,22 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
 
 from cbmlab.console import progress
 from cbmlab.errors import warn
+from cbmlab.futures import ahead, in_batches
 
 FORMAT = 1
 _LOCK_WAIT_SECONDS = 120
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _READ_AT_ONCE = 1024
+_stuck: set[Path] = set()  # files whose lock this process has already waited out
 
 
 def cache_folder() -> Path:
@@ -68,33 +71,38 @@ class VectorCache:
     def stream(
         self,
         keys: Sequence[str],
-        compute: Callable[[list[int]], np.ndarray],
+        compute: Callable[[Any], np.ndarray],
         *,
         check: Callable[[list[int]], None] | None = None,
+        prepare: Callable[[list[int]], Any] | None = None,
         batch_size: int,
         task: str,
     ) -> Iterator[tuple[int, np.ndarray]]:
         """As `stream_bytes`, for vectors."""
 
-        def as_bytes(positions: list[int]) -> list[bytes]:
-            return [vector.astype("<f4").tobytes() for vector in compute(positions)]
+        def as_bytes(batch: Any) -> list[bytes]:
+            return [vector.astype("<f4").tobytes() for vector in compute(batch)]
 
-        blobs = self.stream_bytes(keys, as_bytes, before=check, batch_size=batch_size, task=task)
+        blobs = self.stream_bytes(
+            keys, as_bytes, before=check, prepare=prepare, batch_size=batch_size, task=task
+        )
         return ((position, np.frombuffer(blob, "<f4")) for position, blob in blobs)
 
     def stream_bytes(
         self,
         keys: Sequence[str],
-        compute: Callable[[list[int]], Sequence[bytes]],
+        compute: Callable[[Any], Sequence[bytes]],
         *,
         before: Callable[[list[int]], None] | None = None,
+        prepare: Callable[[list[int]], Any] | None = None,
         batch_size: int = 1,
         task: str | None = None,
     ) -> Iterator[tuple[int, bytes]]:
         """Each key's position and value: the stored ones, then those that `compute` must make.
 
         `before` sees all the missing positions first. Batches are stored as they end, so a kill
-        loses one. An empty value is not stored. `task` names a progress bar.
+        loses one. An empty value is not stored. `task` names a progress bar. `compute` is given a
+        batch's positions, or what `prepare` made of them meanwhile in another thread.
         """
         missing: dict[str, list[int]] = {}
         for start in range(0, len(keys), _READ_AT_ONCE):
@@ -110,9 +118,10 @@ class VectorCache:
         if before is not None:
             before(firsts)
         with progress(task, len(firsts)) if task else nullcontext(lambda _: None) as advance:
-            for start in range(0, len(firsts), batch_size):
-                batch = firsts[start : start + batch_size]
-                fresh = {keys[p]: blob for p, blob in zip(batch, compute(batch), strict=True)}
+            batches = list(in_batches(firsts, batch_size))
+            prepared = batches if prepare is None else ahead(prepare, batches)
+            for batch, ready in zip(batches, prepared, strict=True):
+                fresh = {keys[p]: blob for p, blob in zip(batch, compute(ready), strict=True)}
                 self.write_bytes({key: blob for key, blob in fresh.items() if blob})
                 advance(len(batch))
                 yield from ((p, blob) for key, blob in fresh.items() for p in missing[key])
@@ -126,7 +135,7 @@ class VectorCache:
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self.path, timeout=_LOCK_WAIT_SECONDS)
+        database = sqlite3.connect(self.path, 0 if self.path in _stuck else _LOCK_WAIT_SECONDS)
         try:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector, checksum)"
@@ -137,8 +146,12 @@ class VectorCache:
         return database
 
     def _recover(self, error: Exception) -> None:
-        if getattr(error, "sqlite_errorcode", None) in _DAMAGED:
-            self.path.replace(self.path.with_suffix(".damaged"))
+        code = getattr(error, "sqlite_errorcode", None)
+        if code == sqlite3.SQLITE_BUSY:
+            _stuck.add(self.path)
+        if code in _DAMAGED:
+            with suppress(OSError):  # another process met the damage first, or has the file open
+                self.path.replace(self.path.with_suffix(".damaged"))
             warn(f"The cache file {self.path} was damaged. It is set aside and will be refilled.")
         elif not self._warned:
             self._warned = True

@@ -4,18 +4,21 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
+from weakref import WeakValueDictionary
 
 from cbmlab.encoders import timm_resnets
+from cbmlab.encoders.downloads import download, downloaded, files_in, has_weights
 from cbmlab.encoders.hardware import Hardware
-from cbmlab.errors import InputError, listing, require_vision
+from cbmlab.errors import InputError, MissingExtraError, listing, require_vision
 
-# No pickled weights and no Python files: loading a model must not run its author's code.
-_SAFE_FILES = ("*.json", "*.safetensors", "*.model", "*.txt", "*.jinja")
+_LEAST_TOKENS = 10
+_networks: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Checkpoint:
 
     @property
     def files(self) -> list[Path]:
-        return _files_in(self.folder)
+        return files_in(self.folder)
 
 
 def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
@@ -44,12 +47,12 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
         name = str(folder)
         revision = _hash_files(folder)
     else:
-        folder = _download(name, revision)
+        folder = download(name, revision)
         revision = folder.name
-    if not any(folder.glob("*.safetensors")):
+    if (folder / "open_clip_config.json").exists() and not (folder / "config.json").exists():
         raise InputError(
-            f"Model '{name}' has no safetensors weights, and cbmlab loads no pickled ones. "
-            "Load it with transformers, call save_pretrained, and give that folder."
+            f"'{name}' is for the open_clip library alone. Choose a model with a config.json, "
+            "such as laion/CLIP-ViT-B-32-laion2B-s34B-b79K; or compute features, and give those."
         )
     try:
         config = json.loads((folder / "config.json").read_bytes())
@@ -60,19 +63,17 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
             f"'{name}' is not a transformers model: it needs a config.json with a model_type. "
             f"Of timm's models, cbmlab reads {listing(timm_resnets.ARCHITECTURES)}."
         ) from error
+    if not has_weights(folder):
+        raise InputError(f"Model '{name}' has neither model.safetensors nor pytorch_model.bin.")
     return Checkpoint(name, folder, revision, model_type)
 
 
 def known_revision(name: str) -> str | None:
     """The revision that `find_checkpoint` would give; None if that would take a download."""
-    from huggingface_hub import try_to_load_from_cache
-
     if Path(name).is_dir():
         return _hash_files(Path(name).resolve())
-    with suppress(ValueError):
-        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-            return Path(config).parent.name
-    return None
+    folder = downloaded(name)
+    return folder and folder.name
 
 
 @contextmanager
@@ -87,8 +88,20 @@ def _loading(checkpoint: Checkpoint) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
+    except ImportError as error:
+        said = " ".join(str(error).split())
+        wanted = "torchvision" if "torchvision" in said.lower() else f"a package ({said[:200]})"
+        raise MissingExtraError(
+            f"Model '{checkpoint.name}' needs {wanted}, which cbmlab does not install. Install it."
+        ) from error
+    except UnpicklingError as error:
+        raise InputError(
+            f"The weights of '{checkpoint.name}' are damaged, or hold code, which is never run."
+        ) from error
     except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().splitlines()[0]
+        if "torchvision" in str(error).lower():
+            cause = "it needs torchvision, which cbmlab does not install. Install it."
         raise InputError(f"Model '{checkpoint.name}' cannot be loaded: {cause}") from error
     finally:
         logging.set_verbosity(verbosity)
@@ -101,9 +114,19 @@ def load_part(kind: str, checkpoint: Checkpoint, **options: Any) -> Any:
     import transformers
 
     with _loading(checkpoint):
-        return getattr(transformers, kind).from_pretrained(
+        part = getattr(transformers, kind).from_pretrained(
             checkpoint.folder, trust_remote_code=False, **options
         )
+    tokenizer = getattr(part, "tokenizer", part)
+    # Without its files, transformers makes a tokenizer of the special tokens alone.
+    if isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        words = len(tokenizer) - len(tokenizer.get_added_vocab())
+        if words < _LEAST_TOKENS:
+            raise InputError(
+                f"Model '{checkpoint.name}' has no tokenizer files, so all texts would read alike. "
+                "Save its tokenizer or its processor into the same folder."
+            )
+    return part
 
 
 def load_image_processor(checkpoint: Checkpoint, image_size: int | None = None) -> Any:
@@ -121,7 +144,7 @@ def load_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
             network = timm_resnets.load_resnet(checkpoint.folder)
         return network.to(hardware.device, getattr(torch, hardware.precision)).eval()
     network, found = load_part(
-        kind, checkpoint, dtype=hardware.precision, use_safetensors=True, output_loading_info=True
+        kind, checkpoint, dtype=hardware.precision, weights_only=True, output_loading_info=True
     )
     missing = list(found["missing_keys"])
     if any(key.startswith("pooler.") for key in missing):
@@ -129,6 +152,14 @@ def load_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
     if random := sorted(key for key in missing if not key.startswith("pooler.")):
         raise InputError(f"Model '{checkpoint.name}' lacks the weights {listing(random, 3)}.")
     return network.to(hardware.device).eval()
+
+
+def shared_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
+    """Loaded only if nobody in this process holds it already."""
+    key = kind, checkpoint, hardware
+    if (network := _networks.get(key)) is None:
+        network = _networks[key] = load_network(kind, checkpoint, hardware)
+    return network
 
 
 def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:
@@ -140,43 +171,9 @@ def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:
     }
 
 
-def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-
-    def snapshot(offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                name, revision=revision, allow_patterns=list(_SAFE_FILES), local_files_only=offline
-            )
-        )
-
-    with suppress(OSError, ValueError):
-        folder = snapshot(offline=True)
-        if any(folder.glob("*.safetensors")):
-            # Another program may have fetched only the parts that it needed.
-            if not all(
-                any(folder.glob(f"*{part}_config.json")) for part in ("processor", "tokenizer")
-            ):
-                revision = folder.name
-                with suppress(OSError, ValueError):
-                    snapshot(offline=False)
-            return folder
-    try:
-        return snapshot(offline=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Model '{name}' is not a folder, and could not be downloaded from Hugging Face "
-            f"({type(error).__name__}). Check the name and the connection, or give a folder."
-        ) from error
-
-
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for pattern in _SAFE_FILES for path in folder.glob(pattern))
-
-
 def _hash_files(folder: Path) -> str:
     total = hashlib.sha256()
-    for path in _files_in(folder):
+    for path in files_in(folder):
         found = path.stat()
         total.update(path.name.encode() + _hash_file(path, found.st_size, found.st_ctime_ns))
     return total.hexdigest()[:40]

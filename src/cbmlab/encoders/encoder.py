@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -23,16 +23,22 @@ from cbmlab.encoders.checkpoints import (
     load_network,
     load_part,
 )
-from cbmlab.encoders.hardware import Hardware, choose_hardware
+from cbmlab.encoders.hardware import Halving, Hardware, choose_hardware
+from cbmlab.encoders.screening import pooled, screen
 from cbmlab.errors import InputError
 from cbmlab.storage import PathLike
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _SIGLIP_TYPES = ("siglip", "siglip2")
-_IMAGE_TEXT_TYPES = ("clip", *_SIGLIP_TYPES)
+_IMAGE_TEXT_TYPES = ("clip", "metaclip_2", *_SIGLIP_TYPES)
 _ANY_SIZE_TYPES = ("resnet", "convnext", "convnextv2", "regnet", timm_resnets.MODEL_TYPE)
 _TEXT_BATCH = 16
 _in_use: WeakValueDictionary[tuple[object, ...], "Encoder"] = WeakValueDictionary()
+
+
+class Batch(NamedTuple):
+    images: Sequence[ImageRef]
+    inputs: Any  # their tensors, not yet on the device
 
 
 class Encoder:
@@ -52,6 +58,8 @@ class Encoder:
             )
         self.checkpoint, self.hardware, self.image_size = checkpoint, hardware, image_size
         self.tuned = dict(sorted((tuned or {}).items()))  # in place of the checkpoint's own
+        self.needs_screening = False  # a saved model's backbone is taken as it is
+        self._in_parts = Halving()
 
     def with_weights(self, tuned: Mapping[str, np.ndarray]) -> "Encoder":
         return Encoder(self.checkpoint, self.hardware, self.image_size, {**self.tuned, **tuned})
@@ -76,13 +84,7 @@ class Encoder:
         """Each image's position and embedding, in any order, with none of them held."""
         if any(isinstance(image, FeatureRow) for image in images[:1]):
             raise InputError(f"'{self.checkpoint.name}' reads images. Leave out --features.")
-        return self.cache(input="image", decoding=DECODING_VERSION).stream(
-            [image.digest() for image in images],
-            lambda rows: self._encode_images([images[row] for row in rows]),
-            check=lambda rows: check_images([images[row] for row in rows]),
-            batch_size=self.batch_size,
-            task="Encoding images",
-        )
+        return self._streamed(images, self.cache(input="image", decoding=DECODING_VERSION))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unnormalised embeddings, (n_texts, width)."""
@@ -122,11 +124,21 @@ class Encoder:
         return network
 
     def inputs(self, images: Sequence[Image.Image]) -> Any:
-        return self._image_processor(images, return_tensors="pt").to(self.hardware.device)
+        return self.preprocessed(images).to(self.hardware.device)
+
+    def preprocessed(self, images: Sequence[Image.Image]) -> Any:
+        return self._image_processor(images, return_tensors="pt")
+
+    def batch_of(self, images: Sequence[ImageRef]) -> Batch:
+        """One at a time, so that a thread holds only one image at its full size."""
+        import torch
+
+        each = [self.preprocessed([image.load()]) for image in images]
+        return Batch(images, type(each[0])({k: torch.cat([e[k] for e in each]) for k in each[0]}))
 
     def features(self, network: Any, inputs: Any) -> Any:
         """(n_images, width), as a tensor."""
-        return _pooled((network.get_image_features if self.reads_text else network)(**inputs))
+        return pooled(getattr(network, "get_image_features", network)(**inputs))
 
     @cached_property
     def _changes(self) -> dict[str, Any]:
@@ -142,12 +154,49 @@ class Encoder:
             text = text.replace("-", " ")
         return " ".join(text.split())
 
-    def _encode_images(self, images: Sequence[ImageRef]) -> np.ndarray:
+    def _streamed(
+        self, images: Sequence[ImageRef], cache: VectorCache
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        def prepare(rows: list[int]) -> Batch:
+            return self.batch_of([images[row] for row in rows])
+
+        try:
+            yield from cache.stream(
+                [image.digest() for image in images],
+                self._encode_images,
+                check=lambda _: self._screen(),
+                prepare=prepare,
+                batch_size=self.batch_size,
+                task="Encoding images",
+            )
+        except InputError:
+            check_images(images)  # only now, or every image would be decoded twice
+            raise
+
+    def _screen(self) -> None:
+        def output_for(pictures: Sequence[Image.Image]) -> Any:
+            return self._output(self.preprocessed(pictures), slice(None))
+
+        _ = self._image_processor  # loaded before threads ask for it
+        passed = self.cache(input="screening")
+        if self.needs_screening and not passed.read_bytes(["passed"]):
+            screen(output_for, self.checkpoint)
+            passed.write_bytes({"passed": b"yes"})
+
+    def _encode_images(self, batch: Batch) -> np.ndarray:
+        parts = self._in_parts(
+            lambda rows: pooled(self._output(batch.inputs, rows)), len(batch.images)
+        )
+        return np.concatenate([part.cpu().numpy() for part in parts])
+
+    def _output(self, inputs: Any, rows: slice) -> Any:
         import torch
 
-        inputs = self.inputs([image.load() for image in images]).to(dtype=self._network.dtype)
+        network = self._network
+        some = type(inputs)({name: values[rows] for name, values in inputs.items()})
+        some = some.to(device=self.hardware.device, dtype=network.dtype)
         with torch.inference_mode():
-            return self.features(self._network, inputs).cpu().numpy()
+            return getattr(network, "get_image_features", network)(**some)
 
     def _encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         import torch
@@ -158,7 +207,7 @@ class Encoder:
         )
         forward = self._network.get_text_features
         with torch.inference_mode():
-            return _pooled(forward(tokens.input_ids.to(self.hardware.device))).cpu().numpy()
+            return pooled(forward(tokens.input_ids.to(self.hardware.device))).cpu().numpy()
 
     @property
     def _text_length(self) -> int:
@@ -182,7 +231,9 @@ def open_encoder(
 ) -> Encoder:
     """An encoder, shared with whoever already holds the same one so that weights load once."""
     key = find_checkpoint(name, revision), choose_hardware(device), image_size
-    return _in_use.setdefault(key, Encoder(*key))
+    encoder = _in_use.setdefault(key, Encoder(*key))
+    encoder.needs_screening |= revision is None
+    return encoder
 
 
 def reads_text(name: str, may_download: bool) -> bool:
@@ -238,11 +289,3 @@ def check_lengths(texts: Sequence[str], tokenizer: Any, most: int, checkpoint: C
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
-
-
-def _pooled(output: Any) -> Any:
-    """The network's own pooled output, else its first token."""
-    pooled = getattr(output, "pooler_output", None)
-    if pooled is None:
-        pooled = output.last_hidden_state[:, 0]
-    return pooled.flatten(1).float()

@@ -1,7 +1,7 @@
 """Training a backbone's last layers, without running the frozen ones again."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,11 +12,13 @@ from cbmlab.console import progress
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.errors import InputError
+from cbmlab.futures import ahead, in_batches
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
+_PREPARED_AT_ONCE = 8
 _BLOCK_NAMES = ("Layer", "Block")
 _JITTER, _NOISE = 0.1, 3.0  # a share of brightness and contrast; grey levels
 
@@ -84,10 +86,18 @@ class FineTuner:
         with torch.autocast(hardware.device.partition(":")[0], torch.bfloat16, enabled=half):
             if self._kept is not None:
                 return self._replay(self._kept[rows])
-            images = [self.images[row].load() for row in rows]
-            if training and self.augment:
-                images = [_augmented(image, self._rng) for image in images]
-            return self.encoder.features(self._network, self.encoder.inputs(images))
+            return self.encoder.features(self._network, self._inputs(rows, training))
+
+    def _inputs(self, rows: list[int], training: bool) -> Any:
+        """Decoded and preprocessed in threads. Augmenting stays in order, as the seed needs."""
+        import torch
+
+        images: Iterable[Image.Image] = ahead(lambda row: self.images[row].load(), rows)
+        if training and self.augment:
+            images = (_augmented(image, self._rng) for image in images)
+        each = list(ahead(self.encoder.preprocessed, in_batches(images, _PREPARED_AT_ONCE)))
+        device = self.encoder.hardware.device
+        return {name: torch.cat([part[name] for part in each]).to(device) for name in each[0]}
 
     def _replay(self, kept: np.ndarray) -> "Tensor":
         import torch
@@ -125,11 +135,10 @@ class FineTuner:
             tempfile.TemporaryFile() as file,
             progress("Running the frozen layers", len(self.images)) as advance,
         ):
-            for start in range(0, len(self.images), size):
-                batch = [image.load() for image in self.images[start : start + size]]
-                kept = self._record(self.encoder.inputs(batch))
+            for batch in ahead(self.encoder.batch_of, in_batches(self.images, size)):
+                kept = self._record(batch.inputs.to(self.encoder.hardware.device))
                 file.write(kept.tobytes())
-                advance(len(batch))
+                advance(len(kept))
             file.flush()
             return np.memmap(file, kept.dtype, "r", shape=(len(self.images), *kept.shape[1:]))
 

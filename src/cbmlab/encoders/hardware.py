@@ -1,8 +1,15 @@
-"""The device and precision that suit this computer."""
+"""The device, precision and batch size that suit this computer, or that the user set."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from cbmlab.errors import InputError, require_vision
+from cbmlab.console import say
+from cbmlab.errors import InputError, is_out_of_device_memory, require_vision, unknown_name
+
+PRECISIONS = ("float32", "bfloat16", "float16")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -12,13 +19,45 @@ class Hardware:
     batch_size: int
 
 
-def choose_hardware(device: str | None = None) -> Hardware:
+def choose_hardware(device: object = None, may_round: bool = True) -> Hardware:
     """CUDA, else MPS, else the CPU, unless `device` names one.
 
-    Half precision is used only where the processor has instructions for it: emulated, it is
-    several times slower than float32.
+    A network that may not be rounded gets float32, unless the user sets another precision.
     """
     require_vision()
+    usual = _usual_on(_usable(str(device or "auto")))
+    precision = os.environ.get("CBMLAB_PRECISION") or (usual.precision if may_round else "float32")
+    if precision not in PRECISIONS:
+        raise unknown_name("precision", precision, PRECISIONS)
+    size = os.environ.get("CBMLAB_BATCH_SIZE") or str(usual.batch_size)
+    if not size.isdecimal() or not int(size):
+        raise InputError(f"The batch size must be a positive whole number, not '{size}'.")
+    return replace(usual, precision=precision, batch_size=int(size))
+
+
+class Halving:
+    """Runs a network on a batch, in parts that it halves whenever the device's memory runs out."""
+
+    def __init__(self) -> None:
+        self._most: int | None = None
+
+    def __call__(self, run: Callable[[slice], Value], count: int) -> Iterator[Value]:
+        start = 0
+        while start < count:
+            size = min(self._most or count, count - start)
+            try:
+                value = run(slice(start, start + size))
+            except RuntimeError as error:
+                if size == 1 or not is_out_of_device_memory(error):
+                    raise
+                self._most = size // 2
+                say(f"The device ran out of memory, so batches are now of {self._most}.")
+            else:
+                yield value
+                start += size
+
+
+def _usable(device: str) -> str:
     import torch
 
     present = {
@@ -28,10 +67,16 @@ def choose_hardware(device: str | None = None) -> Hardware:
     }
     usable = [kind for kind, found in present.items() if found]
     numbered = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if device is None or device == "auto":
-        device = usable[0]
+    device = {"auto": usable[0], "cpu:0": "cpu", "mps:0": "mps"}.get(device, device)
     if device not in usable + numbered:
         raise InputError(f"Device '{device}' is not available. Use {' or '.join(usable)}.")
+    return device
+
+
+def _usual_on(device: str) -> Hardware:
+    """Half precision only where there are instructions for it: emulated, it is far slower."""
+    import torch
+
     if device.startswith("cuda"):
         native = torch.cuda.get_device_capability(device)[0] >= 8
         return Hardware(device, "bfloat16" if native else "float32", 64)

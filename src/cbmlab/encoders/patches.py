@@ -8,13 +8,14 @@ from weakref import WeakValueDictionary
 import numpy as np
 from PIL import Image
 
-from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
+from cbmlab.data.images import DECODING_VERSION, ImageRef
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, load_part
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import Batch, Encoder
 from cbmlab.encoders.hardware import Hardware, choose_hardware
 from cbmlab.errors import InputError
+from cbmlab.futures import ahead, in_batches
 from cbmlab.storage import PathLike
 
 DEFAULT_PATCH_MODEL = "facebook/dinov2-small"
@@ -58,13 +59,7 @@ class PatchEncoder(Encoder):
             )
 
     def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
-        return self.cache(input="class token", decoding=DECODING_VERSION).stream(
-            [image.digest() for image in images],
-            lambda rows: self._encode([images[row] for row in rows], self.usual_layers)[0],
-            check=lambda rows: check_images([images[row] for row in rows]),
-            batch_size=self.batch_size,
-            task="Encoding images",
-        )
+        return self._streamed(images, self.cache(input="class token", decoding=DECODING_VERSION))
 
     def patches(self, images: Sequence[ImageRef], layers: Sequence[int]) -> Patches:
         """Of a few images at a time: each takes 4 bytes for every number."""
@@ -73,8 +68,8 @@ class PatchEncoder(Encoder):
         keys = [_keys(image, layers) for image in images]
         found = self._store.read_bytes(key for of_image in keys for key in of_image)
         missing = [images[row] for row, own in enumerate(keys) if not found.keys() >= set(own)]
-        for start in range(0, len(missing), self.batch_size):
-            found |= self._encode(missing[start : start + self.batch_size], layers)[1]
+        for batch in ahead(self.batch_of, in_batches(missing, self.batch_size)):
+            found |= self._encode(batch, layers)[1]
         patches = {}
         for layer, of_layer in zip(layers, zip(*keys, strict=True), strict=True):
             halves = np.stack([np.frombuffer(found[key], "<f2") for key in of_layer])
@@ -90,28 +85,32 @@ class PatchEncoder(Encoder):
             rows = slice(start, start + _IMAGES_AT_ONCE)
             yield rows, self.patches(images[rows], layers)
 
-    def inputs(self, images: Sequence[Image.Image]) -> Any:
+    def preprocessed(self, images: Sequence[Image.Image]) -> Any:
         side = self.grid * self._config.patch_size
         squares = [image.resize((side, side), Image.Resampling.BICUBIC) for image in images]
-        inputs = self._image_processor(
+        return self._image_processor(
             squares, do_resize=False, do_center_crop=False, return_tensors="pt"
         )
-        return inputs.to(self.hardware.device)
 
-    def _encode(
-        self, images: Sequence[ImageRef], layers: Sequence[int]
-    ) -> tuple[np.ndarray, dict[str, bytes]]:
+    def _encode_images(self, batch: Batch) -> np.ndarray:
+        return self._encode(batch, self.usual_layers)[0]
+
+    def _encode(self, batch: Batch, layers: Sequence[int]) -> tuple[np.ndarray, dict[str, bytes]]:
         """The class tokens; and the patches by their keys, which it also stores."""
         import torch
         from torch.nn.functional import layer_norm
 
         tower = getattr(self._network, "vision_model", self._network)
-        pixels = self.inputs([image.load() for image in images]).pixel_values.to(tower.dtype)
-        with torch.inference_mode():
+
+        @torch.inference_mode()
+        def tokens_of(rows: slice) -> torch.Tensor:
+            pixels = batch.inputs.pixel_values[rows].to(self.hardware.device, tower.dtype)
             states = tower(pixel_values=pixels, output_hidden_states=True).hidden_states
             # Some networks' raw values overflow float16.
             tokens = torch.stack([states[layer] for layer in (*layers, self.depth)], dim=1)
-            tokens = layer_norm(tokens.float(), tokens.shape[-1:]).cpu()
+            return layer_norm(tokens.float(), tokens.shape[-1:]).cpu()
+
+        tokens = torch.cat(list(self._in_parts(tokens_of, len(batch.images))))
         count = self.grid**2
         if tokens.ndim != 4 or tokens.shape[2] < count:
             raise self._no_patches()
@@ -120,7 +119,7 @@ class PatchEncoder(Encoder):
         patches = tokens[:, :-1, -count:].half().numpy()
         blobs = {
             key: values.astype("<f2").tobytes()
-            for image, of_image in zip(images, patches, strict=True)
+            for image, of_image in zip(batch.images, patches, strict=True)
             for key, values in zip(_keys(image, layers), of_image, strict=True)
         }
         self._store.write_bytes(blobs)
@@ -154,7 +153,7 @@ class PatchEncoder(Encoder):
     @cached_property
     def _blank_input(self) -> Any:
         """Its shape shows the size that the preprocessor gives images."""
-        return super().inputs([Image.new("RGB", (64, 64))]).pixel_values
+        return super().preprocessed([Image.new("RGB", (64, 64))]).pixel_values
 
 
 def open_patch_encoder(
@@ -162,7 +161,9 @@ def open_patch_encoder(
 ) -> PatchEncoder:
     """Shared with whoever already holds the same one, so that weights load once."""
     key = find_checkpoint(name, revision), choose_hardware(device)
-    return _in_use.get(key) or _in_use.setdefault(key, PatchEncoder(*key))
+    encoder = _in_use.get(key) or _in_use.setdefault(key, PatchEncoder(*key))
+    encoder.needs_screening |= revision is None
+    return encoder
 
 
 def _keys(image: ImageRef, layers: Sequence[int]) -> list[str]:

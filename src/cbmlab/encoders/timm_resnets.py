@@ -21,13 +21,17 @@ _PARTS = {
 
 
 def load_resnet(folder: Path) -> Any:
+    import torch
     from safetensors.torch import load_file
     from transformers import ResNetConfig, ResNetModel
 
     kind, depths = ARCHITECTURES[_config(folder)["architecture"]]
     widths = [width * (1 if kind == "basic" else 4) for width in (64, 128, 256, 512)]
     network = ResNetModel(ResNetConfig(layer_type=kind, depths=depths, hidden_sizes=widths))
-    weights = load_file(folder / "model.safetensors")
+    if (folder / "model.safetensors").exists():
+        weights = load_file(folder / "model.safetensors")
+    else:
+        weights = torch.load(folder / "pytorch_model.bin", "cpu", weights_only=True)
     try:
         network.load_state_dict(
             {_renamed(key): value for key, value in weights.items() if not key.startswith("fc.")}

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cbmlab.annotators.chat.address import Address
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
@@ -18,7 +19,7 @@ from cbmlab.plugins import load_plugins
 from cbmlab.readers.loading import load_dataset
 from cbmlab.report.tables import as_text
 from cbmlab.storage import PathLike, check_output_folder, check_results_folder
-from cbmlab.studies.config import DataEntry, read_study_file
+from cbmlab.studies.config import DataEntry, StudyFile, read_study_file
 from cbmlab.studies.executors import check_workers, open_workers
 from cbmlab.studies.jobs import StudyContext
 from cbmlab.studies.publishing import publish, results_table
@@ -109,6 +110,8 @@ def study(
     context = StudyContext(
         folder, device, config.metrics, config.select, config.select_metrics, offered.flags
     )
+    for address in _servers(config):
+        address.announce()
     if dry_run:
         found = {entry.name: _load_if_possible(entry, folder) for entry in config.datasets}
         listed = _job_table(make_schedule(config, found, context, checking=False), "to do")
@@ -169,3 +172,10 @@ def _job_table(schedule: Schedule, status_of_failed: str) -> pd.DataFrame:
             names_of(job) | {"settings": str(job.point or ""), "status": status, "error": error}
         )
     return pd.DataFrame(rows)
+
+
+def _servers(config: StudyFile) -> list[Address]:
+    points = (p for entry in config.datasets for grid in entry.methods.values() for p in grid)
+    annotators = filter(None, (point.spec.annotator for point in points))
+    urls = (getattr(annotator.options, "base_url", None) for annotator in annotators)
+    return [Address.of(url) for url in dict.fromkeys(urls) if url]

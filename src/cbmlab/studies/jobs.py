@@ -35,7 +35,7 @@ from cbmlab.studies.own_scores import read_own_scores
 FORMAT = 1
 _AUDIT_SEED = 0
 _DATA_SETS_HELD = 3
-_last_encoder: list[Encoder] = []
+_last_used: list[object] = []  # held, so that a worker loads the weights once for all its shards
 _loaded: OrderedDict[str, Dataset] = OrderedDict()
 
 
@@ -134,15 +134,17 @@ def stored(path: Path) -> dict[str, Any] | None:
 
 def encode_shard(source: Source, rows: np.ndarray, open_network: Callable[[], Encoder]) -> None:
     encoder = open_network()
-    _last_encoder[:] = [encoder]  # held, so that a worker loads the weights once for all its shards
+    _last_used[:] = [encoder]
     encoder.embed_images(source.load().take(rows).images)
 
 
 def annotate_shard(
     source: Source, rows: np.ndarray, annotator_spec: AnnotatorSpec, device: str | None
 ) -> None:
+    scorer = annotator_spec.kind.make(annotator_spec.options, device)
     with collecting_warnings():  # a part of the images proves nothing; the jobs see them all
-        annotator_spec.ask(learning_rows(source.load())[0], device, rows)
+        annotator_spec.ask(learning_rows(source.load())[0], device, rows, scorer)
+    _last_used[:] = [scorer]
 
 
 def judge_annotations(job: Job, file: Path) -> None:

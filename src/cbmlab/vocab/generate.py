@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from cbmlab.annotators.chat.client import Server, Unavailable
+from cbmlab.annotators.chat.client import Refused, Server, Unavailable
 from cbmlab.annotators.prompts import spoken
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
@@ -118,8 +118,9 @@ class ServerWriter:
             reply = self.server.complete(
                 messages, temperature=_TEMPERATURE, seed=seed, max_tokens=max_tokens
             )
-        except Unavailable as error:
+        except (Unavailable, Refused) as error:
             raise InputError(f"Stopped, because {error}. Finished replies are kept.") from None
+        self.server.warn_of_changes()
         return reply.text
 
 

@@ -100,8 +100,10 @@ class Chat(CachedAnnotator):
         pictures = (
             ImageInMemory(Image.new("RGB", (224, 224), colour)) for colour in ("red", "blue")
         )
-        red, blue = (self._ask_one(picture, question).chance for picture in pictures)
-        if not red - blue > 0.2:
+        red, blue = (self._ask_one(picture, question) for picture in pictures)
+        if cause := red.cause or blue.cause:
+            warn(f"It could not be checked that '{self.provenance['model']}' sees: {cause}.")
+        elif not red.chance - blue.chance > 0.2:
             warn(
                 f"'{self.provenance['model']}' could not tell a red picture from a blue one. "
                 "It may not see images at all: some servers drop them for a text-only model."

@@ -2,19 +2,25 @@
 
 import importlib.util
 import json
-import os
+import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Event
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field
 
-from cbmlab.errors import InputError, MissingExtraError
+from cbmlab.annotators.chat.address import Address
+from cbmlab.annotators.chat.dialect import Dialect
+from cbmlab.errors import InputError, MissingExtraError, warn
 from cbmlab.options import Options, Role
 
-_KEY_VARIABLES = ("CBMLAB_API_KEY", "OPENAI_API_KEY")
+_BAD_REQUEST, _TRY_LATER = (400, 413, 415, 422), (408, 409, 429)
+_FILTERED = re.compile(r"content.(filter|policy|management)|safety|inappropriate", re.IGNORECASE)
+_HINTS = {401: " Set CBMLAB_API_KEY.", 404: " Check --model, and that --base-url ends in /v1."}
+_PAUSES_IN_PATIENCE = 20
 
 
 def _as_mapping(given: object) -> object:
@@ -32,6 +38,9 @@ class ServerOptions(Options):
     retries: Annotated[int, Role.CONNECTION] = Field(
         default=4, ge=0, description="Further attempts after a failure."
     )
+    patience: Annotated[float, Role.CONNECTION] = Field(
+        default=180, ge=0, description="Seconds to wait out a rate limit or an outage, after those."
+    )
     extra_body: Annotated[dict[str, Any], BeforeValidator(_as_mapping), Role.TABLE] = Field(
         default_factory=dict, description="JSON to add to each request."
     )
@@ -41,77 +50,121 @@ class Unavailable(Exception):
     """Every attempt timed out, or met a 429 or a 5xx. A later one may succeed."""
 
 
+class RateLimited(Unavailable):
+    pass
+
+
+class Refused(Exception):
+    """The server objects to what this one request holds."""
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str
-    thought: bool
+    thought: bool  # aloud, or in hiding until its tokens ran out
     tokens: Sequence[tuple[str, Mapping[str, float]]]  # each with its rivals' log probabilities
+    is_cut_to_nothing: bool = False
 
 
 class Server:
-    """The `openai` client does the retries: capped backoff, or what `Retry-After` asks for."""
+    """The `openai` client does the quick retries: capped backoff, or what `Retry-After` asks."""
 
     def __init__(self, model: str | None, options: ServerOptions) -> None:
-        try:
-            parts = urlsplit(options.base_url or "")
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise InputError("--base-url must be an address such as http://localhost:11434/v1.")
-        if "@" in parts.netloc or parts.query:
-            raise InputError("--base-url is stored, so it may hold no secret. Set CBMLAB_API_KEY.")
+        self.address = Address.of(options.base_url)
         if not model:
             raise InputError("With --base-url, give --model: the name that the server knows it by.")
-        self.model, self.options = model, options
-        self.url = parts.geturl().rstrip("/").removesuffix("/chat/completions")
+        self.model, self.options, self.url = model, options, self.address.url
         self.identity = {"model": model, "base_url": self.url, "extra_body": options.extra_body}
-        self._key = next(filter(None, (os.environ.get(v, "").strip() for v in _KEY_VARIABLES)), "")
-        self._refuses_logprobs = False
+        self._dialect = Dialect(may_lengthen="max_tokens" not in options.model_fields_set)
+        self._told: set[str] = set()
+        self._answers = 0
+        self._silent_since: float | None = None
 
     def complete(
-        self, messages: Sequence[Mapping[str, Any]], logprobs: bool = False, **settings: Any
+        self, messages: Sequence[Mapping[str, Any]], given_up: Event | None = None, **settings: Any
+    ) -> Reply:
+        """It waits while the server limits its rate, or answers no request at all."""
+        patience = self.options.patience if self.options.retries else 0
+        started = time.monotonic()
+        answers_before = None
+        while True:
+            try:
+                reply = self._in_its_dialect(messages, settings)
+            except Unavailable as error:
+                self._silent_since = since = self._silent_since or time.monotonic()
+                others_pass = answers_before not in (None, self._answers)
+                answers_before = self._answers
+                is_hopeless = time.monotonic() - min(since, started) >= patience
+                if is_hopeless or (others_pass and not isinstance(error, RateLimited)):
+                    raise
+                if (given_up or Event()).wait(patience / _PAUSES_IN_PATIENCE):
+                    raise
+            else:
+                self._answers += 1
+                self._silent_since = None
+                return reply
+
+    def connect(self) -> None:
+        """From the user's thread, before the first request, so that they see where it goes."""
+        _ = self._client
+
+    def warn_of_changes(self) -> None:
+        for consequence in self._dialect.consequences:
+            if consequence not in self._told:
+                self._told.add(consequence)
+                warn(f"'{self.model}' {consequence}.")
+
+    def _in_its_dialect(
+        self, messages: Sequence[Mapping[str, Any]], wanted: Mapping[str, Any]
     ) -> Reply:
         client = self._client
         import openai
 
-        wanted = (
-            {"logprobs": True, "top_logprobs": 20}
-            if logprobs and not self._refuses_logprobs
-            else {}
+        while True:
+            sent = self._dialect.settings(wanted)
+            try:
+                response = client.chat.completions.create(
+                    model=self.model, messages=messages, extra_body=self.options.extra_body, **sent
+                )
+            except openai.APITimeoutError:
+                raise Unavailable(
+                    f"the server timed out after {self.options.timeout:g} s"
+                ) from None
+            except openai.APIConnectionError as error:
+                raise self._unreachable(error) from None
+            except openai.APIStatusError as error:
+                is_refusal = error.status_code in (*_BAD_REQUEST, 403)
+                if is_refusal and self._dialect.learn_from_refusal(_message_of(error.body), sent):
+                    continue
+                raise self._failure(error.status_code, error.body) from None
+            except json.JSONDecodeError as error:
+                response = error.doc
+            reply = self._reply(response)
+            if not (reply.is_cut_to_nothing and self._dialect.make_room_to_think(sent)):
+                return reply
+
+    def _unreachable(self, error: Exception) -> Exception:
+        cause = self.address.hidden(error.__cause__ or error)
+        if self._answers:
+            return Unavailable(f"the connection failed ({cause})")
+        return InputError(
+            f"Cannot reach the server at {self.url} ({cause}). Start it or correct --base-url; "
+            "finished answers are kept."
         )
-        try:
-            response = client.chat.completions.create(
-                model=self.model,
-                messages=messages,
-                extra_body=self.options.extra_body,
-                **wanted,
-                **settings,
+
+    def _failure(self, status: int, body: object) -> Exception:
+        said = f"{status}: {self.address.hidden(_message_of(body))[:300]}"
+        if "insufficient_quota" in str(body):
+            return InputError(
+                f"The account at {self.url} is out of credit ({said}). Add some, and run this "
+                "again; finished answers are kept."
             )
-        except openai.APITimeoutError:
-            raise Unavailable(f"the server timed out after {self.options.timeout:g} s") from None
-        except openai.APIConnectionError as error:
-            raise InputError(
-                f"Cannot reach the server at {self.url} "
-                f"({self._hidden(error.__cause__ or error)}). "
-                "Start it or correct --base-url; finished answers are kept."
-            ) from None
-        except openai.APIStatusError as error:
-            said = f"{error.status_code}: {self._hidden(_message_of(error.body))[:300]}"
-            if error.status_code in (408, 409, 429) or error.status_code >= 500:
-                raise Unavailable(f"the server answered {said}") from None
-            if wanted and "logprobs" in said.lower():
-                self._refuses_logprobs = True
-                return self.complete(messages, **settings)
-            hints = {
-                401: " Set CBMLAB_API_KEY.",
-                404: " Check --model, and that --base-url ends in /v1.",
-            }
-            raise InputError(
-                f"The server at {self.url} answered {said}.{hints.get(error.status_code, '')}"
-            ) from None
-        except json.JSONDecodeError as error:
-            response = error.doc
-        return self._reply(response)
+        if status in _TRY_LATER or status >= 500:
+            return (RateLimited if status == 429 else Unavailable)(f"the server answered {said}")
+        # Once it has taken one request, a refusal cannot be of the settings that all share.
+        if status in _BAD_REQUEST and (self._answers or _FILTERED.search(str(body))):
+            return Refused(f"the server refused it ({said})")
+        return InputError(f"The server at {self.url} answered {said}.{_HINTS.get(status, '')}")
 
     def _reply(self, completion: Any) -> Reply:
         """The client builds its types without checking, and gives back a body that isn't JSON."""
@@ -131,14 +184,14 @@ class Server:
             text = text if isinstance(text, str) else "".join(p.get("text", "") for p in text)
         except (ValueError, TypeError, AttributeError):
             raise Unavailable(
-                f"the server sent no chat completion: {self._hidden(completion)[:120]!r}"
+                f"the server sent no chat completion: {self.address.hidden(completion)[:120]!r}"
             ) from None
+        ending = getattr(choice, "finish_reason", None)
+        if ending == "content_filter" and not text:
+            raise Refused("the server's content filter stopped the reply")
+        is_cut = ending == "length" and not text.strip()
         thought = message.get("reasoning") or message.get("reasoning_content") or "<think>" in text
-        return Reply(self._hidden(text), bool(thought), tokens)
-
-    def _hidden(self, said: object) -> str:
-        """Servers echo a wrong key back. A very short one is a placeholder, not a secret."""
-        return str(said).replace(self._key, "[key]") if len(self._key) > 5 else str(said)
+        return Reply(self.address.hidden(text), bool(thought or is_cut), tokens, is_cut)
 
     @cached_property
     def _client(self) -> Any:
@@ -146,15 +199,19 @@ class Server:
             raise MissingExtraError('A server needs the openai package: pip install ".[vision]"')
         import openai
 
+        self.address.announce()
         return openai.OpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",
+            base_url=self.address.without_query,
+            default_query=self.address.query,
+            api_key=self.address.key or "none",
             timeout=self.options.timeout,
             max_retries=self.options.retries,
         )
 
 
 def _message_of(body: object) -> str:
+    if isinstance(body, list) and body:  # as Gemini sends it
+        body = body[0]
     while isinstance(body, dict) and (found := body.keys() & {"error", "message", "detail"}):
         body = body[max(found)]
     return str(body).strip().rstrip(".")

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Generator, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, takewhile
 from typing import Any
 
@@ -15,10 +15,11 @@ from cbmlab.encoders.checkpoints import (
     Checkpoint,
     identity,
     load_image_processor,
-    load_network,
     load_part,
+    shared_network,
 )
-from cbmlab.encoders.hardware import Hardware
+from cbmlab.encoders.hardware import Halving, Hardware
+from cbmlab.futures import ahead, in_batches
 
 _QUESTIONS_AT_ONCE = 32
 
@@ -32,12 +33,13 @@ class LocalChat:
             "precision": hardware.precision,
             "max_tokens": max_tokens,
         }
+        self._in_parts = Halving()
+        self._may_share = True
 
     def ask(
         self, tasks: Iterable[ImageQuestions]
     ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
-        for task in tasks:
-            image = task.image.load()
+        for task, image in ahead(lambda task: (task, task.image.load()), tasks):
             readings = {}
             for question, (yes, no) in zip(
                 task.questions, self.masses(image, task.questions), strict=True
@@ -63,7 +65,8 @@ class LocalChat:
         inputs = self.inputs(image, prompts[0])
         length = inputs["input_ids"].shape[1]
         cut = length - len(tails[0])
-        if inputs["input_ids"][0, cut:].tolist() != tails[0]:  # this template puts the image last
+        is_image_last = inputs["input_ids"][0, cut:].tolist() != tails[0]
+        if is_image_last or not self._may_share:
             return np.vstack([self.full_pass(image, prompt) for prompt in prompts])
 
         masses = np.empty((len(questions), 2))
@@ -75,21 +78,22 @@ class LocalChat:
         }
         with torch.inference_mode():
             seen = self.network(**opening, use_cache=True, logits_to_keep=1).cache
+            if not _can_be_repeated(seen):
+                self._may_share = False
+                return self.masses(image, questions)
             # Tails of one length need no padding, and so no masks or position numbers.
             by_length = sorted(range(len(tails)), key=lambda index: len(tails[index]))
-            for _, group in groupby(by_length, key=lambda index: len(tails[index])):
-                alike = list(group)
-                for start in range(0, len(alike), _QUESTIONS_AT_ONCE):
-                    batch = alike[start : start + _QUESTIONS_AT_ONCE]
-                    cache = copy.deepcopy(seen)
-                    cache.batch_repeat_interleave(len(batch))
-                    ids = torch.tensor(
-                        [tails[index] for index in batch], device=self.hardware.device
-                    )
-                    masses[batch] = self._yes_and_no(
-                        self.network(input_ids=ids, cache=cache, logits_to_keep=1)
-                    )
+            for _, alike in groupby(by_length, key=lambda index: len(tails[index])):
+                for batch in in_batches(alike, _QUESTIONS_AT_ONCE):
+                    ids = torch.tensor([tails[i] for i in batch], device=self.hardware.device)
+                    parts = self._in_parts(partial(self._continued, seen, ids), len(batch))
+                    masses[batch] = np.vstack(list(parts))
         return masses
+
+    def _continued(self, seen: Any, ids: Any, rows: slice) -> np.ndarray:
+        cache = copy.deepcopy(seen)
+        cache.batch_repeat_interleave(len(ids[rows]))
+        return self._yes_and_no(self.network(input_ids=ids[rows], cache=cache, logits_to_keep=1))
 
     def full_pass(self, image: Image.Image, prompt: str) -> np.ndarray:
         """(1, 2), as `masses` gives them, with nothing shared."""
@@ -148,7 +152,7 @@ class LocalChat:
 
     @cached_property
     def network(self) -> Any:
-        return load_network("AutoModelForImageTextToText", self.checkpoint, self.hardware)
+        return shared_network("AutoModelForImageTextToText", self.checkpoint, self.hardware)
 
     @cached_property
     def processor(self) -> Any:
@@ -157,3 +161,8 @@ class LocalChat:
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False  # tiles cost 27 times as much
         return processor
+
+
+def _can_be_repeated(cache: Any) -> bool:
+    """Not that of a recurrent layer, as Qwen3.5 has."""
+    return not any("LinearAttention" in type(layer).__name__ for layer in cache.layers)

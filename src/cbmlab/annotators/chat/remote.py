@@ -5,20 +5,28 @@ import io
 import math
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from threading import Event
+from typing import Any, NamedTuple
 
 from cbmlab.annotators.cached import ImageQuestions
-from cbmlab.annotators.chat.client import Server, Unavailable
+from cbmlab.annotators.chat.client import Refused, Server, Unavailable
 from cbmlab.annotators.chat.replies import FOLLOW_UP, Reading, chance_of_yes, read_reply
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.futures import in_window
 
 _FAILURES_IN_A_ROW = 6  # each after all its retries
+_PROBABILITIES = {"logprobs": True, "top_logprobs": 20}
 _THINKING = (
     "the model spent its tokens thinking. Raise max_tokens, or turn thinking off with --option "
     """'extra_body={"reasoning_effort": "none"}' (on vLLM, """
     """{"chat_template_kwargs": {"enable_thinking": false}})"""
 )
+
+
+class _Request(NamedTuple):
+    task: ImageQuestions
+    picture: str
+    question: str
 
 
 class ServerChat:
@@ -33,28 +41,43 @@ class ServerChat:
         self, tasks: Iterable[ImageQuestions]
     ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
         """A request leaves only once an answer is handed on: a kill loses those in flight."""
+        self.server.connect()
         pool = ThreadPoolExecutor(self.concurrency)
+        given_up = Event()
+        refused: dict[int, str] = {}
 
-        def submit(request: tuple[int, str, str]) -> Future[Reading]:
-            return pool.submit(self._read, *request[1:])
+        def submit(request: _Request) -> Future[Reading]:
+            return pool.submit(self._read, request.picture, request.question, given_up)
 
         try:
             for request, future in in_window(submit, self._requests(tasks), self.concurrency):
-                row, _, question = request
-                yield row, {question: self._counted(future.result())}
+                task = request.task
+                try:
+                    reading = future.result()
+                except Refused as refusal:
+                    reading = Reading(math.nan, str(refusal))
+                    refused[task.row] = getattr(task.image, "title", f"image {task.row + 1}")
+                self.server.warn_of_changes()
+                yield task.row, {request.question: self._counted(reading)}
         finally:
+            given_up.set()
             pool.shutdown(wait=False, cancel_futures=True)
+        if refused:
+            warn(
+                f"The server refused questions about {counted(len(refused), 'image')}, so those "
+                f"answers are unknown: {listing(refused.values(), 20)}."
+            )
 
-    def _requests(self, tasks: Iterable[ImageQuestions]) -> Iterator[tuple[int, str, str]]:
+    def _requests(self, tasks: Iterable[ImageQuestions]) -> Iterator[_Request]:
         for task in tasks:
             image = task.image.load()
             file = io.BytesIO()
             image.thumbnail((self.max_side, self.max_side))
             image.save(file, "PNG")
             picture = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
-            yield from ((task.row, picture, question) for question in task.questions)
+            yield from (_Request(task, picture, question) for question in task.questions)
 
-    def _read(self, picture: str, question: str) -> Reading:
+    def _read(self, picture: str, question: str, given_up: Event) -> Reading:
         content = [
             {"type": "image_url", "image_url": {"url": picture}},
             {"type": "text", "text": question},
@@ -63,7 +86,7 @@ class ServerChat:
         for _ in ("question", "follow-up"):
             try:
                 reply = self.server.complete(
-                    messages, logprobs=True, temperature=0, max_tokens=self.max_tokens
+                    messages, given_up, temperature=0, max_tokens=self.max_tokens, **_PROBABILITIES
                 )
             except Unavailable as error:
                 return Reading(math.nan, str(error), is_final=False)

@@ -11,8 +11,9 @@ _FAMILIES = {"owlvit": Owl, "owlv2": Owl, "grounding-dino": GroundingDino}
 
 
 def make_detector(options: DetectorOptions, device: str | None) -> Detector:
-    hardware = choose_hardware(device)
     checkpoint = find_checkpoint(options.model)
+    # Grounding DINO samples its features on a grid that half precision rounds badly.
+    hardware = choose_hardware(device, may_round=checkpoint.model_type != "grounding-dino")
     if checkpoint.model_type not in _FAMILIES:
         raise InputError(
             f"'{options.model}' is a {checkpoint.model_type} model. The detector annotator needs "

@@ -1,28 +1,30 @@
 """What the open-vocabulary detectors share: loading, and choosing a question's best boxes."""
 
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import Annotated, Any
+from collections.abc import Generator, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 from pydantic import Field
 
 from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.annotations import overlaps
+from cbmlab.data.images import Size
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     identity,
     load_image_processor,
-    load_network,
     load_part,
+    shared_network,
 )
-from cbmlab.encoders.hardware import Hardware
+from cbmlab.encoders.hardware import Halving, Hardware
+from cbmlab.futures import ahead, in_batches
 from cbmlab.options import Role
 
 _SAME_OBJECT_OVERLAP = 0.5
+_COST_IN_EMBEDDINGS = 4  # detectors read larger images, and so take smaller batches
 
 
 class DetectorOptions(PromptOptions):
@@ -41,8 +43,19 @@ class DetectorOptions(PromptOptions):
         return self.model
 
 
+class Frame(NamedTuple):
+    """An image, ready for the network."""
+
+    task: ImageQuestions
+    size: Size
+    inputs: Any
+
+
+Found = tuple[np.ndarray, np.ndarray]  # every box's score, and its corners in pixels
+
+
 class Detector(CachedAnnotator):
-    """A concept's score is its best box's. Images go one by one, so none pads or sways another."""
+    """A concept's score is its best box's. No image is padded, so none sways another."""
 
     def __init__(
         self, options: DetectorOptions, checkpoint: Checkpoint, hardware: Hardware
@@ -60,29 +73,45 @@ class Detector(CachedAnnotator):
         return {key: self.provenance[key] for key in ("revision", "precision", "boxes")}
 
     @abstractmethod
-    def detect(
-        self, image: Image.Image, questions: Sequence[str]
-    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        """Each question, with every box's score and its corners in pixels."""
+    def detect(self, frames: Sequence[Frame]) -> list[dict[str, Found]]:
+        """For each frame, by question. The frames' pixels are of one size."""
 
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
+        _ = self._image_processor  # loaded before threads ask for it
+        in_parts = Halving()
+        size = max(1, self.hardware.batch_size // _COST_IN_EMBEDDINGS)
+        for batch in in_batches(ahead(self._frame, tasks), size):
+            by_shape: dict[object, list[Frame]] = {}
+            for frame in batch:
+                by_shape.setdefault(frame.inputs["pixel_values"].shape, []).append(frame)
+            for alike in by_shape.values():
+                for answers in in_parts(partial(self._answers, alike), len(alike)):
+                    yield from answers
+
+    def stacked(self, frames: Sequence[Frame]) -> dict[str, Any]:
         import torch
 
-        for task in tasks:
-            with torch.inference_mode():
-                found = self.detect(task.image.load(), task.questions)
-                vectors = {
-                    q: best_boxes(s, corners, self.boxes_each).ravel() for q, s, corners in found
-                }
-            yield Answer(task.row, vectors)
+        device = self.hardware.device
+        inputs = {k: torch.cat([f.inputs[k] for f in frames]).to(device) for k in frames[0].inputs}
+        return inputs | {"pixel_values": inputs["pixel_values"].to(self.network.dtype)}
 
-    def pixels(self, image: Image.Image) -> Any:
-        inputs = self._image_processor([image], return_tensors="pt")
-        return inputs.to(device=self.hardware.device, dtype=self.network.dtype)
+    def _frame(self, task: ImageQuestions) -> Frame:
+        image = task.image.load()
+        return Frame(task, image.size, self._image_processor([image], return_tensors="pt"))
+
+    def _answers(self, frames: Sequence[Frame], rows: slice) -> list[Answer]:
+        import torch
+
+        with torch.inference_mode():
+            found = self.detect(frames[rows])
+        return [
+            Answer(f.task.row, {q: best_boxes(*own[q], self.boxes_each).ravel() for q in own})
+            for f, own in zip(frames[rows], found, strict=True)
+        ]
 
     @cached_property
     def network(self) -> Any:
-        return load_network("AutoModelForZeroShotObjectDetection", self.checkpoint, self.hardware)
+        return shared_network("AutoModelForZeroShotObjectDetection", self.checkpoint, self.hardware)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -97,11 +126,11 @@ class Detector(CachedAnnotator):
         return load_image_processor(self.checkpoint)
 
 
-def corners_of(boxes: Any, image: Image.Image, frame: tuple[int, int]) -> np.ndarray:
-    """From centres and sizes, as shares of `frame`, to corners within the image."""
+def corners_of(boxes: Any, size: Size, canvas: Size) -> np.ndarray:
+    """From centres and sizes, as shares of `canvas`, to corners within the image."""
     centres, sizes = np.split(boxes.float().cpu().numpy(), 2, axis=1)
-    corners = np.hstack([centres - sizes / 2, centres + sizes / 2]) * (2 * frame)
-    return corners.clip(0, 2 * image.size)
+    corners = np.hstack([centres - sizes / 2, centres + sizes / 2]) * (2 * canvas)
+    return corners.clip(0, 2 * size)
 
 
 def best_boxes(scores: np.ndarray, corners: np.ndarray, count: int) -> np.ndarray:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image
 
-from cbmlab.annotators.detectors.base import Detector, DetectorOptions, corners_of
+from cbmlab.annotators.detectors.base import Detector, DetectorOptions, Found, Frame, corners_of
 from cbmlab.annotators.prompts import spoken
 from cbmlab.data.dataset import content_hash
 from cbmlab.encoders.checkpoints import Checkpoint
@@ -38,26 +37,30 @@ class GroundingDino(Detector):
                 start += len(phrase) + 2
         return [questions[_phrase(prompt)] for prompt in prompts]
 
-    def detect(
-        self, image: Image.Image, questions: Sequence[str]
-    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def detect(self, frames: Sequence[Frame]) -> list[dict[str, Found]]:
         from torch.nn.functional import logsigmoid
 
-        by_prompt: dict[str, list[str]] = {}
-        for question in questions:
-            by_prompt.setdefault(self._places[question][0], []).append(question)
-        pixels = self.pixels(image)
-        for prompt, asked in by_prompt.items():
-            tokens = self.tokenizer(prompt, return_offsets_mapping=True, return_tensors="pt")
+        asked: dict[str, dict[int, list[str]]] = {}  # by prompt, and then by frame
+        for place, frame in enumerate(frames):
+            for question in frame.task.questions:
+                prompt = self._places[question][0]
+                asked.setdefault(prompt, {}).setdefault(place, []).append(question)
+        found: list[dict[str, Found]] = [{} for _ in frames]
+        for prompt, by_frame in asked.items():
+            prompts = [prompt] * len(by_frame)
+            tokens = self.tokenizer(prompts, return_offsets_mapping=True, return_tensors="pt")
             firsts, lasts = tokens.pop("offset_mapping")[0].numpy().T
+            pixels = self.stacked([frames[place] for place in by_frame])
             output = self.network(**pixels, **tokens.to(self.hardware.device))
-            log_chances = logsigmoid(output.logits[0, :, : len(firsts)].float()).cpu().numpy()
-            corners = corners_of(output.pred_boxes[0], image, image.size)
-            for question in asked:
-                _, start, end = self._places[question]
-                span = (firsts >= start) & (lasts <= end) & (lasts > firsts)
-                # The geometric mean over the phrase's own tokens, as in VLG-CBM.
-                yield question, np.exp(log_chances[:, span].mean(axis=1)), corners
+            log_chances = logsigmoid(output.logits[:, :, : len(firsts)].float()).cpu().numpy()
+            for place, own, boxes in zip(by_frame, log_chances, output.pred_boxes, strict=True):
+                corners = corners_of(boxes, frames[place].size, frames[place].size)
+                for question in by_frame[place]:
+                    _, start, end = self._places[question]
+                    span = (firsts >= start) & (lasts <= end) & (lasts > firsts)
+                    # The geometric mean over the phrase's own tokens, as in VLG-CBM.
+                    found[place][question] = np.exp(own[:, span].mean(axis=1)), corners
+        return found
 
     def _chunks(self, phrases: Sequence[str], opening: str) -> Iterator[list[str]]:
         """As many phrases as fit the model's length, and `concepts_per_prompt`."""

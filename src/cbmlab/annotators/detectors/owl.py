@@ -4,11 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from cbmlab.annotators.detectors.base import Detector, corners_of
+from cbmlab.annotators.detectors.base import Detector, Found, Frame, corners_of
 from cbmlab.encoders.encoder import check_lengths
+from cbmlab.futures import in_batches
 
 _QUERIES_AT_ONCE = 256
 
@@ -20,22 +18,21 @@ class Owl(Detector):
     def check(self, questions: Sequence[str]) -> None:
         check_lengths(questions, self.tokenizer, self._text_length, self.checkpoint)
 
-    def detect(
-        self, image: Image.Image, questions: Sequence[str]
-    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        grid = self.network.image_embedder(self.pixels(image)["pixel_values"])[0]
+    def detect(self, frames: Sequence[Frame]) -> list[dict[str, Found]]:
+        grid = self.network.image_embedder(self.stacked(frames)["pixel_values"])[0]
         patches = grid.flatten(1, 2)
+        boxes = self.network.box_predictor(patches, grid)
+        return [dict(self._found(*of_one)) for of_one in zip(frames, patches, boxes, strict=True)]
+
+    def _found(self, frame: Frame, patches: Any, boxes: Any) -> Iterator[tuple[str, Found]]:
         # OWLv2 pads the bottom and the right to a square; OWL-ViT squashes.
-        side = max(image.size)
-        frame = (side, side) if self.checkpoint.model_type == "owlv2" else image.size
-        corners = corners_of(self.network.box_predictor(patches, grid)[0], image, frame)
-        for start in range(0, len(questions), _QUERIES_AT_ONCE):
-            some = questions[start : start + _QUERIES_AT_ONCE]
-            logits = self.network.class_predictor(patches, self._embedded(some)[None])[0][0]
-            for question, scores in zip(
-                some, logits.float().sigmoid().T.cpu().numpy(), strict=True
-            ):
-                yield question, scores, corners
+        side = max(frame.size)
+        canvas = (side, side) if self.checkpoint.model_type == "owlv2" else frame.size
+        corners = corners_of(boxes, frame.size, canvas)
+        for some in in_batches(frame.task.questions, _QUERIES_AT_ONCE):
+            logits = self.network.class_predictor(patches[None], self._embedded(some)[None])[0][0]
+            chances = logits.float().sigmoid().T.cpu().numpy()
+            yield from ((q, (own, corners)) for q, own in zip(some, chances, strict=True))
 
     def _embedded(self, questions: Sequence[str]) -> Any:
         import torch
