@@ -1,5 +1,6 @@
 """Which of a model's files cbmlab reads, and fetching those from Hugging Face."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,9 +40,7 @@ def download(name: str, revision: str | None) -> Path:
 
     folder = downloaded(name, revision)
     if folder is not None and has_weights(folder):
-        parts = ("processor", "tokenizer")
-        is_sharded = any(folder.glob("*.index.json"))
-        if is_sharded or not all(any(folder.glob(f"*{part}_config.json")) for part in parts):
+        if _may_lack_files(folder):
             own = next(pattern for pattern in _WEIGHTS if any(folder.glob(pattern)))
             with suppress(OSError, ValueError):
                 _fetch(name, folder.name, (*_SETTINGS, own))
@@ -62,6 +61,19 @@ def download(name: str, revision: str | None) -> Path:
             f"({type(error).__name__}). Check the name and the connection, or give a folder."
         ) from error
     return folder
+
+
+def _may_lack_files(folder: Path) -> bool:
+    readers = [any(folder.glob(f"*{part}_config.json")) for part in ("processor", "tokenizer")]
+    config = (folder / "config.json").read_text("utf-8")
+    has_two_towers = '"text_config"' in config or '"vision_config"' in config
+    shards = (
+        folder / shard
+        for index in folder.glob("*.index.json")
+        for shard in set(json.loads(index.read_bytes())["weight_map"].values())
+    )
+    has_readers = all(readers) if has_two_towers else any(readers) or '"pretrained_cfg"' in config
+    return not (has_readers and all(shard.exists() for shard in shards))
 
 
 def _fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:

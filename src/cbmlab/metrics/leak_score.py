@@ -18,7 +18,10 @@ from cbmlab.metrics.probes import fitted
 from cbmlab.metrics.reuse import reused
 from cbmlab.names import name_key
 from cbmlab.readers.class_columns import sorted_classes
+from cbmlab.solvers.svm_grid import predict_at_widths
 from cbmlab.solvers.svm_path import predict_along_path
+
+MOST_EXACT_COLUMNS, GRID_POINTS = 160, 40
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -177,15 +180,33 @@ def _f1_curve(
     table = _standardised(table.take(columns, axis=1), unknown.take(columns, axis=1), train)
     _, k, width = table.shape
     fit, held_out = (table[rows].reshape(-1, k * width) for rows in (train, ~train))
-    if probe is None:
-        predictions = list(predict_along_path(fit, classes[train], held_out)[width - 1 :: width])
-    else:
+    if probe is not None:
+        counts = np.arange(1, k + 1)
         predictions = [
             fitted(probe, fit[:, :end], classes[train]).predict(held_out[:, :end])
-            for end in range(width, k * width + 1, width)
+            for end in counts * width
         ]
+    else:
+        counts = fitted_prefixes(k, width)
+        predictions = _predictions(fit, classes[train], held_out, counts * width, width)
     actual = classes[~train]
-    return np.array([class_counts(actual, predicted).macro_f1 for predicted in predictions])
+    found = [class_counts(actual, predicted).macro_f1 for predicted in predictions]
+    return np.interp(np.arange(1, k + 1), counts, found)
+
+
+def fitted_prefixes(k: int, width: int) -> np.ndarray:
+    """How many concepts each probe reads. A grid is finer at its start, where curves bend most."""
+    if k * width <= MOST_EXACT_COLUMNS or k <= GRID_POINTS:
+        return np.arange(1, k + 1)
+    return np.unique((np.linspace(1, k ** (2 / 3), GRID_POINTS) ** 1.5).round().astype(int))
+
+
+def _predictions(
+    fit: np.ndarray, classes: np.ndarray, held_out: np.ndarray, ends: np.ndarray, width: int
+) -> list[np.ndarray]:
+    if fit.shape[1] <= MOST_EXACT_COLUMNS:
+        return list(predict_along_path(fit, classes, held_out)[width - 1 :: width])
+    return list(predict_at_widths(fit, classes, held_out, ends.tolist()))
 
 
 METRIC = Metric(

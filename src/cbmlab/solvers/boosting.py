@@ -7,6 +7,9 @@ leftover errors, and their importance, to other features.
 Residuals are fixed-point integers, packed with the row's count into one word. One addition then
 updates a histogram, subtracting a sibling is exact, and features that split equally well tie
 exactly. Tied features share the credit, as they do on average in scikit-learn.
+
+On a wide table only some trees look at every feature. Each of those shortlists the features that
+came nearest to a split, for the trees that follow it.
 """
 
 from dataclasses import dataclass
@@ -16,11 +19,12 @@ import numpy as np
 from numba import uintp
 
 from cbmlab.solvers.rows import dense_ranks, merge_equal_rows
-from cbmlab.solvers.runtime import in_threads, kernel
+from cbmlab.solvers.runtime import in_threads, interrupt_flag, kernel
 
 _TREES, _LEARNING_RATE = 100, 0.1
 _SPLITS, _NODES = 7, 15  # depth 3, numbered as a heap: node i has children 2i + 1 and 2i + 2
 _BINS = 64
+MOST_EXACT_FEATURES, _SHORTLIST, _TREES_A_SHORTLIST = 256, 128, 5
 _WORTH_REFINING = 0.8  # share of the best binned gain
 _LARGEST_STEP = 30.0  # in log odds; keeps the odds finite
 _TIE = 1e-12
@@ -36,8 +40,9 @@ class Boosted:
 class _Features(NamedTuple):
     ranks: np.ndarray  # (k, n)
     order: np.ndarray  # (k, n) rows by rising rank
-    starts: np.ndarray  # (k, _BINS + 1) where each bin begins in `order`
-    words: np.ndarray  # (k / 8, n) the bins of eight features in each word, a byte for each
+    listed: np.ndarray  # (m,) the features that a tree may split on
+    starts: np.ndarray  # (m, _BINS + 1) where each bin begins in `order`
+    words: np.ndarray  # (m / 8, n) the bins of eight features in each word, a byte for each
 
 
 def boost(features: np.ndarray, targets: np.ndarray, train: np.ndarray) -> Boosted:
@@ -48,10 +53,12 @@ def boost(features: np.ndarray, targets: np.ndarray, train: np.ndarray) -> Boost
     table = _binned(np.ascontiguousarray(fit_ranks[:, firsts]))
     held_firsts, held_merged = merge_equal_rows(held_ranks.T)
     held_out = np.ascontiguousarray(held_ranks[:, held_firsts])
+    is_wide = features.shape[1] > MOST_EXACT_FEATURES
 
     def fit(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(merged, ~np.isnan(target))
-        gains, log_odds = _boost(table, counts, np.bincount(merged, target == 1), held_out)
+        positives = np.bincount(merged, target == 1)
+        gains, log_odds = _boost(table, counts, positives, held_out, is_wide, interrupt_flag())
         return gains / (gains.sum() or 1), log_odds[held_merged] >= 0
 
     importance, predictions = zip(*in_threads(fit, targets[train].T), strict=True)
@@ -73,15 +80,22 @@ def _binned(ranks: np.ndarray) -> _Features:
         starts[feature, : len(ends) + 1] = 0, *ends
         bins = np.repeat(np.arange(_BINS, dtype=np.uint64), np.diff(starts[feature]))
         words[feature // 8, order[feature]] |= bins << np.uint64(8 * (feature % 8))
-    return _Features(ranks, order, starts, words)
+    return _Features(ranks, order, np.arange(k), starts, words)
 
 
 @kernel
 def _boost(
-    table: _Features, counts: np.ndarray, positives: np.ndarray, held_out: np.ndarray
+    whole_table: _Features,
+    counts: np.ndarray,
+    positives: np.ndarray,
+    held_out: np.ndarray,
+    is_wide: bool,
+    interrupted: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's squared-error gain, and the held-out rows' log odds."""
-    (k, n), n_held = table.ranks.shape, held_out.shape[1]
+    (k, n), n_held = whole_table.ranks.shape, held_out.shape[1]
+    table = whole_table
+    promise = np.zeros(k)
     total, total_positive = _sum(counts), _sum(positives)
     count_bits = int(np.log2(total)) + 1
     one, mask = 2.0 ** min(62 - 2 * count_bits, 30), (1 << count_bits) - 1
@@ -103,6 +117,14 @@ def _boost(
     steps, factors = np.empty(_NODES), np.empty(_NODES)
 
     for tree in range(_TREES):
+        if interrupted[0]:
+            break
+        if is_wide and tree % _TREES_A_SHORTLIST == 0:
+            table = whole_table
+            promise[:] = 0
+        elif is_wide and tree % _TREES_A_SHORTLIST == 1:
+            table = _shortlisted(whole_table, promise)
+        used = len(table.words) * 8 * _BINS
         for row in range(n):
             no = 1 / (1 + odds[row])
             yes = odds[row] * no
@@ -110,13 +132,13 @@ def _boost(
             expected = np.int64(np.int32(yes * one + 0.5)) * weights[row]
             packed[row] = full_marks[row] - (expected << count_bits)
         nodes[:], held_nodes[:] = 0, 0
-        _fill(histograms[0], table.words, packed, every_row)
+        _fill(histograms[0, :used], table.words, packed, every_row)
         sums[0] = _sum(histograms[0, :_BINS])
 
         for node in range(_SPLITS):
             whole = sums[node]
             feature, threshold, left = _split(
-                table, histograms[node], whole, count_bits, node, nodes, packed, gains
+                table, histograms[node], whole, count_bits, node, nodes, packed, gains, promise
             )
             _descend(nodes, node, table.ranks[feature], threshold)
             _descend(held_nodes, node, held_out[feature], threshold)
@@ -127,8 +149,10 @@ def _boost(
                 return gains, held_log_odds
             if 2 * node + 1 < _SPLITS:
                 small = 2 * node + 1 + (2 * (left & mask) > (whole & mask))
-                _fill(histograms[small], table.words, packed, _rows_of(small, nodes, rows))
-                _subtract(histograms[node], histograms[small], histograms[4 * node + 3 - small])
+                _fill(histograms[small, :used], table.words, packed, _rows_of(small, nodes, rows))
+                _subtract(
+                    histograms[node, :used], histograms[small], histograms[4 * node + 3 - small]
+                )
 
         curvatures = _sum_by_node(nodes, curvature)
         for leaf in range(_SPLITS, _NODES):
@@ -141,6 +165,18 @@ def _boost(
         for row in range(n):
             odds[row] = min(max(odds[row] * factors[nodes[row]], 1e-100), 1e100)
     return gains, held_log_odds
+
+
+@kernel
+def _shortlisted(table: _Features, promise: np.ndarray) -> _Features:
+    listed = np.sort(np.argsort(-promise, kind="mergesort")[:_SHORTLIST])
+    words = np.zeros((_SHORTLIST // 8, table.words.shape[1]), np.uint64)
+    for slot, feature in enumerate(listed):
+        source, target = table.words[feature // 8], words[slot // 8]
+        down, up = np.uint64(8 * (feature % 8)), np.uint64(8 * (slot % 8))
+        for row in range(len(source)):
+            target[row] |= ((source[row] >> down) & np.uint64(255)) << up
+    return _Features(table.ranks, table.order, listed, table.starts[listed], words)
 
 
 @kernel
@@ -258,34 +294,39 @@ def _split(
     nodes: np.ndarray,
     packed: np.ndarray,
     gains: np.ndarray,
+    promise: np.ndarray,
 ) -> tuple[int, int, int]:
-    """Credit the best split to `gains`; return its feature, top left rank and left sum."""
+    """Credit the best split to `gains`; return its feature, top left rank and left sum.
+
+    `promise` keeps the most that each feature could have gained at any node.
+    """
     found, worth_refining = _binned_gains(table.starts, histogram, total, count_bits), 0.0
-    for gain in found:
+    for slot, gain in enumerate(found):
+        promise[table.listed[slot]] = max(promise[table.listed[slot]], gain)
         worth_refining = max(worth_refining, _WORTH_REFINING * gain)
     best, chosen = 0.0, (0, _ALL_LEFT, total)
     if worth_refining < 1:  # less than the rounding of the residuals
         return chosen
-    for feature in range(len(found)):
-        if found[feature] >= worth_refining:
-            own = histogram[feature * _BINS : (feature + 1) * _BINS]
-            found[feature], threshold, left = _refine(
-                table, feature, own, total, count_bits, node, nodes, packed
+    for slot in range(len(found)):
+        if found[slot] >= worth_refining:
+            own = histogram[slot * _BINS : (slot + 1) * _BINS]
+            found[slot], threshold, left = _refine(
+                table, slot, own, total, count_bits, node, nodes, packed
             )
-            if found[feature] > best * (1 + _TIE):
-                best, chosen = found[feature], (feature, threshold, left)
+            if found[slot] > best * (1 + _TIE):
+                best, chosen = found[slot], (table.listed[slot], threshold, left)
     ties = 0
     for gain in found:
         ties += gain >= best * (1 - _TIE)
-    for feature in range(len(found)):
-        gains[feature] += (found[feature] >= best * (1 - _TIE)) * best / ties
+    for slot in range(len(found)):
+        gains[table.listed[slot]] += (found[slot] >= best * (1 - _TIE)) * best / ties
     return chosen
 
 
 @kernel
 def _refine(
     table: _Features,
-    feature: int,
+    slot: int,
     histogram: np.ndarray,
     total: int,
     count_bits: int,
@@ -294,7 +335,8 @@ def _refine(
     packed: np.ndarray,
 ) -> tuple[float, int, int]:
     """The best exact threshold in the bins on either side of the best split between bins."""
-    ranks, order, starts = table.ranks[feature], table.order[feature], table.starts[feature]
+    feature = table.listed[slot]
+    ranks, order, starts = table.ranks[feature], table.order[feature], table.starts[slot]
     best, best_left, before, left = 0.0, 0, 0, 0
     for bin_ in range(_BINS):
         left += histogram[bin_]

@@ -7,19 +7,23 @@ by the number of threads, so results don't depend on it.
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be capped)
 from threadpoolctl import ThreadpoolController
+
+from cbmlab.futures import core_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
+_interrupted: ContextVar[np.ndarray] = ContextVar("interrupted")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -55,13 +59,29 @@ def thread_count(unless_set: int | None = None) -> int:
             return int(value)
     if unless_set:
         return unless_set
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return core_count()
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on all cores, in order, with BLAS held to one thread in each."""
-    with _blas().limit(limits=1), ThreadPoolExecutor(thread_count()) as pool:
-        yield from pool.map(function, items)
+    flag = np.zeros(1, dtype=bool)
+    pool = ThreadPoolExecutor(thread_count(), initializer=_interrupted.set, initargs=(flag,))
+    with _blas().limit(limits=1):
+        try:
+            yield from pool.map(function, items)
+        finally:
+            flag[0] = True  # after Ctrl-C, so that nobody waits for results that nobody wants
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+def interrupt_flag() -> np.ndarray:
+    """For a long kernel under `in_threads`: once `flag[0]` is true, it may return anything."""
+    return _interrupted.get(np.zeros(1, dtype=bool))
+
+
+def check_interrupt() -> None:
+    if interrupt_flag()[0]:
+        raise CancelledError
 
 
 @cache

@@ -1,57 +1,30 @@
-"""`LinearSVC(C=1, class_weight="balanced")` on the first 1, 2, ... k columns of a table.
+"""An `SvmProblem` on the first 1, 2, ... k columns of a table, by finite Newton steps.
 
-Each class minimises  |w|^2 / 2 + sum_i cost_i * max(0, 1 - sign_i * w.x_i)^2  by finite Newton
-steps. The k problems are nested, so each starts from the last one's solution and Gram matrix,
-which changes only by the rows that cross the margin. As in liblinear, the intercept is a
-penalised column of ones, and with more than two classes only a class's own rows are reweighted.
+The k problems are nested, so each starts from the last one's solution and Gram matrix, which
+changes only by the rows that cross the margin.
 """
 
 import numpy as np
 
-from cbmlab.solvers.rows import merge_equal_rows
-from cbmlab.solvers.runtime import in_threads, kernel
+from cbmlab.solvers.runtime import interrupt_flag, kernel
+from cbmlab.solvers.svm_problem import TIE, SvmProblem
 
-_BLOCK = 16  # classes that share each pass over the table
 _MOST_STEPS = 200
 _SETTLED = 1e-5  # Newton decrement, relative to the loss
-_TIE = 1e-7  # classes that the columns cannot tell apart go to the first, not to rounding
 
 
 def predict_along_path(fit: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> np.ndarray:
     """(k, n_held_out) labels: row l is predicted from the first l + 1 columns."""
-    classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    firsts, merged = merge_equal_rows(fit, codes)
-    table, codes, counts = _with_intercept(fit[firsts]), codes[firsts], np.bincount(merged)
-    held_firsts, held_merged = merge_equal_rows(held_out)
-    columns, held_columns = table.T.copy(), _with_intercept(held_out[held_firsts]).T.copy()
+    problem = SvmProblem.of(fit, labels, held_out)
+    columns = problem.table.T.copy()
     rough_columns = columns.astype(np.float32)
-    balanced = counts * (len(labels) / (len(classes) * sizes))[codes]
 
     def solve(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        own = codes == block[:, None]
-        costs = np.where(own | (len(classes) == 2), balanced, counts)
-        signs = np.where(own, np.float32(1), np.float32(-1))
-        path = solve_path(table, columns, rough_columns, signs, costs.astype(np.float32))
-        top, winner = _winners(path, held_columns)
-        return top, block[winner]
+        signs, costs = problem.signs_and_costs(block)
+        path = solve_path(problem.table, columns, rough_columns, signs, costs, interrupt_flag())
+        return _winners(path, problem.held_columns, TIE)
 
-    if len(classes) == 2:
-        ((top, _),) = in_threads(solve, [np.array([1])])
-        return classes[(top > _TIE).astype(int)][:, held_merged]
-    blocks = np.array_split(
-        np.arange(len(classes), dtype=np.int32), 2 * (1 + len(classes) // (2 * _BLOCK))
-    )
-    best = np.full((fit.shape[1], len(held_firsts)), -np.inf)
-    winners = np.zeros(best.shape, dtype=np.int32)
-    for top, winner in in_threads(solve, blocks):
-        better = top > best + _TIE
-        np.copyto(best, top, where=better)
-        np.copyto(winners, winner, where=better)
-    return classes[winners][:, held_merged]
-
-
-def _with_intercept(table: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(np.pad(table, ((0, 0), (1, 0)), constant_values=1))
+    return problem.predictions(solve)
 
 
 @kernel
@@ -61,6 +34,7 @@ def solve_path(
     rough_columns: np.ndarray,
     signs: np.ndarray,
     costs: np.ndarray,
+    interrupted: np.ndarray,
 ) -> np.ndarray:
     """Weights (width, problems, width), where entry d is fitted on the first d + 1 columns.
 
@@ -93,6 +67,8 @@ def solve_path(
 
         left = problems
         for _ in range(_MOST_STEPS):
+            if interrupted[0]:
+                return path
             steps = np.empty((left, size))
             for slot in range(left):
                 p = pending[slot]
@@ -103,7 +79,7 @@ def solve_path(
             for slot in range(left):
                 p = pending[slot]
                 settled = _move(
-                    weights[p], steps[slot], slack[p], changes[slot], signs[p], costs[p]
+                    weights[p], steps[slot], slack[p], changes[slot], signs[p], costs[p], _SETTLED
                 )
                 if _cross(
                     table, size, slack[p], inside[p], signs[p], costs[p], gram[p], targets[p]
@@ -169,6 +145,19 @@ def _newton_step(
 
 
 @kernel
+def move_each(
+    weights: np.ndarray,
+    steps: np.ndarray,
+    slack: np.ndarray,
+    changes: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
+) -> None:
+    for p in range(len(weights)):
+        _move(weights[p], steps[p], slack[p], changes[p], signs[p], costs[p], 0.0)
+
+
+@kernel
 def _move(
     weights: np.ndarray,
     step: np.ndarray,
@@ -176,6 +165,7 @@ def _move(
     change: np.ndarray,
     signs: np.ndarray,
     costs: np.ndarray,
+    tolerance: float,
 ) -> bool:
     """Go to the objective's minimum along `step`, in place. True if that was no distance."""
     along, squared = _dot(weights, step, len(step)), _dot(step, step, len(step))
@@ -187,7 +177,7 @@ def _move(
         pulled += pull * change[row]
         loss += pull * slack[row]
     first_slope = along - 2 * pulled
-    settled = -first_slope <= _SETTLED * (1 + loss)
+    settled = -first_slope <= tolerance * (1 + loss)
 
     length, low, high = 1.0, 0.0, np.inf
     for _ in range(0 if settled else 30):
@@ -250,7 +240,7 @@ def _cross(
 
 
 @kernel
-def _winners(path: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _winners(path: np.ndarray, columns: np.ndarray, tie: float) -> tuple[np.ndarray, np.ndarray]:
     """For each prefix past the intercept and each row: the top decision value, and whose it is."""
     (width, problems, _), n = path.shape, columns.shape[1]
     top, winner = np.full((width - 1, n), -np.inf), np.zeros((width - 1, n), np.uint8)
@@ -259,7 +249,7 @@ def _winners(path: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndar
         np.dot(path[prefix + 1, :, : prefix + 2].copy(), columns[: prefix + 2], values)
         for problem in range(problems):
             for row in range(n):
-                better = values[problem, row] > top[prefix, row] + _TIE
+                better = values[problem, row] > top[prefix, row] + tie
                 winner[prefix, row] = problem if better else winner[prefix, row]
                 top[prefix, row] = values[problem, row] if better else top[prefix, row]
     return top, winner
