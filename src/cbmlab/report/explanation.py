@@ -38,7 +38,7 @@ class Line:
     def certainty(self) -> str:
         if self.is_set:
             return "set: yes" if self.probability else "set: no"
-        return chance(self.probability) + _LESS_THAN_TYPICAL * self.is_less_than_typical
+        return chance(self.probability) + (_LESS_THAN_TYPICAL if self.is_less_than_typical else "")
 
     @property
     def is_less_than_typical(self) -> bool:
