@@ -14,6 +14,7 @@ import typer
 import cbmlab
 from cbmlab.cli.app import app
 from cbmlab.encoders import checkpoints
+from cbmlab.readers.recipes import read_recipe
 from cbmlab.studies.config import read_study_file
 from tests import tiny_models
 from tests.simulated import simulate
@@ -62,7 +63,8 @@ def blocks(page):
 
 
 def commands(code):
-    lines = (shlex.split(line.removeprefix("$ "), comments=True) for line in code.splitlines())
+    joined = code.replace("\\\n", "").splitlines()
+    lines = (shlex.split(line.removeprefix("$ "), comments=True) for line in joined)
     return [words[1:] for words in lines if words[:1] == ["cbmlab"]]
 
 
@@ -80,6 +82,9 @@ def test_the_examples_run(page, a_readers_folder, command, server):
         code = code.replace("http://localhost:11434/v1", server.url)
         if language == "python":
             exec(code, variables)
+        elif language == "toml" and "datasets" not in code:
+            Path("recipe.toml").write_text(code)
+            assert read_recipe("recipe.toml").label
         elif language == "toml":
             Path("study.toml").write_text(code.replace("[0, 1, 2]", "[0]").replace("300", "40"))
             assert read_study_file(Path("study.toml")).datasets

@@ -51,7 +51,8 @@ def test_a_method_that_a_model_teaches_learns_from_annotations(files, method):
     data = load_dataset(files / "data.csv", features=files / "x.npy")
     with pytest.raises(InputError, match="has only features"):
         cbmlab.train(data, method)
-    model = cbmlab.train(data, method, annotations=files / "scores.csv")
+    own = {"lr": 0.02} if method == "lf-cbm" else {}  # its usual steps are sized for wide features
+    model = cbmlab.train(data, method, annotations=files / "scores.csv", **own)
     assert np.corrcoef(model.concepts(data)["a"], data.truth[:, 0])[0, 1] > 0.8
 
 

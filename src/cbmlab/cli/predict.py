@@ -99,6 +99,7 @@ def _write_predictions(
     import pandas as pd
 
     from cbmlab.data.images import check_images, fault_lines, find_faults
+    from cbmlab.models.concept_model import learned_from
     from cbmlab.tables.table import write_table
 
     if stray := [name for name in ("concepts", "limit", "per_image") if reading[name]]:
@@ -112,7 +113,7 @@ def _write_predictions(
     predicted = model.predict_table(images, interventions).set_axis(rows.index)
     write_table(out, {**rows, **predicted})
     print(f"Predictions for {counted(len(rows), 'image')}: {out}")
-    if model._familiarity and (known := (model._familiarity.split_of(images) != "test").sum()):
+    if known := learned_from(model, images).sum():
         print(f"The model learned from {known:,} of them, so expect less on new ones.")
     print("To audit them, give DATA with every image's class, in 'label' or --label-column.")
 

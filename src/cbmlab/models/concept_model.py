@@ -1,7 +1,7 @@
 """`ConceptModel`: a trained CBM, and the folder that it is saved as."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -328,6 +328,13 @@ def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterat
         places = reading_places(model._readout, model._patch_encoder, images)
     for row, (image, where) in enumerate(zip(images, places, strict=True)):
         yield explanation_of(model, found, row, image, where, uncorrected)
+
+
+def learned_from(model: ConceptModel, images: Sequence[ImageRef]) -> np.ndarray:
+    """A mask. A model that was saved with no record of its images knows none."""
+    if model._familiarity is None:
+        return np.zeros(len(images), dtype=bool)
+    return np.asarray(model._familiarity.split_of(images) != "test")
 
 
 def encoder_of(model: ConceptModel) -> Encoder:

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.class_probe import fit_class_probe
 from cbmlab.models.method import HeldOut, TrainingData
 from cbmlab.models.parts import ClassTerm, Extractor, Linear
 
-_SHARE_REMOVED = 0.9
 # In rows. It leaves to the concept whatever the class would explain just as well.
 _PENALTY = 1.0
 
@@ -18,8 +17,8 @@ _PENALTY = 1.0
 def debiased(extractor: Extractor, data: TrainingData, held_out: HeldOut) -> Extractor:
     """`extractor` gives logits, with no activation and no exclusive groups.
 
-    Each held-out logit is regressed on its label and on a classifier's class probabilities. Most
-    of the second part is subtracted, which a new image allows since it needs no label.
+    Each held-out logit is regressed on its label and on a classifier's class probabilities. The
+    second part is subtracted, which a new image allows since it needs no label.
     """
     inputs = data.features.astype(np.float64)
     inputs = unit_rows(inputs) if extractor.unit_inputs else inputs
@@ -31,17 +30,31 @@ def debiased(extractor: Extractor, data: TrainingData, held_out: HeldOut) -> Ext
     pairs = zip(held_out.logits.T, held_out.labels.T, strict=True)
     class_parts = np.array([_class_part(logits, labels, chances) for logits, labels in pairs])
     class_parts -= (class_parts @ chances.mean(axis=0))[:, None]  # the mean logit stays
-    table = term.table - _SHARE_REMOVED * class_parts
+    table = term.table - class_parts
     # After a readout there is no layer to add the term to.
     layers = extractor.layers or (Linear.without_bias(np.eye(len(table))),)
     return replace(extractor, layers=layers, class_term=replace(term, table=table))
 
 
 def _class_part(logits: np.ndarray, labels: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """(classes,): what each adds to the logits of images with the same label."""
+    """(classes,): what each adds to the logits of images with the same label.
+
+    The labelled rows show what the label adds. The classes' parts then come from all the rows,
+    with an unknown label taken at its probability, since those of a few rows would be noise.
+    """
+    present, absent = labels == 1, labels == 0
     centred = np.zeros_like(chances)
-    for value in (0, 1):
-        if (rows := labels == value).any():
-            centred[rows] = chances[rows] - chances[rows].mean(axis=0)
-    gram = centred.T @ centred + _PENALTY * np.eye(chances.shape[1])
-    return np.linalg.solve(gram, centred.T @ logits)
+    for rows in filter(np.any, (present, absent)):
+        centred[rows] = chances[rows] - chances[rows].mean(axis=0)
+    rough = _ridge(centred, logits)
+    if not (present.any() and absent.any()):
+        return rough
+    rest = logits - chances @ rough
+    of_label = rest[present].mean() - rest[absent].mean()
+    expected = np.where(np.isnan(labels), expit(logits), labels)
+    return _ridge(chances - chances.mean(axis=0), logits - of_label * expected)
+
+
+def _ridge(centred: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    gram = centred.T @ centred + _PENALTY * np.eye(centred.shape[1])
+    return np.linalg.solve(gram, centred.T @ targets)
