@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.integrate import trapezoid
 from scipy.spatial.distance import cdist
 from scipy.special import digamma, expit
 from sklearn.calibration import calibration_curve
@@ -31,7 +32,7 @@ def test_nis_matches_its_definition():
         guesses = np.column_stack([network.predict_proba(x)[:, j] for j, x in enumerate(masked)])
         curve.append(roc_auc_score(truth[~train], guesses.round(12)))
     assert nis(data.scores, truth, train).value == pytest.approx(
-        np.trapezoid(curve, dx=0.05), abs=1e-3
+        trapezoid(curve, dx=0.05), abs=1e-3
     )
 
 
@@ -84,7 +85,7 @@ def test_cas_matches_plain_k_medoids():
                     medoids[index] = members[costs.argmin()]
         curve.append(homogeneity_score(data.truth[:, 0], clusters))
     assert cas(vectors, data.truth[:, :1], data.labels).value == pytest.approx(
-        np.trapezoid(curve) / 49
+        trapezoid(curve) / 49
     )
 
 

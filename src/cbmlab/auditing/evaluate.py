@@ -20,13 +20,13 @@ from cbmlab.auditing.heads import HEAD_FIGURES, evaluate_head, top_weights
 from cbmlab.auditing.labels import evaluate_labels
 from cbmlab.auditing.mistakes import worst_mistakes
 from cbmlab.auditing.null_tests import with_null_tests
+from cbmlab.auditing.pace import audit_progress
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX, MEANINGS, ScoreSet, reference_sets
 from cbmlab.auditing.rows import AuditRows, choose_rows, val_rows_judge
 from cbmlab.auditing.subgroups import subgroup_table
 from cbmlab.auditing.verdicts import concept_table
 from cbmlab.auditing.weights import contrary_notes, influence
-from cbmlab.console import progress
 from cbmlab.data import arrays
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.score_tables import DISCOVERED, THRESHOLD, BlackBox, ScoreTable
@@ -96,16 +96,12 @@ def _evaluate_rows(
     labels = evaluate_labels(sample, table.predictions, table.probabilities)
     has_references = references and not measuring.obstacle(sample)
     others = {}
-    with (
-        shared_work(),
-        progress("Auditing", 1 + len(MEANINGS) * has_references, passing=True) as advance,
-    ):
+    row_count = 1 + len(MEANINGS) * has_references
+    with shared_work(), audit_progress(sample, own_metrics, row_count) as measure:
         rankings = measuring.rank_concepts(model)
-        row = _row("model", model, rankings, own_metrics)
-        advance(1)
+        row = _row("model", model, rankings, measure(model))
         for name, score_set in reference_sets(model, spare) if has_references else ():
-            others[name] = _reference_row(name, score_set, own_metrics, labels.results)
-            advance(1)
+            others[name] = _reference_row(name, score_set, measure(score_set), labels.results)
     if references and table.black_box is not None:
         others[BLACK_BOX] = _black_box_row(sample, table.black_box, row)
     subgroups = subgroup_table(model, sample)
@@ -235,19 +231,19 @@ def _matched(model: ScoreSet, matching: Matching) -> ScoreSet:
 
 
 def _row(
-    name: str, score_set: ScoreSet, rankings: Sequence[Ranking], metrics: Sequence[Metric]
+    name: str, score_set: ScoreSet, rankings: Sequence[Ranking], measured: Mapping[str, Result]
 ) -> Row:
     results, intervals = measuring.ranking_figures(score_set, rankings)
     results |= dict.fromkeys(DEFAULT, NOT_ASKED_FOR)
-    results |= {metric.key: measuring.run_metric(metric, score_set) for metric in metrics}
+    results |= measured
     return Row(name, "model", results, intervals, score_set.scale)
 
 
 def _reference_row(
-    name: str, score_set: ScoreSet, metrics: Sequence[Metric], of_model: Mapping[str, Result]
+    name: str, score_set: ScoreSet, measured: Mapping[str, Result], of_model: Mapping[str, Result]
 ) -> Row:
     """A reference has no head, so its F1 is that of LEAK's probe on all of its concepts."""
-    row = _row(name, score_set, measuring.rank_concepts(score_set), metrics)
+    row = _row(name, score_set, measuring.rank_concepts(score_set), measured)
     leak = row.results["leak"]
     labels = dict.fromkeys([*of_model, "named_f1"], undefined(measuring.NO_HEAD))
     if "probe_f1" in leak.details and of_model["f1_y"].note is None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.integrate import trapezoid
 from scipy.spatial.distance import cdist
 
 from cbmlab.data import arrays
@@ -67,7 +68,7 @@ def cas(scores: Any, truth: Any, labels: Any = None, *, seed: int = 0) -> Result
             curve.append(
                 [homogeneity_score(t[rows], clusters) for t in (truth[:, concept], classes)]
             )
-        return np.trapezoid(curve, axis=0) / (_CLUSTERINGS - 1)
+        return trapezoid(curve, axis=0) / (_CLUSTERINGS - 1)
 
     usable = base.varies(truth[sample]) & (known[sample].sum(axis=0) >= base.LEAST_FIT_ROWS)
     if not usable.any():

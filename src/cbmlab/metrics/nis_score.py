@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.integrate import trapezoid
 
 from cbmlab.data import arrays
 from cbmlab.metrics import base
@@ -70,7 +71,7 @@ def nis(scores: Any, truth: Any, train: Any) -> Result:
         base.mean_of_defined(np.array([auc_without_niche(j, threshold) for j in concepts]))
         for threshold in _THRESHOLDS
     ]
-    return Result(float(np.trapezoid(curve, _THRESHOLDS)), int(fit.sum() + scored.sum()))
+    return Result(float(trapezoid(curve, _THRESHOLDS)), int(fit.sum() + scored.sum()))
 
 
 METRIC = Metric(
