@@ -8,6 +8,7 @@ from hypothesis import settings
 from cbmlab.cli.app import main
 from tests import marked_pictures, pictures, tiny_models
 from tests.scripted_server import ScriptedServer
+from tests.stand_in_hub import StandInHub
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -29,11 +30,13 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def tiny_clip(tmp_path_factory):
+    pytest.importorskip("transformers")
     return str(tiny_models.save_clip(tmp_path_factory.mktemp("clip")))
 
 
 @pytest.fixture(scope="session")
 def tiny_dinov2(tmp_path_factory):
+    pytest.importorskip("transformers")
     return str(tiny_models.save_dinov2(tmp_path_factory.mktemp("dinov2")))
 
 
@@ -45,6 +48,7 @@ def roaming(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_resnet(tmp_path_factory):
+    pytest.importorskip("transformers")
     return str(tiny_models.save_resnet(tmp_path_factory.mktemp("resnet")))
 
 
@@ -72,7 +76,7 @@ def browser():
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if executable is None:
         pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
 
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     with sync_playwright() as playwright:
@@ -100,6 +104,11 @@ def open_page(browser):
     yield go
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    return StandInHub(tmp_path / "hub", monkeypatch)
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from PIL import Image
 class Request:
     body: dict
     headers: dict
+    path: str
     time: float = field(default_factory=time.monotonic)
 
     @property
@@ -69,7 +70,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         request = Request(
-            json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers
+            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+            self.headers,
+            self.path,
         )
         with server.lock:
             server.requests.append(request)

@@ -1,8 +1,10 @@
 import runpy
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import pytest
+from nbclient import NotebookClient
 
 import cbmlab
 
@@ -69,3 +71,16 @@ def test_the_text_example_keeps_only_the_aspects_that_the_reviews_mention(tmp_pa
         "good service",
         "quiet",
     }
+
+
+def test_the_notebook_runs_in_a_kernel_and_shows_a_report(tmp_path, tiny_clip):
+    notebook = nbformat.read(EXAMPLES / "first_report.ipynb", as_version=4)
+    assert notebook.cells.pop(1).source.startswith("%pip install")
+    for cell in notebook.cells:
+        cell.source = cell.source.replace('("shapes")', '("shapes", limit=60)')
+        cell.source = cell.source.replace("locality=False", f"locality=False, model={tiny_clip!r}")
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [out["data"] for c in notebook.cells for out in c.get("outputs", ()) if "data" in out]
+    assert any("labo" in output.get("text/html", "") for output in shown)
+    assert "image/png" in shown[-1]
+    assert (tmp_path / "results/report.html").exists()

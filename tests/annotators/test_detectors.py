@@ -78,7 +78,7 @@ def test_owl_takes_any_number_of_concepts_and_refuses_a_long_one_first(wide, tmp
     np.testing.assert_allclose(
         many.scores[:, -1:], cbmlab.annotate(wide("c999"), "detector", **options).scores, atol=1e-5
     )
-    monkeypatch.setattr(Detector, "pixels", lambda *_: pytest.fail("read an image"))
+    monkeypatch.setattr(Detector, "_frame", lambda *_: pytest.fail("read an image"))
     with pytest.raises(InputError, match="'a very long description' has 22 tokens.*at most 16"):
         cbmlab.annotate(wide("beak", "a very long description"), "detector", **options)
 

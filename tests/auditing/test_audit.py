@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from scipy.special import expit, softmax
 from scipy.stats import norm
@@ -150,7 +149,7 @@ def test_units_class_names_and_column_order_change_nothing(data, result):
 
 
 def test_frames_and_tensors(data, result):
-    torch = pytest.importorskip("torch")
+    torch, pl = pytest.importorskip("torch"), pytest.importorskip("polars")
     scores = torch.tensor(data.scores, requires_grad=True)
     truth = pl.DataFrame(data.truth.astype(bool), schema=data.names)
     found = cbmlab.audit(

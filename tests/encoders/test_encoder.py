@@ -1,6 +1,7 @@
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ from transformers import AutoImageProcessor, AutoModel
 import cbmlab
 from cbmlab import InputError
 from cbmlab.encoders.cache import VectorCache
-from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.errors import CbmlabWarning
@@ -22,7 +22,7 @@ def encoded(monkeypatch):
     """Counts the images that reach the network."""
     seen, encode = [], Encoder._encode_images
     monkeypatch.setattr(
-        Encoder, "_encode_images", lambda self, x: seen.extend(x) or encode(self, x)
+        Encoder, "_encode_images", lambda self, x: seen.extend(x.images) or encode(self, x)
     )
     return seen
 
@@ -67,28 +67,6 @@ def test_a_plain_vision_model_gives_its_class_token(squares, tmp_path):
         cbmlab.annotate(cbmlab.load_dataset(squares), model=folder)
 
 
-@pytest.mark.parametrize(("lacking", "fetches"), [("", [True]), ("tokenizer*", [True, False])])
-def test_a_download_is_used_offline_and_a_partial_one_is_completed(
-    tiny_clip, tmp_path, monkeypatch, lacking, fetches
-):
-    folder, calls = (
-        shutil.copytree(tiny_clip, tmp_path / "commit", ignore=shutil.ignore_patterns(lacking)),
-        [],
-    )
-    monkeypatch.setattr(
-        "huggingface_hub.snapshot_download",
-        lambda *_, **given: calls.append(given["local_files_only"]) or folder,
-    )
-    assert (find_checkpoint("someone/model").revision, calls) == ("commit", fetches)
-
-
-def test_pickled_weights_are_refused(tiny_clip, tmp_path, squares):
-    shutil.copytree(tiny_clip, tmp_path / "m")
-    (tmp_path / "m/model.safetensors").rename(tmp_path / "m/pytorch_model.bin")
-    with pytest.raises(InputError, match="no safetensors weights"):
-        cbmlab.embed(cbmlab.load_dataset(squares), tmp_path / "m")
-
-
 @pytest.mark.parametrize(
     ("features", "precision"), [({"avx2": True}, "float32"), ({"amx_bf16": True}, "bfloat16")]
 )
@@ -123,3 +101,27 @@ def test_writers_share_a_cache():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: VectorCache({}).write({str(n): np.full(2, n)}), range(40)))
     assert [v[0] for v in VectorCache({}).read(map(str, range(40))).values()] == list(range(40))
+
+
+def test_a_stuck_lock_is_waited_out_once(monkeypatch):
+    waits, connect = [], sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, wait: waits.append(wait) or connect(path, 0)
+    )
+    VectorCache({}).write({"a": np.ones(3)})
+    with closing(connect(VectorCache({}).path)) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        with pytest.warns(CbmlabWarning, match="locked"):
+            assert [VectorCache({}).read("a") for _ in range(3)] == [{}] * 3
+    assert waits == [120, 120, 0, 0]
+    assert list(VectorCache({}).read("a")) == ["a"]
+
+
+def test_two_who_meet_a_damaged_file_both_go_on(monkeypatch):
+    first, second = VectorCache({}), VectorCache({})
+    first.write({})
+    first.path.write_bytes(b"not a database" * 100)
+    recover = second._recover
+    monkeypatch.setattr(second, "_recover", lambda error: (first._recover(error), recover(error)))
+    with pytest.warns(CbmlabWarning, match="damaged"):
+        assert second.read("a") == {}

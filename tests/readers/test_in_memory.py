@@ -4,16 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import datasets
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
-import torch
 from PIL import Image
 
 from cbmlab import InputError, load_dataset
 from cbmlab.errors import CbmlabWarning
+
+datasets, pl, torch = map(pytest.importorskip, ("datasets", "polars", "torch"))
 
 
 @pytest.fixture

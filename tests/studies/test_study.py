@@ -9,7 +9,7 @@ import pytest
 
 import cbmlab
 from cbmlab.errors import CbmlabWarning
-from tests import official_files, tiny_models
+from tests import official_files
 from tests.scripted_server import completion
 
 PAPER = Path(__file__).parents[2] / "studies" / "paper.toml"
@@ -141,7 +141,9 @@ def test_the_papers_study_passes_a_dry_run_without_data_or_models(command, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_the_papers_study_runs_through_on_stand_ins(tmp_path, tiny_clip, tiny_resnet, server):
+def test_the_papers_study_runs_through_on_stand_ins(tmp_path, hub, server):
+    hub.add_openai_clip("openai/clip-vit-base-patch16")
+    hub.add_grounding_dino("IDEA-Research/grounding-dino-base")
     (data := tmp_path / "data").mkdir()
     official_files.write_shapes3d(data / "3dshapes.h5", count=30)
     official_files.write_celeba(data / "celeba", sizes=(12, 6, 10))
@@ -151,9 +153,8 @@ def test_the_papers_study_runs_through_on_stand_ins(tmp_path, tiny_clip, tiny_re
     )
     text = PAPER.read_text()
     for real, stand_in in {
-        "timm/resnet18.a1_in1k": tiny_resnet,
-        "openai/clip-vit-base-patch16": tiny_clip,
-        "IDEA-Research/grounding-dino-base": tiny_models.save_grounding_dino(tmp_path / "dino"),
+        "unfreeze = 5": "unfreeze = 5\nimage_size = 32",
+        "pretrain = 30, augment": "pretrain = 30, image_size = 32, augment",
         "http://localhost:11434/v1": server.url,
         "[0, 1, 2, 3, 4]": "[0]",
         "epochs = 20": "epochs = 2",

@@ -78,7 +78,7 @@ def read_column(table: TextTable, header: str) -> ConceptColumn:
 
 
 def concept_column(header: str, cells: pd.Series) -> ConceptColumn:
-    codes, found = pd.factorize(cells.array)
+    codes, found = pd.factorize(cells)
     written = list(found)
     answers = yes_or_no(written)
     values = wholes(written)

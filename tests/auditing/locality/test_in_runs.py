@@ -29,9 +29,9 @@ def encoded(monkeypatch):
     edits = []
     encode = Encoder._encode_images
 
-    def counting(self, images):
-        edits.extend(image for image in images if isinstance(image, Hidden | Swapped))
-        return encode(self, images)
+    def counting(self, batch):
+        edits.extend(image for image in batch.images if isinstance(image, Hidden | Swapped))
+        return encode(self, batch)
 
     monkeypatch.setattr(Encoder, "_encode_images", counting)
     return edits

@@ -19,6 +19,7 @@ from cbmlab.encoders.checkpoints import (
     shared_network,
 )
 from cbmlab.encoders.hardware import Halving, Hardware
+from cbmlab.errors import warn
 from cbmlab.futures import ahead, in_batches
 
 _QUESTIONS_AT_ONCE = 32
@@ -77,8 +78,10 @@ class LocalChat:
             key: value[:, :cut] if key in by_token else value for key, value in inputs.items()
         }
         with torch.inference_mode():
-            seen = self.network(**opening, use_cache=True, logits_to_keep=1).cache
-            if not _can_be_repeated(seen):
+            output = self.network(**opening, use_cache=True, logits_to_keep=1)
+            if (seen := getattr(output, "cache", None)) is None:
+                warn("With transformers 5.27 or later, questions share work and go much faster.")
+            if seen is None or not _can_be_repeated(seen):
                 self._may_share = False
                 return self.masses(image, questions)
             # Tails of one length need no padding, and so no masks or position numbers.
