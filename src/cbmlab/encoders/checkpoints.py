@@ -112,9 +112,12 @@ def _loading(checkpoint: Checkpoint) -> Iterator[None]:
 def load_part(kind: str, checkpoint: Checkpoint, **options: Any) -> Any:
     """A tokenizer, processor or config, by the name of its `transformers` class."""
     import transformers
+    from transformers.models.auto import image_processing_auto
 
+    # At the top level, older versions withhold this one class unless torchvision is there.
+    home = image_processing_auto if kind == "AutoImageProcessor" else transformers
     with _loading(checkpoint):
-        part = getattr(transformers, kind).from_pretrained(
+        part = getattr(home, kind).from_pretrained(
             checkpoint.folder, trust_remote_code=False, **options
         )
     tokenizer = getattr(part, "tokenizer", part)
