@@ -73,7 +73,7 @@ def known_revision(name: str) -> str | None:
     if Path(name).is_dir():
         return _hash_files(Path(name).resolve())
     folder = downloaded(name)
-    return folder and folder.name
+    return folder.name if folder else None
 
 
 @contextmanager

@@ -78,8 +78,8 @@ def _named(columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
 
 
 def _groups(values: Any, column: str) -> np.ndarray:
-    cells = np.asarray(values, dtype=object)
-    text = pd.Series(np.where(pd.isna(cells), UNKNOWN, cells)).map(_as_text)
+    given = np.asarray(values, dtype=object)
+    text = pd.Series(np.where(pd.isna(given), UNKNOWN, given)).map(_as_text)
     text = text.mask(text.str.lower().isin(_BLANKS), UNKNOWN)
     is_known = ~text.str.lower().isin(cells.MISSING)
     numbers = pd.to_numeric(text.where(is_known).str.replace(",", "."), errors="coerce")

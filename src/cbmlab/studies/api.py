@@ -175,7 +175,8 @@ def _job_table(schedule: Schedule, status_of_failed: str) -> pd.DataFrame:
 
 
 def _servers(config: StudyFile) -> list[Address]:
-    points = (p for entry in config.datasets for grid in entry.methods.values() for p in grid)
+    grids = (grid for entry in config.datasets for grid in entry.methods.values())
+    points = (point for grid in grids if not isinstance(grid, str) for point in grid)
     annotators = filter(None, (point.spec.annotator for point in points))
     urls = (getattr(annotator.options, "base_url", None) for annotator in annotators)
     return [Address.of(url) for url in dict.fromkeys(urls) if url]

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cbmlab.annotators.api import SIMILARITY
-from cbmlab.encoders.encoder import Encoder, open_encoder
+from cbmlab.encoders.encoder import open_encoder
 from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import warn
 from cbmlab.models.training_data import learning_rows
@@ -76,9 +77,9 @@ def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
         return
     device = job.context.device
     assert spec.backbone is not None
-    networks: list[partial[Encoder]]
+    networks: list[partial[Any]]
     if spec.method.reads_patches:
-        networks = [partial[Encoder](open_patch_encoder, spec.backbone, device)]
+        networks = [partial(open_patch_encoder, spec.backbone, device)]
     else:
         networks = [partial(open_encoder, spec.backbone, device, image_size=spec.image_size)]
     if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
