@@ -86,6 +86,15 @@ def test_features_follow_their_rows_through_a_recipe_and_a_sample(files):
         load_dataset(files / "data.csv", features=files / "objects.npy")
 
 
+def test_a_frame_of_features_in_another_order_is_not_paired_by_guess(files):
+    frame = pd.read_csv(files / "data.csv").sample(frac=1, random_state=0)
+    features = pd.DataFrame(np.arange(200.0))
+    with pytest.raises(InputError, match="in another order"):
+        load_dataset(frame, features=features)
+    data = load_dataset(frame, features=features.loc[frame.index])
+    assert [f"item {row.vector[0]:.0f}" for row in data.images] == list(data.ids)
+
+
 def test_folds_and_then_predictions_from_the_command(files, command):
     reading = files / "data.csv", "--features", files / "x.npy"
     options = "--method", "cbm", "--folds", 2, "--metric", "ece", "--option", "epochs=20"

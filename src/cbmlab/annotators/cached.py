@@ -203,6 +203,8 @@ class _Job:
         )
 
     def _cause(self) -> str:
+        if not self.causes and self.cache:
+            return "; they are as an earlier run got them"
         return "".join(f"; most often {cause}" for cause, _ in self.causes.most_common(1))
 
     def _stored(self, row: int) -> Vectors:

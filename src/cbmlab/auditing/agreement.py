@@ -164,7 +164,7 @@ def agreement(annotations: Annotations | PathLike, data: Dataset) -> Agreement:
     if train.sum() < LEAST_FIT_ROWS or not (labelled & ~train).any():
         subjects = None if data.subjects is None else data.subjects[labelled]
         train[labelled] = partition(np.zeros(labelled.sum()), (0.5, 0.5), subjects, seed=0) == 0
-        rows = "half of the labelled rows, the split having too few on one side"
+        rows = "half of the labelled rows"
     scored = labelled & ~train
 
     if annotations.scale == "hard" or annotations.traits.answers_yes_or_no:

@@ -185,6 +185,9 @@ def with_hardware(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_settings(**arguments: Any) -> None:
+        from cbmlab.encoders.hardware import check_settings
+
+        check_settings(arguments["precision"], arguments["batch_size"])
         chosen = {f"CBMLAB_{name.upper()}": arguments.pop(name) for name in _HARDWARE}
         chosen = {variable: str(value) for variable, value in chosen.items() if value is not None}
         earlier = {variable: os.environ.get(variable, "") for variable in chosen}

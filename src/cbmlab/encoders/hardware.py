@@ -27,12 +27,16 @@ def choose_hardware(device: object = None, may_round: bool = True) -> Hardware:
     require_vision()
     usual = _usual_on(_usable(str(device or "auto")))
     precision = os.environ.get("CBMLAB_PRECISION") or (usual.precision if may_round else "float32")
-    if precision not in PRECISIONS:
-        raise unknown_name("precision", precision, PRECISIONS)
-    size = os.environ.get("CBMLAB_BATCH_SIZE") or str(usual.batch_size)
-    if not size.isdecimal() or not int(size):
-        raise InputError(f"The batch size must be a positive whole number, not '{size}'.")
+    size = os.environ.get("CBMLAB_BATCH_SIZE") or usual.batch_size
+    check_settings(precision, size)
     return replace(usual, precision=precision, batch_size=int(size))
+
+
+def check_settings(precision: str | None, batch_size: int | str | None) -> None:
+    if precision not in (None, *PRECISIONS):
+        raise unknown_name("precision", precision, PRECISIONS)
+    if batch_size is not None and not (str(batch_size).isdecimal() and int(batch_size)):
+        raise InputError(f"The batch size must be a positive whole number, not '{batch_size}'.")
 
 
 class Halving:

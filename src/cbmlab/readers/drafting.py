@@ -193,7 +193,7 @@ class Draft:
                 self._write(f"replace.{_key(column.header)}.{_key(stray)}", "", "or what it means")
         if meta := [h for h in repeating if kinds[h] in ("measurements", "id", "label")]:
             self._write("meta", meta, "carried along, for --by")
-        self._write("concepts", concepts, "keep only what can be seen in the image")
+        self._write("concepts", concepts, "keep what is seen; drop diagnoses and grades")
 
 
 def _image_files(root: Path) -> Iterator[str]:

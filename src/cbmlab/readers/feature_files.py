@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.data.features import FeatureRow, as_feature_rows
 from cbmlab.errors import InputError, counted, listing
@@ -31,6 +32,17 @@ def read_features(source: Any, sizes: Sequence[int] = ()) -> tuple[FeatureRow, .
             "each, in DATA's order."
         )
     return rows
+
+
+def check_same_order(features: Any, frame: Any) -> None:
+    """Two frames whose indexes list the same rows in two orders could be meant either way."""
+    if not (isinstance(features, pd.DataFrame) and isinstance(frame, pd.DataFrame)):
+        return
+    if set(features.index) == set(frame.index) and not features.index.equals(frame.index):
+        raise InputError(
+            "The features' index has DATA's rows in another order. Give features.loc[data.index] "
+            "to pair them by index, or features.to_numpy() to pair them as they stand."
+        )
 
 
 def features_of_rows(source: Any, kept: np.ndarray, given: int) -> tuple[FeatureRow, ...]:

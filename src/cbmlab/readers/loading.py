@@ -20,7 +20,7 @@ from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub, shapes
 from cbmlab.readers.datasets.layouts import Request
-from cbmlab.readers.feature_files import features_of_rows
+from cbmlab.readers.feature_files import check_same_order, features_of_rows
 from cbmlab.readers.opening import open_source
 from cbmlab.readers.recipes import NO_RECIPE, RecipeSource, read_recipe, with_columns
 from cbmlab.readers.regions import read_regions
@@ -78,6 +78,7 @@ def load_dataset(
         raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
     if features is not None and regions is not None:
         raise InputError("Regions are marked in images. Give --regions or --features, not both.")
+    check_same_order(features, path)
     listed = None if concepts is None else read_concept_list(concepts)
     request = Request(listed, limit, split_seed, per_image, skip_unreadable, regions is not None)
     root = None if image_root is None else Path(image_root)

@@ -75,7 +75,7 @@ class Server:
             raise InputError("With --base-url, give --model: the name that the server knows it by.")
         self.model, self.options, self.url = model, options, self.address.url
         self.identity = {"model": model, "base_url": self.url, "extra_body": options.extra_body}
-        self._dialect = Dialect(may_lengthen="max_tokens" not in options.model_fields_set)
+        self.dialect = Dialect(may_lengthen="max_tokens" not in options.model_fields_set)
         self._told: set[str] = set()
         self._answers = 0
         self._silent_since: float | None = None
@@ -109,7 +109,7 @@ class Server:
         _ = self._client
 
     def warn_of_changes(self) -> None:
-        for consequence in self._dialect.consequences:
+        for consequence in self.dialect.consequences:
             if consequence not in self._told:
                 self._told.add(consequence)
                 warn(f"'{self.model}' {consequence}.")
@@ -121,7 +121,7 @@ class Server:
         import openai
 
         while True:
-            sent = self._dialect.settings(wanted)
+            sent = self.dialect.settings(wanted)
             try:
                 response = client.chat.completions.create(
                     model=self.model, messages=messages, extra_body=self.options.extra_body, **sent
@@ -134,13 +134,13 @@ class Server:
                 raise self._unreachable(error) from None
             except openai.APIStatusError as error:
                 is_refusal = error.status_code in (*_BAD_REQUEST, 403)
-                if is_refusal and self._dialect.learn_from_refusal(_message_of(error.body), sent):
+                if is_refusal and self.dialect.learn_from_refusal(_message_of(error.body), sent):
                     continue
                 raise self._failure(error.status_code, error.body) from None
             except json.JSONDecodeError as error:
                 response = error.doc
             reply = self._reply(response)
-            if not (reply.is_cut_to_nothing and self._dialect.make_room_to_think(sent)):
+            if not (reply.is_cut_to_nothing and self.dialect.make_room_to_think(sent)):
                 return reply
 
     def _unreachable(self, error: Exception) -> Exception:

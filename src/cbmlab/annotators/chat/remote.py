@@ -33,9 +33,13 @@ class ServerChat:
     def __init__(self, server: Server, max_tokens: int, max_side: int, concurrency: int) -> None:
         self.server, self.concurrency = server, concurrency
         self.max_tokens, self.max_side = max_tokens, max_side
-        self.provenance = server.identity
         self.recipe = {**server.identity, "max_tokens": max_tokens, "max_side": max_side}
         self._failures = 0
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        changes = self.server.dialect.consequences
+        return self.server.identity | ({"the_server": changes} if changes else {})
 
     def ask(
         self, tasks: Iterable[ImageQuestions]
