@@ -49,8 +49,21 @@ def test_debiasing_takes_out_the_class_and_keeps_the_order_within_it(bias):
 
     design = np.column_stack([classes, truth, np.ones(2000)])
     before, after = (np.linalg.lstsq(design, own[:, 0])[0][:2] for own in (logits, scores))
-    assert after == pytest.approx(before * [0.1, 1], abs=0.1)
+    assert after == pytest.approx(before * [0, 1], abs=0.1)
     assert spearmanr(scores[classes == 0], logits[classes == 0])[0] > 0.999
+
+
+def test_debiasing_hides_no_class_in_a_sum_that_was_constant():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(2, size=400)
+    first = 1.0 * (rng.random(400) < 0.3 + 0.4 * classes)
+    features = np.column_stack([2 * first - 1 + classes, 10 * classes]) + rng.normal(size=(400, 2))
+    truth = np.column_stack([first, 1 - first])
+    truth[50:, 1] = np.nan  # so that the two estimates of the class's part differ
+    extractor = Extractor((Linear.without_bias(np.array([[1.0, 0], [-1, 0]])),))
+    fitted = FittedCBM(planted_data(features, truth, classes), extractor, None, is_calibrated=True)
+    scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).extractor(features)
+    assert scores.sum(axis=1).std() < 1e-6
 
 
 @pytest.mark.parametrize("method", ["cbm-independent", "labo", "dn-cbm", "local-cbm"])

@@ -41,7 +41,7 @@ def compared(models: Models) -> str | None:
     if not sound[leader]:
         if 2 * best.count(*UNSETTLED) > len(best.concepts):
             return (
-                f"No model is shown to see any concept: {leader} is the most accurate, but this "
+                f"No model is shown to see any concept: {leader}'s are the most accurate, but this "
                 "data cannot tell whether it does more than recognise the class."
             )
         return "Trust no model's explanations: none is shown to see any concept accurately."

@@ -159,7 +159,8 @@ def check(data: Any, **data_options: Any) -> DataCheck:
     except InputError as error:
         if str(error) == problem:  # no recipe is what it needs
             raise
-        return DataCheck(None, draft, str(error))
+        has_blanks = "COLUMN" in str(error)
+        return DataCheck(None, draft, "fill in the capitals." if has_blanks else str(error))
     return replace(found, recipe=draft, problem=problem)
 
 

@@ -25,6 +25,7 @@ class Remedies:
     harden: str | None = None
     debias: str | None = None  # for one that expert labels taught, unless it is debiased already
     next_round: str | None = None  # of a repair whose rounds also label test images
+    lacks_test_images: bool = False  # with which such a round could settle anything
     predict: str | None = None
     cross_validate: str | None = None
     signed: str | None = None  # trains it again with signs=true
@@ -162,9 +163,13 @@ def _label_more(unsettled: int, audit: ModelAudit, remedies: Remedies) -> Step:
         )
     if remedies.next_round:
         return Step(
-            f"To settle the {counted(unsettled, 'concept')} that cannot be judged, label another "
-            "round. A quarter of its images go to judge the concepts:",
+            "Another round would settle more verdicts, since some of its images go to judge:",
             remedies.next_round,
+        )
+    if remedies.lacks_test_images:
+        return Step(
+            f"Further rounds are unlikely to settle the {counted(unsettled, 'concept')} that "
+            "cannot be judged, since DATA has too few test images left. Add images to it."
         )
     return _with_new_labels(
         f"To settle the {counted(unsettled, 'concept')} that cannot be judged, label more test "

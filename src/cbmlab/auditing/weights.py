@@ -50,7 +50,7 @@ def contrary_notes(sample: AuditRows) -> pd.DataFrame:
         notes.iloc[found.concept] = [
             name,
             f"counts against '{name}', though {np.sum(is_of_class & (truth == 1)):,} of the "
-            f"{np.sum(truth == 1):,} images with it are of that class, and only "
+            f"{np.sum(truth == 1):,} images with it are of that class, against "
             f"{is_of_class[truth == 0].mean():.0%} of those without",
         ]
     return notes

@@ -12,6 +12,7 @@ from cbmlab.models.parts import ClassTerm, Extractor, Linear
 
 # In rows. It leaves to the concept whatever the class would explain just as well.
 _PENALTY = 1.0
+_LEAST_VARIANCE = 1e-3  # of a direction that counts as varying, against the mean
 
 
 def debiased(extractor: Extractor, data: TrainingData, held_out: HeldOut) -> Extractor:
@@ -29,6 +30,7 @@ def debiased(extractor: Extractor, data: TrainingData, held_out: HeldOut) -> Ext
     chances = softmax(term.classifier(inputs), axis=1)
     pairs = zip(held_out.logits.T, held_out.labels.T, strict=True)
     class_parts = np.array([_class_part(logits, labels, chances) for logits, labels in pairs])
+    class_parts = _where_scores_vary(class_parts, extractor(data.features))
     class_parts -= (class_parts @ chances.mean(axis=0))[:, None]  # the mean logit stays
     table = term.table - class_parts
     # After a readout there is no layer to add the term to.
@@ -53,6 +55,13 @@ def _class_part(logits: np.ndarray, labels: np.ndarray, chances: np.ndarray) -> 
     of_label = rest[present].mean() - rest[absent].mean()
     expected = np.where(np.isnan(labels), expit(logits), labels)
     return _ridge(chances - chances.mean(axis=0), logits - of_label * expected)
+
+
+def _where_scores_vary(class_parts: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """A group's scores may have a constant sum. A term added to that would be the class, bare."""
+    covariance = np.atleast_2d(np.cov(scores.T))
+    floor = _LEAST_VARIANCE * covariance.diagonal().mean() or 1
+    return np.linalg.solve(covariance + floor * np.eye(len(covariance)), covariance @ class_parts)
 
 
 def _ridge(centred: np.ndarray, targets: np.ndarray) -> np.ndarray:

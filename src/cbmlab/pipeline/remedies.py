@@ -95,6 +95,7 @@ def remedies_of_repair(
     bottleneck: str,
     simulated_budget: int | None,
     rounds_judge: bool,
+    can_settle: bool,
 ) -> Remedies:
     """`arguments` are DATA and the flags that stay the same from round to round."""
     command = ["cbmlab", "repair", *arguments]
@@ -117,7 +118,8 @@ def remedies_of_repair(
         repair=None if name == "expert" else shlex.join(more),
         harden=with_bottleneck("hard"),
         debias=with_bottleneck("debiased") if may_debias else None,
-        next_round=shlex.join(more) if rounds_judge else None,
+        next_round=shlex.join(more) if rounds_judge and can_settle else None,
+        lacks_test_images=rounds_judge and not can_settle,
         predict=_predict(out / name),
         is_ours=True,
     )

@@ -38,6 +38,11 @@ class Standing:
         needs = self.table["more_images"][~self.table["settled"]]
         return needs[needs <= self.left].sort_values(kind="stable").astype(int)
 
+    @property
+    def can_settle_more(self) -> bool:
+        """A forecast from the first few images is too rough to give up on."""
+        return bool(self.left) and (self.judged < _ENOUGH_TEST_ROWS or len(self.within_reach) > 0)
+
     def sentences(self) -> list[str]:
         table = self.table
         settled = table[table["settled"]]

@@ -94,7 +94,15 @@ def write_results(
     budget = len(answers.rows) if request.simulate else None
     rounds_judge = not request.simulate and not has_own_truth
     remedies = {
-        name: remedies_of_repair(request.arguments, name, folder, bottleneck, budget, rounds_judge)
+        name: remedies_of_repair(
+            request.arguments,
+            name,
+            folder,
+            bottleneck,
+            budget,
+            rounds_judge,
+            standing.can_settle_more,
+        )
         for name in models
     }
     audit = Audit(replace(result, title=title, origin=origin, sections=added, remedies=remedies))

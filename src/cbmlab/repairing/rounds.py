@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
-from cbmlab.errors import InputError, collecting_warnings, warn
+from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
 from cbmlab.repairing.answers import Answers, Conflict, headers_of, questions_of, read_answers
 from cbmlab.report.labelling_page import Question, render_labelling_page
 from cbmlab.storage import (
@@ -86,11 +87,19 @@ def write_round(
         Question(name, members, data.vocabulary.take(members))
         for name, members in questions_of(data.vocabulary).items()
     ]
+    say(
+        f"Each image gets {counted(len(questions), 'question')}: {listing(map(_asked, questions), 12)}."
+    )
     images = {name: data.images[row] for name, row in zip(ids, rows, strict=True)}
     labelled = [(data.images[r], v) for r, v in zip(answers.rows, answers.values, strict=True)]
     page = render_labelling_page(home.name, images, headers, questions, labelled)
     write_bytes(home / "labelling.html", page.encode())
     return home / "sheet.csv", home / "labelling.html"
+
+
+def _asked(question: Question) -> str:
+    choices = len(question.columns)
+    return f"{question.title} ({f'one of {choices}' if choices > 1 else 'yes or no'})"
 
 
 def next_round(folder: Path) -> Path:

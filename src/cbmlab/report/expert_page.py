@@ -31,8 +31,7 @@ def render_expert_page(
     # A file's name may give its class away, so the names aren't even in the page's source.
     hidden = base64.b64encode(json.dumps(sheet).encode()).decode()
     task |= {"name": name, "key": key, "sheet": hidden, "pictures": pictures, "sizes": sizes}
-    tallest = max(height / width for width, height in sizes)
-    return render_template(f"expert/{template}.html", task=task, tallest=round(tallest, 4))
+    return render_template(f"expert/{template}.html", task=task)
 
 
 def picture_of(reference: ImageRef, side: int) -> tuple[str, Size]:

@@ -131,7 +131,9 @@ function draw() {
   const sections = [...find("#questions").children];
   const done = [...pictures.keys()].filter((other) => !openQuestions(other).length).length;
   if (image !== shownImage) {
-    viewer.show(pictures[image], task.sizes[image]);
+    const [width, height] = task.sizes[image];
+    document.body.style.setProperty("--tallness", height / width);
+    viewer.show(pictures[image], [width, height]);
     mode.turned();
     if (shownImage !== undefined || !progress.isEmpty) {
       find("main").scrollTop = Math.min(find("main").scrollTop, sections[0].offsetTop);
@@ -196,6 +198,7 @@ function dropStrayClick(event) {
 
 function start(given) {
   mode = given;
+  find("#help").open = innerWidth > 520; // on a phone it would hide the first question
   find("#questions").append(...questions.map(mode.section));
   for (const [id, key] of Object.entries(KEYS_OF_BUTTONS)) {
     find(`#${id}`).onclick = () => change(ACTIONS[key]);
