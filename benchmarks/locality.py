@@ -16,9 +16,11 @@ import tracemalloc
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -66,11 +68,16 @@ def planted() -> pd.DataFrame:
 
 def looking_nowhere(kind: str, count: int, rng: np.random.Generator) -> Model:
     """`count` random scores of the whole image, which know nothing of any region."""
-    side = {"mean colour": 1, "pixels": 16, "central pixels": 16, "texture": 64}[kind]
+    side = {"mean colour": 1, "pixels": 16, "texture": 64}.get(kind, 16)
     weights = rng.normal(size=(3 if kind == "texture" else 3 * side**2, count))
     if kind == "central pixels":
         near = np.exp(-(np.linspace(-2, 2, side) ** 2) / 2)
         weights *= np.outer(near, near).repeat(3)[:, None]
+
+    if kind == "fixed window":  # where the scans' lesions mostly are
+        window = np.zeros((side, side))
+        window[3:7, 6:10] = 1
+        weights = np.abs(weights) * window.repeat(3)[:, None]
 
     def features(image: Image.Image) -> np.ndarray:
         pixels = np.asarray(image.resize((max(side, 64),) * 2, Image.Resampling.BOX), dtype=float)
@@ -86,7 +93,7 @@ def null(folder: Path, repeats: int = 5) -> pd.DataFrame:
     sets["shapes"] = cbmlab.load_dataset("shapes")
     rows = {}
     for name, data in sets.items():
-        for kind in ("mean colour", "texture", "pixels", "central pixels"):
+        for kind in ("mean colour", "texture", "pixels", "central pixels", "fixed window"):
             results = []
             for seed in range(repeats):
                 model = looking_nowhere(kind, len(data.vocabulary), np.random.default_rng(seed))
@@ -160,18 +167,20 @@ def cost(folder: Path, backbone: str) -> pd.DataFrame:
 def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
     """A pass is preprocessing and the network. Decoding and editing count against the test."""
     inside = []
-    originals = {name: getattr(Encoder, name) for name in ("inputs", "features")}
+    originals = {name: getattr(Encoder, name) for name in ("preprocessed", "_output")}
 
     def timed(name: str) -> object:
         def call(*arguments: Sequence[object]) -> object:
-            start = time.process_time()
+            start = time.thread_time()
             answer = originals[name](*arguments)
-            if name == "features" or len(arguments[1]) > 1:  # one alone measures the view
-                inside.append(time.process_time() - start)
+            # The main thread preprocesses only to measure the view.
+            if name == "_output" or current_thread() is not main_thread():
+                inside.append(time.thread_time() - start)
             return answer
 
         return call
 
+    torch.set_num_threads(1)  # so that a thread's own clock sees all of a pass
     model.concepts(Image.new("RGB", (224, 224)))  # loads the weights
     try:
         for name in originals:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Point
@@ -135,6 +136,8 @@ def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator:
 
 def warn_of_poor_pointing(locator: Locator) -> None:
     names = np.array(locator.regions, dtype=object)
+    if checks := int(locator.checks.sum()):
+        say(f"The locator finds {locator.hits.sum():,} of {checks:,} held-out marks.")
     has_few = locator.checks < LEAST_CHECKS
     if has_few.any():
         warn(

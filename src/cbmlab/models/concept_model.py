@@ -115,6 +115,7 @@ class ConceptModel:
     _device: str | None
     # Models of formats 1 and 2 have none of the rest.
     verdicts: Mapping[str, str] = field(default_factory=dict)
+    _contrary: tuple[str, ...] = ()  # concepts whose weights run against the data
     _presence: Presence | None = None
     _familiarity: Familiarity | None = None
     _threshold: Threshold | None = None
@@ -232,6 +233,7 @@ class ConceptModel:
             "monotone": self._is_monotone,
             "white": self._white,
             "verdicts": self.verdicts,
+            "contrary": self._contrary,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
             "provenance": self.provenance,
         }
@@ -346,6 +348,10 @@ def log_odds_of(model: ConceptModel, positive: str, images: Any) -> np.ndarray:
     return log_odds(model._forward(images).logits, model.classes.index(positive))
 
 
+def with_contrary(model: ConceptModel, concepts: Iterable[str]) -> ConceptModel:
+    return replace(model, _contrary=tuple(concepts))
+
+
 def with_threshold(model: ConceptModel, threshold: Threshold) -> ConceptModel:
     return replace(model, _threshold=threshold)
 
@@ -421,6 +427,7 @@ def load_model(
             model = replace(
                 model,
                 verdicts=dict(saved["verdicts"]),
+                _contrary=tuple(saved.get("contrary", ())),
                 _presence=Presence.from_tensors(tensors),
                 _familiarity=Familiarity.from_tensors(tensors),
                 _threshold=saved["threshold"] and Threshold(**saved["threshold"]),

@@ -53,7 +53,10 @@ def _class_part(logits: np.ndarray, labels: np.ndarray, chances: np.ndarray) -> 
         return rough
     rest = logits - chances @ rough
     of_label = rest[present].mean() - rest[absent].mean()
-    expected = np.where(np.isnan(labels), expit(logits), labels)
+    is_known = present | absent
+    # A probability need not be right for each class, and the labelled rows show by how much.
+    misses = _ridge(chances[is_known], (labels - expit(logits))[is_known])
+    expected = np.where(is_known, labels, expit(logits) + chances @ misses)
     return _ridge(chances - chances.mean(axis=0), logits - of_label * expected)
 
 
@@ -64,6 +67,6 @@ def _where_scores_vary(class_parts: np.ndarray, scores: np.ndarray) -> np.ndarra
     return np.linalg.solve(covariance + floor * np.eye(len(covariance)), covariance @ class_parts)
 
 
-def _ridge(centred: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    gram = centred.T @ centred + _PENALTY * np.eye(centred.shape[1])
-    return np.linalg.solve(gram, centred.T @ targets)
+def _ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    gram = inputs.T @ inputs + _PENALTY * np.eye(inputs.shape[1])
+    return np.linalg.solve(gram, inputs.T @ targets)

@@ -12,7 +12,7 @@ from scipy.special import softmax
 from cbmlab.auditing.verdicts import SOUND
 from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import ImageRef
-from cbmlab.errors import InputError, counted
+from cbmlab.errors import InputError, counted, listing
 from cbmlab.models.forward_pass import ForwardPass
 from cbmlab.models.reading_places import ReadingPlaces
 from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance, draw_slide
@@ -260,6 +260,8 @@ def _present(
 
 
 def _notes(model: "ConceptModel", image: ImageRef) -> Iterator[str]:
+    if model._contrary:
+        yield f"Its weights on {listing(model._contrary, 3)} run against the data: use signs=true."
     if model._familiarity is not None and model._familiarity.split_of([image])[0] != "test":
         yield "The model learned from this image, so expect less on new ones."
     if model._threshold is not None:

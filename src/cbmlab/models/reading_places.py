@@ -33,6 +33,8 @@ def reading_places(
     is_read = np.isin(locator.regions, list(filter(None, regions)))
     names = np.array(locator.regions, dtype=object)
     notes = []
+    if (is_read & locator.is_checked).any():
+        notes.append("A place is where it read, not a detection: it can find one in any image.")
     if None in regions:
         notes.append("Findings without a marked region may be read anywhere.")
     if (is_unchecked := is_read & ~locator.is_checked).any():

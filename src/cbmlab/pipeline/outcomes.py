@@ -15,7 +15,7 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.metrics.base import Metric
-from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.concept_model import ConceptModel, with_contrary
 from cbmlab.pipeline.bottleneck_comparison import (
     compare_bottlenecks,
     comparison_section,
@@ -68,8 +68,9 @@ def save_outcomes(
     folder: Path, outcomes: Mapping[str, Outcome], result: AuditResult, data: Dataset
 ) -> None:
     for name, outcome in outcomes.items():
-        verdicts = result.models[name][0].concepts["verdict"].to_dict()
-        for_readers(outcome.model, data, verdicts).save(folder / name / "model")
+        audit = result.models[name][0]
+        model = for_readers(outcome.model, data, audit.concepts["verdict"].to_dict())
+        with_contrary(model, audit.contrary.index).save(folder / name / "model")
         write_score_table(folder / name / "scores.csv", outcome.table)
 
 

@@ -174,6 +174,10 @@ def _check_fits(entry: RegionEntry, size: Size) -> bool:
             f"the box {_spelled(mark)} is empty. x1 and y1 are its far corner, not its size."
         )
     corners = _corners(mark)
+    if isinstance(mark, Box) and ((corners > 0) & (corners < 1)).all():
+        raise entry.refusal(
+            f"{_spelled(mark)} looks like shares of the image's sides. Give pixels."
+        )
     if isinstance(mark, Point | Box):
         slack = _SLACK if isinstance(mark, Box) else 0
         is_outside = bool(((corners < -slack) | (corners > np.add(size, slack))).any())

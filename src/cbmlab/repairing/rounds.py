@@ -87,9 +87,8 @@ def write_round(
         Question(name, members, data.vocabulary.take(members))
         for name, members in questions_of(data.vocabulary).items()
     ]
-    say(
-        f"Each image gets {counted(len(questions), 'question')}: {listing(map(_asked, questions), 12)}."
-    )
+    asked = listing(map(_asked, questions), 12)
+    say(f"Each image gets {counted(len(questions), 'question')}: {asked}.")
     images = {name: data.images[row] for name, row in zip(ids, rows, strict=True)}
     labelled = [(data.images[r], v) for r, v in zip(answers.rows, answers.values, strict=True)]
     page = render_labelling_page(home.name, images, headers, questions, labelled)

@@ -191,7 +191,7 @@ def _draw_places(axes: Axes, places: Sequence[Place], size: tuple[int, int]) -> 
         axes.text(across[column], down[row], str(number), **_badge(number))
         outlines.append(Line2D([], [], color=_colour_of(number), linewidth=2.5))
     if places:
-        names = [f"{number} {short(p.name, 12)}" for number, p in enumerate(places, start=1)]
+        names = [f"{number}: {short(p.name, 12)}" for number, p in enumerate(places, start=1)]
         look = {"frameon": False, "fontsize": 11, "handlelength": 0.9, "columnspacing": 0.9}
         axes.legend(outlines, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, **look)
         axes.set_anchor("N")

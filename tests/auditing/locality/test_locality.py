@@ -132,7 +132,7 @@ def test_a_single_region_is_weighed_against_its_shape_elsewhere_and_tells_on_the
     blind = cbmlab.locality(mean_colour, data).concepts.loc["red wing"]
     assert blind["low"] > 2
     assert blind["verdict"] == "unclear"
-    assert "mean colour" in blind["reason"]
+    assert "colour and place" in blind["reason"]
 
 
 def test_it_keeps_to_its_budget_and_to_the_test_rows(spots, capsys):
@@ -231,3 +231,28 @@ def test_the_page_shows_edits_and_keeps_names_as_text(spots, open_page, tmp_path
     (tmp_path / "summary.json").write_text('{"format": 1, "rows": [], "provenance": {}}')
     with pytest.raises(InputError, match="not from a locality test"):
         result.save(tmp_path)
+
+
+def test_watching_where_lesions_usually_lie_is_not_finding_them(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = []
+    for number in range(60):
+        pixels = rng.integers(100, 140, (64, 64, 3), dtype=np.uint8)
+        x, y = rng.integers(2, 52), rng.integers(2, 14)
+        pixels[y : y + 10, x : x + 10, 0] = rng.integers(60)
+        Image.fromarray(pixels).save(tmp_path / f"{number}.png")
+        rows.append((f"{number}.png", "ab"[number % 2], "lesion", x, y, x + 10, y + 10))
+    table = pd.DataFrame(rows, columns=["image", "label", "region", "x0", "y0", "x1", "y1"])
+    table[["image", "label"]].to_csv(tmp_path / "data.csv", index=False)
+    table.drop(columns="label").to_csv(tmp_path / "regions.csv", index=False)
+    data = cbmlab.load_dataset(
+        tmp_path / "data.csv", concepts=["finds", "watches"], regions=tmp_path / "regions.csv"
+    )
+
+    def model(images):
+        return [[np.min(image), np.asarray(image)[:24, :, 1].std()] for image in images]
+
+    finds, watches = cbmlab.locality(model, data, split="all").concepts.itertuples()
+    assert finds.verdict in ("local", "partly local")
+    assert watches.locality > 2
+    assert watches.verdict == "unclear"

@@ -9,7 +9,7 @@ import pandas as pd
 from cbmlab.auditing.locality import hiding
 from cbmlab.auditing.locality.examples import choose_examples
 from cbmlab.auditing.locality.plan import Plan
-from cbmlab.auditing.locality.ratios import Bootstrap
+from cbmlab.auditing.locality.ratios import HIGHEST, Bootstrap
 from cbmlab.auditing.locality.records import LOCAL, NOT_LOCAL, PARTLY_LOCAL, UNCLEAR, LocalityResult
 from cbmlab.auditing.locality.swapping import following
 from cbmlab.errors import counted
@@ -20,7 +20,10 @@ _CLEARLY = 2.0
 _ROUNDING = 1e-6  # of a score's size
 _MOST_NOISE = 0.5  # of the change that hiding makes
 _OVERALL = ("locality", "low", "high", "floor", "bystanders", "own", "control", "images", "swaps")
-_UNLOOKING = (("floor", "the image's mean colour"), ("bystanders", "the concepts of other regions"))
+_UNLOOKING = (
+    ("floor", "the region's colour and place alone"),
+    ("bystanders", "the concepts of other regions"),
+)
 _FOLLOWING = ("follows", "follows_control")
 
 
@@ -133,6 +136,8 @@ def _hiding_table(
     ratios = hiding.ratios(hidden, used, bootstrap)
     ratios[:, np.isnan(ratios[0])] = 0  # it answers to some region, and never to its own
     floors = hiding.ratios(hiding.mean_colour_changes(plan), used, bootstrap)
+    places = hiding.ratios(hiding.place_changes(plan, changes), used, bootstrap)
+    floors = np.minimum(floors * np.fmax(places, 1), HIGHEST)
     bystanders = hiding.ratios(hiding.bystander_changes(plan, changes), used, bootstrap)
     to_beat = np.fmax(np.fmax(floors, bystanders), 1)
     low, high = bootstrap.interval(ratios)
@@ -184,8 +189,11 @@ def _verdict(figures: pd.Series) -> tuple[str, str]:
     if figures["is_beaten"]:
         return (LOCAL if ratio >= _CLEARLY * to_beat and rival is None else PARTLY_LOCAL), said
     if figures["low"] > 1 and to_beat > 1:
-        over = [f"{figures[key]:.1f} for {who}" for key, who in _UNLOOKING if figures[key] > 1]
-        return UNCLEAR, f"{said} That is not clearly over {', and '.join(over)}."
+        who = next(who for key, who in _UNLOOKING if figures[key] == to_beat)
+        return (
+            UNCLEAR,
+            f"{said} It does not clearly beat {who}, at {to_beat:.1f}.",
+        )
     return UNCLEAR, f"{said} More images would narrow its interval."
 
 

@@ -16,6 +16,7 @@ from cbmlab.data.images import ImageRef, Size
 from cbmlab.data.views import View
 
 _LONGEST_SIDE = 512  # of the masks that edits are planned on
+_THUMBNAIL = (48, 48)
 _DECODED_AT_ONCE = 5  # an image, and those just before it, which are its likely donors
 
 
@@ -42,6 +43,8 @@ class Case:
     colour_shifts: dict[int, float] = field(default_factory=dict)  # of the mean, by each hiding
     swaps: dict[str, Swap] = field(default_factory=dict)
     swap_controls: dict[str, list[Swap]] = field(default_factory=dict)
+    # Where the control was moved: the region's place, hidden in a case that has nothing there.
+    decoys: dict[str, tuple["Case", int]] = field(default_factory=dict)
 
     def add(self, image: ImageRef) -> int:
         self.images.append(image)
@@ -84,6 +87,8 @@ class _Sites:
     own: dict[str, Stencil]
     apart: dict[str, list[str]]  # the other swapped regions that don't touch it
     elsewhere: dict[str, Stencil]  # its control's place, if there are none
+    marked: np.ndarray  # all its regions, as a thumbnail
+    colour: tuple[int, ...]  # that hides
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +129,13 @@ def make_plan(
         found = _add_hides(case, data, targets, view_of, _stream(seed, data.ids[row], "hide"))
         if not case.controls:
             continue
-        spent += len(case.images) + len(found.own) + len(found.elsewhere)
+        spent += len(case.images) + len(found.own) + len(found.elsewhere) + len(_moved(case))
         if spent > budget:
             break
         sites[case] = found
-    _add_swaps(sites, targets, np.zeros(len(data)) if folds is None else folds)
+    folds = np.zeros(len(data)) if folds is None else folds
+    _add_swaps(sites, targets, folds)
+    _add_decoys(sites, folds)
     return Plan(data, targets, list(sites), len(rows), spent > budget, seed)
 
 
@@ -170,7 +177,8 @@ def _add_hides(
     known = ~np.isnan(targets.truth[case.row])
     swapped = [name for name in tested if known[targets.columns[name]].any()]
     marked = np.logical_or.reduce([np.zeros_like(view), *masks.values()])
-    sites = _Sites({name: Stencil.of(masks[name], marked) for name in swapped}, {}, {})
+    own = {name: Stencil.of(masks[name], marked) for name in swapped}
+    sites = _Sites(own, {}, {}, Stencil.of(marked).mask(_THUMBNAIL), colour)
     for name in tested:
         apart = [other for other in masks if not (masks[other] & masks[name]).any()]
         if twins := [other for other in apart if controls.same_size(areas[name], areas[other])]:
@@ -223,3 +231,22 @@ def _add_swaps(sites: dict[Case, _Sites], targets: Targets, folds: np.ndarray) -
         for name, apart in found.apart.items():
             others = [case.swaps[other] for other in apart if other in case.swaps]
             case.swap_controls.setdefault(name, others)
+
+
+def _moved(case: Case) -> list[str]:
+    return [name for name, found in case.controls.items() if found[0].region is None]
+
+
+def _add_decoys(sites: dict[Case, _Sites], folds: np.ndarray) -> None:
+    """Lesions lie in some places more than others, and a model may only watch those places."""
+    cases = list(sites)
+    for position, case in enumerate(cases):
+        hosts = [*cases[:position][::-1], *cases[position + 1 :]]
+        hosts = [host for host in hosts if folds[host.row] == folds[case.row]]
+        for name in _moved(case):
+            hidden = case.images[case.hides[name]]
+            assert isinstance(hidden, Hidden)
+            place = hidden.where.mask(_THUMBNAIL)
+            if host := next((h for h in hosts if not (sites[h].marked & place).any()), None):
+                edit = host.add(Hidden(host.images[0], hidden.where, sites[host].colour))
+                case.decoys[name] = host, edit

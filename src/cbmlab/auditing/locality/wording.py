@@ -76,8 +76,8 @@ def _with_interval(result: LocalityResult) -> str:
 def _hiding(result: LocalityResult) -> str:
     return (
         f"Hiding a concept's own region moves its score by {result.figure('own'):.2f} standard "
-        f"deviations, and hiding as much elsewhere by {result.figure('control'):.2f}. A model that "
-        f"sees only the image's mean colour would get a ratio of {result.figure('floor'):.2f}."
+        f"deviations, and hiding as much elsewhere by {result.figure('control'):.2f}. The regions' "
+        f"colour and place alone would earn a ratio of {result.figure('floor'):.2f}."
     )
 
 
@@ -117,6 +117,8 @@ def _sample(result: LocalityResult) -> str:
         f"The test took {counted(about['concepts'], 'concept')} and {about['images']:,} of "
         f"{counted(about['marked_images'], 'marked image')}, in {counted(about['passes'], 'pass')}."
     )
+    if result.verdict == UNCLEAR and about["images"] < about["marked_images"]:
+        said += " A larger budget would use more of them."
     if not about["marked_controls"]:
         return f"{said} The control is the region's shape, moved off it."
     moved = about["moved_controls"] / (about["moved_controls"] + about["marked_controls"])
