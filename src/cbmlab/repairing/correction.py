@@ -14,6 +14,8 @@ from cbmlab.solvers.sigmoids import fit_sigmoids
 
 _LABELS_FOR_A_WHOLE_GROUP = 10
 
+_REPEATS_TO_CHOOSE_A_PART = 10  # labelled images beyond the first of each class
+
 
 @dataclass(frozen=True, eq=False)
 class Correction:
@@ -42,7 +44,9 @@ def correct(
     coordinates = space.coordinates(answered)
     guess = _contrasted(prior, space.inputs, groups)
     guesses = guess(space.inputs[answered])
-    choices = _choices(space, k, groups, sites, is_local)
+    # With one image of each class, some part would fit any concept by luck.
+    repeats = len(answered) - len(np.unique(space.classes[answered]))
+    choices = _choices(space, k, groups, sites, is_local, repeats >= _REPEATS_TO_CHOOSE_A_PART)
     fits = fit_processes(space, coordinates, labels[answered], choices)
     trust = _trust(fits, guesses, k)
     if is_local:
@@ -91,13 +95,16 @@ def _choices(
     groups: Collection[Sequence[int]],
     sites: Mapping[int, int],
     is_local: bool,
+    by_part: bool,
 ) -> list[Choice]:
     """A group's members are about one thing, so those with one site choose together."""
     group_of = {j: members[0] for members in groups for j in members}
     together: dict[tuple[int, int | None], list[int]] = {}
     for j in range(k):
         together.setdefault((group_of.get(j, j), sites.get(j)), []).append(j)
-    return [(own, space.kernels(site, not is_local)) for (_, site), own in together.items()]
+    return [
+        (own, space.kernels(site, not is_local, by_part)) for (_, site), own in together.items()
+    ]
 
 
 def _contrasted(prior: Linear, units: np.ndarray, groups: Collection[Sequence[int]]) -> Linear:

@@ -45,7 +45,7 @@ class FeatureSpace:
         """The features, as an extractor's layer gets them."""
         return unit_rows(self.features.astype(np.float64)) if self.unit_inputs else self.features
 
-    def kernels(self, site: int | None = None, with_class: bool = True) -> list[Kernel]:
+    def kernels(self, site: int | None, with_class: bool, by_part: bool) -> list[Kernel]:
         """Those that a concept may choose from, the most general first; or those of one site."""
         if self.sites is None:
             return [Kernel(share, white) for share in _CLASS_SHARES for white in (False, True)]
@@ -54,7 +54,7 @@ class FeatureSpace:
             foci = _foci(self.sites[site])
             return [Kernel(s, focus=focus, is_confined=True) for s in shares for focus in foci]
         general = [None, range(self._embedding.stop)]
-        of_sites = [focus for columns in self.sites for focus in _foci(columns)]
+        of_sites = [focus for columns in self.sites for focus in _foci(columns) if by_part]
         return [Kernel(share, focus=focus) for share in _CLASS_SHARES for focus in general] + [
             Kernel(share, focus=focus) for share in _CLASS_SHARES[:2] for focus in of_sites
         ]
