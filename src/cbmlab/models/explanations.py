@@ -240,7 +240,7 @@ def explanation_of(
         _groups={group: [names[j] for j in members] for group, members in groups.items()},
         _notes=notes,
         _places=places,
-        _positive=model.positive,
+        _positive=model.positive or (model.classes[1] if len(model.classes) == 2 else None),
     )
 
 

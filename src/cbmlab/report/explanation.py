@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
+from scipy import ndimage
 
 from cbmlab.report.canvas import COLOURS, Drawing, house_style, short
 from cbmlab.report.tables import Cell, Table, as_text
@@ -132,9 +133,9 @@ def draw_slide(slide: Slide, image: Image.Image) -> Drawing:
         _draw_evidence(bars, slide)
         _draw_findings(figure, bars, slide.lines)
         _draw_keys(figure, bars, slide)
-        notes = [slide.total, *textwrap.wrap(" ".join(slide.footnotes), 140)]
-        text = "\n".join(short(note, 140) for note in notes)
-        figure.text(0.03, 0.15, text, size=11, color=_SOFT, va="top", linespacing=1.3)
+        notes = [slide.total, *textwrap.wrap(" ".join(slide.footnotes), 165)]
+        text = "\n".join(short(note, 165) for note in notes)
+        figure.text(0.03, 0.15, text, size=10, color=_SOFT, va="top", linespacing=1.3)
     return Drawing("explanation", figure)
 
 
@@ -185,8 +186,9 @@ def _draw_places(axes: Axes, places: Sequence[Place], size: tuple[int, int]) -> 
         smooth[[0, -1]] = smooth[:, [0, -1]] = 0  # closes an outline at the image's edge
         for colour, width in (("white", 3.4), (_colour_of(number), 1.9)):
             axes.contour(across, down, smooth, [level], colors=colour, linewidths=width)
-        # On the outline, where it covers nothing that was read.
-        rim = np.argwhere(smooth > level)
+        # On the largest piece's outline, where it covers nothing that was read.
+        pieces, _ = ndimage.label(smooth > level)
+        rim = np.argwhere(pieces == 1 + np.bincount(pieces.ravel())[1:].argmax())
         row, column = rim[np.argmin(rim[:, 0] + 0.3 * rim[:, 1])]
         axes.text(across[column], down[row], str(number), **_badge(number))
         outlines.append(Line2D([], [], color=_colour_of(number), linewidth=2.5))
