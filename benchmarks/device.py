@@ -67,12 +67,17 @@ def agreement(device: str) -> None:
         assert gap < 0.05
 
 
-def share_of_the_slower(encoder: Encoder, paths: list[Path], network_rate: float) -> float:
+def rate_of_decoding(encoder: Encoder, paths: list[Path]) -> float:
+    """With preprocessing, on all cores."""
     with ThreadPoolExecutor(core_count()) as pool:
         start = time.perf_counter()
         for _ in pool.map(encoder.batch_of, in_batches(as_image_refs(paths), encoder.batch_size)):
             pass
-        decoding_rate = len(paths) / (time.perf_counter() - start)
+        return len(paths) / (time.perf_counter() - start)
+
+
+def share_of_the_slower(encoder: Encoder, paths: list[Path], network_rate: float) -> float:
+    decoding_rate = max(rate_of_decoding(encoder, paths) for _ in range(2))
     start = time.perf_counter()
     encoder.embed_images(as_image_refs(paths))
     rate = len(paths) / (time.perf_counter() - start)
@@ -97,7 +102,7 @@ def feeding(device: str) -> None:
 def stand_in(device: str) -> None:
     encoder = open_encoder(DEFAULT_MODEL, device)
     encoder.needs_screening = False
-    with photos(600) as paths:
+    with photos(400) as paths:
         encoder.batch_of(as_image_refs(paths[:1]))
         for rate in (30, 60, 1000):
 

@@ -42,7 +42,7 @@ def ahead(function: Callable[[Item], Value], items: Iterable[Item]) -> Generator
     waiting = iter(items)
     pool = ThreadPoolExecutor(threads)
     try:
-        running = deque(pool.submit(function, item) for item in islice(waiting, threads + 1))
+        running = deque(pool.submit(function, item) for item in islice(waiting, 2 * threads))
         while running:
             value = running.popleft().result()
             running.extend(pool.submit(function, item) for item in islice(waiting, 1))

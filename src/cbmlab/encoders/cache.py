@@ -4,9 +4,10 @@ import hashlib
 import json
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ FORMAT = 1
 _LOCK_WAIT_SECONDS = 120
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _READ_AT_ONCE = 1024
+_SECONDS_BETWEEN_COMMITS = 1
 _stuck: set[Path] = set()  # files whose lock this process has already waited out
 
 
@@ -101,8 +103,8 @@ class VectorCache:
         """Each key's position and value: the stored ones, then those that `compute` must make.
 
         `before` sees all the missing positions first. Batches are stored as they end, so a kill
-        loses one. An empty value is not stored. `task` names a progress bar. `compute` is given a
-        batch's positions, or what `prepare` made of them meanwhile in another thread.
+        loses one, or a second's worth. An empty value is not stored. `task` names a progress bar.
+        `compute` is given a batch's positions, or what `prepare` made of them meanwhile in another thread.
         """
         missing: dict[str, list[int]] = {}
         for start in range(0, len(keys), _READ_AT_ONCE):
@@ -117,14 +119,34 @@ class VectorCache:
         firsts = [positions[0] for positions in missing.values()]
         if before is not None:
             before(firsts)
-        with progress(task, len(firsts)) if task else nullcontext(lambda _: None) as advance:
+        bar = progress(task, len(firsts)) if task else nullcontext(lambda _: None)
+        with bar as advance, self._writing() as write:
             batches = list(in_batches(firsts, batch_size))
             prepared = batches if prepare is None else ahead(prepare, batches)
             for batch, ready in zip(batches, prepared, strict=True):
                 fresh = {keys[p]: blob for p, blob in zip(batch, compute(ready), strict=True)}
-                self.write_bytes({key: blob for key, blob in fresh.items() if blob})
+                write({key: blob for key, blob in fresh.items() if blob})
                 advance(len(batch))
                 yield from ((p, blob) for key, blob in fresh.items() for p in missing[key])
+
+    @contextmanager
+    def _writing(self) -> Iterator[Callable[[Mapping[str, bytes]], None]]:
+        """Quick batches share a commit, which would otherwise keep a fast network waiting."""
+        waiting: dict[str, bytes] = {}
+        last = time.monotonic()
+
+        def write(blobs: Mapping[str, bytes]) -> None:
+            nonlocal last
+            waiting.update(blobs)
+            if time.monotonic() - last > _SECONDS_BETWEEN_COMMITS:
+                self.write_bytes(waiting)
+                waiting.clear()
+                last = time.monotonic()
+
+        try:
+            yield write
+        finally:
+            self.write_bytes(waiting)
 
     def _change(self, statement: str, entries: Iterable[tuple[object, ...]]) -> None:
         try:
