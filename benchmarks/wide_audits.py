@@ -22,8 +22,6 @@ from typing import Any
 
 from benchmarks.synthetic import Problem, make_problem, make_wide_problem
 
-_COMPARED_CONCEPTS = 100
-
 
 def in_a_process(source: Path | None, function: Callable[..., Any], *arguments: Any) -> Any:
     """With the cbmlab in `source`, if that is given."""
@@ -103,7 +101,6 @@ def audits(_: Path) -> None:
 
 
 def dis(_: Path) -> None:
-    """On all the scores, and as many of the concepts as the exact route can bear."""
     from benchmarks.audit_speed import test_rows
     from cbmlab.metrics import dci
     from cbmlab.solvers import boosting
@@ -113,7 +110,7 @@ def dis(_: Path) -> None:
         scores, truth, fit = test_rows(problem)
         for route, most in (("shortlists", usual), ("exact", scores.shape[1])):
             boosting.MOST_EXACT_FEATURES = most
-            print(title, route, timed(dci, scores, truth[:, :_COMPARED_CONCEPTS], fit), flush=True)
+            print(title, route, timed(dci, scores, truth, fit), flush=True)
 
 
 def interrupt(_: Path) -> None:

@@ -104,7 +104,7 @@ class VectorCache:
 
         `before` sees all the missing positions first. Batches are stored as they end, so a kill
         loses one, or a second's worth. An empty value is not stored. `task` names a progress bar.
-        `compute` is given a batch's positions, or what `prepare` made of them meanwhile in another thread.
+        `compute` is given a batch's positions, or what another thread's `prepare` made of them.
         """
         missing: dict[str, list[int]] = {}
         for start in range(0, len(keys), _READ_AT_ONCE):
