@@ -49,7 +49,7 @@ def a_readers_folder(squares, tiny_clip, tmp_path, monkeypatch):
     monkeypatch.chdir(squares.parent)
     owl = tiny_models.save_owl(tmp_path / "owl", 1)
     monkeypatch.setattr(
-        checkpoints, "_download", lambda name, _: owl if "owl" in name else Path(tiny_clip)
+        checkpoints, "download", lambda name, _: owl if "owl" in name else Path(tiny_clip)
     )
     Path("concepts.csv").write_text("name\ncolour\nbright\n")
     shutil.copy("images/000.png", "a.jpg")

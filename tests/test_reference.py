@@ -52,10 +52,10 @@ def shared_cache(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 @pytest.mark.parametrize("title", PUBLIC)
 def test_its_example_runs(title, tiny_clip, server, shared_cache, tmp_path, monkeypatch):
-    download = checkpoints._download
+    download = checkpoints.download
     monkeypatch.setattr(
         checkpoints,
-        "_download",
+        "download",
         lambda name, revision: Path(tiny_clip) if "siglip" in name else download(name, revision),
     )
     monkeypatch.setenv("CBMLAB_CACHE", str(shared_cache))

@@ -50,13 +50,13 @@ def test_a_study_trains_local_models_anew_when_marks_change(
         '[[datasets]]\npath = "data.csv"\nconcepts = "concepts.csv"\nregions = "regions.csv"'
     )
     networks = set()
-    features = Encoder.features
+    encode = Encoder._encode_images
 
     def recording(encoder, *arguments):
         networks.add(encoder.checkpoint.model_type)
-        return features(encoder, *arguments)
+        return encode(encoder, *arguments)
 
-    monkeypatch.setattr(Encoder, "features", recording)
+    monkeypatch.setattr(Encoder, "_encode_images", recording)
     found = cbmlab.study("study.toml", "out")
     assert found.failures.empty
     assert found.results["f1_y"].min() > 0.9

@@ -129,7 +129,7 @@ def test_one_failed_method_stops_no_other_on_a_callers_executor(write_study, tmp
             result = cbmlab.study(file, tmp_path / "out", executor=pool)
         assert pool.submit(int).result() == 0
     assert result.jobs["status"].tolist() == ["failed", "failed", "done", "done"]
-    assert "no safetensors" in result.failures["error"][1]
+    assert "not a transformers model" in result.failures["error"][1]
     assert capsys.readouterr().err.count("Encoding images: 0/") == 4  # each shard once, for all
 
 

@@ -30,7 +30,8 @@ class Address:
         asked = {name for name, _ in parse_qsl(parts.query, keep_blank_values=True)}
         if "@" in parts.netloc or asked - {"api-version"}:
             raise InputError("--base-url is stored, so it may hold no secret. Set CBMLAB_API_KEY.")
-        parts = parts._replace(path=parts.path.rstrip("/").removesuffix("/chat/completions"))
+        path = parts.path.rstrip("/").removesuffix("/chat/completions")
+        parts = SplitResult(parts.scheme, parts.netloc, path, parts.query, "")
         keys = {variable: os.environ.get(variable, "").strip() for variable in _KEY_VARIABLES}
         variable = next(filter(keys.get, keys), None)
         return cls(parts, variable, keys[variable] if variable else "")
@@ -41,7 +42,7 @@ class Address:
 
     @property
     def without_query(self) -> str:
-        return self.parts._replace(query="").geturl()
+        return self.url.partition("?")[0]
 
     @property
     def query(self) -> dict[str, str]:
