@@ -21,7 +21,7 @@ def run(
         Option(
             metavar="NAME",
             help="Repeatable: cbm, cbm-independent, cbm-joint, naive, labo, lf-cbm, vlg-cbm, "
-            "ph-cbm, dn-cbm.",
+            "ph-cbm, dn-cbm, local-cbm, local-vlm.",
         ),
     ],
     out: flags.Out,
