@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import cbmlab
+from benchmarks.local_models import with_few_marks
 from cbmlab.auditing.api import audit_tables
 from cbmlab.auditing.result import Audit
 from cbmlab.data.dataset import Dataset
@@ -128,14 +129,6 @@ def measure(
                 yield "concepts", about | trial.concepts(labels)
 
 
-def with_marks_on(data: Dataset, count: int) -> Dataset:
-    """Only so many random train images keep their marks."""
-    if data.regions is None:
-        return data
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(data.split == "train"))[:count]
-    return replace(data, regions=data.regions.only(np.isin(np.arange(len(data)), rows)))
-
-
 def show(name: str, found: list[tuple[str, Row]]) -> None:
     for table in dict.fromkeys(table for table, _ in found):
         rows = pd.DataFrame(row for own, row in found if own == table)
@@ -173,7 +166,9 @@ def main() -> None:
                 data = data.take(data.split != "test")
                 data = replace(data, split=make_split(data.labels, None, seed))
             seeds = range(seed, seed + 1) if name == "scans" else SEEDS
-            found += measure(with_marks_on(data, 30), templates, seeds, name == "cells")
+            if data.regions is not None:
+                data = with_few_marks(data)
+            found += measure(data, templates, seeds, name == "cells")
         show(name, found)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from cbmlab.errors import InputError, counted
+from cbmlab.futures import core_count
 from cbmlab.limits import MOST, check_size
 
 IMAGE_SUFFIXES = frozenset(
@@ -196,7 +197,7 @@ def check_images(images: Sequence[ImageRef]) -> None:
 def find_faults(images: Sequence[ImageRef]) -> dict[int, str]:
     """Why each unreadable image cannot be read, by its position."""
     faults: dict[int, str] = {}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         for start in range(0, len(images), 256):
             found = pool.map(
                 lambda image: getattr(image, "fault", None), images[start : start + 256]

@@ -146,7 +146,8 @@ class VectorCache:
         try:
             yield write
         finally:
-            self.write_bytes(waiting)
+            if waiting:
+                self.write_bytes(waiting)
 
     def _change(self, statement: str, entries: Iterable[tuple[object, ...]]) -> None:
         try:

@@ -131,14 +131,11 @@ class Encoder:
 
     def batch_of(self, images: Sequence[ImageRef]) -> Batch:
         """One at a time, so that a thread holds only one image at its full size."""
-        import torch
-
-        each = [self.preprocessed([image.load()]) for image in images]
-        return Batch(images, type(each[0])({k: torch.cat([e[k] for e in each]) for k in each[0]}))
+        return Batch(images, concatenated([self.preprocessed([image.load()]) for image in images]))
 
     def features(self, network: Any, inputs: Any) -> Any:
         """(n_images, width), as a tensor."""
-        return pooled(getattr(network, "get_image_features", network)(**inputs))
+        return pooled(_image_output(network, inputs))
 
     @cached_property
     def _changes(self) -> dict[str, Any]:
@@ -196,7 +193,7 @@ class Encoder:
         some = type(inputs)({name: values[rows] for name, values in inputs.items()})
         some = some.to(device=self.hardware.device, dtype=network.dtype)
         with torch.inference_mode():
-            return getattr(network, "get_image_features", network)(**some)
+            return _image_output(network, some)
 
     def _encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         import torch
@@ -273,6 +270,14 @@ def embed(
     return open_encoder(backbone, device).embed_images(images_of(data))
 
 
+def concatenated(inputs: Sequence[Any]) -> Any:
+    """A preprocessor's outputs, as if it had been given all their images at once."""
+    import torch
+
+    first = inputs[0]
+    return type(first)({name: torch.cat([own[name] for own in inputs]) for name in first})
+
+
 def in_order(vectors: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:
     return np.stack([vector for _, vector in sorted(vectors, key=lambda found: found[0])])
 
@@ -289,3 +294,7 @@ def check_lengths(texts: Sequence[str], tokenizer: Any, most: int, checkpoint: C
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)
+
+
+def _image_output(network: Any, inputs: Any) -> Any:
+    return getattr(network, "get_image_features", network)(**inputs)

@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from cbmlab.console import progress
 from cbmlab.data.images import ImageRef
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import Encoder, concatenated
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
 
@@ -90,14 +90,11 @@ class FineTuner:
 
     def _inputs(self, rows: list[int], training: bool) -> Any:
         """Decoded and preprocessed in threads. Augmenting stays in order, as the seed needs."""
-        import torch
-
         images: Iterable[Image.Image] = ahead(lambda row: self.images[row].load(), rows)
         if training and self.augment:
             images = (_augmented(image, self._rng) for image in images)
         each = list(ahead(self.encoder.preprocessed, in_batches(images, _PREPARED_AT_ONCE)))
-        device = self.encoder.hardware.device
-        return {name: torch.cat([part[name] for part in each]).to(device) for name in each[0]}
+        return concatenated(each).to(self.encoder.hardware.device)
 
     def _replay(self, kept: np.ndarray) -> "Tensor":
         import torch

@@ -336,7 +336,7 @@ def learned_from(model: ConceptModel, images: Sequence[ImageRef]) -> np.ndarray:
     """A mask. A model that was saved with no record of its images knows none."""
     if model._familiarity is None:
         return np.zeros(len(images), dtype=bool)
-    return np.asarray(model._familiarity.split_of(images) != "test")
+    return model._familiarity.has_learned_from(images)
 
 
 def encoder_of(model: ConceptModel) -> Encoder:

@@ -262,7 +262,7 @@ def _present(
 def _notes(model: "ConceptModel", image: ImageRef) -> Iterator[str]:
     if model._contrary:
         yield f"Its weights on {listing(model._contrary, 3)} run against the data: use signs=true."
-    if model._familiarity is not None and model._familiarity.split_of([image])[0] != "test":
+    if model._familiarity is not None and model._familiarity.has_learned_from([image])[0]:
         yield "The model learned from this image, so expect less on new ones."
     if model._threshold is not None:
         yield (

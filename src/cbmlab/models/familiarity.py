@@ -37,6 +37,9 @@ class Familiarity:
         sides = [np.isin(prints, self.train), np.isin(prints, self.val)]
         return np.select(sides, ["train", "val"], "test").astype(object)
 
+    def has_learned_from(self, images: Sequence[ImageRef]) -> np.ndarray:
+        return np.asarray(self.split_of(images) != "test")
+
     def as_tensors(self) -> dict[str, np.ndarray]:
         return {f"familiarity.{name}": np.ascontiguousarray(v) for name, v in vars(self).items()}
 

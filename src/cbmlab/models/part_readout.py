@@ -56,24 +56,17 @@ class PartReadout:
         return width + np.arange(sites * layers * directions).reshape(sites, layers, directions)
 
     def as_json(self) -> dict[str, Any]:
-        locator = self.pooling.locator
-        described = {"layers": self.pooling.layers, "locator": locator and locator.as_json()}
-        return {"parts": described | {"regions": self.concept_regions}}
+        return {"parts": self.pooling.as_json() | {"regions": self.concept_regions}}
 
     def as_tensors(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        arrays["queries"] = self.pooling.queries
-        tensors = {f"parts.{name}": np.ascontiguousarray(v) for name, v in arrays.items()}
-        locator = self.pooling.locator
-        return tensors if locator is None else tensors | locator.as_tensors()
+        return self.pooling.as_tensors("parts", {name: getattr(self, name) for name in _ARRAYS})
 
     @classmethod
     def from_tensors(
         cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]
     ) -> "PartReadout":
         """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
-        locator = saved["locator"] and Locator.from_tensors(tensors, saved["locator"])
-        pooling = Pooling(tuple(saved["layers"]), locator, tensors["parts.queries"])
+        pooling = Pooling.from_tensors("parts", tensors, saved)
         sites = len(pooling.regions) + len(pooling.queries)
         if tensors["parts.means"].shape[:2] != (sites, len(pooling.layers)):
             raise KeyError("parts")
@@ -125,8 +118,7 @@ def _pooled(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Batches of (n, sites, layers, width): each site's mean patch."""
     locator = pooling.locator
-    needed = {*pooling.layers, encoder.depth, *(locator.layers if locator else ())}
-    for rows, patches in encoder.stream_patches(images, sorted(needed)):
+    for rows, patches in pooling.stream_patches(encoder, images):
         logits = patches[encoder.depth] @ pooling.queries.T + offsets
         weights = softmax(logits, axis=2).swapaxes(1, 2)
         weights /= weights.sum(axis=2, keepdims=True) + _ABSENT_PATCHES

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from cbmlab.data.images import ImageRef
-from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.locating.locator import Locator
 from cbmlab.solvers.softmax_scaling import softmax_log_odds
 
@@ -27,17 +27,39 @@ class Pooling:
     def regions(self) -> tuple[str, ...]:
         return () if self.locator is None else self.locator.regions
 
+    def stream_patches(
+        self, encoder: PatchEncoder, images: Sequence[ImageRef]
+    ) -> Iterator[tuple[slice, Patches]]:
+        """Of the layers that it pools, and those that its weights come from."""
+        needed = {*self.layers, encoder.depth, *(self.locator.layers if self.locator else ())}
+        return encoder.stream_patches(images, sorted(needed))
+
     def stream(
         self, encoder: PatchEncoder, images: Sequence[ImageRef], sites: np.ndarray
     ) -> Iterator[tuple[slice, np.ndarray]]:
         """Batches of (n, sites, layers * width)."""
-        needed = {*self.layers, encoder.depth, *(self.locator.layers if self.locator else ())}
-        for rows, patches in encoder.stream_patches(images, sorted(needed)):
+        for rows, patches in self.stream_patches(encoder, images):
             weights = softmax(patches[encoder.depth] @ self.queries.T, axis=1).swapaxes(1, 2)
             if self.locator is not None:
                 weights = np.hstack([self.locator.find(patches).windows, weights])
             weights = weights[:, sites]
             yield rows, np.dstack([weights @ patches[layer] for layer in self.layers])
+
+    def as_json(self) -> dict[str, Any]:
+        return {"layers": self.layers, "locator": self.locator and self.locator.as_json()}
+
+    def as_tensors(self, owner: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Its own, beside the `arrays` of the readout that holds it, under that one's name."""
+        arrays = {**arrays, "queries": self.queries}
+        tensors = {f"{owner}.{name}": np.ascontiguousarray(v) for name, v in arrays.items()}
+        return tensors if self.locator is None else tensors | self.locator.as_tensors()
+
+    @classmethod
+    def from_tensors(
+        cls, owner: str, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]
+    ) -> "Pooling":
+        locator = saved["locator"] and Locator.from_tensors(tensors, saved["locator"])
+        return cls(tuple(saved["layers"]), locator, tensors[f"{owner}.queries"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,17 +97,10 @@ class Readout:
         return [regions[site] if site < len(regions) else None for site in self.sites]
 
     def as_json(self) -> dict[str, Any]:
-        locator = self.pooling.locator
-        return {
-            "readout": {"layers": self.pooling.layers, "locator": locator and locator.as_json()}
-        }
+        return {"readout": self.pooling.as_json()}
 
     def as_tensors(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        arrays["queries"] = self.pooling.queries
-        tensors = {f"readout.{name}": np.ascontiguousarray(v) for name, v in arrays.items()}
-        locator = self.pooling.locator
-        return tensors if locator is None else tensors | locator.as_tensors()
+        return self.pooling.as_tensors("readout", {name: getattr(self, name) for name in _ARRAYS})
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]) -> "Readout":
@@ -94,6 +109,5 @@ class Readout:
         is_whole = len(saved["layers"]) * queries.shape[1] == tensors["readout.weight"].shape[1]
         if not is_whole or bool(saved["locator"]) != ("locator.weight" in tensors):
             raise KeyError("readout")
-        locator = saved["locator"] and Locator.from_tensors(tensors, saved["locator"])
-        pooling = Pooling(tuple(saved["layers"]), locator, queries)
+        pooling = Pooling.from_tensors("readout", tensors, saved)
         return cls(pooling, *(tensors[f"readout.{name}"] for name in _ARRAYS))

@@ -19,6 +19,7 @@ from cbmlab.encoders.checkpoints import (
     load_part,
     shared_network,
 )
+from cbmlab.encoders.encoder import concatenated
 from cbmlab.encoders.hardware import Halving, Hardware
 from cbmlab.futures import ahead, in_batches
 from cbmlab.options import Role
@@ -88,12 +89,9 @@ class Detector(CachedAnnotator):
                 for answers in in_parts(partial(self._answers, alike), len(alike)):
                     yield from answers
 
-    def stacked(self, frames: Sequence[Frame]) -> dict[str, Any]:
-        import torch
-
-        device = self.hardware.device
-        inputs = {k: torch.cat([f.inputs[k] for f in frames]).to(device) for k in frames[0].inputs}
-        return inputs | {"pixel_values": inputs["pixel_values"].to(self.network.dtype)}
+    def stacked(self, frames: Sequence[Frame]) -> Any:
+        inputs = concatenated([frame.inputs for frame in frames])
+        return inputs.to(device=self.hardware.device, dtype=self.network.dtype)
 
     def _frame(self, task: ImageQuestions) -> Frame:
         image = task.image.load()

@@ -42,13 +42,12 @@ def mean_colour_changes(plan: Plan) -> Changes:
     return concept_changes(plan, shifts)
 
 
-def place_changes(plan: Plan, changes: Sequence[np.ndarray]) -> Changes:
+def place_changes(plan: Plan, changes: Sequence[np.ndarray], hidden: Changes) -> Changes:
     """In each region's stead, its place alone, against the same controls.
 
     Where every other image has a region in that place too, the two can't be told apart.
     """
-    found = concept_changes(plan, changes)
-    at_place = found.control.copy()
+    at_place = hidden.control.copy()
     by_case = dict(zip(plan.cases, changes, strict=True))
     for position, case in enumerate(plan.cases):
         for region, (control, *_) in case.controls.items():
@@ -56,7 +55,7 @@ def place_changes(plan: Plan, changes: Sequence[np.ndarray]) -> Changes:
                 host, edit = case.decoys.get(region, (case, case.hides[region]))
                 columns = plan.targets.columns[region]
                 at_place[position, columns] = by_case[host][edit, columns]
-    return Changes(at_place, found.control)
+    return Changes(at_place, hidden.control)
 
 
 def bystander_changes(plan: Plan, changes: Sequence[np.ndarray]) -> Changes:

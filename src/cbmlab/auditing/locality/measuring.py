@@ -136,7 +136,7 @@ def _hiding_table(
     ratios = hiding.ratios(hidden, used, bootstrap)
     ratios[:, np.isnan(ratios[0])] = 0  # it answers to some region, and never to its own
     floors = hiding.ratios(hiding.mean_colour_changes(plan), used, bootstrap)
-    places = hiding.ratios(hiding.place_changes(plan, changes), used, bootstrap)
+    places = hiding.ratios(hiding.place_changes(plan, changes, hidden), used, bootstrap)
     floors = np.minimum(floors * np.fmax(places, 1), HIGHEST)
     bystanders = hiding.ratios(hiding.bystander_changes(plan, changes), used, bootstrap)
     to_beat = np.fmax(np.fmax(floors, bystanders), 1)
