@@ -12,7 +12,7 @@ from cbmlab.report.tables import Cell, Table, figure
 
 _READINGS = {
     "Locality": wording.LOCALITY_READING,
-    "Floor": "The locality, on the same edits, of a model that sees only the mean colour.",
+    "Floor": "What the regions' colour and place alone earn, with no look at what they hold.",
     "Bystanders": "The same ratio for the concepts of other regions. As high as the locality, it "
     "says that the region matters to every score.",
     "Follows": "How far a score moves towards the donor's value when its region is swapped, as a "
