@@ -1,19 +1,35 @@
-"""Messages and progress, on stderr so that stdout holds results alone."""
+"""Messages and progress, on stderr so that stdout holds results alone; commands to paste."""
 
+import re
+import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from rich import progress as bars
 from rich.console import Console
 
+IS_WINDOWS = sys.platform == "win32"
 _SECONDS_BETWEEN_LOG_LINES = 15
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
+
+
+def command_line(words: Iterable[str]) -> str:
+    """A command, quoted for this system's shell."""
+    return " ".join(map(_quoted_for_windows if IS_WINDOWS else shlex.quote, words))
+
+
+def _quoted_for_windows(word: str) -> str:
+    """`subprocess.list2cmdline` would leave `&` and `|` bare, for the shell to act on."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    word = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word)  # a backslash escapes only before a quote
+    return '"' + word.replace('"', '""') + '"'
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Settings of methods and annotators, checked before any work."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +10,11 @@ from typing import Any, Self
 import pydantic
 
 from cbmlab.errors import InputError, unknown_name
+
+HIDDEN = "[hidden]"
+_MAY_HOLD_SECRETS = ("base_url", "extra_body")
+_SECRET_NAME = re.compile(r"(key|token|secret|password|auth(orization)?|credentials?)\Z", re.I)
+_PLAIN_WORD = re.compile(r"[A-Za-z_]{0,12}")
 
 
 class Role(Enum):
@@ -36,7 +43,11 @@ class Options(pydantic.BaseModel):
     """
 
     model_config = pydantic.ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        hide_input_in_errors=True,
     )
 
     @classmethod
@@ -54,9 +65,10 @@ class Options(pydantic.BaseModel):
                 raise InputError(f"The {owner} options are wrong: {problem}.") from error
             if first["type"] == "missing":
                 raise InputError(f"The {owner} needs '{first['loc'][0]}'.") from error
-            raise InputError(
-                f"The {owner} option {first['loc'][0]}={first['input']!r} is wrong: {problem}."
-            ) from error
+            name = first["loc"][0]
+            is_private = name in _MAY_HOLD_SECRETS or "extra_body" in repr(first["input"])
+            shown = name if is_private else f"{name}={first['input']!r}"
+            raise InputError(f"The {owner} option {shown} is wrong: {problem}.") from error
 
 
 def names_with(role: Role, *kinds: type[Options]) -> set[str]:
@@ -66,3 +78,40 @@ def names_with(role: Role, *kinds: type[Options]) -> set[str]:
         for name, field in kind.model_fields.items()
         if role in field.metadata
     }
+
+
+def without_secrets(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as they may be shown and stored: an `extra_body` keeps numbers and plain words."""
+    shown = dict(settings)
+    for key, value in settings.items():
+        if key.rpartition(".")[2] == "extra_body":
+            shown[key] = _redacted(json.loads(value) if isinstance(value, str) else value)
+    return shown
+
+
+def secrets_in(value: object, name: str = "") -> Iterator[str]:
+    """Whatever `without_secrets` hides of an `extra_body`."""
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from secrets_in(inner, str(key))
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from secrets_in(inner, name)
+    elif _may_be_secret(value, name):
+        yield str(value)
+
+
+def _redacted(value: object, name: str = "") -> object:
+    if isinstance(value, Mapping):
+        return {key: _redacted(inner, str(key)) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(inner, name) for inner in value]
+    return HIDDEN if _may_be_secret(value, name) else value
+
+
+def _may_be_secret(value: object, name: str) -> bool:
+    """A key can have any name, so only what cannot be one is let through."""
+    if value is None or isinstance(value, bool):
+        return False
+    is_plain = isinstance(value, int | float) or _PLAIN_WORD.fullmatch(str(value))
+    return not is_plain or bool(_SECRET_NAME.search(name))

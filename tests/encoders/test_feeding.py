@@ -19,7 +19,9 @@ from tests import tiny_models
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 
 
-def test_work_is_done_ahead_in_order_and_never_far_ahead():
+@pytest.mark.parametrize(("cores", "most"), [(1, 3), (2, 5), (16, 17), (128, 17)])
+def test_work_is_done_ahead_in_order_and_never_far_ahead(cores, most, monkeypatch):
+    monkeypatch.setattr("cbmlab.futures.core_count", lambda: cores)
     taken = []
     second_is_done = threading.Event()
 
@@ -31,7 +33,7 @@ def test_work_is_done_ahead_in_order_and_never_far_ahead():
     squares = ahead(square, (taken.append(n) or n for n in range(1000)))
     assert next(squares) == 0
     assert second_is_done.wait(10)
-    assert len(taken) <= 10
+    assert len(taken) <= most
     assert list(squares) == [n**2 for n in range(1, 1000)]
 
 

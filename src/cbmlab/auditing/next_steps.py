@@ -1,6 +1,5 @@
 """What to do about a model's findings, with the command that does it."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from cbmlab.auditing.locality.records import NOT_LOCAL
 from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.console import command_line
 from cbmlab.errors import counted
 from cbmlab.metrics.f1_c import THRESHOLDS
 from cbmlab.report.content import Step
@@ -39,7 +39,7 @@ class Remedies:
             return f"cbmlab.audit({arguments}, split=split)"
         words = ["cbmlab", "audit", self.scores, *flags.split(), *self.audit_flags]
         words += ["--out", f"{self.out}-{ending}"]
-        return shlex.join(words)
+        return command_line(words)
 
 
 def steps_for(audit: ModelAudit, remedies: Remedies) -> list[Step]:

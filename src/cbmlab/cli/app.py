@@ -17,6 +17,7 @@ from cbmlab.cli import (
     locality,
     mark,
     options,
+    patterns,
     predict,
     repair,
     run,
@@ -47,10 +48,10 @@ for _command in (
     run.demo,
     check.check,
     run.run,
-    flags.locks_folder(audit.audit),
+    patterns.expanding("tables", flags.locks_folder(audit.audit)),
     flags.locks_folder(locality.locality),
     annotate.annotate,
-    predict.predict,
+    patterns.expanding("images", predict.predict, but=patterns.TABLES),
     repair.repair,
     mark.mark,
     annotate.vocab,
@@ -71,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             f"Warning: {message}", file=sys.stderr
         )
         try:
-            app(arguments, prog_name="cbmlab")
+            app(patterns.typed() if arguments is None else arguments, prog_name="cbmlab")
         except MemoryError:
             sys.exit("Error: Out of memory. Use a sample of the rows (--limit), or fewer concepts.")
         except RuntimeError as error:

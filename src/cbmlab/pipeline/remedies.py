@@ -1,14 +1,16 @@
 """The commands that a report offers for cbmlab's own models, with the user's paths and flags."""
 
+import json
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from cbmlab.auditing.next_steps import Remedies
+from cbmlab.console import command_line
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.models.heads import SignOptions
+from cbmlab.options import without_secrets
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
 
@@ -32,7 +34,11 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
 
 
 def option_flags(options: Mapping[str, Any]) -> list[str]:
-    return [word for key, value in options.items() for word in ("--option", f"{key}={value}")]
+    flags = []
+    for key, value in without_secrets(options).items():
+        text = json.dumps(value, default=str) if isinstance(value, Mapping) else value
+        flags += ["--option", f"{key}={text}"]
+    return flags
 
 
 def remedies_of_run(
@@ -73,17 +79,17 @@ def remedies_of_run(
     return Remedies(
         scores=str(home / "scores.csv"),
         out=str(out),
-        repair=shlex.join(repair) if spec.reads_annotations else None,
-        retrain=shlex.join([*retrain, "--out", f"{out}-{spec.name}-dinov2"])
+        repair=command_line(repair) if spec.reads_annotations else None,
+        retrain=command_line([*retrain, "--out", f"{out}-{spec.name}-dinov2"])
         if may_retrain
         else None,
-        harden=shlex.join(harden) if has_bottlenecks else None,
-        debias=shlex.join(debias) if may_debias else None,
+        harden=command_line(harden) if has_bottlenecks else None,
+        debias=command_line(debias) if may_debias else None,
         predict=_predict(home, *plugin_flags),
         audit_flags=as_flags({"positive": evaluation.positive}),
-        cross_validate=shlex.join([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
-        localise=None if spec.method.reads_patches else shlex.join(localise),
-        signed=shlex.join(signed) if isinstance(spec.options, SignOptions) else None,
+        cross_validate=command_line([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
+        localise=None if spec.method.reads_patches else command_line(localise),
+        signed=command_line(signed) if isinstance(spec.options, SignOptions) else None,
         is_ours=True,
     )
 
@@ -109,16 +115,16 @@ def remedies_of_repair(
 
     def with_bottleneck(kind: str) -> str:
         folder = str(out) if simulated_budget is None else f"{out}-{kind}"
-        return shlex.join([*command, "--bottleneck", kind, "--out", folder])
+        return command_line([*command, "--bottleneck", kind, "--out", folder])
 
     may_debias = name != "before" and bottleneck != "debiased"
     return Remedies(
         scores=str(out / name / "scores.csv"),
         out=str(out),
-        repair=None if name == "expert" else shlex.join(more),
+        repair=None if name == "expert" else command_line(more),
         harden=with_bottleneck("hard"),
         debias=with_bottleneck("debiased") if may_debias else None,
-        next_round=shlex.join(more) if rounds_judge and can_settle else None,
+        next_round=command_line(more) if rounds_judge and can_settle else None,
         lacks_test_images=rounds_judge and not can_settle,
         predict=_predict(out / name),
         is_ours=True,
@@ -126,4 +132,4 @@ def remedies_of_repair(
 
 
 def _predict(home: Path, *flags: str) -> str:
-    return shlex.join(["cbmlab", "predict", str(home / "model"), "image.jpg", *flags])
+    return command_line(["cbmlab", "predict", str(home / "model"), "image.jpg", *flags])
