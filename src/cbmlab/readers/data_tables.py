@@ -48,7 +48,7 @@ class MissingImagesError(InputError):
 def read_data_table(
     source: Source, recipe: Recipe, request: Request, image_root: Path | None, features: Any
 ) -> Dataset:
-    shaped = Reshaping(source.table, recipe)
+    shaped = Reshaping(source, recipe, has_features=features is not None)
     table = shaped.table
     if features is None and shaped.image is None:
         advice = f"Name the images' column with --image-column, give --features, {_SEE_CHECK}"
@@ -60,7 +60,7 @@ def read_data_table(
     split = cells.read_split(table)
 
     roles = {label: "the classes"} | column_roles(table)
-    headers = [h for h in table.headers if h not in roles and h != _id_header(shaped, features)]
+    headers = [h for h in table.headers if h not in roles and h != shaped.image]
     if source.is_incidental and request.listed is None:
         headers = _without_faults(table, headers, labels)
     of_classes = {*source.of_classes, *shaped.of_classes}
@@ -96,11 +96,14 @@ def read_data_table(
 
 def read_items(source: Source, shaped: Reshaping, root: Path | None, features: Any) -> Items:
     table = shaped.table
-    header = _id_header(shaped, features)
+    header = shaped.image
     if features is not None:
         rows = source.table.cells.index.get_indexer(table.cells.index)
-        given = features_of_rows(features, rows, len(source.table))
         ids = rows.astype(str) if header is None else read_ids(table, header)
+        names = [] if header is None else [ids.tolist()]
+        if own := source.table.find("id"):
+            names.append(source.table.cells[own].iloc[rows].tolist())
+        given = features_of_rows(features, rows, len(source.table), names)
         named = "are numbered from 0" if header is None else f"are named by {header}"
         reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
         return Items(ids.tolist(), given, reading)
@@ -163,10 +166,6 @@ def _places(name: str) -> Iterator[str]:
         yield name.removeprefix("/data/")
     if id_key(name) == name:
         yield from (name + suffix for suffix in _LIKELY_SUFFIXES)
-
-
-def _id_header(shaped: Reshaping, features: Any) -> str | None:
-    return shaped.image or (None if features is None else shaped.table.find("id"))
 
 
 def _without_faults(table: TextTable, headers: Sequence[str], labels: np.ndarray) -> list[str]:

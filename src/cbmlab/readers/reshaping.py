@@ -16,6 +16,7 @@ from cbmlab.readers import joining
 from cbmlab.readers.cells import MISSING, as_binary, whole, yes_or_no
 from cbmlab.readers.lists import SEPARATORS, json_items, split_cell
 from cbmlab.readers.recipes import Recipe
+from cbmlab.readers.sources import Source
 from cbmlab.tables.table import TextTable
 
 IMAGE_COLUMNS = ("image", "file_name")
@@ -24,16 +25,20 @@ _ONE_HOT = "the class"  # the header of the column that is made of them
 
 
 class Reshaping:
-    """`image` and `label` are those columns' headers in `table`, if it has them."""
+    """`image` and `label` are those columns' headers in `table`, if it has them.
 
-    def __init__(self, table: TextTable, recipe: Recipe) -> None:
-        self.table, self.recipe = table, recipe
-        self.readings = list(table.notes)
+    Where features stand for the images, a column `id` can be `image`.
+    """
+
+    def __init__(self, source: Source, recipe: Recipe, has_features: bool) -> None:
+        self.table = source.table
+        self.recipe = recipe
+        self.readings = list(source.table.notes)
         self.of_classes: list[str] = []  # the columns that came from a matrix
         self._used_up: list[str] = []  # columns that made others, and are no concepts
 
         self._join()
-        self.image = self._image_paths()
+        self.image = self._image_paths() or (self._ids() if has_features else None)
         self._split_from_files()
         self._drop_rows()
         self.label = self._label()
@@ -70,6 +75,11 @@ class Reshaping:
             self._used_up.append(header)
         self._add({pattern: paths})
         return pattern
+
+    def _ids(self) -> str | None:
+        header = self.table.find("id")
+        is_no_id = header in map(self.table.find, (*self.recipe.ignore, *self._role_names))
+        return None if is_no_id else header
 
     def _split_from_files(self) -> None:
         recipe = self.recipe

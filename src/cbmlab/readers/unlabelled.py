@@ -28,8 +28,9 @@ def read_files(given: Sequence[str]) -> Unlabelled:
     """Image files, or one file of features."""
     if len(given) > 1 or Path(given[0]).suffix.lower() not in FEATURE_SUFFIXES:
         return Unlabelled(given, [ImageFile(Path(name)) for name in given], {})
-    rows = read_features(given[0])
-    return Unlabelled([str(row) for row in range(len(rows))], rows, {})
+    features = read_features(given[0])
+    ids = range(len(features.rows)) if features.ids is None else features.ids
+    return Unlabelled(list(map(str, ids)), features.rows, {})
 
 
 def read_unlabelled(given: Sequence[str], reading: Mapping[str, Any]) -> Unlabelled | None:
@@ -56,7 +57,7 @@ def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
     recipe = read_recipe(reading["recipe"])
     recipe = with_columns(recipe, reading["image_column"], reading["label_column"])
     source = open_source(path, recipe)
-    shaped = Reshaping(source.table, recipe)
+    shaped = Reshaping(source, recipe, has_features=reading["features"] is not None)
     table = shaped.table
     if shaped.label is not None and (table.cells[shaped.label] != "").all():
         return None
