@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from cbmlab.console import say
 from cbmlab.errors import InputError, counted
+from cbmlab.inputs import guarding_inputs, is_input
 from cbmlab.storage import (
     BOOKKEEPING,
     RESULTS_FORMAT,
@@ -17,21 +18,22 @@ from cbmlab.storage import (
     PathLike,
     check_output_folder,
     finish_interrupted,
+    read_contents,
     read_if_intact,
-    write_json,
+    reading_record,
+    write_contents,
     written_together,
 )
 
-FORMAT = 1  # of the list of a result's files
-_CONTENTS = f"{BOOKKEEPING}/contents.json"
 # An expert's work and what it was asked on, which no later result replaces.
 _LASTING = (
     *(f"{BOOKKEEPING}/*", f"{BOOKKEEPING}/*/*", "repair.json", "answers/*", "round-*/*"),
-    *("labels*.csv", "conflicts.csv", "marking*"),
+    *("labels*.csv", "conflicts.csv", "image-codes.csv", "marking*", "marking*/*", "round-*/*/*"),
 )
-# What a result may hold that was written before the list was kept.
+# What a result may hold that has no list of its files.
 _UNLISTED = (
     *("classes.csv", "interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
+    *("subgroups.csv", "folds.csv", "standing.csv"),
     *(
         f"figures/{name}.{kind}"
         for name in ("leakage-gaps", "importance-[0-9]*", "interventions", "sparsity-path")
@@ -44,7 +46,7 @@ _held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 @contextmanager
 def locked(folder: PathLike) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that ends."""
+    """For the whole of a command. The system frees the lock when its process ends, however."""
     folder = check_output_folder(folder)
     if folder.resolve() in _held.get():
         yield
@@ -63,7 +65,9 @@ def locked(folder: PathLike) -> Iterator[None]:
     token = _held.set(_held.get() | {folder.resolve()})
     try:
         finish_interrupted(folder)
-        yield
+        _earlier_files(folder)  # a damaged record stops the command now, and not at its end
+        with guarding_inputs():
+            yield
     finally:
         _held.reset(token)
         with suppress(OSError):
@@ -83,7 +87,7 @@ def new_result(
     """The block's files all appear at its end, in place of the earlier result's.
 
     Those that it `replaces`, by their names in the folder, and has not written again are moved to
-    `previous-1`. Its `inputs` stay, and so does every file that cbmlab didn't write.
+    `previous-1`. The command's inputs stay, and so does every file that cbmlab didn't write.
     """
     with locked(folder), written_together() as batch:
         if batch.folder is not None:  # it is part of a larger result
@@ -92,14 +96,12 @@ def new_result(
         batch.folder = folder
         yield
         written = {path.relative_to(folder).as_posix() for path in batch.partials}
-        given = {Path(file).resolve() for file in inputs if isinstance(file, str | Path)}
         left = [name for name in _earlier_files(folder) if name not in written]
-        stale = [name for name in left if replaces(name) and (folder / name).resolve() not in given]
+        stale = [name for name in left if replaces(name) and not is_input(folder / name)]
         attic = next(path for n in count(1) if not (path := folder / f"previous-{n}").exists())
         batch.retired = {folder / name: attic / name for name in stale}
         current = {*written, *left} - {*stale}
-        listed = sorted(name for name in current if not _is_lasting(name))
-        write_json(folder / _CONTENTS, {"format": FORMAT, "files": listed})
+        write_contents(folder, (name for name in current if not _is_lasting(name)))
     for name in stale:
         for parent in PurePosixPath(name).parents[:-1]:
             with suppress(OSError):  # unless it is now empty
@@ -120,8 +122,11 @@ def _is_lasting(name: str) -> bool:
 
 
 def _earlier_files(folder: Path) -> list[str]:
-    contents = read_if_intact(folder / _CONTENTS, FORMAT)
-    paths = _unlisted_files(folder) if contents is None else map(folder.joinpath, contents["files"])
+    if (names := read_contents(folder)) is None:
+        with reading_record(folder / "summary.json", "Choose another folder."):
+            paths = list(_unlisted_files(folder))
+    else:
+        paths = [folder / name for name in names]
     inside = (path for path in paths if path.resolve().is_relative_to(folder.resolve()))
     return [path.relative_to(folder).as_posix() for path in inside if path.is_file()]
 

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from cbmlab.errors import InputError, warn
+from cbmlab.inputs import note_input
 
 ENTRY_POINTS = "cbmlab.plugins"
 Item = TypeVar("Item")
@@ -67,6 +68,8 @@ def load_plugins(sources: Any) -> Plugins:
         if isinstance(source, str | os.PathLike):
             flags += ["--plugin", str(source)]
             source = _module(source)
+            if file := getattr(source, "__file__", None):
+                note_input(Path(file))
         offered += _contents(source)
     return Plugins(tuple(offered), tuple(flags))
 

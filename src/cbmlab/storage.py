@@ -1,5 +1,6 @@
 """Atomic writes and versioned JSON, for every file that cbmlab stores."""
 
+import filecmp
 import json
 import os
 import shutil
@@ -12,19 +13,23 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import pydantic
 import pydantic_core
 
 from cbmlab.errors import InputError, NewerFormatError
+from cbmlab.inputs import check_not_input, is_input, note_input, note_output
 
 PathLike = str | os.PathLike[str]
 RESULTS_FORMAT = 1  # of summary.json and repair.json
 BOOKKEEPING = ".cbmlab"  # in a folder of results
 STAGING = f"{BOOKKEEPING}/staging"
+_CONTENTS = f"{BOOKKEEPING}/contents.json"
+_CONTENTS_FORMAT = 1
 _JOURNAL, _JOURNAL_FORMAT = "journal.json", 1
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
     *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv", "standing.csv"),
-    *("subgroups.csv", "folds.csv"),
+    *("subgroups.csv", "folds.csv", "report.private.js"),
 )
 _SPLIT_HEADERS = (b"image,label,split\n", b"image,label,split,fold\n")
 
@@ -58,6 +63,8 @@ def _replacing(path: Path) -> Iterator[Path]:
         partial = batch.partials.setdefault(path, _spare_name(path, batch))
         partial.parent.mkdir(parents=True, exist_ok=True)
         yield partial
+        if is_input(path) and not filecmp.cmp(path, partial, shallow=False):
+            check_not_input(path)
 
 
 @contextmanager
@@ -110,7 +117,8 @@ def finish_interrupted(folder: Path) -> None:
     """Complete the moves of a process that was killed among them, and drop what else it left."""
     folder = folder.resolve()
     staging = folder / STAGING
-    journal = read_if_intact(staging / _JOURNAL, _JOURNAL_FORMAT) or {}
+    fields = {"moves": list[tuple[str, str]]}
+    journal = read_if_intact(staging / _JOURNAL, _JOURNAL_FORMAT, fields) or {}
     for names in journal.get("moves", ()):
         source, target = (Path(os.path.normpath(folder / name)) for name in names)
         # A folder may come from anywhere, and must not move files outside itself.
@@ -154,30 +162,71 @@ def to_json(content: Mapping[str, Any]) -> str:
     return pydantic_core.to_json(content, indent=2, inf_nan_mode="null", fallback=_plain).decode()
 
 
-def read_versioned_json(path: Path, newest_format: int) -> dict[str, Any]:
-    """Read a file of ours, refusing one that a later cbmlab wrote."""
+def read_versioned_json(
+    path: Path,
+    newest_format: int,
+    fields: Mapping[str, Any] | None = None,
+    advice: str = "Restore it as it was saved.",
+) -> dict[str, Any]:
+    """Read a file of ours, refusing one that a later cbmlab wrote.
+
+    `fields` gives the type of each entry that it must have. `advice` is for a damaged file.
+    """
     try:
-        content = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read: {error}") from error
-    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
-        raise InputError(f"{path} was not written by cbmlab: it has no 'format' number.")
+        text = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    with reading_record(path, advice):
+        content = json.loads(text)
+        if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+            raise ValueError("it has no 'format' number")
     if content["format"] > newest_format:
         raise NewerFormatError(
             f"{path} has format {content['format']}, and this cbmlab reads up to "
             f"{newest_format}. Upgrade cbmlab."
         )
+    with reading_record(path, advice):
+        for name, kind in (fields or {}).items():
+            try:
+                content[name] = pydantic.TypeAdapter(kind).validate_python(content[name])
+            except pydantic_core.ValidationError:
+                raise ValueError(f"its '{name}' is not as cbmlab writes it") from None
     return content
 
 
-def read_if_intact(path: Path, newest_format: int) -> dict[str, Any] | None:
+@contextmanager
+def reading_record(path: Path, advice: str) -> Iterator[None]:
+    """For a block that takes a record apart, and fails if it has another shape."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"{path} is damaged: {cause}. {advice}") from error
+
+
+def read_if_intact(
+    path: Path, newest_format: int, fields: Mapping[str, Any] | None = None
+) -> dict[str, Any] | None:
     """None for a file that is missing, damaged or not ours. A newer one is still refused."""
     try:
-        return read_versioned_json(path, newest_format)
+        return read_versioned_json(path, newest_format, fields)
     except NewerFormatError:
         raise
     except InputError:
         return None
+
+
+def read_contents(folder: Path) -> list[str] | None:
+    """The names of the files of the folder's result; None if it keeps no list of them."""
+    if not (folder / _CONTENTS).exists():
+        return None
+    advice = "It only lists the files of the last result: delete it, and run this again."
+    fields = {"files": list[str]}
+    return read_versioned_json(folder / _CONTENTS, _CONTENTS_FORMAT, fields, advice)["files"]
+
+
+def write_contents(folder: Path, names: Iterable[str]) -> None:
+    write_json(folder / _CONTENTS, {"format": _CONTENTS_FORMAT, "files": sorted(names)})
 
 
 def check_output_folder(folder: PathLike) -> Path:
@@ -194,13 +243,18 @@ def check_output_folder(folder: PathLike) -> Path:
 def check_results_folder(folder: PathLike, inputs: Iterable[object] = ()) -> Path:
     """Also refuse a folder where results would take the place of files that aren't results."""
     path = check_output_folder(folder)
-    given = {Path(file).resolve() for file in inputs if isinstance(file, str | os.PathLike)}
+    for file in inputs:
+        if isinstance(file, str | os.PathLike):
+            note_input(Path(file))
     is_ours = any(_is_ours(path / name) for name in ("summary.json", "repair.json"))
+    listed = read_contents(path) or ()
     for file in (path / name for name in _RESULT_FILES if (path / name).is_file()):
+        note_output(file)
         is_split = file.name == "split.csv" and file.read_bytes().startswith(_SPLIT_HEADERS)
-        if file.resolve() in given or not (is_ours or is_split):
-            whose = "one of the inputs" if file.resolve() in given else "not from cbmlab"
-            raise InputError(f"{file} is {whose}, and would be overwritten. Choose another folder.")
+        if not (is_ours or is_split or file.name in listed):
+            raise InputError(
+                f"{file} is not from cbmlab, and would be overwritten. Choose another folder."
+            )
     return path
 
 
@@ -213,10 +267,9 @@ def check_output_file(file: PathLike, inputs: Iterable[PathLike | None] = ()) ->
     path = Path(file)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'table.csv'}.")
-    if any(source and Path(source).resolve() == path.resolve() for source in inputs):
-        raise InputError(
-            f"{path} is one of the inputs, and would be overwritten. Name another file."
-        )
+    for source in filter(None, inputs):
+        note_input(Path(source))
+    note_output(path)
     check_output_folder(path.parent)
     return path
 

@@ -7,6 +7,7 @@ from typer import Option
 
 from cbmlab.cli import flags
 from cbmlab.errors import InputError
+from cbmlab.inputs import guarding_inputs
 from cbmlab.storage import beside, check_output_file
 
 OutFile = Annotated[
@@ -22,6 +23,7 @@ BaseUrl = Annotated[
 
 
 @flags.reads_data
+@guarding_inputs()
 def annotate(
     data: flags.Data,
     out: OutFile,
@@ -56,7 +58,9 @@ def annotate(
     """Score each image and concept with a vision-language model, and compare with any truth."""
     import cbmlab
 
-    check_output_file(out, inputs=(data, reading["concepts"], class_concepts))
+    _check_outputs(
+        out, "provenance.json", "boxes.csv", "agreement.csv", "report.html", "report.private.js"
+    )
     dataset = flags.load(data, reading)
     options = _options(
         settings, annotator, model=model, base_url=base_url, templates=templates, contrast=contrast
@@ -78,6 +82,7 @@ def annotate(
 
 
 @flags.reads_data
+@guarding_inputs()
 def vocab(
     data: flags.Data,
     out: OutFile,
@@ -94,11 +99,17 @@ def vocab(
     """Propose a concept list for DATA's classes with a language model."""
     import cbmlab
 
-    check_output_file(out, inputs=(data, reading["concepts"]))
+    _check_outputs(out, "provenance.json", "dropped.csv")
     dataset = flags.load(data, reading)
     options = _options(settings, "vocab", model=model, base_url=base_url, domain=domain)
     proposal = cbmlab.propose_concepts(dataset, out, seed=seed, device=device, **options)
     print(f"{proposal}\nList to edit: {out}\nDropped, and why: {beside(out, 'dropped.csv')}")
+
+
+def _check_outputs(out: Path, *endings: str) -> None:
+    check_output_file(out)
+    for ending in endings:
+        check_output_file(beside(out, ending))
 
 
 def _options(settings: list[str] | None, owner: str, **from_flags: object) -> dict[str, Any]:

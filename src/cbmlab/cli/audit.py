@@ -37,7 +37,7 @@ def audit(
     from cbmlab.metrics.registry import choose_metrics
     from cbmlab.plugins import load_plugins
 
-    check_results_folder(out, inputs=(*tables, truth, concepts))
+    check_results_folder(out)
     result = audit_files(
         tables,
         truth,

@@ -31,7 +31,7 @@ def locality(
     from cbmlab.pipeline import locality as testing
     from cbmlab.readers.regions import check_region_names
 
-    check_locality_folder(out, (data, reading["concepts"], reading["regions"]))
+    check_locality_folder(out)
     fitted = load_model(model, device=device, plugins=plugins)
     dataset = flags.load(data, reading)
     if reading["regions"] and not any(concept.region for concept in dataset.vocabulary):

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from cbmlab.cli import flags
 from cbmlab.errors import InputError, counted, warn
+from cbmlab.inputs import guarding_inputs
 from cbmlab.storage import check_output_file
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 
 @flags.reads_data
+@guarding_inputs()
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A saved model's folder.")],
     images: Annotated[
@@ -49,8 +51,10 @@ def predict(
     from cbmlab.readers.unlabelled import read_files, read_unlabelled
 
     _check_kind_of_input(images, out, wants_explanation=as_json or picture is not None)
-    for file in filter(None, (out, picture and check_picture_file(picture))):
-        check_output_file(file, inputs=(*images, reading["concepts"], reading["features"]))
+    if out is not None:
+        check_output_file(out)
+    if picture is not None:
+        check_picture_file(picture)
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
     if out is not None:
@@ -62,16 +66,20 @@ def predict(
     if reading["features"]:
         raise InputError("To explain from features, give their .npy file in place of the image.")
     given = read_files(images)
+    pictures = [] if picture is None else _picture_files(picture, len(given.ids))
     explanations = explain_each(fitted, given.images, interventions)
     explained = list(zip(given.ids, explanations, strict=True))
-    for number, (_, explanation) in enumerate(explained if picture else (), start=1):
-        assert picture is not None
-        numbered = picture.with_stem(f"{picture.stem}-{number}")
-        explanation.save(numbered if len(explained) > 1 else picture)
+    for file, (_, explanation) in zip(pictures, explained, strict=False):
+        explanation.save(file)
     if as_json:
         print(json.dumps([{"image": name, **why.to_dict()} for name, why in explained], indent=2))
     else:
         print("\n\n".join(f"{name}: {why}" for name, why in explained))
+
+
+def _picture_files(picture: Path, count: int) -> list[Path]:
+    numbered = [picture.with_stem(f"{picture.stem}-{number + 1}") for number in range(count)]
+    return [check_output_file(file) for file in (numbered if count > 1 else [picture])]
 
 
 def _write_audit_table(

@@ -10,6 +10,7 @@ from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.locality.records import VERDICTS, LocalityResult
 from cbmlab.errors import InputError, listing
+from cbmlab.inputs import note_output
 from cbmlab.report.locality_page import write_locality_report
 from cbmlab.storage import (
     RESULTS_FORMAT,
@@ -121,8 +122,10 @@ class Locality:
         return "\n".join(lines)
 
 
-def check_locality_folder(folder: PathLike, inputs: tuple[object, ...] = ()) -> Path:
-    path = check_results_folder(folder, inputs)
+def check_locality_folder(folder: PathLike) -> Path:
+    path = check_results_folder(folder)
+    for name in _OWN_FILES:
+        note_output(path / name)
     earlier = read_if_intact(path / "summary.json", max(FORMAT, RESULTS_FORMAT)) or {}
     if "locality" not in earlier:
         for name in ("summary.json", "report.html", *_OWN_FILES):
