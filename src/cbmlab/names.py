@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from cbmlab.errors import InputError, listing
 
@@ -59,3 +60,8 @@ def absent(wanted: Sequence[str], available: Sequence[str]) -> list[str]:
 def path_key(path: str) -> str:
     """One spelling for an image's path, as Windows, macOS or Linux wrote it."""
     return unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./")
+
+
+def sorted_paths(paths: Iterable[Path]) -> list[Path]:
+    """In one order on every system. Windows would compare paths without their case."""
+    return sorted(paths, key=lambda path: path.parts)

@@ -1,7 +1,7 @@
 """DATA as a folder of class folders, perhaps under train, val and test, or with a metadata file."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,33 +9,32 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.json
 
-from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
-from cbmlab.data.splits import SPLIT_SPELLINGS
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.data.images import ImageFile
+from cbmlab.errors import InputError, listing, warn
 from cbmlab.names import path_key, plain_text
 from cbmlab.readers.arrow_sources import arrow_source, with_class_names
-from cbmlab.readers.sources import Source, stacked
+from cbmlab.readers.listings import images_under, is_image_file, metadata_file, subfolders
+from cbmlab.readers.sources import Source, splits_of_files, stacked, unknown_split
+from cbmlab.readers.split_folders import are_splits, split_folders
+from cbmlab.readers.split_names import split_of, splits_of
 from cbmlab.tables.table import TextTable, read_table
 
-_HARMLESS_SUFFIXES = frozenset(
-    {".csv", ".db", ".ini", ".json", ".jsonl", ".md", ".parquet", ".txt", ".xml"}
-)
-_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 
+def folder_source(root: Path, label_names: Sequence[str], needs_splits: bool) -> Source:
+    """`label_names` are the columns in which the user says that the classes are.
 
-def folder_source(root: Path, label_names: Sequence[str] = ()) -> Source:
-    """`label_names` are the columns in which the user says that the classes are."""
-    top = _subfolders(root)
-    sides = [folder for folder in top if folder.name.lower() in SPLIT_SPELLINGS]
-    if sides and (others := [folder.name for folder in top if folder not in sides]):
-        warn(f"{root}: ignoring {listing(others)}, beside the train, val and test folders.")
-    homes = [root] if _metadata_file(root) else sides
-    files = [file for file in map(_metadata_file, homes) if file]
-    parts = {f.relative_to(root).as_posix(): _metadata(f, root, label_names) for f in files}
-    described = {name: part for name, part in parts.items() if part}
-    if not described:
-        return class_folders_source(root, sides)
-    source = stacked(described, str(root), ("file_name",))
+    `needs_splits` is false where a recipe gives the split, so that the folders' names need not.
+    """
+    homes = [root]
+    parts = _described(homes, root, label_names, needs_splits)
+    if not parts:
+        splits = split_folders(root)
+        homes = list(splits)
+        parts = _described(homes, root, label_names, needs_splits)
+        if not parts:
+            return class_folders_source(root, splits)
+    given = splits_of_files(parts, str(root), needs_splits)
+    source = stacked(parts, given, str(root), ("file_name",))
     named = set(map(path_key, source.table.cells[source.table.require("file_name")]))
     found = (path.relative_to(root).as_posix() for home in homes for path in images_under(home))
     if unnamed := [name for name in found if path_key(name) not in named]:
@@ -43,17 +42,18 @@ def folder_source(root: Path, label_names: Sequence[str] = ()) -> Source:
     return replace(source, is_incidental=True)
 
 
-def class_folders_source(root: Path, sides: Sequence[Path] = ()) -> Source:
-    for parent in sides or [root]:
-        if loose := [path.name for path in parent.iterdir() if _is_image(path)]:
+def class_folders_source(root: Path, splits: Mapping[Path, str]) -> Source:
+    """`splits` has the folders that hold the class folders, unless `root` itself does."""
+    for parent in splits or [root]:
+        if loose := sorted(path.name for path in parent.iterdir() if is_image_file(path)):
             warn(f"{parent}: ignoring {listing(loose)}, in no class folder.")
     found = [
-        (path, plain_text(folder.name), parent.name)
-        for parent in sides or [root]
-        for folder in _subfolders(parent)
+        (path, plain_text(folder.name), splits.get(parent))
+        for parent in splits or [root]
+        for folder in subfolders(parent)
         for path in images_under(folder)
     ]
-    tables = [path.name for path in sorted(root.glob("*.csv")) + sorted(root.glob("*.xlsx"))]
+    tables = sorted(path.name for pattern in ("*.csv", "*.xlsx") for path in root.glob(pattern))
     hint = f" If its table is {listing(tables)}, give that file as DATA." if tables else ""
     if not found:
         raise InputError(f"{root} has no class folders with images, such as cat/1.jpg.{hint}")
@@ -61,19 +61,40 @@ def class_folders_source(root: Path, sides: Sequence[Path] = ()) -> Source:
     if hint and len(set(labels)) == 1:
         warn(f"{root} has one class folder, '{labels[0]}'.{hint}")
     columns = {"image": [path.relative_to(root).as_posix() for path in paths], "label": labels}
-    cells = pd.DataFrame(columns | ({"split": given} if sides else {}), range(1, len(paths) + 1))
+    cells = pd.DataFrame(columns | ({"split": given} if splits else {}), range(1, len(paths) + 1))
+    if splits:
+        _check_sorted_into_classes(cells, root, hint)
     notes = [f"classes: the folders {listing(sorted(set(labels)))}"]
     notes += [f"{listing(tables)}: not read"] if tables else []
     images = {row: ImageFile(path.absolute()) for row, path in enumerate(paths, start=1)}
     return Source(TextTable(root, cells, notes=tuple(notes)), root, images)
 
 
-def _metadata_file(folder: Path) -> Path | None:
-    return next((folder / name for name in _METADATA if (folder / name).is_file()), None)
+def _check_sorted_into_classes(cells: pd.DataFrame, root: Path, hint: str) -> None:
+    """Unlabelled images often lie in one folder, such as `test/unknown` or `val/images`."""
+    trained = set(cells["label"][cells["split"] == "train"])
+    for split, labels in cells.groupby("split")["label"]:
+        if trained and labels.nunique() == 1 and labels.iloc[0] not in trained:
+            raise InputError(
+                f"{root}: all {split} images are in '{labels.iloc[0]}', which is no class of the "
+                f"train images. Sort them into class folders, or move them out.{hint}"
+            )
 
 
-def _metadata(file: Path, root: Path, label_names: Sequence[str]) -> Source | None:
-    """As in Hugging Face's image folders. What it doesn't say, the folders' names do."""
+def _described(
+    homes: Sequence[Path], root: Path, label_names: Sequence[str], needs_splits: bool
+) -> dict[str, Source]:
+    """The tables of those folders that have a metadata file, by its path."""
+    parts = {}
+    for file in filter(None, map(metadata_file, homes)):
+        if (table := _metadata(file, root)) is not None:
+            table = _with_folders(table, root, label_names, needs_splits)
+            parts[file.relative_to(root).as_posix()] = Source(table, root)
+    return parts
+
+
+def _metadata(file: Path, root: Path) -> TextTable | None:
+    """As in Hugging Face's image folders, but with paths from `root`."""
     if file.suffix == ".jsonl":
         try:
             columns = with_class_names(pyarrow.json.read_json(file), {})
@@ -87,40 +108,27 @@ def _metadata(file: Path, root: Path, label_names: Sequence[str]) -> Source | No
         return None
     home = file.parent.relative_to(root).as_posix()
     names = [posixpath.normpath(f"{home}/{path_key(name)}") for name in table.filled(key)]
-    cells = table.cells.assign(**{key: names})
-    folders = [name.split("/")[:-1] for name in names]
-    if not table.find("split") and home == "." and all(_has_side(parts) for parts in folders):
-        cells["split"] = [parts[0] for parts in folders]
-    classes = [next(iter(parts[_has_side(parts) :]), "") for parts in folders]
-    if not label_names and not table.find("label") and all(classes):
-        cells["label"] = classes
-        table = replace(table, notes=(*table.notes, "classes: the folders' names"))
-    return Source(replace(table, cells=cells), root)
+    return replace(table, cells=table.cells.assign(**{key: names}))
 
 
-def _has_side(folders: Sequence[str]) -> bool:
-    return bool(folders) and folders[0].lower() in SPLIT_SPELLINGS
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not _is_hidden(path.name))
-
-
-def images_under(folder: Path) -> list[Path]:
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if not path.is_dir() and not any(map(_is_hidden, path.relative_to(folder).parts))
-    )
-    readable = IMAGE_SUFFIXES | _HARMLESS_SUFFIXES
-    if odd := [path.name for path in files if path.suffix.lower() not in readable]:
-        warn(f"{folder}: ignoring {counted(len(odd), 'file')} of no image type: {listing(odd)}.")
-    return [path for path in files if _is_image(path)]
-
-
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES and not _is_hidden(path.name)
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "__pycache__")
+def _with_folders(
+    table: TextTable, root: Path, label_names: Sequence[str], needs_splits: bool
+) -> TextTable:
+    """The split and the classes that a metadata file doesn't give, from the folders' names."""
+    cells = table.cells.copy()
+    folders = [[*name.split("/")[:-1], "", ""] for name in cells[table.require("file_name")]]
+    outer = [parts[0] for parts in folders]
+    inner = [parts[2] if parts[1] == parts[0] != "" else parts[1] for parts in folders]
+    label = table.find(*label_names, "label")
+    has_splits = are_splits(outer, inner if label is None else cells[label].tolist())
+    if has_splits and table.path.parent == root and not table.find("split"):
+        unknown = [name or "." for name in dict.fromkeys(outer) if split_of(name) is None]
+        if not unknown:
+            cells["split"] = splits_of(outer)
+        elif needs_splits:
+            raise unknown_split(root, unknown)
+    classes = inner if has_splits else outer
+    if label_names or label or not all(classes):
+        return replace(table, cells=cells)
+    notes = (*table.notes, "classes: the folders' names")
+    return replace(table, cells=cells.assign(label=classes), notes=notes)

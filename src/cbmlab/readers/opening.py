@@ -7,15 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cbmlab.data.splits import SPLIT_SPELLINGS
-from cbmlab.errors import InputError, unknown_name
+from cbmlab.errors import InputError, listing, unknown_name
+from cbmlab.names import sorted_paths
 from cbmlab.readers.arrow_sources import parquet_source
 from cbmlab.readers.class_folders import folder_source
 from cbmlab.readers.datasets import awa2, where_to_get
 from cbmlab.readers.in_memory import DATA_SET, source_in_memory
+from cbmlab.readers.listings import holds_images, metadata_file, subfolders
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.reshaping import IMAGE_COLUMNS, named_columns
-from cbmlab.readers.sources import Source, stacked
+from cbmlab.readers.sources import Source, splits_of_files, stacked
+from cbmlab.readers.split_names import SPLITS, split_of
 from cbmlab.tables.other_files import PARQUET
 from cbmlab.tables.table import read_table
 from cbmlab.tables.text_files import read_file
@@ -28,11 +30,11 @@ def open_source(data: Any, recipe: Recipe) -> Source:
     if isinstance(data, str | os.PathLike):
         return _at(Path(data), recipe)
     if isinstance(data, Mapping):
-        if unknown := [name for name in data if str(name).lower() not in SPLIT_SPELLINGS]:
-            raise unknown_name("split", unknown[0], ("train", "val", "test"))
+        if unknown := [name for name in data if split_of(str(name)) is None]:
+            raise unknown_name("split", unknown[0], SPLITS)
         if not data:
             raise InputError("DATA is empty.")
-        parts = {name: open_source(part, recipe) for name, part in data.items()}
+        parts = {str(name): open_source(part, recipe) for name, part in data.items()}
         return _together(parts, DATA_SET, recipe)
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
         return _of_files(list(map(Path, data)), str(data[0]), recipe)
@@ -42,8 +44,8 @@ def open_source(data: Any, recipe: Recipe) -> Source:
 def _at(path: Path, recipe: Recipe) -> Source:
     advice = where_to_get(path)
     if not path.exists():
-        if "*" in str(path) and (found := sorted(glob.glob(str(path)))):  # noqa: PTH207
-            return _of_files(list(map(Path, found)), str(path), recipe)
+        if "*" in str(path) and (found := glob.glob(str(path))):  # noqa: PTH207
+            return _of_files(sorted(map(Path, found), key=Path.as_posix), str(path), recipe)
         usual = "DATA is a table, a folder of class folders, or 'shapes'."
         is_table = path.suffix.lower() in _TABLES
         raise InputError(f"{path} does not exist. {usual if is_table else advice or usual}")
@@ -57,7 +59,7 @@ def _at(path: Path, recipe: Recipe) -> Source:
     if shards := _parquet_export(path):
         return _of_files(shards, str(path), recipe)
     try:
-        return folder_source(path, recipe.label)
+        return folder_source(path, recipe.label, needs_splits=recipe.split is None)
     except InputError as error:
         raise InputError(f"{error} {advice or ''}".strip()) from error
 
@@ -72,9 +74,21 @@ def _table(path: Path, recipe: Recipe) -> Source:
 
 
 def _parquet_export(folder: Path) -> list[Path]:
+    """Its shards, which may lie in a folder for each split, or in that of one configuration."""
+    if shards := _shards(folder):
+        return shards
+    inner = {path.name: shards for path in subfolders(folder) if (shards := _shards(path))}
+    if inner and (metadata_file(folder) or sum(map(holds_images, subfolders(folder))) > 1):
+        return []  # they only lie beside the images
+    if len(inner) > 1 and not any(map(split_of, inner)):
+        raise InputError(f"{folder} holds the configurations {listing(inner)}. Give one's folder.")
+    return [shard for shards in inner.values() for shard in shards]
+
+
+def _shards(folder: Path) -> list[Path]:
     """Hugging Face calls the files `train-00000-of-00002.parquet`, or `train/0000.parquet`."""
     patterns = ("*-of-*.parquet", "data/*-of-*.parquet", "*/[0-9][0-9][0-9][0-9].parquet")
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
+    return next(filter(None, (sorted_paths(folder.glob(pattern)) for pattern in patterns)), [])
 
 
 def _of_files(paths: list[Path], title: str, recipe: Recipe) -> Source:
@@ -85,9 +99,10 @@ def _of_files(paths: list[Path], title: str, recipe: Recipe) -> Source:
 
 def _together(parts: Mapping[str, Source], title: str, recipe: Recipe) -> Source:
     """Paths stay relative to the table that holds them."""
+    splits = splits_of_files(parts, title, is_needed=recipe.split is None)
     roots = {part.root.absolute() for part in parts.values() if part.images is None}
     if len(roots) < 2:
-        return stacked(parts, title, _image_names(recipe))
+        return stacked(parts, splits, title, _image_names(recipe))
     root = Path(os.path.commonpath(roots))
     moved = {}
     for name, part in parts.items():
@@ -96,7 +111,7 @@ def _together(parts: Mapping[str, Source], title: str, recipe: Recipe) -> Source
             home = part.root.absolute().relative_to(root)
             cells = cells.assign(**{key: [(home / path).as_posix() for path in cells[key]]})
         moved[name] = Source(replace(part.table, cells=cells), root)
-    return stacked(moved, title, _image_names(recipe))
+    return stacked(moved, splits, title, _image_names(recipe))
 
 
 def _image_names(recipe: Recipe) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """The rows of DATA before they are interpreted, and several such as one."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from cbmlab.data.images import ImageRef
-from cbmlab.data.splits import SPLIT_SPELLINGS
-from cbmlab.errors import listing, warn
+from cbmlab.errors import InputError, listing, warn
 from cbmlab.names import name_key
+from cbmlab.readers.split_names import split_of
 from cbmlab.tables.table import TextTable
 
 
@@ -25,32 +24,50 @@ class Source:
     of_classes: Sequence[str] = ()  # columns that are meant to follow the class
 
 
-def side_in_name(name: str) -> str | None:
-    """`val` for `attr_v1_val.csv` or `validation/0.parquet`."""
-    for part in reversed(Path(name).parts[-2:]):
-        words = re.findall(r"[a-z]+", part.lower())
-        if len(sides := {SPLIT_SPELLINGS[w] for w in words if w in SPLIT_SPELLINGS}) == 1:
-            return sides.pop()
-    return None
+def splits_of_files(parts: Mapping[str, Source], title: str, is_needed: bool) -> dict[str, str]:
+    """The splits that the files' names give, as `attr_v1_val.csv` or `validation/0.parquet` do.
+
+    Files that all name the same split, or none, are pieces of one table, which is yet to be split.
+    """
+    found = {}
+    for name in parts:
+        path = Path(name)
+        found[name] = split_of(path.name) or split_of(path.parent.name)
+    bare = [name for name, part in parts.items() if part.table.find("split") is None]
+    if len(set(found.values())) == 1:
+        return {}
+    unknown = [name for name in bare if found[name] is None]
+    if unknown and is_needed:
+        raise unknown_split(title, unknown)
+    return {} if unknown else {name: split for name, split in found.items() if split}
 
 
-def stacked(parts: Mapping[str, Source], title: str, image_names: Sequence[str]) -> Source:
-    """One below another. Where each part's name has a side of the split, that is its rows'."""
+def unknown_split(title: object, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"{title} is divided into splits, and it is unclear which split is in {listing(names)}. "
+        "Move that out, or put train, val or test in its name. Or give DATA as a table with a "
+        "'split' column."
+    )
+
+
+def stacked(
+    parts: Mapping[str, Source], splits: Mapping[str, str], title: str, image_names: Sequence[str]
+) -> Source:
+    """One below another. A part's rows get its entry of `splits`, unless they have their own."""
     first = next(iter(parts.values()))
-    sides = {name: side_in_name(name) for name in parts}
-    has_sides = all(sides.values()) and len(set(sides.values())) > 1
     headers: dict[str, str] = {}
     frames = []
     images: dict[object, ImageRef] = {}
     notes = []
     for name, part in parts.items():
         cells = part.table.cells.rename(columns=lambda h: headers.setdefault(name_key(h), h))
-        if has_sides and part.table.find("split") is None:
-            cells = cells.assign(**{headers.setdefault("split", "split"): sides[name]})
+        note = f"{name}: {len(cells):,} rows"
+        if name in splits and part.table.find("split") is None:
+            cells = cells.assign(**{headers.setdefault("split", "split"): splits[name]})
+            note += f", as {splits[name]}"
         frames.append(cells.rename(index=lambda row, name=name: f"{row} of {name}"))
         images |= {f"{row} of {name}": image for row, image in (part.images or {}).items()}
-        side = f", as {sides[name]}" if has_sides and part.table.find("split") is None else ""
-        notes += [f"{name}: {len(cells):,} rows{side}", *part.table.notes]
+        notes += [note, *part.table.notes]
     for name, frame in zip(parts, frames, strict=True):
         if lacking := [header for header in headers.values() if header not in frame]:
             warn(f"{name} has no {listing(lacking)}, so its rows are blank there.")

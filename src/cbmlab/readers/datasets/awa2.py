@@ -35,7 +35,7 @@ def source(path: Path) -> Source:
     if not is_whole or not {value for row in rows for value in row} <= {"0", "1"}:
         raise damaged(root / _MATRIX, "it doesn't have a 0 or 1 for each class and predicate")
 
-    found = class_folders_source(root / "JPEGImages")
+    found = class_folders_source(root / "JPEGImages", {})
     cells = found.table.cells
     folders = set(cells["label"])
     if unknown := sorted(folders - set(classes)):
