@@ -39,7 +39,7 @@ def folder_source(root: Path, label_names: Sequence[str], needs_splits: bool) ->
     found = (path.relative_to(root).as_posix() for home in homes for path in images_under(home))
     if unnamed := [name for name in found if path_key(name) not in named]:
         warn(f"{root}: no metadata file lists {listing(unnamed, 3)}, which are left out.")
-    return replace(source, is_incidental=True)
+    return replace(source, is_incidental=True, is_ordered=len(parts) == 1)
 
 
 def class_folders_source(root: Path, splits: Mapping[Path, str]) -> Source:
@@ -67,7 +67,7 @@ def class_folders_source(root: Path, splits: Mapping[Path, str]) -> Source:
     notes = [f"classes: the folders {listing(sorted(set(labels)))}"]
     notes += [f"{listing(tables)}: not read"] if tables else []
     images = {row: ImageFile(path.absolute()) for row, path in enumerate(paths, start=1)}
-    return Source(TextTable(root, cells, notes=tuple(notes)), root, images)
+    return Source(TextTable(root, cells, notes=tuple(notes)), root, images, is_ordered=False)
 
 
 def _check_sorted_into_classes(cells: pd.DataFrame, root: Path, hint: str) -> None:

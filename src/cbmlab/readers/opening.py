@@ -45,7 +45,7 @@ def _at(path: Path, recipe: Recipe) -> Source:
     advice = where_to_get(path)
     if not path.exists():
         if "*" in str(path) and (found := glob.glob(str(path))):  # noqa: PTH207
-            return _of_files(sorted(map(Path, found), key=Path.as_posix), str(path), recipe)
+            return _of_found(sorted(map(Path, found), key=Path.as_posix), path, recipe)
         usual = "DATA is a table, a folder of class folders, or 'shapes'."
         is_table = path.suffix.lower() in _TABLES
         raise InputError(f"{path} does not exist. {usual if is_table else advice or usual}")
@@ -57,7 +57,7 @@ def _at(path: Path, recipe: Recipe) -> Source:
     if awa2.is_at(path):
         return awa2.source(path)
     if shards := _parquet_export(path):
-        return _of_files(shards, str(path), recipe)
+        return _of_found(shards, path, recipe)
     try:
         return folder_source(path, recipe.label, needs_splits=recipe.split is None)
     except InputError as error:
@@ -91,6 +91,12 @@ def _shards(folder: Path) -> list[Path]:
     return next(filter(None, (sorted_paths(folder.glob(pattern)) for pattern in patterns)), [])
 
 
+def _of_found(paths: list[Path], given: Path, recipe: Recipe) -> Source:
+    """Files whose order the user did not choose."""
+    source = _of_files(paths, str(given), recipe)
+    return source if len(paths) == 1 else replace(source, is_ordered=False)
+
+
 def _of_files(paths: list[Path], title: str, recipe: Recipe) -> Source:
     home = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     parts = {p.absolute().relative_to(home).as_posix(): _at(p, recipe) for p in paths}
@@ -110,7 +116,7 @@ def _together(parts: Mapping[str, Source], title: str, recipe: Recipe) -> Source
         if key := part.table.find(*_image_names(recipe)):
             home = part.root.absolute().relative_to(root)
             cells = cells.assign(**{key: [(home / path).as_posix() for path in cells[key]]})
-        moved[name] = Source(replace(part.table, cells=cells), root)
+        moved[name] = replace(part, table=replace(part.table, cells=cells), root=root, images=None)
     return stacked(moved, splits, title, _image_names(recipe))
 
 

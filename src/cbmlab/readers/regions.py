@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.image_codes import rows_by_name
 from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Box, Mark, MaskFile, Point, Polygon
 from cbmlab.data.regions import Regions
@@ -77,7 +78,7 @@ def _read_entries(path: Path, image_root: Path | None) -> list[RegionEntry]:
 
 def _find_rows(entries: Sequence[RegionEntry], data: Dataset, is_renamed: bool) -> list[int]:
     keys = [path_key(name) for name in data.ids]
-    exact = {key: row for row, key in enumerate(keys)}
+    exact = rows_by_name(data.ids)
     by_file_name = defaultdict(list)
     for row, key in enumerate(keys):
         by_file_name[key.rpartition("/")[2]].append(row)

@@ -22,6 +22,7 @@ class Source:
     images: Mapping[Any, ImageRef] | None = None
     is_incidental: bool = False  # the user gave a folder, and this table happened to lie in it
     of_classes: Sequence[str] = ()  # columns that are meant to follow the class
+    is_ordered: bool = True  # false where its rows are in the order of a folder's listing
 
 
 def splits_of_files(parts: Mapping[str, Source], title: str, is_needed: bool) -> dict[str, str]:
@@ -77,4 +78,5 @@ def stacked(
         owners = [name for name, frame in zip(parts, frames, strict=True) for _ in frame.index]
         names = [f"{owner}/{own}" for owner, own in zip(owners, table.cells[key], strict=True)]
         table = replace(table, cells=table.cells.assign(**{key: names}))
-    return replace(first, table=table, images=images or None)
+    is_ordered = all(part.is_ordered for part in parts.values())
+    return replace(first, table=table, images=images or None, is_ordered=is_ordered)
