@@ -35,6 +35,14 @@ def splits_of(names: Sequence[str] | np.ndarray | pd.Series) -> np.ndarray:
     return np.array([split_of(name) for name in distinct], dtype=object)[codes]
 
 
+def is_split_column(cells: pd.Series) -> bool:
+    """Whether a column that isn't called `split` is one: `blood test` and `skin test` are not."""
+    names = cells.unique()
+    if not all(map(split_of, names)):
+        return False
+    return len(set(map(split_of, names))) > 1 or all(map(is_only_split, names))
+
+
 def is_only_split(name: str) -> bool:
     """Whether a name says nothing but its split, as `test` does and `test_tube` doesn't."""
     return name.lower() in _SPLIT_OF_WORD
