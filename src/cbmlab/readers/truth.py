@@ -100,8 +100,14 @@ def _select(
     by_name = {name_key(concept.name): concept for concept in known}
     by_column: dict[str, list[Concept]] = {}
     for concept in known:
-        column = concept.group or concept.name.rpartition(": ")[0]
-        by_column.setdefault(name_key(column), []).append(concept)
+        by_column.setdefault(name_key(_column_of(concept)), []).append(concept)
+    definitions = {name_key(entry.concept.name): entry.concept.definition for entry in listed}
+
+    def defined(concept: Concept) -> Concept:
+        """Its column's definition, then its own, on a line each."""
+        texts = (definitions.get(name_key(name)) for name in (_column_of(concept), concept.name))
+        return replace(concept, definition="\n".join(filter(None, texts)) or None)
+
     chosen, untrue = {}, []
     for wanted in (entry.concept for entry in listed):
         key = name_key(wanted.name)
@@ -112,7 +118,7 @@ def _select(
         elif members := by_column.get(key):
             for member in members:
                 region = wanted.region or member.region
-                chosen[replace(member, region=region, definition=wanted.definition)] = known[member]
+                chosen[replace(member, region=region)] = known[member]
         else:
             chosen[wanted] = np.full(n_rows, np.nan)
             untrue.append(wanted.name)
@@ -120,7 +126,11 @@ def _select(
         nearest = difflib.get_close_matches(untrue[0], names, n=1)
         hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
         warn(f"DATA has no truth for {listing(untrue)}, so it cannot be audited.{hint}")
-    return chosen
+    return {defined(concept): truth for concept, truth in chosen.items()}
+
+
+def _column_of(concept: Concept) -> str:
+    return concept.group or concept.name.rpartition(": ")[0]
 
 
 def _readings(columns: Sequence[ConceptColumn]) -> list[str]:
