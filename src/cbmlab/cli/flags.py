@@ -85,6 +85,14 @@ SkipUnreadable = Annotated[
         "--skip-unreadable", help="Go on without missing or damaged images.", rich_help_panel=_DATA
     ),
 ]
+Window = Annotated[
+    str | None,
+    Option(
+        metavar="LOW,HIGH",
+        help="The values that are black and white in images deeper than 8 bits.",
+        rich_help_panel=_DATA,
+    ),
+]
 Seed = Annotated[int, Option(help="Changes training alone.")]
 Device = Annotated[
     str | None, Option(help="cpu, cuda, cuda:N or mps; by default the best present.")
@@ -160,6 +168,7 @@ _READING = {
     "image_root": (ImageRoot, None),
     "per_image": (PerImage, False),
     "skip_unreadable": (SkipUnreadable, False),
+    "window": (Window, None),
 }
 
 

@@ -2,19 +2,24 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from itertools import groupby
+from typing import Any, NoReturn, cast
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.data.arrays import as_numbers
-from cbmlab.errors import InputError
+from cbmlab.data.images import ImageRef
+from cbmlab.errors import InputError, listing
 from cbmlab.limits import check_size
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRow:
     vector: np.ndarray  # (d,) float32
+    columns: tuple[str, ...] | None = None  # their names, if they came from a frame
 
     def load(self) -> NoReturn:
         raise InputError("That needs the images, and only their features were given.")
@@ -41,7 +46,21 @@ def as_feature_rows(given: Any, what: str = "features") -> tuple[FeatureRow, ...
             f"{what}, row {np.argmin(is_finite)} (from 0) has a missing or infinite value. "
             "Fill it in, or leave that item out."
         )
-    return tuple(map(FeatureRow, values))
+    names = given.index if isinstance(given, pd.Series) else getattr(given, "columns", None)
+    columns = None if names is None else tuple(map(str, names))
+    return tuple(FeatureRow(vector, columns) for vector in values)
+
+
+def in_columns(rows: Sequence[ImageRef], wanted: tuple[str, ...]) -> tuple[ImageRef, ...]:
+    """With the features that a model learned from, in its order."""
+    matched: list[ImageRef] = []
+    for given, alike in groupby(rows, lambda row: getattr(row, "columns", None)):
+        if given is None or given == wanted:
+            matched += alike
+        else:
+            order = _column_order(given, wanted)
+            matched += (FeatureRow(cast(FeatureRow, row).vector[order], wanted) for row in alike)
+    return tuple(matched)
 
 
 def is_numeric(given: Any) -> bool:
@@ -49,3 +68,24 @@ def is_numeric(given: Any) -> bool:
     if isinstance(given, list | tuple):
         return bool(given) and (isinstance(given[0], int | float) or is_numeric(given[0]))
     return hasattr(given, "shape")
+
+
+def _column_order(given: tuple[str, ...], wanted: tuple[str, ...]) -> np.ndarray:
+    places = {name: place for place, name in enumerate(given)}
+    if missing := [name for name in wanted if name not in places]:
+        if _are_numbered(given) or _are_numbered(wanted):  # one of the two has no names
+            return np.arange(len(given))
+        raise InputError(
+            f"The features lack the columns {listing(missing)}, which the model learned from. "
+            "Name the columns as they were in training."
+        )
+    if len(places) < len(given) or len(set(wanted)) < len(wanted):
+        raise InputError(
+            "Some of the features' columns share a name, so they cannot be matched with the "
+            "model's. Give them in the order that they had in training."
+        )
+    return np.array([places[name] for name in wanted])
+
+
+def _are_numbered(columns: tuple[str, ...]) -> bool:
+    return columns == tuple(map(str, range(len(columns))))

@@ -77,6 +77,7 @@ def _from_array(given: Any) -> Image.Image:
     if not (pixels.min() >= 0 and pixels.max() <= white):
         raise InputError(
             f"its values run from {pixels.min():.3g} to {pixels.max():.3g}, not from 0 to {white}. "
-            "Give the images without Normalize, since each model prepares them in its own way"
+            "Give the images without Normalize, since each model prepares them in its own way. "
+            "Give measurements, such as a CT's, as PIL images of the mode I or F"
         )
     return Image.fromarray(np.rint(pixels * (255 / white)).astype(np.uint8))

@@ -1,4 +1,4 @@
-"""References to images, and the one way that they become RGB pixels."""
+"""References to images, which are loaded only when they are needed."""
 
 import hashlib
 import os
@@ -9,11 +9,13 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
+from cbmlab.data.decoding import EarlyReading, Reading, is_ordinary, to_rgb
+from cbmlab.data.deep_pixels import deep_values, is_deep, is_deep_grey, usual_white
 from cbmlab.errors import InputError, counted
 from cbmlab.futures import core_count
 from cbmlab.limits import MOST, check_size
@@ -22,7 +24,7 @@ IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
     | {".webp"}
 )
-# Part of every cache key: raise it when `to_rgb` gives other pixels for the same file.
+# Part of every cache key: raise it when `to_rgb` gives other pixels for the same digest.
 DECODING_VERSION = 1
 _MOST_FAULTS_SHOWN = 20
 _ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
@@ -41,12 +43,19 @@ class ImageRef(Protocol):
         """A hash of the content, whatever the image is called."""
 
 
+class Header(NamedTuple):
+    """What is known of an image before it is decoded."""
+
+    is_ordinary: bool = True
+    is_deep: bool = False
+    profile: object = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class StoredImage(ABC):
     """An image as the user has it: perhaps on its side, transparent, or deeper than 8 bits."""
 
-    # Of a deep image: its data set's brightest value, if that isn't `own_white`.
-    white: float | None = field(default=None, repr=False)
+    reading: Reading = field(default=None, repr=False)
 
     @property
     @abstractmethod
@@ -61,7 +70,7 @@ class StoredImage(ABC):
 
     def load(self) -> Image.Image:
         with self.opened() as image:
-            return to_rgb(image, self.white)
+            return to_rgb(image, self.reading)
 
     @contextmanager
     def opened(self) -> Iterator[Image.Image]:
@@ -71,9 +80,17 @@ class StoredImage(ABC):
             yield image
 
     def digest(self) -> str:
-        if self.white is None:
-            return self._digest
-        return hashlib.sha256(f"{self._digest} {self.white}".encode()).hexdigest()
+        """With the reading, wherever that changes the pixels, so that no cache mixes two."""
+        content = self._digest
+        if self.header.is_ordinary:
+            return content
+        if not isinstance(self.reading, EarlyReading):
+            how = f"window {self.reading}" if self.header.is_deep else repr(self.header.profile)
+        elif self.reading.white is None or self.own_white in (None, self.reading.white):
+            return content
+        else:
+            how = str(self.reading.white)
+        return hashlib.sha256(f"{content} {how}".encode()).hexdigest()
 
     @property
     def fault(self) -> str | None:
@@ -87,13 +104,26 @@ class StoredImage(ABC):
         return vars(self).setdefault("_fault", None)
 
     @cached_property
-    def own_white(self) -> float | None:
-        """None unless it is deeper than 8 bits."""
+    def header(self) -> Header:
         try:
             with self.opened() as image:
-                return _usual_white(image) if _is_deep(image) else None
+                return Header(is_ordinary(image), is_deep(image), image.info.get("icc_profile"))
         except InputError:
-            return None  # reported with the other unreadable images
+            return Header()  # reported with the other unreadable images
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """A deep image's lowest and highest finite values."""
+        with self.opened() as image:
+            values = deep_values(image)[0]
+        values = values[np.isfinite(values)]
+        return float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+
+    @cached_property
+    def own_white(self) -> float | None:
+        """For an `EarlyReading`. None unless it is grey and deeper than 8 bits."""
+        with self.opened() as image:
+            return usual_white(image) if is_deep_grey(image) else None
 
     @cached_property
     def _digest(self) -> str:
@@ -110,7 +140,7 @@ class StoredImage(ABC):
             raise InputError(
                 f"{self.title}: it is over the limit of {MOST['pixels']:,} pixels. Scale it down."
             ) from error
-        except (OSError, ValueError, SyntaxError) as error:
+        except (OSError, ValueError, SyntaxError, TypeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{self.title}: {cause}") from error
 
@@ -168,6 +198,11 @@ class Crop:
         return hashlib.sha256(f"{self.image.digest()} {self.box}".encode()).hexdigest()
 
 
+def content_digest(image: ImageRef) -> str:
+    """A hash that stays the same under any window."""
+    return image._digest if isinstance(image, StoredImage) else image.digest()
+
+
 def as_image_refs(images: object) -> tuple[ImageRef, ...]:
     """One path or PIL image, or any number of them."""
     if isinstance(images, str | os.PathLike) or not isinstance(images, Iterable):
@@ -211,35 +246,6 @@ def fault_lines(faults: dict[int, str]) -> str:
     if len(faults) > len(lines):
         lines.append(f"and {len(faults) - len(lines):,} more")
     return "".join(f"\n  {line}" for line in lines)
-
-
-def to_rgb(image: Image.Image, white: float | None = None) -> Image.Image:
-    """What a viewer would show: upright, on white where transparent, deep values rescaled."""
-    image = ImageOps.exif_transpose(image)
-    if _is_deep(image):
-        levels = _values(image) * (255 / (white or _usual_white(image)))
-        image = Image.fromarray(np.rint(levels.clip(max=255)).astype(np.uint8))
-    if image.has_transparency_data:
-        paper = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(paper, image.convert("RGBA"))
-    image = image.convert("RGB")
-    image.info = {}  # a caption or a comment could tell an annotator the class
-    return image
-
-
-def _is_deep(image: Image.Image) -> bool:
-    return image.mode.startswith("I") or image.mode == "F"
-
-
-def _values(image: Image.Image) -> np.ndarray:
-    return np.nan_to_num(np.asarray(image, dtype=np.float64)).clip(min=0)
-
-
-def _usual_white(image: Image.Image) -> float:
-    """The top of the smallest usual range that holds the values."""
-    brightest = float(_values(image).max())
-    usual = ([1] if image.mode == "F" else []) + [2**bits - 1 for bits in (8, 12, 16)]
-    return next((float(top) for top in usual if brightest <= top), brightest)
 
 
 def _as_image_ref(image: object) -> ImageRef:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from cbmlab.encoders.hardware import Hardware
 from cbmlab.errors import InputError, MissingExtraError, listing, require_vision
 
 _LEAST_TOKENS = 10
+_IMAGE_FILES = re.compile(r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)")
 _networks: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 
 
@@ -157,6 +159,16 @@ def load_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
     return network.to(hardware.device).eval()
 
 
+def load_skeleton(checkpoint: Checkpoint) -> Any:
+    """The network's modules, without their weights."""
+    import torch
+    from transformers import AutoModel
+
+    config = load_part("AutoConfig", checkpoint)
+    with _loading(checkpoint), torch.device("meta"):
+        return AutoModel.from_config(config, trust_remote_code=False)
+
+
 def shared_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
     """Loaded only if nobody in this process holds it already."""
     key = kind, checkpoint, hardware
@@ -174,15 +186,25 @@ def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:
     }
 
 
+def hash_image_files(folder: Path) -> dict[str, str]:
+    """By name, of the files that decide an image's embedding."""
+    files = [path for path in files_in(folder) if _IMAGE_FILES.fullmatch(path.name)]
+    return {path.name: _hash_file(path).hex() for path in files}
+
+
 def _hash_files(folder: Path) -> str:
     total = hashlib.sha256()
     for path in files_in(folder):
-        found = path.stat()
-        total.update(path.name.encode() + _hash_file(path, found.st_size, found.st_ctime_ns))
+        total.update(path.name.encode() + _hash_file(path))
     return total.hexdigest()[:40]
 
 
+def _hash_file(path: Path) -> bytes:
+    found = path.stat()
+    return _hash_content(path, found.st_size, found.st_ctime_ns)
+
+
 @lru_cache(maxsize=256)
-def _hash_file(path: Path, *_state: int) -> bytes:
+def _hash_content(path: Path, *_state: int) -> bytes:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -11,12 +11,14 @@ from PIL import Image
 
 from cbmlab.data.dataset import Dataset, content_hash, images_of
 from cbmlab.data.features import FeatureRow
-from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
+from cbmlab.data.images import DECODING_VERSION, ImageRef, Size, check_images
 from cbmlab.encoders import timm_resnets
+from cbmlab.encoders.adjustments import Adjustments, needed_adjustments
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,
+    hash_image_files,
     identity,
     known_revision,
     load_image_processor,
@@ -49,6 +51,7 @@ class Encoder:
         checkpoint: Checkpoint,
         hardware: Hardware,
         image_size: int | None = None,
+        adjustments: Adjustments | None = None,
         tuned: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         if image_size is not None and checkpoint.model_type not in _ANY_SIZE_TYPES:
@@ -57,16 +60,22 @@ class Encoder:
                 "one size. Leave out image_size, or use a convolutional backbone such as ResNet."
             )
         self.checkpoint, self.hardware, self.image_size = checkpoint, hardware, image_size
+        self.adjustments = adjustments or Adjustments()
         self.tuned = dict(sorted((tuned or {}).items()))  # in place of the checkpoint's own
         self.needs_screening = False  # a saved model's backbone is taken as it is
         self._in_parts = Halving()
 
     def with_weights(self, tuned: Mapping[str, np.ndarray]) -> "Encoder":
-        return Encoder(self.checkpoint, self.hardware, self.image_size, {**self.tuned, **tuned})
+        tuned = {**self.tuned, **tuned}
+        return Encoder(self.checkpoint, self.hardware, self.image_size, self.adjustments, tuned)
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return identity(self.checkpoint, self.hardware) | self._changes
+        return identity(self.checkpoint, self.hardware) | self._changes | self.adjustments.in_use
+
+    @property
+    def file_hashes(self) -> dict[str, str]:
+        return hash_image_files(self.checkpoint.folder)
 
     @property
     def batch_size(self) -> int:
@@ -110,6 +119,8 @@ class Encoder:
 
     def cache(self, **recipe: object) -> VectorCache:
         known = {"revision": self.checkpoint.revision, "precision": self.hardware.precision}
+        if recipe["input"] != "text":
+            recipe |= self.adjustments.in_use
         return VectorCache(known | self._changes | recipe)
 
     def load(self, precision: str) -> Any:
@@ -127,6 +138,9 @@ class Encoder:
         return self.preprocessed(images).to(self.hardware.device)
 
     def preprocessed(self, images: Sequence[Image.Image]) -> Any:
+        if self.adjustments.uncropped:
+            height, width = self._blank_input.shape[-2:]
+            return self._squeezed(images, (width, height))
         return self._image_processor(images, return_tensors="pt")
 
     def batch_of(self, images: Sequence[ImageRef]) -> Batch:
@@ -135,7 +149,7 @@ class Encoder:
 
     def features(self, network: Any, inputs: Any) -> Any:
         """(n_images, width), as a tensor."""
-        return pooled(_image_output(network, inputs))
+        return self._pooled(_image_output(network, inputs))
 
     @cached_property
     def _changes(self) -> dict[str, Any]:
@@ -143,6 +157,15 @@ class Encoder:
         tuned = self.tuned and content_hash(list(self.tuned), *self.tuned.values())
         changes = {"image_size": self.image_size, "tuned": tuned}
         return {key: value for key, value in changes.items() if value}
+
+    def _squeezed(self, images: Sequence[Image.Image], size: Size) -> Any:
+        resized = [image.resize(size, Image.Resampling.BICUBIC) for image in images]
+        return self._image_processor(
+            resized, do_resize=False, do_center_crop=False, return_tensors="pt"
+        )
+
+    def _pooled(self, output: Any) -> Any:
+        return pooled(output, self.adjustments.mean_pooled)
 
     def _spelling(self, text: str) -> str:
         """SigLIP was trained on lower case, and deletes hyphens, joining the words around them."""
@@ -177,12 +200,12 @@ class Encoder:
         _ = self._image_processor  # loaded before threads ask for it
         passed = self.cache(input="screening")
         if self.needs_screening and not passed.read_bytes(["passed"]):
-            screen(output_for, self.checkpoint)
+            screen(output_for, self._pooled, self.checkpoint)
             passed.write_bytes({"passed": b"yes"})
 
     def _encode_images(self, batch: Batch) -> np.ndarray:
         parts = self._in_parts(
-            lambda rows: pooled(self._output(batch.inputs, rows)), len(batch.images)
+            lambda rows: self._pooled(self._output(batch.inputs, rows)), len(batch.images)
         )
         return np.concatenate([part.cpu().numpy() for part in parts])
 
@@ -219,15 +242,29 @@ class Encoder:
         return load_image_processor(self.checkpoint, self.image_size)
 
     @cached_property
+    def _blank_input(self) -> Any:
+        """Its shape shows the size that the preprocessor gives images."""
+        return self._image_processor([Image.new("RGB", (64, 64))], return_tensors="pt").pixel_values
+
+    @cached_property
     def _tokenizer(self) -> Any:
         return load_part("AutoTokenizer", self.checkpoint)
 
 
 def open_encoder(
-    name: PathLike, device: str | None, revision: str | None = None, image_size: int | None = None
+    name: PathLike,
+    device: str | None,
+    revision: str | None = None,
+    image_size: int | None = None,
+    adjustments: Adjustments | None = None,
 ) -> Encoder:
-    """An encoder, shared with whoever already holds the same one so that weights load once."""
-    key = find_checkpoint(name, revision), choose_hardware(device), image_size
+    """An encoder, shared with whoever already holds the same one so that weights load once.
+
+    A saved model gives its own `revision` and `adjustments`.
+    """
+    checkpoint = find_checkpoint(name, revision)
+    hardware = choose_hardware(device)
+    key = checkpoint, hardware, image_size, adjustments or needed_adjustments(checkpoint)
     encoder = _in_use.setdefault(key, Encoder(*key))
     encoder.needs_screening |= revision is None
     return encoder

@@ -28,6 +28,10 @@ class GivenFeatures(Encoder):
         name, revision = self.checkpoint.name, self.checkpoint.revision
         return {"model": name, "revision": revision, "precision": "float32", "width": self.width}
 
+    @property
+    def file_hashes(self) -> dict[str, str]:
+        return {}
+
     def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
         for position, row in enumerate(images):
             if not isinstance(row, FeatureRow) or len(row.vector) != self.width:

@@ -87,10 +87,7 @@ class PatchEncoder(Encoder):
 
     def preprocessed(self, images: Sequence[Image.Image]) -> Any:
         side = self.grid * self._config.patch_size
-        squares = [image.resize((side, side), Image.Resampling.BICUBIC) for image in images]
-        return self._image_processor(
-            squares, do_resize=False, do_center_crop=False, return_tensors="pt"
-        )
+        return self._squeezed(images, (side, side))
 
     def _encode_images(self, batch: Batch) -> np.ndarray:
         return self._encode(batch, self.usual_layers)[0]
@@ -149,11 +146,6 @@ class PatchEncoder(Encoder):
     def _config(self) -> Any:
         config = load_part("AutoConfig", self.checkpoint)
         return getattr(config, "vision_config", config)
-
-    @cached_property
-    def _blank_input(self) -> Any:
-        """Its shape shows the size that the preprocessor gives images."""
-        return super().preprocessed([Image.new("RGB", (64, 64))]).pixel_values
 
 
 def open_patch_encoder(

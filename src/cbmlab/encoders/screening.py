@@ -12,14 +12,18 @@ from cbmlab.errors import InputError, is_out_of_device_memory
 _MOST_JITTER = 0.05  # between two passes of one picture, as a share of the gap between pictures
 
 
-def screen(output_for: Callable[[Sequence[Image.Image]], Any], checkpoint: Checkpoint) -> None:
-    """`output_for` runs the network on a batch."""
+def screen(
+    output_for: Callable[[Sequence[Image.Image]], Any],
+    pool: Callable[[Any], Any],
+    checkpoint: Checkpoint,
+) -> None:
+    """`output_for` runs the network on a batch, and `pool` makes features of its output."""
     ramp = Image.linear_gradient("L")
     first = Image.merge("RGB", (ramp, ramp.rotate(90), Image.radial_gradient("L")))
     second = Image.new("RGB", first.size, "darkgreen")
     try:
         output = output_for([first, first, second])
-        fault = _fault_of(output)
+        fault = _fault_of(output, pool)
     except InputError:
         raise
     except (AttributeError, TypeError, ValueError, RuntimeError) as error:
@@ -33,16 +37,18 @@ def screen(output_for: Callable[[Sequence[Image.Image]], Any], checkpoint: Check
         )
 
 
-def pooled(output: Any) -> Any:
-    """The network's own pooled output, else its first token."""
-    own = getattr(output, "pooler_output", None)
-    return (output.last_hidden_state[:, 0] if own is None else own).flatten(1).float()
+def pooled(output: Any, by_mean: bool = False) -> Any:
+    """The network's own pooled output; else its first token, or the mean of them all."""
+    if (own := getattr(output, "pooler_output", None)) is not None:
+        return own.flatten(1).float()
+    tokens = output.last_hidden_state.float()
+    return (tokens.mean(dim=1) if by_mean else tokens[:, 0]).flatten(1)
 
 
-def _fault_of(output: Any) -> str | None:
+def _fault_of(output: Any, pool: Callable[[Any], Any]) -> str | None:
     if getattr(output, "pooler_output", None) is None and output.last_hidden_state.ndim != 3:
         return "it gives a map of features, and no summary of the image"
-    features = pooled(output).cpu().numpy()
+    features = pool(output).cpu().numpy()
     if not np.isfinite(features).all():
         return "its features are not finite, as may happen in float16"
     jitter, gap = np.linalg.norm(features[1:] - features[0], axis=1)

@@ -49,7 +49,7 @@ def _measure(encoder: Encoder, size: Size) -> np.ndarray:
 
 
 def _pixels(encoder: Encoder, image: Image.Image) -> np.ndarray:
-    return encoder.inputs([image])["pixel_values"][0].double().cpu().numpy()
+    return encoder.preprocessed([image])["pixel_values"][0].numpy().astype(np.float64)
 
 
 def _ends(ramp: np.ndarray) -> np.ndarray:

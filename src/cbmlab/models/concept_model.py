@@ -13,14 +13,15 @@ from scipy.special import softmax
 
 from cbmlab.data.annotations import AnnotationsProvenance
 from cbmlab.data.dataset import Dataset, images_of
-from cbmlab.data.deep_images import at_white, count_brighter
-from cbmlab.data.features import as_feature_rows, is_numeric
+from cbmlab.data.decoding import EarlyReading, Reading
+from cbmlab.data.deep_images import count_brighter, outside_window, read_as
+from cbmlab.data.features import as_feature_rows, in_columns, is_numeric
 from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import SCALES, UNFAMILIAR, Scale
 from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.encoders.encoder import Encoder, open_encoder
-from cbmlab.encoders.given_features import GivenFeatures
-from cbmlab.encoders.patches import PatchEncoder, open_patch_encoder
+from cbmlab.data.windows import Window, parse_window
+from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError, counted, require_vision, warn
 from cbmlab.locating.locator import Locator
 from cbmlab.models.explanations import Explanation, explanation_of
@@ -34,6 +35,7 @@ from cbmlab.models.parts import Linear, Parts
 from cbmlab.models.presence import Presence
 from cbmlab.models.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.readout import Readout
+from cbmlab.models.saved_backbones import open_backbone
 from cbmlab.models.thresholds import Threshold, decide, log_odds
 from cbmlab.plugins import Plugins, load_plugins
 from cbmlab.storage import (
@@ -49,8 +51,9 @@ from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
 # Format 2 adds a plugin's network; 3 adds presence, familiarity, verdicts and the threshold;
-# 4 adds a readout of patches, and its locator; 5 adds a repair's readout of parts.
-FORMAT = 5
+# 4 adds a readout of patches, and its locator; 5 adds a repair's readout of parts;
+# 6 reads images anew, and adds the window, the features' names and the backbone's file hashes.
+FORMAT = 6
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 
 
@@ -73,9 +76,10 @@ class ConceptModel:
     """Images to k concept scores to a label. Made by `train` and `load_model`.
 
     Its methods' `images` are n paths, PIL images or a data set; or if it was trained on given
-    features, an (n, d) array. `interventions` maps concepts to 0
-    or 1, or to a value for each image with NaN to leave it alone. A 1 turns off the rest of an
-    exclusive group. All raise `InputError` for an unreadable image or an unknown concept.
+    features, an (n, d) array, or a frame, whose columns are matched by name. `interventions` maps
+    concepts to 0 or 1, or to a value for each image with NaN to leave it alone. A 1 turns off the
+    rest of an exclusive group. All raise `InputError` for an unreadable image, an unknown concept,
+    or a backbone whose files have changed.
     Those that give a class warn of images that are unlike the training images.
 
     Attributes
@@ -92,6 +96,8 @@ class ConceptModel:
     verdicts : by concept, what the audit of `run` found; empty for a model from `train`
     positive, threshold : if it was given a `sensitivity`, a class, and the probability from which
         it is predicted; else None
+    window : if it learned from images deeper than 8 bits, the values that it reads as black and
+        as white in any such image; else None
 
     Examples
     --------
@@ -121,7 +127,9 @@ class ConceptModel:
     _threshold: Threshold | None = None
     _is_monotone: bool = False  # setting a concept never moves its score the other way
     _readout: Readout | PartReadout | None = None  # of a model that reads patches
-    _white: float | None = None  # of its training images, if they were deeper than 8 bits
+    _reading: Reading = None
+    _feature_columns: tuple[str, ...] | None = None
+    _backbone_files: Mapping[str, str] = field(default_factory=dict)  # their hashes, by name
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.vocabulary), 'concept')}, {counted(len(self.classes), 'class')}"
@@ -152,6 +160,12 @@ class ConceptModel:
     @property
     def threshold(self) -> float | None:
         return None if self._threshold is None else self._threshold.probability
+
+    @property
+    def window(self) -> tuple[float, float] | None:
+        if isinstance(self._reading, EarlyReading):
+            return None if self._reading.white is None else Window(0.0, self._reading.white)
+        return self._reading
 
     def concepts(self, images: Any, interventions: Any = None) -> pd.DataFrame:
         """Returns the scores that the head reads, (n, k)."""
@@ -218,6 +232,15 @@ class ConceptModel:
         if self._readout is not None:
             tensors |= self._readout.as_tensors()
             version = 4 if isinstance(self._readout, Readout) else 5
+        if isinstance(self._reading, EarlyReading):
+            inputs: dict[str, Any] = {"white": self._reading.white}
+        else:
+            version = FORMAT
+            inputs = {
+                "window": self._reading,
+                "feature_columns": self._feature_columns,
+                "backbone_files": self._backbone_files,
+            }
         weights = safetensors.numpy.save(tensors)
         description = {
             "format": version,
@@ -231,7 +254,7 @@ class ConceptModel:
             **(self._readout.as_json() if self._readout else {}),
             "threshold": self._threshold and asdict(self._threshold),
             "monotone": self._is_monotone,
-            "white": self._white,
+            **inputs,
             "verdicts": self.verdicts,
             "contrary": self._contrary,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -241,16 +264,18 @@ class ConceptModel:
         write_json(folder / _DESCRIPTION, description)
 
     def _inputs(self, given: Any) -> tuple[ImageRef, ...]:
-        """Images on the scale of the training images, or rows of features."""
-        if "width" in self.backbone and is_numeric(given):
-            return as_feature_rows(given)
-        return at_white(images_of(given), self._white)
+        """Images that are read as the training images were, or rows of features."""
+        if "width" not in self.backbone:
+            return read_as(images_of(given), self._reading)
+        rows = as_feature_rows(given) if is_numeric(given) else images_of(given)
+        return rows if self._feature_columns is None else in_columns(rows, self._feature_columns)
 
     def _forward(self, images: Any, interventions: Any = None) -> ForwardPass:
         images = self._inputs(images)
-        if self._white and (clipped := count_brighter(images, self._white)):
+        white = self._reading.white if isinstance(self._reading, EarlyReading) else None
+        if white and (clipped := count_brighter(images, white)):
             warn(
-                f"The training images' values end at {self._white:g}, and those of "
+                f"The training images' values end at {white:g}, and those of "
                 f"{counted(clipped, 'image')} go higher, where they are read as white."
             )
         settings = settings_of(interventions, self.vocabulary, len(images))
@@ -272,9 +297,15 @@ class ConceptModel:
         )
 
     def _checked_forward(self, images: Any, interventions: Any) -> ForwardPass:
+        images = self._inputs(images)
         found = self._forward(images, interventions)
         warn_of_unfamiliar(found.unfamiliar)
-        return found
+        if (blank := outside_window(images)).any():
+            warn(
+                f"The model sees nothing in {counted(int(blank.sum()), 'image')} whose values all "
+                f"lie outside its window, {self.window}. Give them in the training images' units."
+            )
+        return replace(found, unfamiliar=found.unfamiliar | blank)
 
     def _probabilities(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
         if self._presence is None:
@@ -305,19 +336,13 @@ class ConceptModel:
 
     @cached_property
     def _encoder(self) -> Encoder:
-        if "width" in self.backbone:
-            return GivenFeatures(self.backbone["width"], self._device)
-        name = self._backbone_folder or self.backbone["model"]
-        revision = self.backbone["revision"]
-        if self._readout is None:
-            encoder = open_encoder(name, self._device, revision, self.backbone.get("image_size"))
-        else:
-            encoder = open_patch_encoder(name, self._device, revision)
-        if encoder.checkpoint.revision != revision:
-            warn(
-                f"The files of the backbone '{name}' aren't those that this model was trained on. "
-                "Unless they hold the same weights, predictions are wrong."
-            )
+        encoder = open_backbone(
+            self.backbone,
+            self._backbone_files,
+            folder=self._backbone_folder,
+            device=self._device,
+            reads_patches=self._readout is not None,
+        )
         return encoder.with_weights(self._parts.tuned) if self._parts.tuned else encoder
 
 
@@ -336,7 +361,19 @@ def learned_from(model: ConceptModel, images: Sequence[ImageRef]) -> np.ndarray:
     """A mask. A model that was saved with no record of its images knows none."""
     if model._familiarity is None:
         return np.zeros(len(images), dtype=bool)
-    return model._familiarity.has_learned_from(images)
+    return model._familiarity.has_learned_from(model._inputs(images))
+
+
+def inputs_of(model: ConceptModel, images: Any) -> tuple[ImageRef, ...]:
+    """As the model reads them, whatever window their own data set has."""
+    return model._inputs(images)
+
+
+def check_window(model: ConceptModel, given: Any) -> None:
+    """A window that the user gives beside a trained model would have no effect."""
+    if given is not None and parse_window(given) != model.window:
+        own = f"through its own window, {model.window}" if model.window else "as it did in training"
+        raise InputError(f"This model reads images {own}. Leave out --window.")
 
 
 def encoder_of(model: ConceptModel) -> Encoder:
@@ -422,6 +459,7 @@ def load_model(
             _parts=_load_parts(saved, tensors, offered),
             _backbone_folder=backbone or (copy if copy.is_dir() else None),
             _device=device,
+            _reading=EarlyReading(saved.get("white")),
         )
         if saved["format"] >= 3:
             model = replace(
@@ -432,11 +470,18 @@ def load_model(
                 _familiarity=Familiarity.from_tensors(tensors),
                 _threshold=saved["threshold"] and Threshold(**saved["threshold"]),
                 _is_monotone=saved["monotone"],
-                _white=saved.get("white"),
+            )
+        if saved["format"] >= 6:
+            columns = saved["feature_columns"]
+            model = replace(
+                model,
+                _reading=None if saved["window"] is None else parse_window(saved["window"]),
+                _feature_columns=None if columns is None else tuple(columns),
+                _backbone_files=dict(saved["backbone_files"]),
             )
         if "parts" in saved:
             model = replace(model, _readout=PartReadout.from_tensors(tensors, saved["parts"]))
-        elif saved["format"] >= 4:
+        elif "readout" in saved or saved["format"] == 4:
             model = replace(model, _readout=Readout.from_tensors(tensors, saved["readout"]))
         fault = _mismatch(model)
     except (KeyError, TypeError) as error:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cbmlab.data.deep_images import common_white
+from cbmlab.data.deep_images import window_of
 from cbmlab.data.score_tables import Scale
 from cbmlab.errors import InputError
 from cbmlab.metrics.intervention import find_intervention_values
@@ -87,7 +87,9 @@ class Trained:
             _familiarity=fit_familiarity(data if readout is None else self.offered),
             _readout=readout,
             _is_monotone=self._has_signs,
-            _white=common_white(self.offered.images),
+            _reading=window_of(self.offered.images),
+            _feature_columns=getattr(self.offered.images[0], "columns", None),
+            _backbone_files=encoder.file_hashes,
         )
 
     @property

@@ -1,6 +1,7 @@
 """`load_dataset`: any kind of DATA, checked and sampled."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.deep_images import at_white, common_white
+from cbmlab.data.deep_images import with_window
 from cbmlab.data.images import ImageFile, fault_lines, find_faults
 from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
+from cbmlab.data.windows import parse_window
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.limits import check_size
 from cbmlab.names import lookalike_classes
@@ -41,6 +43,7 @@ def load_dataset(
     image_root: PathLike | None = None,
     per_image: bool = False,
     skip_unreadable: bool = False,
+    window: Sequence[float] | str | None = None,
 ) -> Dataset:
     """Read labelled images, or labelled features.
 
@@ -59,6 +62,8 @@ def load_dataset(
     image_column, label_column, image_root : for tables that are laid out differently
     per_image : for CUB, each image's own concept labels in place of its class's
     skip_unreadable : leave out missing and damaged images, with a warning, instead of stopping
+    window : (low, high), the values that are black and white in images deeper than 8 bits; by
+        default the 0.5th and 99.5th percentiles of the train images
 
     Returns
     -------
@@ -78,6 +83,7 @@ def load_dataset(
         raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
     if features is not None and regions is not None:
         raise InputError("Regions are marked in images. Give --regions or --features, not both.")
+    chosen_window = None if window is None else parse_window(window)
     check_same_order(features, path)
     listed = None if concepts is None else read_concept_list(concepts)
     request = Request(listed, limit, split_seed, per_image, skip_unreadable, regions is not None)
@@ -112,7 +118,7 @@ def load_dataset(
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
     _warn_of_shared_images(data)
-    return _on_one_scale(data)
+    return with_window(data, chosen_window)
 
 
 def is_known(data: Any) -> bool:
@@ -132,13 +138,6 @@ def _read_known(data: Any, request: Request) -> Dataset | None:
     check_size("The limit", rows=request.limit or 0)
     size = max(request.limit or 0, shapes.DEFAULT_SIZE)
     return shapes.make_shapes(size, request.listed, request.split_seed)
-
-
-def _on_one_scale(data: Dataset) -> Dataset:
-    if (white := common_white(data.images)) is None:
-        return data
-    reading = f"images deeper than 8 bits: 0 is black, and {white:g} is white"
-    return replace(data, images=at_white(data.images, white), readings=(*data.readings, reading))
 
 
 def _warn_of_shared_images(data: Dataset) -> None:

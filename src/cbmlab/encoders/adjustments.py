@@ -1,0 +1,55 @@
+"""Where cbmlab departs from a checkpoint's own way to embed an image."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from cbmlab.encoders import timm_resnets
+from cbmlab.encoders.cache import VectorCache
+from cbmlab.encoders.checkpoints import Checkpoint, load_image_processor, load_skeleton
+
+_CLASS_TOKEN = re.compile("cls|class_(token|embedding)")
+
+
+@dataclass(frozen=True)
+class Adjustments:
+    """Each is on only where it changes the embedding. Models of formats 1 to 5 have none."""
+
+    uncropped: bool = False  # the whole image is squeezed in, where the preprocessor would crop
+    mean_pooled: bool = False  # the network has neither a pooled output nor a class token
+
+    @property
+    def in_use(self) -> dict[str, bool]:
+        """For provenance, and for the keys of caches and jobs."""
+        return {name: True for name, is_on in asdict(self).items() if is_on}
+
+    @classmethod
+    def from_provenance(cls, backbone: Mapping[str, Any]) -> "Adjustments":
+        return cls(*(bool(backbone.get(field.name)) for field in fields(cls)))
+
+
+def needed_adjustments(checkpoint: Checkpoint) -> Adjustments:
+    """Cached, since finding them imports transformers."""
+
+    def find(_: list[int]) -> list[bytes]:
+        found = Adjustments(_crops(checkpoint), _has_no_summary(checkpoint))
+        return [json.dumps(found.in_use).encode()]
+
+    cache = VectorCache({"input": "adjustments"})
+    ((_, found),) = cache.stream_bytes([checkpoint.revision], find)
+    return Adjustments.from_provenance(json.loads(found))
+
+
+def _crops(checkpoint: Checkpoint) -> bool:
+    processor = load_image_processor(checkpoint)
+    return any(getattr(processor, name, None) for name in ("do_center_crop", "crop_pct"))
+
+
+def _has_no_summary(checkpoint: Checkpoint) -> bool:
+    if checkpoint.model_type == timm_resnets.MODEL_TYPE:
+        return False
+    network = load_skeleton(checkpoint)
+    pools = hasattr(network, "get_image_features") or getattr(network, "pooler", None) is not None
+    return not pools and not any(_CLASS_TOKEN.search(name) for name in network.state_dict())
