@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import cbmlab
-from cbmlab.data.marks import Point
+from cbmlab.data.marks import Box, Point
 from cbmlab.errors import CbmlabWarning, InputError
 from cbmlab.readers.datasets.shapes import COLOURS
 from cbmlab.studies.keys import data_identity
@@ -164,7 +164,7 @@ def test_coco_keypoints_and_compressed_masks():
     runs = {"size": [40, 60], "counts": "`d05P16L2N2N2O000O2O00000001N10001N2N2N4Jcc0Nb\\O000`7"}
     drawn = (ACROSS - 25) ** 2 + (DOWN - 18) ** 2 < 90
     drawn[:3, 51:54] = True
-    text = coco({"segmentation": runs}, {"keypoints": [8, 9, 2, 0, 0, 0]}, keypoints=["a", "b"])
+    text = coco({"segmentation": runs}, {"keypoints": [8, 9, 2, 4, 4, 1]}, keypoints=["a", "b"])
     regions = load(text, "marks.json").regions
     assert (regions.masks(1, SIZE)["wing"] == drawn).all()
     assert (regions.marks[1]["a"], regions.marks[1]["b"]) == ((Point(8, 9),), ())
@@ -184,6 +184,89 @@ def test_coco_keypoints_and_compressed_masks():
 def test_bad_coco_is_refused(text, message):
     with pytest.raises(InputError, match=message):
         load(text, "marks.json")
+
+
+@pytest.mark.parametrize(
+    "file_name",
+    [
+        "/data/upload/3/0a1b2c3d-1.png",
+        "/data/local-files/?d=images%2F1.png",
+        "images/default/1.png",
+        "C:\\study\\images\\1.png",
+    ],
+)
+def test_coco_paths_that_lead_to_an_image_of_data(file_name):
+    data = load(coco({"bbox": [10, 5, 20, 10]}, file_name=file_name), "marks.json")
+    assert np.flatnonzero(data.regions.marked).tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    "file_name", ["horse/1.png", "images/horse/1.png", "images/0/1.png", "horse/20240101-1.png"]
+)
+def test_marks_of_another_folder_do_not_land_on_a_namesake(file_name):
+    with pytest.raises(InputError, match=f"has no image '{file_name}'"):
+        load(coco({"bbox": [10, 5, 20, 10]}, file_name=file_name), "marks.json")
+
+
+def test_two_images_are_not_taken_for_one():
+    with pytest.raises(InputError, match="both 'a/images/1.png' and 'b/images/1.png'"):
+        load("image,region,x,y\na/images/1.png,wing,5,5\nb/images/1.png,wing,9,9\n")
+    merged = json.loads(coco({"bbox": [1, 1, 5, 5]}))
+    merged["images"].append({"id": 7, "file_name": "2.png"})
+    with pytest.raises(InputError, match="'images' has the id '7' twice"):
+        load(json.dumps(merged), "marks.json")
+
+
+KEYPOINTS = [12, 9, 2, 0, 0, 0, 20, 14, 1]
+PARTS = {"beak": (Point(12, 9),), "tail": ()}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "marks"),
+    [
+        ({"bbox": [10, 5, 20, 10]}, {**PARTS, "bird": (Box(10, 5, 30, 15),)}),
+        ({"bbox": [12, 9, 8, 5]}, PARTS),
+        ({"bbox": [0, 0, 0, 0]}, PARTS),
+        ({"bbox": [10, 5, 20, 10], "iscrowd": 1}, {"bird": (Box(10, 5, 30, 15),)}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*has no marks for")
+def test_labelled_keypoints_and_a_drawn_box_are_all_kept(annotation, marks):
+    category = {"name": "bird", "keypoints": ["beak", "wing", "tail"]}
+    text = coco({"keypoints": KEYPOINTS, **annotation}, **category)
+    Path("concepts.csv").write_text("name,region\nlong,beak\nhue,tail\n")
+    assert load(text, "marks.json", concepts="concepts.csv").regions.marks[1] == marks
+
+
+def test_keypoints_do_not_displace_a_mask():
+    runs = {"size": [40, 60], "counts": [405, *[10, 30] * 19, 10, 1225]}
+    text = coco({"keypoints": KEYPOINTS, "segmentation": runs}, keypoints=["beak", "eye", "tail"])
+    masks = load(text, "marks.json").regions.masks(1, SIZE)
+    assert (list(masks), (masks["wing"] == BOX).all()) == (["beak", "wing"], True)
+
+
+@pytest.mark.parametrize("header", ["x,y,width,height", "X,Y,W,H"])
+def test_a_box_by_its_corner_and_size(header):
+    data = load(f"image,region,{header}\n0.png,wing,10,5,20,10\n1.png,wing,7,8,,\n")
+    assert (data.regions.masks(0, SIZE)["wing"] == BOX).all()
+    assert data.regions.marks[1] == {"wing": (Point(7, 8),)}
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "message"),
+    [
+        ("x,y,radius", "9,9,4", "'radius' seems to describe the marks"),
+        ("x,y,bbox_width,bbox_height", "9,9,4,4", "'bbox_width' seems"),
+        ("x,y,x2,y2", "9,9,20,20", "'x2' seems"),
+        ("x0,y0,x1,y1,angle", "9,9,20,20,45", "'angle' seems"),
+        ("x,y,width", "9,9,4", "no 'height' column"),
+        ("x,y,width,height", "9,9,4,", "the box lacks 'height'"),
+        ("x,y,width,height", "9,9,60,40", "is outside"),
+    ],
+)
+def test_a_column_that_would_change_a_mark_is_not_ignored(header, row, message):
+    with pytest.raises(InputError, match=message):
+        load(f"image,region,{header}\n0.png,wing,{row}\n")
 
 
 def test_the_masks_of_shapes_hold_exactly_their_colours():

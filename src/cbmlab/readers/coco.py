@@ -1,7 +1,9 @@
 """Regions from COCO JSON, as CVAT and Label Studio export it."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,13 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from cbmlab.data.images import Size
 from cbmlab.data.marks import Box, Mark, Point, Polygon, RunLengths
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, listing
 from cbmlab.names import plain_text
 from cbmlab.readers.region_entries import RegionEntry
 from cbmlab.tables.text_files import read_text
 
-_VISIBLE = 2  # a keypoint's flag; 0 is not labelled, and 1 is covered
+_UNLABELLED = 0  # a keypoint's flag; 1 says that it is covered
+_VISIBLE = 2
 
 
 class _Image(BaseModel):
@@ -43,6 +46,7 @@ class _Annotation(BaseModel):
     bbox: list[FiniteFloat] | None = None
     segmentation: list[list[FiniteFloat]] | _Runs | None = None
     keypoints: list[FiniteFloat] | None = None
+    iscrowd: bool | None = None
     attributes: Any = None
 
 
@@ -55,6 +59,8 @@ class _Coco(BaseModel):
 def read_coco(path: Path) -> list[RegionEntry]:
     """A category is a region. So is each of its named keypoints, for annotations that have them."""
     coco = _parse(path)
+    _check_unique_ids([image.id for image in coco.images], "images", path)
+    _check_unique_ids([category.id for category in coco.categories], "categories", path)
     images = {image.id: image for image in coco.images}
     categories = {category.id: category for category in coco.categories}
     entries = []
@@ -68,16 +74,20 @@ def read_coco(path: Path) -> list[RegionEntry]:
         size = (image.width, image.height) if image.width and image.height else None
         if isinstance(annotation.segmentation, _Runs):
             size = annotation.segmentation.size[::-1]
+        category = categories[annotation.category_id]
         try:
-            marks = list(_marks(annotation, categories[annotation.category_id]))
+            keypoints = list(_keypoints(annotation, category))
+            outlines = list(_outlines(annotation))
         except ValueError as error:
             raise InputError(f"{place}: {error}. Export the file again.") from error
-        entries += [
-            RegionEntry(place, image.file_name, plain_text(region), mark, size)
-            for region, mark in marks
-        ]
+        entry = partial(RegionEntry, place, image.file_name, drawn_on=size)
+        is_optional = bool(category.keypoints)
+        entries += [entry(plain_text(name), point) for name, point in keypoints]
+        entries += [entry(plain_text(category.name), m, is_optional=is_optional) for m in outlines]
     if not entries:
-        raise InputError(f"{path} marks nothing: it has no annotations.")
+        raise InputError(
+            f"{path} marks nothing: it has no annotations, or only unlabelled keypoints."
+        )
     return entries
 
 
@@ -97,30 +107,57 @@ def _parse(path: Path) -> _Coco:
         ) from error
 
 
-def _marks(annotation: _Annotation, category: _Category) -> Iterator[tuple[str, Mark | None]]:
+def _check_unique_ids(ids: Sequence[int | str], key: str, path: Path) -> None:
+    if repeated := [each for each, count in Counter(ids).items() if count > 1]:
+        raise InputError(
+            f"{path}: '{key}' has the id {listing(repeated)} twice, so its annotations cannot be "
+            "told apart. If files were merged, number the ids anew."
+        )
+
+
+def _outlines(annotation: _Annotation) -> Iterator[Mark]:
     """The most exact kind that the annotation has. Tools add a bounding box to every kind."""
-    if annotation.keypoints:
-        yield from _keypoints(annotation.keypoints, category)
-    elif isinstance(annotation.segmentation, _Runs):
+    if isinstance(annotation.segmentation, _Runs):
         height, width = annotation.segmentation.size
-        yield category.name, _run_lengths(annotation.segmentation.counts, (width, height))
+        yield _run_lengths(annotation.segmentation.counts, (width, height))
     elif annotation.segmentation and any(annotation.segmentation):
         for outline in filter(None, annotation.segmentation):
             if len(outline) < 6 or len(outline) % 2:
                 raise ValueError("its polygon isn't three or more pairs of x and y")
-            yield category.name, Polygon(tuple(zip(outline[::2], outline[1::2], strict=True)))
+            yield Polygon(tuple(zip(outline[::2], outline[1::2], strict=True)))
     elif annotation.bbox and len(annotation.bbox) == 4:
-        yield category.name, _box(annotation.bbox, annotation.attributes)
-    else:
+        if not _only_bounds_keypoints(annotation.bbox, annotation.keypoints):
+            yield _box(annotation.bbox, annotation.attributes)
+    elif not annotation.keypoints:
         raise ValueError("it has no keypoints, no segmentation and no bbox of four numbers")
 
 
-def _keypoints(values: Sequence[float], category: _Category) -> Iterator[tuple[str, Mark | None]]:
+def _only_bounds_keypoints(bbox: Sequence[float], keypoints: Sequence[float] | None) -> bool:
+    """Whether a tool computed the box, and nobody drew it."""
+    if not keypoints:
+        return False
+    x, y, width, height = bbox
+    if min(width, height) <= 1:
+        return True
+    rows = np.reshape(keypoints, (-1, 3))
+    points = rows[rows[:, 2] != _UNLABELLED, :2]
+    if not len(points):
+        return False
+    corners = [points.min(axis=0), points.max(axis=0)]
+    return np.allclose(corners, [[x, y], [x + width, y + height]], rtol=0, atol=1)
+
+
+def _keypoints(annotation: _Annotation, category: _Category) -> Iterator[tuple[str, Point | None]]:
+    """A crowd's keypoints are only placeholders."""
+    values = annotation.keypoints
+    if not values or annotation.iscrowd:
+        return
     names = category.keypoints or [category.name] * (len(values) // 3)
     if len(values) != 3 * len(names):
         raise ValueError(f"its keypoints aren't x, y and a flag for each of {len(names)} names")
     for name, x, y, flag in zip(names, values[::3], values[1::3], values[2::3], strict=True):
-        yield name, Point(x, y) if flag == _VISIBLE else None
+        if flag != _UNLABELLED:
+            yield name, Point(x, y) if flag == _VISIBLE else None
 
 
 def _box(bbox: Sequence[float], attributes: object) -> Mark:

@@ -14,6 +14,7 @@ class RegionEntry:
     region: str
     mark: Mark | None  # None says that the region isn't visible
     drawn_on: Size | None = None  # the image's size, if the file states it
+    is_optional: bool = False  # no concept need have its region: an outline around keypoints
 
     def refusal(self, problem: str) -> InputError:
         return InputError(f"{self.place}: {problem}")

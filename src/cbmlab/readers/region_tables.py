@@ -1,5 +1,7 @@
 """A regions table: a row for each point, box or mask."""
 
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from cbmlab.data.images import ImageFile
 from cbmlab.data.marks import Box, Mark, MaskFile, Point
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.names import path_key, plain_text
+from cbmlab.names import as_words, path_key, plain_text
 from cbmlab.readers.cells import MISSING, read_binary, read_classes, read_numbers
 from cbmlab.readers.data_tables import IMAGE_COLUMNS
 from cbmlab.readers.region_entries import RegionEntry
@@ -15,8 +17,13 @@ from cbmlab.tables.table import TextTable, read_table
 
 _POINT = ("x", "y")
 _BOX = ("x0", "y0", "x1", "y1")
+_SIZE = ("width", "height")
+_SIZES = (*_SIZE, "w", "h")
 _COLUMNS = (*IMAGE_COLUMNS, "region", *_POINT, *_BOX, "mask", "visible")
-_KINDS = "a point (x, y), a box (x0, y0, x1, y1) or a mask"
+_KINDS = "a point (x, y), a box (x0, y0, x1, y1; or x, y, width, height) or a mask"
+# Words in the headers of columns that would make any mark another; and a point, a larger shape.
+_OF_ANY_MARK = frozenset({"angle", "rotation", "visible", "visibility", "occluded", "hidden"})
+_OF_A_POINT = frozenset({*_SIZES, *_POINT, "r", "rx", "ry", "radius", "diameter", "xmax", "ymax"})
 
 
 def read_region_table(path: Path, image_root: Path | None) -> list[RegionEntry]:
@@ -24,12 +31,11 @@ def read_region_table(path: Path, image_root: Path | None) -> list[RegionEntry]:
     table = read_table(path, _COLUMNS)
     images = table.filled(table.require(*IMAGE_COLUMNS))
     regions = read_classes(table, table.require("region"))
-    coordinates = _read_coordinates(table)
+    geometry = _geometry_headers(table)
+    coordinates = _read_coordinates(table, geometry)
     masks = _read_mask_names(table)
     hidden = _read_hidden(table)
-    used = [*map(table.find, _COLUMNS), *table.prefixed("meta").values()]
-    if unused := [header for header in table.headers if header not in used]:
-        warn(f"{path}: ignoring {listing(unused)}. Each row of a regions table has {_KINDS}.")
+    _check_other_columns(table, geometry)
 
     entries = []
     for position, row in enumerate(table.cells.index):
@@ -42,22 +48,46 @@ def read_region_table(path: Path, image_root: Path | None) -> list[RegionEntry]:
     return entries
 
 
-def _read_coordinates(table: TextTable) -> np.ndarray:
-    """(n, 6): x, y, x0, y0, x1, y1, with NaN for those that a row doesn't have."""
+def _geometry_headers(table: TextTable) -> dict[str, str]:
+    """By their usual names. Without x and y, a width and a height are the image's."""
     headers: dict[str, str] = {}
     for columns, kind in ((_POINT, "A point"), (_BOX, "A box")):
         if any(map(table.find, columns)):
             advice = f"{kind} needs {listing(columns)}."
             headers |= {column: table.require(column, advice=advice) for column in columns}
+    if "x" in headers and table.find(*_SIZES):
+        advice = "A box needs 'x', 'y', 'width', 'height'."
+        headers |= {size: table.require(size, size[0], advice=advice) for size in _SIZE}
     if not headers and table.find("mask") is None:
         raise InputError(
             f"{table.path} marks nothing: it has {listing(table.headers, 8)}. "
             f"Give each row {_KINDS}."
         )
-    coordinates = np.full((len(table), 6), np.nan)
-    given = [column in headers for column in (*_POINT, *_BOX)]
+    return headers
+
+
+def _read_coordinates(table: TextTable, headers: Mapping[str, str]) -> np.ndarray:
+    """(n, 8): x, y, x0, y0, x1, y1, width, height, with NaN for those that a row doesn't have."""
+    coordinates = np.full((len(table), 8), np.nan)
+    given = [column in headers for column in (*_POINT, *_BOX, *_SIZE)]
     coordinates[:, given] = read_numbers(table, list(headers.values()))
     return coordinates
+
+
+def _check_other_columns(table: TextTable, geometry: Mapping[str, str]) -> None:
+    used = [*map(table.find, _COLUMNS), *geometry.values(), *table.prefixed("meta").values()]
+    unused = [header for header in table.headers if header not in used]
+    telling = _OF_ANY_MARK | _OF_A_POINT if "x" in geometry else _OF_ANY_MARK
+    for header in unused:
+        words = set(re.findall("[a-z]+", as_words(header).lower()))
+        if words & telling and not words & {"image", "img"}:
+            raise InputError(
+                f"{table.path}: the column '{header}' seems to describe the marks, and cannot be "
+                f"read. Give each row {_KINDS}, and 0 in a column 'visible' if it is hidden. If "
+                f"the column doesn't matter, name it 'meta:{header}'."
+            )
+    if unused:
+        warn(f"{table.path}: ignoring {listing(unused)}. Each row of a regions table has {_KINDS}.")
 
 
 def _read_mask_names(table: TextTable) -> list[str]:
@@ -84,12 +114,17 @@ def _find_mask(name: str, table: Path, image_root: Path | None) -> MaskFile | No
 
 def _one_mark(coordinates: np.ndarray, mask: MaskFile | None, place: str) -> Mark:
     marks: list[Mark] = [] if mask is None else [mask]
-    for kind, columns, values in ((Point, _POINT, coordinates[:2]), (Box, _BOX, coordinates[2:])):
-        blank = [column for column, value in zip(columns, values, strict=True) if np.isnan(value)]
-        if not blank:
-            marks.append(kind(*values.tolist()))
-        elif len(blank) < len(columns):
-            raise InputError(f"{place}: the {kind.__name__.lower()} lacks {listing(blank)}.")
+    point = _all_or_none(coordinates[:2], _POINT, "point", place)
+    box = _all_or_none(coordinates[2:6], _BOX, "box", place)
+    if point and (size := _all_or_none(coordinates[6:], _SIZE, "box", place)):
+        x, y = point
+        if min(size) <= 0:
+            raise InputError(f"{place}: a box's width and height must be over 0.")
+        marks.append(Box(x, y, x + size[0], y + size[1]))
+    elif point:
+        marks.append(Point(*point))
+    if box:
+        marks.append(Box(*box))
     if not marks:
         raise InputError(
             f"{place} marks nothing. Give it {_KINDS}. If the region can't be seen, remove the "
@@ -98,3 +133,10 @@ def _one_mark(coordinates: np.ndarray, mask: MaskFile | None, place: str) -> Mar
     if len(marks) > 1:
         raise InputError(f"{place} has more than one of {_KINDS}. Keep one in each row.")
     return marks[0]
+
+
+def _all_or_none(values: np.ndarray, columns: Sequence[str], kind: str, place: str) -> list[float]:
+    blank = [column for column, value in zip(columns, values, strict=True) if np.isnan(value)]
+    if 0 < len(blank) < len(columns):
+        raise InputError(f"{place}: the {kind} lacks {listing(blank)}.")
+    return [] if blank else values.tolist()

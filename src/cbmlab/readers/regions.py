@@ -1,28 +1,25 @@
 """`--regions FILE`: its marks, matched to a data set's images and concepts, and checked."""
 
 import difflib
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.image_codes import rows_by_name
 from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Box, Mark, MaskFile, Point, Polygon
 from cbmlab.data.regions import Regions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
-from cbmlab.names import absent, name_key, path_key
+from cbmlab.names import absent, name_key
 from cbmlab.readers.coco import read_coco
 from cbmlab.readers.region_entries import RegionEntry
+from cbmlab.readers.region_images import find_rows
 from cbmlab.readers.region_tables import read_region_table
 from cbmlab.tables.text_files import read_file
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # that Label Studio gives each file
 _SLACK = 1.0  # pixels by which tools round a mark past the edge
 _FEWEST_IMAGES_OF_A_SPARE_REGION = 3
 
@@ -30,7 +27,7 @@ _FEWEST_IMAGES_OF_A_SPARE_REGION = 3
 def read_regions(path: Path, data: Dataset, kept: np.ndarray, image_root: Path | None) -> Regions:
     """For the rows `kept` of `data`. Only their images and masks are opened."""
     entries = _read_entries(path, image_root)
-    rows = _find_rows(entries, data, is_renamed=_is_coco(path))
+    rows = find_rows(entries, data, is_from_tool=_is_coco(path))
     built_in = data.regions.names if data.regions else ()
     names = _region_names(entries, data.vocabulary, built_in, path)
     by_row = defaultdict(list)
@@ -76,41 +73,6 @@ def _read_entries(path: Path, image_root: Path | None) -> list[RegionEntry]:
     return read_coco(path) if _is_coco(path) else read_region_table(path, image_root)
 
 
-def _find_rows(entries: Sequence[RegionEntry], data: Dataset, is_renamed: bool) -> list[int]:
-    keys = [path_key(name) for name in data.ids]
-    exact = rows_by_name(data.ids)
-    by_file_name = defaultdict(list)
-    for row, key in enumerate(keys):
-        by_file_name[key.rpartition("/")[2]].append(row)
-
-    def find(entry: RegionEntry) -> int:
-        key = path_key(entry.image)
-        if key in exact:
-            return exact[key]
-        file_name = key.rpartition("/")[2]
-        namesakes = by_file_name.get(file_name, [])
-        rows = [row for row in namesakes if _one_ends_with_the_other(key, keys[row])]
-        if not rows and is_renamed:  # labelling tools move the files into folders of their own
-            rows = namesakes or by_file_name.get(_UPLOAD_PREFIX.sub("", unquote(file_name)), [])
-        if len(rows) == 1:
-            return rows[0]
-        if rows:
-            raise entry.refusal(
-                f"the image '{entry.image}' could be {listing(data.ids[row] for row in rows)}. "
-                "Write its path as DATA does."
-            )
-        raise entry.refusal(
-            f"{data.source} has no image '{entry.image}'. "
-            f"Write its path as DATA does, such as '{data.ids[0]}'."
-        )
-
-    return [find(entry) for entry in entries]
-
-
-def _one_ends_with_the_other(first: str, second: str) -> bool:
-    return first.endswith(f"/{second}") or second.endswith(f"/{first}")
-
-
 def _region_names(
     entries: Sequence[RegionEntry], vocabulary: Vocabulary, built_in: Sequence[str], path: Path
 ) -> dict[str, str]:
@@ -122,7 +84,7 @@ def _region_names(
         by_region[name_key(entry.region)].append(entry)
     unmarked = absent(list(wanted.values()), list(by_region))
     for key, marked in by_region.items():
-        if not known or key in known:
+        if not known or key in known or all(entry.is_optional for entry in marked):
             continue
         # A short concept list leaves regions spare, which still serve as controls. Not so a name
         # that is rare, is like a known one, or may stand for one that has no marks.
