@@ -1,25 +1,30 @@
-import numpy as np
 import pytest
 from PIL import Image
 
 from cbmlab.data.marks import Box
 from cbmlab.data.views import View
+from cbmlab.encoders.adjustments import Adjustments
 from cbmlab.encoders.encoder import open_encoder
 from cbmlab.encoders.views import views_of
 from tests import tiny_models
 
 
-def test_a_mark_lands_where_the_preprocessor_puts_its_pixels(tiny_clip):
-    encoder = open_encoder(tiny_clip, "cpu")
+@pytest.mark.parametrize(
+    ("adjustments", "wide_box", "tall_box"),
+    [
+        (None, (0, 0, 300, 200), (0, 0, 100, 400)),
+        (Adjustments(), (50, 0, 250, 200), (0, 150, 100, 250)),
+    ],
+    ids=["new", "of an earlier model"],
+)
+def test_a_mark_lands_where_the_encoder_puts_its_pixels(tiny_clip, adjustments, wide_box, tall_box):
+    encoder = open_encoder(tiny_clip, "cpu", adjustments=adjustments)
     wide, tall = views_of(encoder, [(300, 200), (100, 400)])
-    assert (wide.x0, wide.y0, wide.x1, wide.y1) == pytest.approx((50, 0, 250, 200), abs=1)
-    assert (tall.x0, tall.y0, tall.x1, tall.y1) == pytest.approx((0, 150, 100, 250), abs=1)
+    assert (wide.x0, wide.y0, wide.x1, wide.y1) == pytest.approx(wide_box, abs=1)
+    assert (tall.x0, tall.y0, tall.x1, tall.y1) == pytest.approx(tall_box, abs=1)
     mask = Box(30, 50, 125, 100).mask((300, 200))
     pixels = encoder.inputs([Image.fromarray(mask).convert("RGB")])["pixel_values"][0, 0].numpy()
     assert ((wide.coverage(mask, (32, 32)) > 0.5) == (pixels > 0)).all()
-    corner = np.array([125, 100])
-    assert wide.to_input(corner) == pytest.approx([0.375, 0.5], abs=0.01)
-    assert wide.to_image(wide.to_input(corner)) == pytest.approx(corner)
 
 
 def test_a_preprocessor_that_squeezes_sees_the_whole_image(tmp_path):

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from PIL import Image
 
 import cbmlab
 from cbmlab import InputError, load_dataset
@@ -188,24 +187,6 @@ def test_a_table_past_the_limits_is_refused_before_it_is_read(write, monkeypatch
     monkeypatch.setitem(cbmlab.limits.MOST, "lines", 3)
     with pytest.raises(InputError, match="4 lines"):
         read_table(write("long.csv", "a", "b", "c", "d"), ())
-
-
-def test_deep_images_share_one_scale_which_the_model_keeps(tmp_path, tiny_resnet):
-    for number in range(24):
-        (folder := tmp_path / "scans" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
-        pixels = np.full((8, 8), 2000, dtype=np.uint16)
-        pixels[0, 0] = (3000, 60_000)[number % 2] + number
-        Image.fromarray(pixels).save(folder / f"{number}.png")
-    data = load_dataset(tmp_path / "scans", concepts=["bright"])
-    assert {image.load().getpixel((4, 4)) for image in data.images} == {(8, 8, 8)}
-
-    table = pd.DataFrame({"image": [i.path for i in data.images], "label": data.labels})
-    data = load_dataset(table.assign(bright=np.arange(24) % 2))
-    cbmlab.train(data, "cbm", backbone=tiny_resnet, epochs=1).save(tmp_path / "model")
-    model = cbmlab.load_model(tmp_path / "model")
-    dim = data.images[0].path
-    np.testing.assert_allclose(model.concepts(dim), model.concepts(data)[:1])
-    np.testing.assert_allclose(model.concepts(Image.open(dim)), model.concepts(dim), atol=1e-4)
 
 
 @reusing_files

@@ -18,6 +18,7 @@ from cbmlab.data.decoding import EarlyReading, Reading, is_ordinary, to_rgb
 from cbmlab.data.deep_pixels import deep_values, is_deep, is_deep_grey, usual_white
 from cbmlab.errors import InputError, counted
 from cbmlab.futures import core_count
+from cbmlab.inputs import note_input
 from cbmlab.limits import MOST, check_size
 
 IMAGE_SUFFIXES = frozenset(
@@ -148,6 +149,9 @@ class StoredImage(ABC):
 @dataclass(frozen=True)
 class ImageFile(StoredImage):
     path: Path
+
+    def __post_init__(self) -> None:
+        note_input(self.path)  # here, since its pixels are read later and by other threads
 
     @property
     def title(self) -> str:

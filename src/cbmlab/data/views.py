@@ -22,14 +22,6 @@ class View:
     def whole(cls, size: Size) -> "View":
         return cls(0, 0, *size)
 
-    def to_input(self, points: np.ndarray) -> np.ndarray:
-        """(..., 2) x and y in pixels, as shares of the input's sides. Outside 0 to 1 is cut off."""
-        return (np.asarray(points) - (self.x0, self.y0)) / self._sides
-
-    def to_image(self, shares: np.ndarray) -> np.ndarray:
-        """The inverse of `to_input`."""
-        return np.asarray(shares) * self._sides + (self.x0, self.y0)
-
     def coverage(self, mask: np.ndarray, grid: Size) -> np.ndarray:
         """The share of each cell that `mask` covers, (rows, columns), for a grid over the input."""
         image = Image.fromarray(mask.astype(np.float32))
@@ -39,7 +31,3 @@ class View:
     def mask(self, size: Size) -> np.ndarray:
         """True at the pixels that the network sees."""
         return Box(self.x0, self.y0, self.x1, self.y1).mask(size)
-
-    @property
-    def _sides(self) -> tuple[float, float]:
-        return self.x1 - self.x0, self.y1 - self.y0

@@ -3,12 +3,20 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.cache import VectorCache
-from cbmlab.encoders.checkpoints import Checkpoint, load_image_processor, load_skeleton
+from cbmlab.encoders.checkpoints import (
+    Checkpoint,
+    find_checkpoint,
+    known_revision,
+    load_image_processor,
+    load_skeleton,
+)
+from cbmlab.errors import InputError, MissingExtraError
 
 _CLASS_TOKEN = re.compile("cls|class_(token|embedding)")
 
@@ -40,6 +48,14 @@ def needed_adjustments(checkpoint: Checkpoint) -> Adjustments:
     cache = VectorCache({"input": "adjustments"})
     ((_, found),) = cache.stream_bytes([checkpoint.revision], find)
     return Adjustments.from_provenance(json.loads(found))
+
+
+def known_adjustments(name: str) -> dict[str, bool]:
+    """Those in use for a new model; none if that takes a download, or the network is unusable."""
+    with suppress(InputError, MissingExtraError):
+        if known_revision(name) is not None:
+            return needed_adjustments(find_checkpoint(name)).in_use
+    return {}
 
 
 def _crops(checkpoint: Checkpoint) -> bool:

@@ -17,6 +17,7 @@ from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.downloads import download, downloaded, files_in, has_weights
 from cbmlab.encoders.hardware import Hardware
 from cbmlab.errors import InputError, MissingExtraError, listing, require_vision
+from cbmlab.inputs import note_input
 
 _LEAST_TOKENS = 10
 _IMAGE_FILES = re.compile(r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)")
@@ -195,6 +196,7 @@ def hash_image_files(folder: Path) -> dict[str, str]:
 def _hash_files(folder: Path) -> str:
     total = hashlib.sha256()
     for path in files_in(folder):
+        note_input(path)
         total.update(path.name.encode() + _hash_file(path))
     return total.hexdigest()[:40]
 

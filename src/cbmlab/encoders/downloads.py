@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cbmlab.errors import InputError
+from cbmlab.names import sorted_paths
 
 # No Python files: loading a model must not run its author's code.
 _SETTINGS = ("*.json", "*.model", "*.txt", "*.jinja")
@@ -21,7 +22,9 @@ def files_in(folder: Path) -> list[Path]:
     weights = list(folder.glob("*.safetensors"))
     if not any(folder.glob(_WEIGHTS[0])):
         weights += folder.glob(_WEIGHTS[1])
-    return sorted([*weights, *(path for pattern in _SETTINGS for path in folder.glob(pattern))])
+    return sorted_paths(
+        [*weights, *(path for pattern in _SETTINGS for path in folder.glob(pattern))]
+    )
 
 
 def downloaded(name: str, revision: str | None = None) -> Path | None:

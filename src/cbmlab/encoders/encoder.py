@@ -213,8 +213,7 @@ class Encoder:
         import torch
 
         network = self._network
-        some = type(inputs)({name: values[rows] for name, values in inputs.items()})
-        some = some.to(device=self.hardware.device, dtype=network.dtype)
+        some = sliced(inputs, rows).to(device=self.hardware.device, dtype=network.dtype)
         with torch.inference_mode():
             return _image_output(network, some)
 
@@ -313,6 +312,11 @@ def concatenated(inputs: Sequence[Any]) -> Any:
 
     first = inputs[0]
     return type(first)({name: torch.cat([own[name] for own in inputs]) for name in first})
+
+
+def sliced(inputs: Any, rows: slice) -> Any:
+    """A preprocessor's outputs, for some of its images."""
+    return type(inputs)({name: values[rows] for name, values in inputs.items()})
 
 
 def in_order(vectors: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:

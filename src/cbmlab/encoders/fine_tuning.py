@@ -1,8 +1,9 @@
 """Training a backbone's last layers, without running the frozen ones again."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from cbmlab.console import progress
 from cbmlab.data.images import ImageRef
-from cbmlab.encoders.encoder import Encoder, concatenated
+from cbmlab.encoders.encoder import Encoder, concatenated, sliced
+from cbmlab.encoders.hardware import Halving
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
 
@@ -41,6 +43,7 @@ class FineTuner:
     ) -> None:
         self.encoder, self.images, self.augment = encoder, images, augment
         self._rng = np.random.default_rng(seed)
+        self._in_parts = Halving()
         self._best = dict[str, np.ndarray]()
         self._network = encoder.load("float32").requires_grad_(False)
         self._one_image = encoder.inputs([images[0].load()])
@@ -58,8 +61,8 @@ class FineTuner:
 
         if torch.is_grad_enabled():
             return self._features(rows.tolist(), training=True)
-        batches = rows.split(self.encoder.batch_size)
-        return torch.cat([self._features(batch.tolist(), training=False) for batch in batches])
+        batches = in_batches(rows.tolist(), self.encoder.batch_size)
+        return torch.cat([part for batch in batches for part in self._evaluated(batch)])
 
     def keep(self) -> None:
         """Remember the present weights, and the running statistics that go with them."""
@@ -72,6 +75,9 @@ class FineTuner:
 
     def kept_encoder(self) -> Encoder:
         return self.encoder.with_weights(self._best)
+
+    def _evaluated(self, rows: list[int]) -> Iterator["Tensor"]:
+        return self._in_parts(lambda part: self._features(rows[part], training=False), len(rows))
 
     def _features(self, rows: list[int], training: bool) -> "Tensor":
         import torch
@@ -113,6 +119,9 @@ class FineTuner:
                 self.encoder.features(self._network, inputs)
         return seen[-1].half().cpu().numpy()
 
+    def _record_part(self, inputs: Any, rows: slice) -> np.ndarray:
+        return self._record(sliced(inputs, rows).to(self.encoder.hardware.device))
+
     def _can_replay(self) -> bool:
         """Not if the later layers depend on more than the block's input."""
         import torch
@@ -133,9 +142,10 @@ class FineTuner:
             progress("Running the frozen layers", len(self.images)) as advance,
         ):
             for batch in ahead(self.encoder.batch_of, in_batches(self.images, size)):
-                kept = self._record(batch.inputs.to(self.encoder.hardware.device))
-                file.write(kept.tobytes())
-                advance(len(kept))
+                record = partial(self._record_part, batch.inputs)
+                for kept in self._in_parts(record, len(batch.images)):
+                    file.write(kept.tobytes())
+                    advance(len(kept))
             file.flush()
             return np.memmap(file, kept.dtype, "r", shape=(len(self.images), *kept.shape[1:]))
 

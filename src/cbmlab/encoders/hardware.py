@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -37,6 +38,25 @@ def check_settings(precision: str | None, batch_size: int | str | None) -> None:
         raise unknown_name("precision", precision, PRECISIONS)
     if batch_size is not None and not (str(batch_size).isdecimal() and int(batch_size)):
         raise InputError(f"The batch size must be a positive whole number, not '{batch_size}'.")
+
+
+@contextmanager
+def advising_on_memory(hardware: Hardware, remedies: list[str], tunes: bool) -> Iterator[None]:
+    """If memory runs out in training, add a note to torch's error that says what would help.
+
+    A backbone that `tunes` computes in float32 under any precision but bfloat16.
+    """
+    if tunes and hardware.precision != "bfloat16":
+        remedies = [*remedies, "--precision bfloat16"]
+    remedies = [*remedies, "a smaller backbone" if tunes else "fewer images (--limit)"]
+    if hardware.device != "cpu":
+        remedies.append("--device cpu")
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_device_memory(error):
+            error.add_note(f"Use {', or '.join(remedies)}.")
+        raise
 
 
 class Halving:

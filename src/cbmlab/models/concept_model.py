@@ -15,7 +15,7 @@ from cbmlab.data.annotations import AnnotationsProvenance
 from cbmlab.data.dataset import Dataset, images_of
 from cbmlab.data.decoding import EarlyReading, Reading
 from cbmlab.data.deep_images import count_brighter, outside_window, read_as
-from cbmlab.data.features import as_feature_rows, in_columns, is_numeric
+from cbmlab.data.features import in_columns, is_numeric
 from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import SCALES, UNFAMILIAR, Scale
 from cbmlab.data.vocabulary import Vocabulary
@@ -23,6 +23,7 @@ from cbmlab.data.windows import Window, parse_window
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError, counted, require_vision, warn
+from cbmlab.inputs import note_input
 from cbmlab.locating.locator import Locator
 from cbmlab.models.explanations import Explanation, explanation_of
 from cbmlab.models.familiarity import Familiarity, warn_of_unfamiliar
@@ -37,7 +38,9 @@ from cbmlab.models.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.readout import Readout
 from cbmlab.models.saved_backbones import open_backbone
 from cbmlab.models.thresholds import Threshold, decide, log_odds
+from cbmlab.paths import with_short_paths
 from cbmlab.plugins import Plugins, load_plugins
+from cbmlab.readers.feature_files import read_features
 from cbmlab.storage import (
     PathLike,
     check_output_folder,
@@ -258,7 +261,7 @@ class ConceptModel:
             "verdicts": self.verdicts,
             "contrary": self._contrary,
             "weights_sha256": hashlib.sha256(weights).hexdigest(),
-            "provenance": self.provenance,
+            "provenance": with_short_paths(self.provenance),
         }
         write_bytes(folder / _WEIGHTS, weights)
         write_json(folder / _DESCRIPTION, description)
@@ -267,7 +270,7 @@ class ConceptModel:
         """Images that are read as the training images were, or rows of features."""
         if "width" not in self.backbone:
             return read_as(images_of(given), self._reading)
-        rows = as_feature_rows(given) if is_numeric(given) else images_of(given)
+        rows = read_features(given).rows if is_numeric(given) else images_of(given)
         return rows if self._feature_columns is None else in_columns(rows, self._feature_columns)
 
     def _forward(self, images: Any, interventions: Any = None) -> ForwardPass:
@@ -437,6 +440,7 @@ def load_model(
             f"{folder} is not a saved model: it has no {_DESCRIPTION}. "
             "A run saves each one as <method>/model."
         )
+    note_input(folder / _DESCRIPTION)
     saved = read_versioned_json(folder / _DESCRIPTION, FORMAT)
     weights = read_file(folder / _WEIGHTS)
     if hashlib.sha256(weights).hexdigest() != saved.get("weights_sha256"):
@@ -484,8 +488,10 @@ def load_model(
         elif "readout" in saved or saved["format"] == 4:
             model = replace(model, _readout=Readout.from_tensors(tensors, saved["readout"]))
         fault = _mismatch(model)
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{folder / _DESCRIPTION} is damaged: {error!r}.") from error
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        fault = repr(error)
     if fault:
         raise InputError(
             f"{folder / _DESCRIPTION} is damaged: {fault}. Restore it as it was saved."

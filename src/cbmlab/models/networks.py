@@ -115,7 +115,7 @@ def _called(function: Any, *arrays: np.ndarray) -> np.ndarray:
 
     batches = (torch.tensor(array, dtype=torch.float32).split(_ROWS_AT_ONCE) for array in arrays)
     with torch.no_grad():
-        return torch.cat(list(map(function, *batches))).double().numpy()
+        return torch.cat(list(map(function, *batches))).numpy().astype(np.float64)
 
 
 def _check_output(output: np.ndarray, shape: tuple[int, int], what: str) -> None:

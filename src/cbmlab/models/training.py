@@ -6,6 +6,7 @@ import numpy as np
 
 from cbmlab.data.deep_images import window_of
 from cbmlab.data.score_tables import Scale
+from cbmlab.encoders.hardware import advising_on_memory
 from cbmlab.errors import InputError
 from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
@@ -117,11 +118,18 @@ def fit_method(method: Method, options: Options, data: TrainingData, device: str
     offered = data
     if method.learns_from(options) != IMAGES_ALONE:
         data = without_blank_concepts(data, method.name)
+    hardware = data.encoder.hardware
     if isinstance(options, BackboneOptions) and options.pretrain:
-        data = data.seen_by(pretrained_on_classes(data, options))
-    if method.network is not None:
-        return Trained(method, options, offered, _fit_network(method, options, data), device)
-    fitted = method.fit(data, options)
+        with advising_on_memory(hardware, [], tunes=True):  # no option sets its batches
+            data = data.seen_by(pretrained_on_classes(data, options))
+    tunes = bool(getattr(options, "unfreeze", None))
+    remedies = ["a smaller --option batch_size"] if hasattr(options, "batch_size") else []
+    if tunes:
+        remedies.append("a smaller --option unfreeze")
+    with advising_on_memory(hardware, remedies, tunes):
+        if method.network is not None:
+            return Trained(method, options, offered, _fit_network(method, options, data), device)
+        fitted = method.fit(data, options)
     if not isinstance(fitted, FittedCBM):
         raise InputError(f"The method '{method.name}' must give its module's class as network=.")
     return Trained(method, options, offered, fitted, device)

@@ -22,7 +22,7 @@ from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub, shapes
 from cbmlab.readers.datasets.layouts import Request
-from cbmlab.readers.feature_files import check_same_order, features_of_rows
+from cbmlab.readers.feature_files import features_of_rows, paired_by_index
 from cbmlab.readers.opening import open_source
 from cbmlab.readers.recipes import NO_RECIPE, RecipeSource, read_recipe, with_columns
 from cbmlab.readers.regions import read_regions
@@ -55,7 +55,8 @@ def load_dataset(
     concepts : a concept list's path, or names; only these concepts are used
     regions : a table of points, boxes or masks, or COCO JSON, for any of the images; it replaces
         those that come with "shapes" and CUB
-    features : an (n, d) array or its .npy file, with a row for each row of DATA. No image is read
+    features : an (n, d) array, a frame, or a .npy or .npz file. Its rows are matched by id if it
+        has ids, and else are in DATA's order. No image is read
     recipe : how to reshape a published table: a TOML file, a dict, or a list of KEY=VALUE
     limit : keep a sample of this many images, stratified by class and split
     split_seed : decides that sample, and the split where DATA has none
@@ -84,7 +85,7 @@ def load_dataset(
     if features is not None and regions is not None:
         raise InputError("Regions are marked in images. Give --regions or --features, not both.")
     chosen_window = None if window is None else parse_window(window)
-    check_same_order(features, path)
+    features = paired_by_index(features, path)
     listed = None if concepts is None else read_concept_list(concepts)
     request = Request(listed, limit, split_seed, per_image, skip_unreadable, regions is not None)
     root = None if image_root is None else Path(image_root)
@@ -108,7 +109,8 @@ def load_dataset(
     if marks is not None:
         data = replace(data, regions=marks)
     if features is not None and data.has_images:
-        data = replace(data, images=features_of_rows(features, kept, n_given), regions=None)
+        rows = features_of_rows(features, kept, n_given, [data.ids])
+        data = replace(data, images=rows, regions=None)
     n = len(data)
     k = len(data.vocabulary)
     check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)
