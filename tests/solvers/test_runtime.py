@@ -1,4 +1,7 @@
+import errno
+
 import numba
+import pytest
 
 import cbmlab
 from cbmlab.solvers import boosting, runtime
@@ -30,3 +33,36 @@ def test_kernels_work_with_nowhere_to_cache(monkeypatch):
         return 2 * value
 
     assert (double(4), double.stats.cache_path) == (8, None)
+
+
+def triple(value):
+    return 3 * value
+
+
+@pytest.fixture
+def numba_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+@pytest.mark.parametrize("kind", ["nbi", "nbc"])
+def test_a_cut_file_in_the_cache_is_compiled_anew(numba_cache, kind, share):
+    runtime.kernel(triple)(1)
+    (file,) = numba_cache.rglob(f"*.{kind}")
+    file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    for hits in (0, 1):
+        again = runtime.kernel(triple)
+        assert (again(2), len(again.stats.cache_hits)) == (6, hits)
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_kernels_work_when_the_caches_disk_is_full(numba_cache, monkeypatch, is_cut):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if is_cut:
+        runtime.kernel(triple)(1)
+        next(numba_cache.rglob("*.nbi")).write_bytes(b"")
+    monkeypatch.setattr(numba.core.caching.IndexDataCacheFile, "_open_for_write", full)
+    assert runtime.kernel(triple)(2) == 6

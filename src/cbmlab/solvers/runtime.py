@@ -8,7 +8,7 @@ by the number of threads, so results don't depend on it.
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be capped)
+from numba.core.caching import FunctionCache
 from threadpoolctl import ThreadpoolController
 
 from cbmlab.futures import core_count
@@ -33,10 +34,26 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     options["fastmath"] = {"reassoc", "contract", "nsz"}  # lets sums vectorise; NaN still works
-    try:
-        return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # a read-only install and no writable home
-        return numba.njit(**options)(function)
+    compiled = numba.njit(**options)(function)
+    with suppress(RuntimeError):  # a read-only install and no writable home
+        vars(compiled)["_cache"] = _OptionalCache(function)  # as `cache=True` sets numba's own
+    return compiled
+
+
+class _OptionalCache(FunctionCache):
+    """numba's own stops the program at a damaged file or a full disk. This one only saves time."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(Exception):  # it reads the index too, which a full disk leaves damaged
+            super().save_overload(signature, code)
 
 
 @contextmanager
