@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import Field
 
 from cbmlab.data.annotations import BOX_THRESHOLD, Annotations
-from cbmlab.errors import warn
+from cbmlab.errors import InputError, warn
 from cbmlab.models.method import TrainingData
 from cbmlab.options import Options
 
@@ -40,6 +40,11 @@ def with_yes_no(data: TrainingData, options: YesNoOptions) -> TrainingData:
     labels = yes_no(data, options)
     on_train = labels[data.train]
     if data.annotations and not ((on_train == 1).any(0) & (on_train == 0).any(0)).any():
+        if options.threshold is not None:
+            raise InputError(
+                f"The threshold {options.threshold:g} gives no concept both a yes and a no. Choose "
+                "one among the annotations' scores, or leave it out."
+            )
         warn(
             "The annotations give no concept both a yes and a no, so each concept's scores above "
             f"its {options.quantile:g} quantile count as yes. The threshold option sets the line."
