@@ -2,17 +2,19 @@
 
 import inspect
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
-from cbmlab.errors import InputError
+from cbmlab.errors import warn
 from cbmlab.metrics.auc import Ranking, rank_within_folds
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Metric, Result, undefined
 from cbmlab.metrics.f1_c import concept_f1
 from cbmlab.metrics.intervals import Interval, bootstrap_interval
+from cbmlab.metrics.registry import arguments_of, is_built_in
 from cbmlab.solvers.runtime import in_threads
 
 NO_TEST_ROWS = "needs test rows, and the split has none"
@@ -20,6 +22,7 @@ NO_TRUTH = "needs true concept labels on test rows"
 NO_LABELS = "needs the class labels"
 NOT_FOR_VECTORS = "needs one score for each concept, not a vector"
 NO_HEAD = "needs a model's head"
+FAILED_WITH = "failed with"
 _NEEDS = {
     "labels": NO_LABELS,
     "predictions": "needs the model's predictions",
@@ -112,20 +115,48 @@ def run_metric(metric: Metric, score_set: ScoreSet) -> Result:
         offered["train"] = sample.fit[rows]
     elif isinstance(metric.rows, float):
         offered["train"] = sample.first_part(rows, metric.rows)[rows]
-    wanted = _wanted(metric, offered)
+    wanted = {name: offered[name] for name in arguments_of(metric)}
     parameters = inspect.signature(metric.compute).parameters
     for name, reason in _NEEDS.items():
         if name in wanted and wanted[name] is None:
             if parameters[name].default is inspect.Parameter.empty:
                 return undefined(reason)
             del wanted[name]
-    result = metric.compute(scores[rows], truth[rows], **wanted)
-    if isinstance(result, Result):
-        return result
-    value = float(getattr(result, "value", result))
-    return (
-        Result(value, int(rows.sum())) if np.isfinite(value) else undefined(f"came out as {value}")
+    if is_built_in(metric):
+        return metric.compute(scores[rows], truth[rows], **wanted)
+    try:
+        return _as_result(metric.compute(scores[rows], truth[rows], **wanted), int(rows.sum()))
+    except (Exception, SystemExit) as error:  # a user's bug must not cost the trained models
+        reason = f"{FAILED_WITH} {type(error).__name__}: {error}".rstrip(".: ")
+        if not score_set.is_reference:
+            warn(f"The metric {metric.key} is undefined, since it {reason}.")
+        return undefined(reason)
+
+
+def _as_result(returned: Any, n_rows: int) -> Result:
+    """In plain numbers, as tables and saved results need them."""
+    if not isinstance(returned, Result):
+        returned = Result(getattr(returned, "value", returned), n_rows)
+    value = _as_number(returned.value)
+    note = None if returned.note is None else str(returned.note)
+    if not np.isfinite(value):
+        note = note or f"came out as {value}"
+        value = np.nan
+    details = {str(name): _as_number(figure) for name, figure in returned.details.items()}
+    resamples = None if returned.resamples is None else np.array(returned.resamples, dtype=float)
+    return replace(
+        returned, value=value, n=int(returned.n), note=note, details=details, resamples=resamples
     )
+
+
+def _as_number(value: Any) -> float:
+    shape = tuple(getattr(value, "shape", ()))
+    if np.prod(shape) != 1:
+        raise TypeError(f"it returned the shape {shape}, not one number")
+    number = value.item() if hasattr(value, "item") else value
+    if not hasattr(number, "__float__"):
+        raise TypeError(f"it returned {type(number).__name__}, not a number")
+    return float(number)
 
 
 def _offered(score_set: ScoreSet, sample: AuditRows, rows: np.ndarray) -> dict[str, Any]:
@@ -148,17 +179,3 @@ def _offered(score_set: ScoreSet, sample: AuditRows, rows: np.ndarray) -> dict[s
         "scale": score_set.scale,
         "seed": sample.seed,
     }
-
-
-def _wanted(metric: Metric, offered: dict[str, Any]) -> dict[str, Any]:
-    signature = inspect.signature(metric.compute)
-    configured = getattr(metric.compute, "keywords", {})
-    wanted = {k: v for k, v in offered.items() if k in signature.parameters and k not in configured}
-    try:
-        signature.bind("scores", "truth", **wanted)
-    except TypeError as error:
-        raise InputError(
-            f"The metric '{metric.key}' must take scores and truth, then any of "
-            f"{', '.join(offered)} under those names: {error}."
-        ) from error
-    return wanted

@@ -1,6 +1,7 @@
 """The metrics that an audit can be asked for. A new one is a module and a line here."""
 
 import functools
+import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -39,6 +40,11 @@ DEFAULT = ("leak", "dis", "ois")
 ALWAYS = ("f1_y", "auc_c", "ap_c", "within_class_auc")  # cheap, so never left out
 # As cheap; but a user's own metric of one of these names takes its place.
 UNLESS_REPLACED = ("named_f1", "accuracy_y", "f1_c")
+# What an audit offers a metric, besides scores and truth.
+_ARGUMENTS = (
+    *("labels", "predictions", "probabilities", "head", "classes", "embeddings"),
+    *("names", "subjects", "scale", "seed"),
+)
 _OTHER_NAMES = {"dci": "dis", "calibration": "ece", "calibration_error": "ece"}
 
 
@@ -63,7 +69,29 @@ def choose_metrics(requested: Any, plugins: Plugins = NO_PLUGINS) -> list[Metric
                 f"Two metrics would share the column '{metric.key}'. Pass a mapping that gives "
                 "each a name of its own."
             )
+        arguments_of(metric)  # a wrong signature is refused before any training
     return list(by_key.values())
+
+
+def arguments_of(metric: Metric) -> list[str]:
+    """The names that it takes, after scores and truth."""
+    offered = _ARGUMENTS if metric.rows == "test" else (*_ARGUMENTS, "train")
+    signature = inspect.signature(metric.compute)
+    configured = getattr(metric.compute, "keywords", {})
+    wanted = [name for name in offered if name in signature.parameters and name not in configured]
+    try:
+        signature.bind("scores", "truth", **dict.fromkeys(wanted))
+    except TypeError as error:
+        raise InputError(
+            f"The metric '{metric.key}' must take scores and truth, then any of "
+            f"{', '.join(offered)} under those names: {error}."
+        ) from error
+    return wanted
+
+
+def is_built_in(metric: Metric) -> bool:
+    function = getattr(metric.compute, "func", metric.compute)
+    return any(function is getattr(own.compute, "func", own.compute) for own in REGISTERED)
 
 
 def known_metrics(plugins: Plugins, wanted: str | None = None) -> dict[str, Metric]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,8 +21,9 @@ from cbmlab.auditing.summary import Column, against_black_box, difference, summa
 from cbmlab.data.dataset import Dataset
 from cbmlab.metrics.registry import ALWAYS
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
-from cbmlab.studies.jobs import Job, stored
-from cbmlab.studies.schedule import Schedule, validation_values
+from cbmlab.storage import read_versioned_json, reading_record
+from cbmlab.studies.jobs import FORMAT, Job, stored
+from cbmlab.studies.schedule import IF_DAMAGED, Schedule, validation_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +46,15 @@ class StudyResults:
         audits = {}
         for job in self.chosen:
             if job not in self.schedule.failures and (saved := stored(job.audit_file)):
-                audit = audit_from_json(saved, images[job.source.entry.name], job.context.metrics)
+                shown = images[job.source.entry.name]
+                with reading_record(job.audit_file, IF_DAMAGED):
+                    audit = audit_from_json(saved, shown, job.context.metrics)
+                    warnings = tuple(saved["warnings"])
                 if (file := self.schedule.locality_file(job)) and (tested := stored(file)):
-                    found = locality_from_json(tested, images[job.source.entry.name])
-                    audit = with_locality(audit, found, self.with_images)
-                warnings = [
-                    *(stored(job.training_file) or {}).get("warnings", ()),
-                    *saved["warnings"],
-                ]
+                    with reading_record(file, IF_DAMAGED):
+                        found = locality_from_json(tested, shown)
+                        audit = with_locality(audit, found, self.with_images)
+                warnings = (*_training_record(job)["warnings"], *warnings)
                 audits[job] = replace(audit, cautions=(*audit.cautions, *warnings))
         return audits
 
@@ -68,7 +71,7 @@ class StudyResults:
             seeds.setdefault(name, {}).setdefault(job.method, []).append(job.seed)
             remedies.setdefault(name, {}).setdefault(job.method, _remedies(job))
             models.setdefault(name, {}).setdefault(job.method, []).append(audit)
-            about = (stored(job.training_file) or {}).get("model", {"scores": job.scores})
+            about = _training_record(job)["model"]
             origins.setdefault(name, {}).setdefault(job.method, about)
         return {
             name: AuditResult(
@@ -135,8 +138,10 @@ class StudyResults:
             found = stored(file) or {}
             for dataset in dict.fromkeys(job.source.entry.name for job in users if found):
                 methods = dict.fromkeys(j.method for j in users if j.source.entry.name == dataset)
-                values = [found[name][part] for name in figures for part in ("mean", "std")]
-                rows.append((dataset, found["title"], ", ".join(methods), found["images"], *values))
+                with reading_record(file, IF_DAMAGED):
+                    values = [found[name][part] for name in figures for part in ("mean", "std")]
+                    about = (dataset, found["title"], ", ".join(methods), found["images"])
+                rows.append((*about, *values))
         columns = [name + part for name in figures for part in ("", "_std")]
         table = pd.DataFrame(rows, columns=["dataset", "annotator", "methods", "images", *columns])
         return table.astype(dict.fromkeys(columns, float))
@@ -155,6 +160,13 @@ class StudyResults:
             for seeds in (grid if len(grid) > 1 else ())
         ]
         return pd.DataFrame(rows, columns=["dataset", "method", "settings", "validation", "chosen"])
+
+
+def _training_record(job: Job) -> dict[str, Any]:
+    if job.point is None:
+        return {"warnings": [], "model": {"scores": job.scores}}
+    fields = {"warnings": list[str], "model": dict[str, Any]}
+    return read_versioned_json(job.training_file, FORMAT, fields, IF_DAMAGED)
 
 
 def _rivalries(

@@ -8,15 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from cbmlab.auditing.locality.stored import VERSION as LOCALITY_VERSION
+from cbmlab.auditing.measuring import FAILED_WITH
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import InputError
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.steps import given_annotations, set_up
+from cbmlab.storage import reading_record
 from cbmlab.studies import keys
 from cbmlab.studies.config import DataEntry, Point, StudyFile
 from cbmlab.studies.jobs import Job, Source, StudyContext, stored
 
+IF_DAMAGED = "Delete it, and run the study again: only that step is repeated."
 Grid = list[list[Job]]  # a method on a data set: by point, by seed
 
 
@@ -58,6 +61,13 @@ class Schedule:
         keys = {fold: rival.key for fold, rival in self.fold_jobs(job).items()}
         return saved is not None and saved.get("fold_jobs", {}) == keys
 
+    def has_failed_metric(self, job: Job) -> bool:
+        """Its audit is then tried again, since the cause may have passed."""
+        saved = stored(job.audit_file)
+        with reading_record(job.audit_file, IF_DAMAGED):
+            notes = [found["note"] for found in saved["row"]["results"].values()] if saved else []
+            return any(note.startswith(FAILED_WITH) for note in filter(None, notes))
+
     def locality_file(self, job: Job) -> Path | None:
         """None if the job gets no locality test. A user's table of scores cannot."""
         if job.point is None or not job.source.has_locality:
@@ -81,8 +91,12 @@ class Schedule:
 
 
 def validation_values(seeds: Sequence[Job], fold: str | None = None) -> list[float]:
-    saved = [found for job in seeds if (found := stored(job.validation_file))]
-    return [found["value"] if fold is None else found["folds"][fold] for found in saved]
+    values = []
+    for job in seeds:
+        if found := stored(job.validation_file):
+            with reading_record(job.validation_file, IF_DAMAGED):
+                values.append(float(found["value"] if fold is None else found["folds"][fold]))
+    return values
 
 
 def make_schedule(
