@@ -97,7 +97,7 @@ def open_page(browser):
     page.on("request", lambda r: r.url.startswith(tuple(allowed)) or faults.append(r.url))
 
     def go(path):
-        allowed.append(path.as_uri())
+        allowed.extend([path.as_uri(), path.with_suffix(".private.js").as_uri()])
         page.goto(path.as_uri())
         return page
 

@@ -13,6 +13,7 @@ from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.folders import locked, new_result
+from cbmlab.inputs import guarding_inputs, note_output
 from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.concept_model import ConceptModel
@@ -93,6 +94,7 @@ def train(
     return learn(setup, setup.annotations(), seed, evaluation).model
 
 
+@guarding_inputs()
 def run(
     data: Dataset | PathLike,
     methods: str | Method | Sequence[str | Method],
@@ -163,9 +165,9 @@ def run(
     recipes = [find_method(method, offered) for method in listed]
     flags = present(backbone=backbone, bottleneck=bottleneck, **{SIMILARITY_MODEL: model})
     specs = make_specs(_by_name(recipes), {**(options or {}), **flags}, offered)
-    inputs = [data, annotations, *(spec.annotations for spec in specs)]
-    inputs += map(data_options.get, ("concepts", "regions"))
-    folder = check_results_folder(out, inputs)
+    folder = check_results_folder(out)
+    for spec in specs:
+        note_output(folder / spec.name / "scores.csv")
     seed = check_seed(seed)
     chosen = choose_metrics(metrics, offered)
     evaluation = make_evaluation(
@@ -206,7 +208,7 @@ def run(
             },
         )
         audit = Audit(result)
-        with new_result(folder, inputs):
+        with new_result(folder):
             steps.write_split(folder / "split.csv", data, evaluation.fold_of_rows(data))
             if folds is None:
                 sides.record(data)

@@ -11,12 +11,15 @@ from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import crossing_subjects, extend_split
 from cbmlab.errors import counted, listing, warn
+from cbmlab.inputs import note_own_record
 from cbmlab.names import path_key
 from cbmlab.readers.cells import read_split
-from cbmlab.storage import BOOKKEEPING, read_versioned_json, write_json
+from cbmlab.storage import BOOKKEEPING, read_versioned_json, reading_record, write_json
 from cbmlab.tables.table import read_table
 
 FORMAT = 1
+_IF_DAMAGED = "Restore it, or delete it: an image may then change its side of the split."
+_SIDES = {"train", "val", "test"}
 Images = dict[str, dict[str, str]]  # by path, each one's side and label
 
 
@@ -40,14 +43,23 @@ class Sides:
         record = self._read()
         images = record.get("images", {})
         own = _images_of(data)
-        alike = [images[key]["label"] == own[key]["label"] for key in own.keys() & images.keys()]
+        shared = own.keys() & images.keys()
+        with reading_record(self._path, _IF_DAMAGED):
+            alike = [images[key]["label"] == own[key]["label"] for key in shared]
         is_other_data = 2 * sum(alike) <= len(alike)  # which may have the same file names
         if is_other_data or not _is_drawn(data) or record["seed"] != data.split_seed:
             return {}
         return images
 
     def _read(self) -> dict[str, Any]:
-        return read_versioned_json(self._path, FORMAT) if self._path.exists() else {}
+        if not self._path.exists():
+            return {}
+        fields = {"seed": int | None, "images": Images}
+        record = read_versioned_json(self._path, FORMAT, fields, _IF_DAMAGED)
+        with reading_record(self._path, _IF_DAMAGED):
+            if strange := {image["side"] for image in record["images"].values()} - _SIDES:
+                raise ValueError(f"{listing(strange)} is no side")
+        return record
 
     @property
     def _path(self) -> Path:
@@ -77,6 +89,7 @@ class LastingSides(Sides):
         has_rounds = split_file.exists() and (self.folder / "repair.json").exists()
         if self._path.exists() or not has_rounds:
             return self._read().get("images", {})
+        note_own_record(split_file)
         table = read_table(split_file, ("image", "split"))
         names = map(path_key, table.filled(table.require("image")))
         table.require("split", advice="Restore the file as cbmlab wrote it.")

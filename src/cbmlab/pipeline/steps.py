@@ -17,11 +17,13 @@ from cbmlab.encoders.encoder import Encoder, open_encoder
 from cbmlab.encoders.given_features import GivenFeatures
 from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import InputError, listing, warn
+from cbmlab.inputs import note_input
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.method import TrainingData
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training import Trained, fit_method
 from cbmlab.models.training_data import check_trainable, learning_rows, make_training_data
+from cbmlab.paths import ELIDED, short_path
 from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
 from cbmlab.readers.annotations import read_annotations
@@ -36,6 +38,7 @@ def load(data: Dataset | PathLike, options: Mapping[str, Any]) -> Dataset:
         data = load_dataset(data, **options)
     elif options:
         raise InputError(f"Give {listing(options)} to load_dataset: this data is already loaded.")
+    note_input(Path(data.source))  # which a program may have loaded before the command
     say(data.describe())
     return data
 
@@ -133,7 +136,7 @@ def write_split(path: Path, data: Dataset, folds: np.ndarray | None = None) -> N
 
 
 def short_source(data: Dataset) -> str:
-    return str(Path(*Path(data.source).parts[-2:]))
+    return str(Path(*Path(short_path(data.source).removeprefix(ELIDED)).parts[-2:]))
 
 
 def origin_of(

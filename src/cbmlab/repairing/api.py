@@ -18,6 +18,7 @@ from cbmlab.data.splits import check_seed
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError, warn
 from cbmlab.folders import locked, new_result
+from cbmlab.inputs import note_output, note_own_record
 from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.training_data import check_has_classes
 from cbmlab.pipeline import steps
@@ -33,7 +34,7 @@ from cbmlab.repairing.marking import regions_to_mark, write_marking_page
 from cbmlab.repairing.results import Request, write_results
 from cbmlab.repairing.retraining import REPAIR
 from cbmlab.repairing.state import RepairState
-from cbmlab.storage import PathLike, check_output_file, check_results_folder
+from cbmlab.storage import PathLike, check_results_folder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +44,8 @@ class Repair:
     Attributes
     ----------
     audit : of the models before, repaired and, in a simulation, expert; None without answers
-    sheet : the next round's blank table of answers, if there is a next round
+    sheet : the next round's blank table of answers, if there is a next round. It names each image
+        by a code, which `image-codes.csv` in `out` explains
     page : that round's labelling page
     marking_page : that round's page for regions, if marks were asked for
 
@@ -74,7 +76,7 @@ class Repair:
 
     def __repr__(self) -> str:
         next_round = (
-            f"Label the images on {self.page}, or fill in {self.sheet}.\n"
+            f"Label the images on {self.page}, or fill in {self.sheet} from the images beside it.\n"
             "Then run this again, with --labels and the answers' file."
         )
         marking = f"Mark the images on {self.marking_page}, and give its export with --regions."
@@ -145,17 +147,17 @@ def repair(
     asked_for = None if bottleneck == "logits" else bottleneck  # the default yields to an option
     flags = present(backbone=backbone, bottleneck=asked_for, **{SIMILARITY_MODEL: model})
     (spec,) = make_specs({REPAIR.name: REPAIR}, {**(options or {}), **flags})
-    inputs = [data, annotations, *map(data_options.get, ("concepts", "regions")), *files]
     folder = Path(out)
     kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
 
     with locked(folder):
-        _check_folder(folder, inputs)
+        _check_folder(folder)
         sides = Sides(folder) if simulate else LastingSides(folder)
         data = sides.kept(steps.load(data, data_options))
         data, given = _prepared(data, spec.annotations or annotations, simulate)
         regions = regions_to_mark(data) if marks else {}
         listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
+        note_own_record(folder / "labels.csv")
         new = [read_answers(file, data, listed) for file in files]
         answers, conflicts = merge(rounds.read_record(folder, data, simulate), new, data)
         if not len(answers.rows) and (files or not (budget or marks)):
@@ -170,7 +172,7 @@ def repair(
         rounds.warn_of_unread_sheets(folder, data, answers)
 
         result = Repair(None, None, None)
-        with new_result(folder, inputs, replaces=lambda _: len(answers.rows) > 0):
+        with new_result(folder, replaces=lambda _: len(answers.rows) > 0):
             rounds.write_record(folder, data, answers, conflicts, files, simulate)
             steps.write_split(folder / "split.csv", data)
             sides.record(data)
@@ -197,11 +199,13 @@ def _nothing_to_learn_from(files: Sequence[Path]) -> InputError:
     return InputError(f"{lacking}. Label some images, or give --budget N alone to pick some.")
 
 
-def _check_folder(folder: Path, inputs: Sequence[object]) -> None:
-    check_results_folder(folder, inputs)
+def _check_folder(folder: Path) -> None:
+    check_results_folder(folder)
     if (corrected := folder / "annotations.csv").exists() and not (folder / "repaired").exists():
         raise InputError(f"{corrected} would be overwritten. Choose another folder.")
-    check_output_file(corrected, [file for file in inputs if isinstance(file, str | os.PathLike)])
+    note_output(corrected)
+    for model in ("before", "repaired", "expert"):
+        note_output(folder / model / "scores.csv")
 
 
 def _prepared(
