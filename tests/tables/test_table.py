@@ -141,3 +141,45 @@ def test_any_table_survives_a_round_trip(tmp_path_factory, rows):
     write_table(path, {"id": ids, "label": "x", "score:a": scores})
     found = contents(path)
     assert (found[0], found[3]) == (ids, scores)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "read"), [("parquet", pd.read_parquet), ("xlsx", pd.read_excel)]
+)
+def test_typed_files_hold_text_as_it_was(tmp_path, suffix, read):
+    names = ["-ve", "+ve", "=1+1", "@x"]
+    write_table(path := tmp_path / f"t.{suffix}", {"=id": [*names, "'=y"]})
+    assert read(path)["=id"].tolist()[:4] == names  # a formula would have no value
+    assert read_table(path, ["=id"]).cells["=id"].tolist() == [*names, "'=y"]
+
+
+def test_a_long_cell_is_read_and_stray_quotes_are_not_taken_for_one(tmp_path):
+    path = tmp_path / "t.csv"
+    long = "12 " * 50_000 + "1"
+    path.write_text(f'id,label\n1,{long}\n2,"{long}\n{long}"')
+    assert read_table(path, ["id"]).cells["label"].tolist() == [long, f"{long}\n{long}"]
+    for text in ('1,5" wide\n2,"a\n3,b\n', '2,"a\n' + "3,b\n" * 2000 + '4,c"\n'):
+        path.write_text(f"id,label\n{text}")
+        with pytest.raises(InputError, match="a quote is never closed"):
+            read_table(path, ["id"])
+
+
+@pytest.mark.parametrize("expected", [["id"], ["b"], []])
+@pytest.mark.parametrize(
+    ("header", "merged"),
+    [
+        ([[], ["id", "patient", "a", "b"]], []),
+        ([["id", "patient", "Findings"], [None, None, "a", "b"]], ["A2:A3", "B2:B3", "C2:D2"]),
+    ],
+)
+def test_merged_cells_hold_what_they_show(tmp_path, header, merged, expected):
+    book = openpyxl.Workbook()
+    for row in (["A title"], *header, [1, "P", 1, 0], [2, None, 0], [3, "Q", 1, 1], [4, "R", 0, 1]):
+        book.active.append(row)
+    for cells in ("A1:D1", *merged, "B4:B5", "C5:D5"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "t.xlsx")
+    cells = read_table(tmp_path / "t.xlsx", expected).cells
+    found = {header: "".join(column) for header, column in cells.items()}
+    assert found == {"id": "1234", "patient": "PPQR", "a": "1010", "b": "0011"}
+    assert cells.index[0] == 4

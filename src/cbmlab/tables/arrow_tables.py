@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from cbmlab.errors import InputError
+from cbmlab.inputs import note_input
 from cbmlab.limits import check_size
 
 
 @contextmanager
 def opened_parquet(path: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
+    note_input(path)
     try:
         with pyarrow.parquet.ParquetFile(path) as file:
             rows, columns = file.metadata.num_rows, file.metadata.num_columns

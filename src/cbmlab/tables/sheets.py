@@ -3,11 +3,12 @@
 import csv
 import io
 import re
+import statistics
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,14 @@ from cbmlab.tables.text_files import read_text
 
 HEADER_SEARCH_ROWS = 50
 _SEPARATORS = ",;\t| "
+_LONGEST_CELL = 2**31 - 1  # the most that the csv module takes on every system
+_MOST_LINES_IN_ROW = 1_000  # more are the rows between two stray quotes
+_END = "\0"  # a last line, which no text has
+_MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _START = 2_000_000  # characters, in which the separator is looked for
 
 Rows = Iterator[list[str]]
+Merged = tuple[range, range]  # rows and columns, from 0
 HeaderTest = Callable[[list[str]], int]  # how many cells of a row are expected column names
 
 
@@ -32,10 +38,7 @@ def delimited_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, str]:
     start = text[:_START]
 
     def evidence(separator: str) -> tuple[int, int]:
-        try:
-            rows = list(islice(_split(start, separator), HEADER_SEARCH_ROWS))
-        except csv.Error:
-            return (-1, 0)
+        rows = list(islice(_split(start, separator), HEADER_SEARCH_ROWS))
         header = max(rows, key=header_test, default=[])
         fitting = sum(len(row) - len(header) in (0, 1) for row in rows) > len(rows) / 2
         if separator == " " and not (fitting and header_test(header) > 1):
@@ -43,13 +46,14 @@ def delimited_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, str]:
         return header_test(header), len(header)
 
     separator = declared[1] if declared else max(_SEPARATORS, key=evidence)
-    return _checked(_split(text, separator), text, path), separator
+    return _checked_rows(text, separator, path), separator
 
 
 def workbook_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, list[str]]:
     """The rows of the one visible sheet that holds the table; and the others that have cells."""
     with _visible_sheets(path, stored_values=True) as visible:
         sheets = {title: _sheet_rows(sheet, path) for title, sheet in visible.items()}
+        merged = {title: _merged_ranges(sheet) for title, sheet in visible.items()}
     scores = {
         title: max(map(header_test, rows[:HEADER_SEARCH_ROWS]), default=-1)
         for title, (rows, _) in sheets.items()
@@ -67,7 +71,45 @@ def workbook_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, list[str]]
         _check_formulas_have_values(path, best[0], valueless)
     width = max(map(len, rows), default=0)
     others = [title for title, (cells, _) in sheets.items() if any(cells)]
-    return (row + [""] * (width - len(row)) for row in rows), others
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    if merged[best[0]] and width:
+        _fill_merged(rows, merged[best[0]], header_row(rows[:HEADER_SEARCH_ROWS], header_test))
+    return iter(rows), others
+
+
+def header_row(top: list[list[str]], header_test: HeaderTest) -> int:
+    """The position of the header among a table's first rows."""
+    used = [number for number, row in enumerate(top) if "".join(row).strip()] or [0]
+    # Where no name is known, the header is the first row that is about as full as the others.
+    filled = {n: sum(map(bool, top[n][1:])) + any(top[n][:2]) for n in used}
+    enough = 0.7 * statistics.median(filled.values())
+    return max(used, key=lambda number: (header_test(top[number]), filled[number] >= enough))
+
+
+def _merged_ranges(sheet: Any) -> list[Merged]:
+    from openpyxl.utils import range_boundaries
+
+    with sheet._get_source() as file:  # a read-only sheet doesn't list them
+        found = (range_boundaries(name.decode()) for name in _MERGED.findall(file.read()))
+    return [(range(top - 1, bottom), range(left - 1, right)) for left, top, right, bottom in found]
+
+
+def _fill_merged(rows: list[list[str]], merged: list[Merged], header: int) -> None:
+    """In place. Below the header each cell gets the value that it shows, and titles stay as they
+    are. A header that is merged over several rows moves to the lowest.
+    """
+    tall = [lines for lines, _ in merged if header in lines and lines.stop < len(rows)]
+    first = min((lines.start for lines in tall), default=header)
+    last = max((lines[-1] for lines in tall), default=header)
+    stacked = zip(*rows[first : last + 1], strict=True)
+    headers = [next(filter(None, reversed(cells)), "") for cells in stacked]
+    rows[first : last + 1] = [*([""] * len(headers) for _ in range(first, last)), headers]
+    for lines, columns in merged:
+        headed = [column for column in columns if column < len(headers) and headers[column]]
+        if last < lines.start < len(rows) and headed:
+            value = rows[lines.start][columns.start]
+            for row, column in product(rows[lines.start : lines.stop], headed):
+                row[column] = value
 
 
 @contextmanager
@@ -118,21 +160,23 @@ def _sheet_rows(sheet: Any, path: Path) -> tuple[list[list[str]], set[str]]:
     return rows, valueless
 
 
-def _split(text: str, separator: str) -> Rows:
+def _split(text: str, separator: str) -> Any:
+    csv.field_size_limit(_LONGEST_CELL)  # a mask's run lengths can pass the usual 131,072
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _checked(rows: Rows, text: str, path: Path) -> Rows:
+def _checked_rows(text: str, separator: str, path: Path) -> Rows:
     """Stop at a quote that is never closed, which would swallow the rest of the file."""
-    number, row = 0, [""]
-    try:
-        for number, row in enumerate(rows, start=1):  # noqa: B007
-            yield row
-    except csv.Error as error:
-        raise InputError(f"{path}, row {number + 1}: a quote is never closed.") from error
-    if row and "\n" in row[-1].strip() and text.count('"') % 2:
-        raise InputError(f"{path}, row {number}: a quote is never closed.")
+    reader = _split(f"{text}\n{_END}", separator)
+    line = 0
+    for number, row in enumerate(reader, start=1):
+        if row == [_END]:
+            return
+        if reader.line_num - line > _MOST_LINES_IN_ROW or (row and row[-1].endswith(_END)):
+            raise InputError(f"{path}, row {number}: a quote is never closed.")
+        line = reader.line_num
+        yield row
 
 
 def _cell_text(cell: object) -> str:

@@ -138,13 +138,14 @@ def write_table(path: Path, columns: Mapping[str, Any] | pd.DataFrame) -> None:
 def table_bytes(columns: Mapping[str, Any] | pd.DataFrame, suffix: str = ".csv") -> bytes:
     frame = pd.DataFrame(columns)
     file = io.BytesIO()
+    escape = _escape_apostrophe if suffix in (".parquet", ".xlsx") else escape_formula
     for header in frame.select_dtypes(exclude=["number", "bool"]):
-        frame[header] = frame[header].map(escape_formula, na_action="ignore")
-    frame = frame.rename(columns=escape_formula)
+        frame[header] = frame[header].map(escape, na_action="ignore")
+    frame = frame.rename(columns=escape)
     if suffix == ".parquet":
         frame.to_parquet(file, index=False)
     elif suffix == ".xlsx":
-        frame.to_excel(file, index=False, engine="openpyxl")
+        _write_workbook(frame, file)
     else:
         frame.to_csv(file, sep="\t" if suffix == ".tsv" else ",", index=False, lineterminator="\n")
     return file.getvalue()
@@ -159,6 +160,20 @@ def escape_formula(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
 
 
+def _escape_apostrophe(value: object) -> object:
+    """For files whose cells have types. Only what the reader would unescape needs escaping."""
+    return escape_formula(value) if isinstance(value, str) and value.startswith("'") else value
+
+
+def _write_workbook(frame: pd.DataFrame, file: io.BytesIO) -> None:
+    with pd.ExcelWriter(file, engine="openpyxl") as writer:
+        frame.to_excel(writer, index=False)
+        for cell in chain.from_iterable(writer.book.active.iter_rows()):
+            if cell.data_type == "e" or escape_formula(cell.value) != cell.value:
+                cell.data_type = "s"
+                cell.quotePrefix = True  # so that it stays text when the cell is edited
+
+
 def _under_header(
     rows: sheets.Rows, header_test: sheets.HeaderTest, path: Path
 ) -> tuple[int, list[str], np.ndarray, list[pa.ChunkedArray]]:
@@ -167,10 +182,7 @@ def _under_header(
     used = [number for number, row in enumerate(top) if "".join(row).strip()]
     if not used:
         raise InputError(f"{path} is empty.")
-    # Where no name is known, the header is the first row that is about as full as the others.
-    filled = {n: sum(map(bool, top[n][1:])) + any(top[n][:2]) for n in used}
-    enough = 0.7 * np.median(list(filled.values()))
-    start = max(used, key=lambda number: (header_test(top[number]), filled[number] >= enough))
+    start = sheets.header_row(top, header_test)
     headers = top[start]
     if _has_unheaded_row_numbers(headers, [top[number] for number in used if number > start]):
         headers = ["", *headers]

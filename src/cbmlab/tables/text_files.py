@@ -7,6 +7,7 @@ from pathlib import Path
 import charset_normalizer
 
 from cbmlab.errors import InputError
+from cbmlab.inputs import note_input
 from cbmlab.limits import check_size
 
 # Wide text has many zero bytes. Without those, only a byte order mark makes it UTF-16.
@@ -18,6 +19,7 @@ _OTHER_ALPHABET = re.compile(r"(?<![A-Za-zÀ-ÿ])[À-ÿ\xa8\xb8]{2,}(?![A-Za-zÀ
 
 
 def read_file(path: Path, size: int = -1) -> bytes:
+    note_input(path)
     try:
         with path.open("rb") as file:
             return file.read(size)
