@@ -1,6 +1,7 @@
 """Concept lists: one name a line, or a table that adds prompts, groups and where truth lies."""
 
 import csv
+import difflib
 import os
 import re
 from collections.abc import Sequence
@@ -65,11 +66,11 @@ def _plain_names(path: Path) -> list[str] | None:
         if len(cells) > 1 and _TELLING_COLUMNS.intersection(cells):
             return None
         if cells == ["name"] and number > 0:
-            warn(
-                f"{path}: 'name' is read as a concept, as is {listing(lines[:number], 3)} above "
-                "it. If it is a header, remove the lines above it."
+            raise InputError(
+                f"{path}: 'name' could be a concept, or a header under {listing(lines[:number], 3)}"
+                ". Remove the lines above a header, or else add 'name' as the first line."
             )
-        elif cells == ["name"]:
+        if cells == ["name"]:
             return None
     # A spreadsheet quotes a name that holds a comma, and may pad the line with separators.
     names = [line.rstrip(",;\t") for line in lines]
@@ -81,6 +82,7 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
     found = {column: table.find(column) for column in _COLUMNS}
     used = [*found.values(), table.find("flags"), *table.prefixed("meta").values()]
     if unused := [header for header in table.headers if header not in used]:
+        _check_spelling(unused, [column for column in _COLUMNS if not found[column]], table.path)
         warn(
             f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
         )
@@ -90,7 +92,7 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
         return [""] * len(table) if header is None else list(table.cells[header])
 
     if alike := lookalike_classes(map(name_key, cells("group")), "groups"):
-        warn(f"{table.path}: {alike}")
+        raise InputError(f"{table.path}: {alike} Spell them alike, or name them apart.")
     listed = []
     rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
     for row, name, prompt, group, contrast, classes, column, values, region, definition in rows:
@@ -109,6 +111,16 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
         )
         listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
     return listed
+
+
+def _check_spelling(unused: Sequence[str], lacking: Sequence[str], path: Path) -> None:
+    """Under `prompts`, the prompts would be lost."""
+    for header in unused:
+        if meant := difflib.get_close_matches(name_key(header), lacking, n=1, cutoff=0.8):
+            raise InputError(
+                f"{path}: rename the column '{header}' to '{meant[0]}', or if it is a note, to "
+                f"'meta:{header}'."
+            )
 
 
 def _region(cell: str) -> str | None:
