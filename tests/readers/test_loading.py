@@ -216,11 +216,13 @@ def test_one_stray_cell_does_not_turn_a_concept_into_a_group(squares, stray):
         load_dataset(squares)
 
 
-def test_a_constant_note_and_a_misspelt_group_are_warned_of(squares):
+def test_a_constant_note_is_warned_of_and_a_misspelt_group_refused(squares):
     pd.read_csv(squares).assign(remarks="checked").to_csv(squares, index=False)
     with pytest.warns(CbmlabWarning, match="'remarks' always says 'checked'"):
         load_dataset(squares)
     listed = "name,group\ncolour: red,hue\ncolour:\u00a0blue,Hue.\n"
     (concepts := squares.with_name("list.csv")).write_text(listed, "utf-8")
-    with pytest.warns(CbmlabWarning, match="'hue', 'hue.' are read as different groups"):
-        assert load_dataset(squares, concepts=concepts).vocabulary.names[1] == "colour: blue"
+    with pytest.raises(InputError, match="'hue', 'hue.' are read as different groups"):
+        load_dataset(squares, concepts=concepts)
+    concepts.write_text(listed.replace(".", ""), "utf-8")
+    assert load_dataset(squares, concepts=concepts).vocabulary.names[1] == "colour: blue"

@@ -244,7 +244,7 @@ def test_the_published_scans_give_the_prepared_table_by_the_manuals_recipe(real_
 
 def test_the_three_official_tables_of_the_cells_are_one_data_set(real_data):
     recipe = {"image": "images/{img_name}", "ignore": "path"}
-    tables = real_data / "wbcatt/pbc_attr_v1_*.csv"
+    tables = sorted(real_data.glob("wbcatt/pbc_attr_v1_*.csv"))
     data = load_dataset(tables, recipe=recipe, features=np.zeros((10_298, 1)))
     assert pd.Series(data.split).value_counts().to_dict() == {
         "train": 6169,

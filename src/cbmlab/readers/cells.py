@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.splits import SPLIT_SPELLINGS
-from cbmlab.errors import warn
+from cbmlab.errors import InputError
 from cbmlab.names import plain_text
+from cbmlab.readers.split_names import splits_of
 from cbmlab.tables.table import TextTable
 
 # Blanks as R, pandas and Excel write them, and as people do. Only where a number or a yes/no is
@@ -99,21 +99,69 @@ def read_classes(table: TextTable, header: str) -> np.ndarray:
 def read_split(table: TextTable) -> np.ndarray | None:
     if (header := table.find("split")) is None:
         return None
-    split = table.cells[header].str.lower().map(SPLIT_SPELLINGS)
-    table.refuse(header, split.isna(), "is not a split. Use train, val or test")
-    return split.to_numpy(dtype=object)
+    split = splits_of(table.cells[header])
+    table.refuse(header, pd.isna(split), "is not a split. Use train, val or test")
+    return split
 
 
 def read_subjects(table: TextTable) -> np.ndarray | None:
     if (header := table.find("subject")) is None:
         return None
-    subjects = table.filled(header)
-    if len(subjects) > 2 and yes_or_no(pd.unique(subjects).tolist()) is not None:
-        warn(
-            f"{table.path}: column '{header}' is read as the rows that stay together, though it "
-            "holds yes and no. If it is a concept, rename it."
+    subjects = read_identifiers(table, header)
+    found = subjects.dropna().unique().tolist()
+    if len(subjects) > 2 and len(found) > 1 and yes_or_no(found) is not None:
+        raise InputError(
+            f"{table.path}: column '{header}' names the rows that stay together, but holds yes and "
+            "no. If it is a concept, rename it."
         )
-    return subjects
+    return named_subjects(subjects)
+
+
+def read_identifiers(table: TextTable, header: str) -> pd.Series:
+    """With None for a blank. Two that may be one, such as `P01` and `p1`, are refused."""
+    column = table.cells[header]
+    if is_written_once(column):
+        problem = "is blank, and no subject repeats. Name the subject in each of its rows"
+        table.refuse(header, column == "", problem)
+    codes, written = pd.factorize(column)
+    names = wholes([plain_text(name) for name in written])
+    known = [None if name.lower() in MISSING else name for name in names]
+    spellings: dict[tuple[str, ...], str] = {}
+    for name in filter(None, known):
+        parts = re.findall(r"\d+|[^\W\d_]+", name.casefold())
+        other = spellings.setdefault(tuple(part.lstrip("0") for part in parts), name)
+        if other != name:
+            raise InputError(
+                f"{table.path}, column '{header}': are '{other}' and '{name}' one subject? If so, "
+                "spell them alike. If not, give them names that differ by more than case, "
+                "punctuation or leading zeros."
+            )
+    return pd.Series(np.array(known, dtype=object)[codes], dtype=object)
+
+
+def is_written_once(column: pd.Series) -> bool:
+    """Whether its blanks may mean "as above", where a patient is named in their first row only."""
+    blank = column == ""
+    return bool(blank.any() and not blank.iloc[0] and column[~blank].is_unique)
+
+
+def named_subjects(subjects: pd.Series) -> np.ndarray:
+    """Each row without a subject becomes one of its own."""
+    names = subjects.to_numpy(dtype=object, copy=True)
+    blank = np.flatnonzero(subjects.isna())
+    names[blank] = [f"(none, row {row + 1})" for row in blank]
+    return names
+
+
+def where_minus_one_is_not_no(cells: pd.DataFrame) -> str | None:
+    """The first column that holds -1 beside 0, and otherwise only 1 and blanks."""
+    for header, column in cells.items():
+        values = column.unique()
+        if len(values) <= len(MISSING):
+            found = {whole(value).lower() for value in values} - MISSING - {"1"}
+            if found == {"0", "-1"}:
+                return header
+    return None
 
 
 def read_meta(table: TextTable) -> dict[str, np.ndarray]:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.names import lookalike_classes
-from cbmlab.readers.cells import MISSING, SAID_UNKNOWN, yes_or_no
+from cbmlab.readers.cells import SAID_UNKNOWN, where_minus_one_is_not_no
+from cbmlab.readers.column_questions import about_exclusion, about_minus_one, question_about
 from cbmlab.readers.columns import MOST_VALUES, ConceptColumn, is_integer
 from cbmlab.tables.table import TextTable
 
@@ -19,7 +19,6 @@ _MOST_WORDS = 6
 _MOST_STRAYS = 2  # in a column of 0 and 1; with more, it is something else
 _MOST_SHOWN = 10
 _PATH = r"(?i)\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|json|txt)$|^\w+://|^[/\\]"
-_EXCLUDES = re.compile(r"(?i)\b(do not|don'?t|exclude[ds]?|discard(ed)?|ignored?|unusable)\b")
 
 Kind = Literal["marks", "stray", "paths", "measurements", "text", "lists", "id", "label"]
 
@@ -35,25 +34,27 @@ def check_columns(
     table: TextTable,
     columns: Sequence[ConceptColumn],
     labels: np.ndarray | None,
-    may_copy_label: Collection[str],
+    meant: Collection[str],
+    given: pd.DataFrame,
 ) -> None:
-    """Stop, naming them all, if any column would silently become a wrong concept."""
+    """Stop, naming them all, if any column would silently become a wrong concept.
+
+    The columns `meant` are concepts by the user's word. `given` is the table before any recipe.
+    """
     faults = [
         f"column '{header}' {fault.finding}. {fault.remedy}, or leave it out by renaming it "
         f"'meta:{header}'"
         for header, fault in find_faults(columns, labels).items()
-        if fault.kind != "label" or header not in may_copy_label
+        if fault.kind != "label" or header not in meant
     ]
     if faults:
-        if len(faults) > _MOST_SHOWN:
-            faults[_MOST_SHOWN:] = [f"and {len(faults) - _MOST_SHOWN} more"]
         advice = (
             "A concept list (--concepts) also leaves out every column that it doesn't name, and "
             "`cbmlab check` drafts a recipe that reads the table as it is."
         )
-        raise InputError(
-            "\n  ".join([f"{table.path} has columns that aren't concepts:", *faults, advice])
-        )
+        title = f"{table.path} has columns that aren't concepts:"
+        raise InputError("\n  ".join([title, *_shortened(faults), advice]))
+    check_questions(table, columns, meant, given)
     for column in columns:
         for doubt in _doubts(column):
             warn(f"{table.path}, column '{column.header}'{doubt}")
@@ -68,53 +69,39 @@ def find_faults(columns: Sequence[ConceptColumn], labels: np.ndarray | None) -> 
     return {header: fault for header, fault in faults.items() if fault}
 
 
-def excludes_rows(column: ConceptColumn) -> bool:
-    """Whether it is a flag such as 'Do not use'."""
-    return column.binary is not None and bool(_EXCLUDES.search(column.header.replace("_", " ")))
+def check_questions(
+    table: TextTable, columns: Sequence[ConceptColumn], meant: Collection[str], given: pd.DataFrame
+) -> None:
+    """Stop if any column can be read in two ways."""
+    with_minus_one = [c for c in columns if c.binary is not None and "-1" in c.distinct]
+    other = where_minus_one_is_not_no(given) if with_minus_one else None
+    lines = []
+    for column in columns:
+        question = question_about(column)
+        if other and column in with_minus_one:
+            question = about_minus_one(column, other)
+        if column.header not in meant:
+            question = question or about_exclusion(column)
+        if question:
+            lines.append(f"column '{column.header}' {question.text}.")
+    if lines:
+        title = f"{table.path} has columns that can be read in two ways:"
+        raise InputError("\n  ".join([title, *_shortened(lines)]))
 
 
 def _doubts(column: ConceptColumn) -> Iterator[str]:
-    values, header = column.distinct, column.header
-    if excludes_rows(column):
-        yes = values[int(np.argmax(yes_or_no(values) == 1))] if values else 1
-        yield (
-            " is read as a concept, and its rows stay. If it marks rows to leave out, add "
-            f'--recipe "drop.{header}={yes}".'
-        )
     if said := [word for word in column.unknown_words if word.lower() in SAID_UNKNOWN]:
         yield f": {listing(said)} is read as unknown."
-    if column.binary is not None:
-        return
-    if odd := [value for value in values if value.lower() in MISSING - {"none"}]:
+    if column.binary is None and len(column.distinct) == 1:
         yield (
-            f": {listing(odd)} is read as a value. If it means unknown, leave those cells blank, "
-            f'or add --recipe "unknown={odd[0]}".'
+            f" always says {listing(column.distinct)}, and is read as a concept. If it is a note, "
+            f"rename it 'meta:{column.header}'."
         )
-    elif len(values) == 3 and (third := _beside_yes_and_no(values)):
-        yield (
-            f" holds {listing(values)}, and is read as three concepts. If '{third}' means "
-            f'unknown, leave its cells blank, or add --recipe "unknown={third}".'
-        )
-    if len(values) == 1:
-        yield (
-            f" always says {listing(values)}, and is read as a concept. If it is a note, rename "
-            f"it 'meta:{header}'."
-        )
-    if not column.is_list and (joined := [value for value in values if "&" in value]):
-        yield (
-            f": {listing(joined, 1)} is read as one value. If it is a list, add "
-            f'--recipe "lists.{header}=&".'
-        )
-    if alike := lookalike_classes(values, "values"):
-        yield f": {alike}"
 
 
-def _beside_yes_and_no(values: Sequence[str]) -> str | None:
-    for third in values:
-        answers = yes_or_no([value for value in values if value != third])
-        if answers is not None and set(answers) == {0, 1}:
-            return third
-    return None
+def _shortened(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_SHOWN
+    return [*lines[:_MOST_SHOWN], f"and {more} more"] if more > 0 else lines
 
 
 def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> Fault | None:

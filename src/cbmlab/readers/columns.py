@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,6 +31,8 @@ class ConceptColumn:
     binary: np.ndarray | None
     is_list: bool = False
     unknown_words: Sequence[str] = ()  # that were read as blank, though they might mean no
+    named: Collection[str] = ()  # the keys of the values that the user has named as values
+    has_hyphened_lists: bool = False
 
     @cached_property
     def distinct(self) -> list[str]:
@@ -73,11 +75,13 @@ class ConceptColumn:
         return np.array(answers, dtype=float)[self.codes]
 
 
-def read_column(table: TextTable, header: str) -> ConceptColumn:
-    return concept_column(header, table.cells[header])
+def read_column(table: TextTable, header: str, named: Iterable[str] = ()) -> ConceptColumn:
+    return concept_column(header, table.cells[header], named)
 
 
-def concept_column(header: str, cells: pd.Series) -> ConceptColumn:
+def concept_column(header: str, cells: pd.Series, named: Iterable[str] = ()) -> ConceptColumn:
+    """`named` are known to be values. If `blue-green` is among them, the column holds no lists."""
+    keys = {name_key(whole(value)) for value in named}
     codes, found = pd.factorize(cells)
     written = list(found)
     answers = yes_or_no(written)
@@ -88,7 +92,11 @@ def concept_column(header: str, cells: pd.Series) -> ConceptColumn:
         unknown = set(values).difference(known)
     known = [value for value in values if value not in unknown]
     lists = None if answers is not None else plain_lists(known)
+    joined = [value for value, own in zip(known, lists or (), strict=False) if len(own) > 1]
+    if not keys.isdisjoint(map(name_key, joined)):
+        lists = None
     items = dict(zip(known, lists or [(value,) for value in known], strict=True))
+    is_hyphened = any(value.count("-") > "".join(items[value]).count("-") for value in joined)
 
     # The commonest spelling stands for "Round", "round" and "ROUND".
     counts = Counter[str]()
@@ -101,7 +109,7 @@ def concept_column(header: str, cells: pd.Series) -> ConceptColumn:
     ]
     words = sorted(word for word in unknown if word.lower() in {*SAID_UNKNOWN, "none", "-"})
     binary = None if answers is None else answers[codes]
-    return ConceptColumn(header, codes, meanings, binary, bool(lists), words)
+    return ConceptColumn(header, codes, meanings, binary, bool(lists), words, keys, is_hyphened)
 
 
 def is_integer(value: str) -> bool:

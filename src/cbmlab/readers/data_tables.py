@@ -16,13 +16,15 @@ from cbmlab.names import path_key
 from cbmlab.readers import cells
 from cbmlab.readers.column_faults import find_faults
 from cbmlab.readers.columns import read_column
+from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.datasets.layouts import Request
 from cbmlab.readers.feature_files import features_of_rows
 from cbmlab.readers.joining import id_key
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.reshaping import IMAGE_COLUMNS, Reshaping
 from cbmlab.readers.sources import Source
-from cbmlab.readers.truth import read_truth
+from cbmlab.readers.subjects import Subjects, find_subjects
+from cbmlab.readers.truth import named_headers, read_truth
 from cbmlab.tables.table import TextTable
 
 _LIKELY_SUFFIXES = (".jpg", ".png", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".JPG", ".JPEG")
@@ -56,22 +58,23 @@ def read_data_table(
     advice = f"Name the classes' column with --label-column, {_SEE_CHECK}"
     label = shaped.label or table.require("label", advice=advice)
     labels = cells.read_classes(table, label)
-    subjects = cells.read_subjects(table)
     split = cells.read_split(table)
 
     roles = {label: "the classes"} | column_roles(table)
     headers = [h for h in table.headers if h not in roles and h != shaped.image]
+    subjects = _subjects(shaped, headers, labels, request.listed)
+    roles |= dict.fromkeys(subjects.headers, "rows that stay together")
+    headers = [header for header in headers if header not in roles]
     if source.is_incidental and request.listed is None:
         headers = _without_faults(table, headers, labels)
-    of_classes = {*source.of_classes, *shaped.of_classes}
-    truth = read_truth(table, headers, labels, request.listed, of_classes=of_classes)
+    truth = read_truth(table, headers, labels, request.listed, shaped=shaped)
     items = read_items(source, shaped, image_root, features)
     readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]
     readings += truth.readings
     drawn = None
     if split is None:
         seed = request.split_seed
-        split = drawn = make_split(labels, subjects, seed)
+        split = drawn = make_split(labels, subjects.values, seed)
         readings.append(f"no split column: made a stratified one with split seed {seed}")
     data = Dataset(
         source=str(table.path),
@@ -81,7 +84,7 @@ def read_data_table(
         split=split,
         vocabulary=truth.vocabulary,
         truth=truth.values,
-        subjects=subjects,
+        subjects=subjects.values,
         meta=cells.read_meta(table),
         readings=tuple(readings),
         drawn_split=drawn,
@@ -103,7 +106,7 @@ def read_items(source: Source, shaped: Reshaping, root: Path | None, features: A
         names = [] if header is None else [ids.tolist()]
         if own := source.table.find("id"):
             names.append(source.table.cells[own].iloc[rows].tolist())
-        given = features_of_rows(features, rows, len(source.table), names)
+        given = features_of_rows(features, rows, len(source.table), names, source.is_ordered)
         named = "are numbered from 0" if header is None else f"are named by {header}"
         reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
         return Items(ids.tolist(), given, reading)
@@ -133,6 +136,24 @@ def read_ids(table: TextTable, header: str) -> np.ndarray:
     repeated = pd.Series(ids).map(path_key).duplicated()
     table.refuse(header, repeated, "is a duplicate of an earlier row. Keep one row for each")
     return ids
+
+
+def _subjects(
+    shaped: Reshaping,
+    headers: Sequence[str],
+    labels: np.ndarray,
+    listed: Sequence[ListedConcept] | None,
+) -> Subjects:
+    """Any column may name the subjects, unless the user has said that it holds concepts."""
+    table = shaped.table
+    if shaped.recipe.subject == "" and table.find("subject") is None:
+        return Subjects()
+    sources = [entry.column or "" for entry in listed or ()]
+    concepts = {*map(table.find, sources), *named_headers(headers, listed or ()), *shaped.groups}
+    open_headers = [] if shaped.recipe.concepts is not None else headers
+    meta = [header for header in table.prefixed("meta").values() if header != shaped.image]
+    others = table.cells[[header for header in (*open_headers, *meta) if header not in concepts]]
+    return find_subjects(table, pd.concat([others, shaped.left_out], axis=1), labels)
 
 
 def _files(table: TextTable, header: str, root: Path) -> Items:

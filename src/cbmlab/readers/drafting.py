@@ -3,41 +3,43 @@ user reads each one before it has any effect.
 """
 
 import json
-import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.images import IMAGE_SUFFIXES
-from cbmlab.data.splits import SPLIT_SPELLINGS
-from cbmlab.names import name_key, path_key
-from cbmlab.readers.cells import MISSING, as_binary, yes_or_no
-from cbmlab.readers.column_faults import Fault, excludes_rows, find_faults, is_named_id
+from cbmlab.errors import counted
+from cbmlab.names import name_key
+from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole
+from cbmlab.readers.column_faults import Fault, find_faults
+from cbmlab.readers.column_questions import excluding_values, question_about
 from cbmlab.readers.columns import MOST_VALUES, ConceptColumn, concept_column
 from cbmlab.readers.data_tables import column_roles
+from cbmlab.readers.image_patterns import find_patterns
 from cbmlab.readers.lists import SEPARATORS, plain_lists, split_cell
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
 from cbmlab.readers.sources import Source
+from cbmlab.readers.split_names import is_split_column
+from cbmlab.readers.subjects import repeating_identifiers
+from cbmlab.readers.vectors import with_vectors_spread
 
 _LABEL_WORDS = ("label", "class", "dx", "diagnos", "target", "categor", "species", "patholog")
-_SUBJECT_WORDS = re.compile(r"(?i)patient|subject|lesion|case|person|participant|study")
 _UNKNOWN = MISSING - {"", "none", "-"}
-_MOST_FILES, _SAMPLE, _LEAST_CLASS, _WIDTH = 300_000, 200, 5, 96
+_LEAST_CLASS = 5
+_LEAST_MARKED = 0.9  # of the rows, by one-hot columns
+_WIDTH = 96
 
 
 class Draft:
     """`given` holds what the user has said already; of that, the draft keeps image and label."""
 
     def __init__(self, source: Source, given: Recipe, root: Path, needs_images: bool) -> None:
-        self.table = source.table
-        self.cells = source.table.cells
+        self.table, _ = with_vectors_spread(source.table, but=given.label)
+        self.cells = self.table.cells
         self.lines: list[str] = []
         self._separators: dict[str, list[str]] = {}
         self._settled = set(column_roles(self.table))
@@ -45,6 +47,7 @@ class Draft:
         self._image(given, root if needs_images and source.images is None else None)
         labels = self._label(given)
         self._split()
+        self._subject(labels)
         self._unknown()
         columns = self._lists()
         self._sort_out(columns, find_faults(columns, labels))
@@ -71,84 +74,99 @@ class Draft:
         if root is None:
             self._settled.add(given.image or usual or self.table.find("id") or "")
             return
-        files = defaultdict(list)
-        for path in islice(_image_files(root), _MOST_FILES):
-            name = path.rpartition("/")[2]
-            for key in (name, name.rpartition(".")[0]):
-                files[key].append(path)
         chosen = self.table.find(given.image or "") or usual
-        found = [(h, *p) for h in [chosen] if h for p in self._patterns(h, files).most_common(1)]
-        found = found or [
-            (h, *p) for h in self._open for p in self._patterns(h, files).most_common(1)
-        ]
+        found = find_patterns(self.cells, self._open, chosen, root)
         if not found:
             self._settled.add(chosen or "")
             hint = "no image was found beside the table: say where, or give --image-root"
             self._write("image", given.image or chosen or "FOLDER/{COLUMN}.jpg", hint)
             return
-        header, pattern, _ = max(found, key=lambda each: each[2])
-        self._settled.add(header)
-        if pattern != f"{{{usual}}}":
-            self._write("image", header if pattern == f"{{{header}}}" else pattern)
-
-    def _patterns(self, header: str, files: dict[str, list[str]]) -> Counter[str]:
-        """How often each way of making a path from the column finds a file."""
-        patterns = Counter[str]()
-        if self.cells[header].duplicated().any():
-            return patterns
-        for value in map(path_key, self.cells[header].iloc[:: max(1, len(self.cells) // _SAMPLE)]):
-            name = value.rpartition("/")[2]
-            for path in files.get(name, ()):
-                part, field = (value, header) if value in path else (name, f"{header}.name")
-                patterns[path.replace(part, f"{{{field}}}")] += 1
-        return patterns
+        self._settled.add(found[0][0])
+        best, *others = (h if pattern == f"{{{h}}}" else pattern for h, pattern in found)
+        if best != usual:
+            self._write("image", best, _alternatives(others))
 
     def _label(self, given: Recipe) -> np.ndarray | None:
-        named = [header for name in given.label if (header := self.table.find(name))]
-        fitting = [h for h in self._open if 1 < self.cells[h].nunique() <= len(self.cells) / 2]
-        by_name = [h for word in _LABEL_WORDS for h in fitting if word in name_key(h)]
-        headers = named or [h for h in [self.table.find("label")] if h] or by_name[:1]
-        comment = "" if named or not by_name[1:] else f"or {' or '.join(by_name[1:3])}"
+        headers = [header for name in given.label or ["label"] if (header := self.table.find(name))]
+        comment = ""
         if not headers:
-            headers = self._one_hot() or fitting[-1:] or ["COLUMN"]
-            comment = "a guess: name the classes' column"
+            headers, comment = self._guess_label()
         self._settled.update(headers)
         if headers != [self.table.find("label")]:
             self._write("label", headers if headers[1:] else headers[0], comment)
-        if headers[1:] or headers[0] not in self.cells:
+        if headers[1:]:
+            if unmarked := int((sum(_marked(self.cells[h]) for h in headers) == 0).sum()):
+                self._write("drop_classes", [""], f"{counted(unmarked, 'row')} with no mark")
             return None
-        counts = self.cells[headers[0]].value_counts()
-        rare = [name for name, count in counts.items() if count < _LEAST_CLASS or not name]
-        if rare and len(counts) - len(rare) > 1:
-            self._write("drop_classes", rare, f"blank, or of under {_LEAST_CLASS} rows")
-            self.cells = self.cells[~self.cells[headers[0]].isin(rare)]
+        if headers[0] not in self.cells:
+            return None
+        labels = self.cells[headers[0]]
+        if dropped := _classless(labels):
+            gone = labels.isin(dropped)
+            share = f"{gone.sum():,} of {counted(len(labels), 'row')}"
+            self._write("drop_classes", dropped, f"blank, or of under {_LEAST_CLASS} rows: {share}")
+            self.cells = self.cells[~gone]
         return self.cells[headers[0]].to_numpy(dtype=object)
 
+    def _guess_label(self) -> tuple[list[str], str]:
+        """The classes' columns, and a comment. Most rows must have a class in them."""
+        fitting = [h for h in self._open if 1 < self.cells[h].nunique() <= len(self.cells) / 2]
+        shares = {header: _share_with_class(self.cells[header]) for header in fitting}
+        by_name = {h: None for word in _LABEL_WORDS for h in fitting if word in name_key(h)}
+        full = [header for header in by_name if shares[header] > 0.5]
+        full.sort(key=lambda header: shares[header] < 0.9)
+        if full:
+            return full[:1], _alternatives(full[1:])
+        guess = self._one_hot()
+        if by_name and not guess:
+            return ["COLUMN"], f"name the classes' column: most rows have none in {list(by_name)}"
+        guess = guess or [header for header in fitting if shares[header] > 0.5][-1:]
+        return guess or ["COLUMN"], "a guess: name the classes' column"
+
     def _one_hot(self) -> list[str]:
-        """Neighbouring columns of which exactly one is marked in each row."""
+        """Neighbouring columns of which exactly one is marked in each row, or nearly each."""
         headers = self._open
         marked = [_marked(self.cells[header]) for header in headers]
+        best: list[str] = []
+        most = _LEAST_MARKED
         for start in range(len(headers)):
             total = np.zeros(len(self.cells))
             for end in range(start, len(headers)):
                 total = total + marked[end]
                 if not (total <= 1).all():
                     break
-                if total.all() and end > start:
-                    return headers[start : end + 1]
-        return []
+                if total.mean() > most and end > start:
+                    best = headers[start : end + 1]
+                    most = total.mean()
+        return best
 
     def _split(self) -> None:
         for header in [] if self.table.find("split") else self._open:
-            if set(map(str.lower, self.cells[header].unique())) <= SPLIT_SPELLINGS.keys():
+            if is_split_column(self.cells[header]):
                 self._settled.add(header)
                 return self._write("split", header)
         return None
 
+    def _subject(self, labels: np.ndarray | None) -> None:
+        if self.table.find("subject"):
+            return
+        kinds = repeating_identifiers(self.cells[self._open], labels)
+        certain = [header for header, kind in kinds.items() if kind != "unclear"]
+        self._settled.update(certain or list(kinds)[:1])
+        if certain[1:]:  # which `subject` cannot say
+            self.lines.append(f"# Rows that share one of {certain} stay on one side of the split.")
+        elif certain:
+            self._write("subject", certain[0], "its rows stay on one side of the split")
+        elif kinds:
+            self._write("subject", next(iter(kinds)), 'a guess: "" if all rows are independent')
+
     def _unknown(self) -> None:
         found = {cell for header in self._open for cell in self.cells[header].unique()}
-        if words := sorted(cell for cell in found if cell.lower() in _UNKNOWN):
-            self._write("unknown", words)
+        words = sorted(cell for cell in found if cell.lower() in _UNKNOWN)
+        if mixed := where_minus_one_is_not_no(self.cells):
+            words += sorted(cell for cell in found if whole(cell) == "-1")
+        if words:
+            self._write("unknown", words, f"-1 stands beside 0 in {mixed!r}" if mixed else "")
             self.cells = self.cells.mask(self.cells.isin(words), "")
 
     def _lists(self) -> list[ConceptColumn]:
@@ -171,23 +189,29 @@ class Draft:
 
     def _sort_out(self, columns: Sequence[ConceptColumn], faults: dict[str, Fault]) -> None:
         kinds = {header: fault.kind for header, fault in faults.items()}
-        for column in filter(excludes_rows, columns):
-            yes = [value for value in column.distinct if yes_or_no([value]) == 1]
-            if yes:
+        for column in columns:
+            if yes := excluding_values(column):
                 self._write(f"drop.{_key(column.header)}", yes)
                 kinds[column.header] = "id"
                 self._settled.add(column.header)
         repeating = [h for h in kinds if h in self._open and self.cells[h].duplicated().any()]
-        subjects = [h for h in repeating if is_named_id(h) and _SUBJECT_WORDS.search(h)]
-        if subjects and not self.table.find("subject"):
-            self._write("subject", subjects[0], "its rows stay on one side of the split")
-            repeating.remove(subjects[0])
         if marks := [header for header in kinds if kinds[header] == "marks"]:
             self._write("marks", marks, "a blank is then a no")
         concepts = [c.header for c in columns if kinds.get(c.header) in (None, "marks", "stray")]
-        for header in concepts:
-            if header in self._separators:
-                self._write(f"lists.{_key(header)}", self._separators[header])
+        groups = []
+        for column in (
+            c for c in columns if c.header in concepts and kinds.get(c.header) != "stray"
+        ):
+            question = question_about(column)
+            separators = self._separators.get(column.header, [])
+            if question and question.separator:
+                separators = [*separators, question.separator]
+            elif question:
+                groups.append(column.header)
+            if separators:
+                self._write(f"lists.{_key(column.header)}", separators)
+        if groups:
+            self._write("groups", groups, "unless a value of theirs means unknown, or is misspelt")
         for column in (c for c in columns if kinds.get(c.header) == "stray"):
             for stray in (value for value in column.distinct if _is_stray(value, column)):
                 self._write(f"replace.{_key(column.header)}.{_key(stray)}", "", "or what it means")
@@ -196,15 +220,19 @@ class Draft:
         self._write("concepts", concepts, "keep what is seen; drop diagnoses and grades")
 
 
-def _image_files(root: Path) -> Iterator[str]:
-    for folder, inner, names in os.walk(root):
-        inner[:] = sorted(name for name in inner if not name.startswith("."))
-        home = Path(folder).relative_to(root)
-        yield from (
-            (home / name).as_posix()
-            for name in names
-            if Path(name).suffix.lower() in IMAGE_SUFFIXES
-        )
+def _alternatives(names: Sequence[str]) -> str:
+    return " ".join(f"or {json.dumps(name, ensure_ascii=False)}" for name in names[:2])
+
+
+def _classless(cells: pd.Series) -> list[str]:
+    """The values that would make no class: blanks, and the rare."""
+    counts = cells.value_counts()
+    rare = [name for name, count in counts.items() if count < _LEAST_CLASS or not name]
+    return rare if len(counts) - len(rare) > 1 else [name for name in rare if not name]
+
+
+def _share_with_class(cells: pd.Series) -> float:
+    return float((~cells.isin(_classless(cells)) & ~cells.str.lower().isin(_UNKNOWN)).mean())
 
 
 def _marked(cells: pd.Series) -> np.ndarray:

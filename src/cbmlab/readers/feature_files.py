@@ -67,7 +67,7 @@ def features_of_rows(
     source: Any,
     kept: np.ndarray,
     given: int,
-    names: Sequence[Sequence[str]] = (),
+    names: Sequence[Sequence[str]],
     is_ordered: bool = True,
 ) -> tuple[FeatureRow, ...]:
     """For the rows at `kept`, of the `given` that DATA has.
@@ -90,10 +90,6 @@ def features_of_rows(
             "for each, in DATA's order."
         )
     return tuple(rows[row] for row in kept) if len(rows) == given else rows
-
-
-def check_same_order(features: Any, frame: Any) -> None:
-    paired_by_index(features, frame)
 
 
 def _places_by_id(features: Features, names: Sequence[Sequence[str]]) -> np.ndarray | None:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.images import IMAGE_SUFFIXES
-from cbmlab.data.splits import SPLIT_SPELLINGS
 from cbmlab.errors import InputError, counted, listing, unknown_name, warn
 from cbmlab.names import absent, name_key, path_key
 from cbmlab.readers.cells import whole
+from cbmlab.readers.split_names import SPLITS, split_of
 from cbmlab.tables.table import TextTable, read_table
 from cbmlab.tables.text_files import read_text
 
@@ -19,7 +19,10 @@ _LABEL_HEADERS = ("label", "class")
 
 
 def joined_columns(table: TextTable, file: Path, on: Sequence[str]) -> pd.DataFrame:
-    """The columns of `file` that `table` lacks, for its rows. `on` is their key, or each one's."""
+    """The columns of `file` that `table` lacks, for its rows, with NaN where `file` has no row.
+
+    `on` is their key, or each one's.
+    """
     if len(on) not in (1, 2):
         raise InputError(
             "The recipe's 'join' needs 'join_on': the column that both tables have, or DATA's and "
@@ -38,10 +41,12 @@ def joined_columns(table: TextTable, file: Path, on: Sequence[str]) -> pd.DataFr
             raise InputError(f"{message}. Its '{theirs}' holds {listing(other.filled(theirs), 3)}.")
         warn(f"{message}, so its columns are blank there.")
     columns = other.cells.drop(columns=theirs).iloc[rows].set_axis(table.cells.index)
-    columns.loc[rows < 0] = ""
+    columns.loc[rows < 0] = None
     shared = {header: own for header in columns if (own := table.find(header))}
     for header, own in shared.items():
-        differs = (rows >= 0) & (table.cells[own].map(whole) != columns[header].map(whole))
+        differs = (rows >= 0) & (
+            table.cells[own].map(whole) != columns[header].fillna("").map(whole)
+        )
         table.refuse(own, differs, f"is not what {file} says. Remove or rename one of the columns")
     return columns.drop(columns=list(shared))
 
@@ -107,10 +112,12 @@ def id_key(name: str) -> str:
 
 
 def _files_of_sides(files: Mapping[str, str]) -> list[tuple[str, Path]]:
-    for side in files:
-        if side.lower() not in SPLIT_SPELLINGS:
-            raise unknown_name("split", side, ("train", "val", "test"))
-    return [(SPLIT_SPELLINGS[side.lower()], Path(file)) for side, file in files.items()]
+    found = []
+    for name, file in files.items():
+        if (side := split_of(name)) is None:
+            raise unknown_name("split", name, SPLITS)
+        found.append((side, Path(file)))
+    return found
 
 
 def _entries(file: Path, header: str) -> list[str]:

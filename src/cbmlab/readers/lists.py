@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from cbmlab.names import name_key, plain_text
 
 SEPARATORS = ("&", ";", "|", ",")
+_JOINER = re.compile(r"[-+]| and ", re.IGNORECASE)  # these also occur within a value
+_ANY_MARK = re.compile("|".join([*map(re.escape, SEPARATORS), _JOINER.pattern]), re.IGNORECASE)
 Items = tuple[str, ...]
 
 
@@ -43,10 +45,29 @@ def plain_lists(values: Sequence[str]) -> list[Items] | None:
     as_json = [json_items(value) for value in values]
     if any(items is not None for items in as_json):
         return [(v,) if items is None else items for v, items in zip(values, as_json, strict=True)]
-    if not any(mark in value for value in values for mark in SEPARATORS):
+    if not any(_ANY_MARK.search(value) for value in values):
         return None
-    lists = [split_cell(value) for value in values]
     alone = set(map(name_key, values))
+    lists = [split_cell(value) for value in values]
     items = {name_key(item) for items in lists if len(items) > 1 for item in items}
-    is_number = any(re.fullmatch(r"[+-]?\d+,\d+", value) for value in values)
-    return lists if items and items <= alone and not is_number else None
+    if not items <= alone or any(re.fullmatch(r"[+-]?\d+,\d+", value) for value in values):
+        return None
+    lists = [tuple(part for item in items for part in _unjoined(item, alone)) for items in lists]
+    return lists if any(len(items) > 1 for items in lists) else None
+
+
+def has_words(items: Sequence[str]) -> bool:
+    """As against a range, a fraction or a sum of numbers."""
+    return all(re.search(r"[^\W\d]", item) for item in items)
+
+
+def _unjoined(value: str, alone: Collection[str]) -> Items:
+    """`a` and `b` for `a-b` or `a + b`, if both stand alone. Else it is one, as `well-defined`."""
+    items = []
+    start = 0
+    for joiner in _JOINER.finditer(value):
+        if name_key(item := value[start : joiner.start()]) in alone:
+            items.append(plain_text(item))
+            start = joiner.end()
+    items.append(plain_text(value[start:]))
+    return tuple(items) if name_key(items[-1]) in alone and has_words(items) else (value,)

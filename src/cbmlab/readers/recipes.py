@@ -47,6 +47,7 @@ class Recipe(Options):
     unknown: Texts = ()
     lists: dict[Text, Texts] = Field(default_factory=dict)
     replace: dict[Text, dict[Text, Text]] = Field(default_factory=dict)
+    groups: Texts = ()
     class_concepts: Text | None = None
     subject: Text | None = None
     meta: Texts = ()

@@ -13,10 +13,11 @@ import pandas as pd
 from cbmlab.errors import InputError, counted, listing, unknown_name
 from cbmlab.names import check_unique, name_key, path_key
 from cbmlab.readers import joining
-from cbmlab.readers.cells import MISSING, as_binary, whole, yes_or_no
+from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole, yes_or_no
 from cbmlab.readers.lists import SEPARATORS, json_items, split_cell
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.sources import Source
+from cbmlab.readers.vectors import places_of, with_vectors_spread
 from cbmlab.tables.table import TextTable
 
 IMAGE_COLUMNS = ("image", "file_name")
@@ -34,10 +35,16 @@ class Reshaping:
         self.table = source.table
         self.recipe = recipe
         self.readings = list(source.table.notes)
-        self.of_classes: list[str] = []  # the columns that came from a matrix
+        self.of_classes = list(source.of_classes)  # columns that are meant to follow the class
+        self.groups: list[str] = []  # columns whose values are meant as they stand
+        self.left_out = source.table.cells[[]]  # columns that are gone, though not by `ignore`
+        self._is_ordered = source.is_ordered
+        self._unjoined: dict[str, pd.Index] = {}  # by joined column, the rows that its file lacks
         self._used_up: list[str] = []  # columns that made others, and are no concepts
 
         self._join()
+        self._spread_vectors(but=named_columns(recipe))  # the others, once the recipe is done
+        self.given = self.table.cells  # before any cell is changed
         self.image = self._image_paths() or (self._ids() if has_features else None)
         self._split_from_files()
         self._drop_rows()
@@ -49,13 +56,21 @@ class Reshaping:
         self._replace()
         self._add_class_concepts()
         self._give_roles()
+        self._spread_vectors(but=[self.label or ""])
 
     def _join(self) -> None:
         for file in self.recipe.join:
             columns = joining.joined_columns(self.table, Path(file), self.recipe.join_on)
-            self._add(columns)
+            self._unjoined |= dict.fromkeys(columns, columns.index[columns.isna().any(axis=1)])
+            self._add(columns.fillna(""))
             self._used_up.append(self._header(self.recipe.join_on[0]))
             self.readings.append(f"{Path(file).name}: joined, with {listing(columns)}")
+
+    def _spread_vectors(self, but: Iterable[str]) -> None:
+        table, spread = with_vectors_spread(self.table, but)
+        if spread:
+            self._set(table.cells)
+            self.readings.append(f"{listing(spread)}: vectors, with a concept for each place")
 
     def _image_paths(self) -> str | None:
         pattern = self.recipe.image
@@ -88,6 +103,11 @@ class Reshaping:
                 raise InputError('The recipe names no files of the split: split.train = "FILE".')
             return
         if recipe.split_rows_from is not None:
+            if not self._is_ordered:
+                raise InputError(
+                    f"{self.table.path} is a folder or a pattern of files, so its rows have no "
+                    "numbers. List ids in the files of the split, or give DATA as one table."
+                )
             first = int(recipe.split_rows_from)
             sides = joining.split_by_numbers(len(self.table), recipe.split, first)
         else:
@@ -161,7 +181,7 @@ class Reshaping:
         for name, given in self.recipe.lists.items():
             separators = [separator for separator in given if separator] or SEPARATORS
             self._change(
-                self._headers([name]),
+                [h for h in self._headers([name]) if places_of(self.table.cells[h]) is None],
                 lambda cell, at=separators: cell and json.dumps(split_cell(cell, at)),
             )
 
@@ -180,16 +200,24 @@ class Reshaping:
     def _read_marks(self) -> None:
         if headers := self._headers(self.recipe.marks):
             marks = self._as_yes_and_no(headers)
+            for header in self._unjoined.keys() & headers:
+                cells = self.table.cells
+                lacking = cells.index.isin(self._unjoined[header])
+                self._set(cells.assign(**{header: cells[header].mask(lacking, "")}))
             self.readings.append(f"{listing(headers)}: {listing(marks)} is yes, and a blank is no")
 
     def _as_yes_and_no(self, headers: Sequence[str]) -> list[str]:
         """Returns the marks. What means unknown is blank afterwards."""
         unknown = (MISSING - {"", "-", "none"}).union(map(_key, self.recipe.unknown))
         marks = set()
+        has_minus_one = any("-1" in map(whole, self.table.cells[h].unique()) for h in headers)
+        is_minus_one_open = has_minus_one and where_minus_one_is_not_no(self.given)
 
         def answer(cell: str) -> str:
             if _key(cell) in unknown:
                 return ""
+            if is_minus_one_open and whole(cell) == "-1":
+                return cell
             if (said := yes_or_no([cell])) is not None and said[0] != 1:
                 return "0"
             marks.add(cell)
@@ -204,7 +232,7 @@ class Reshaping:
             self.table.filled(self.label)
             columns = joining.class_columns(self.table.cells[self.label], file)
             self._add(columns)
-            self.of_classes = list(columns)
+            self.of_classes += list(columns)
             self.readings.append(f"{listing(columns)}: the same within a class, from {file.name}")
 
     def _give_roles(self) -> None:
@@ -212,7 +240,7 @@ class Reshaping:
         new = {self._header(old): name for old, name in recipe.rename.items()}
         new |= {h: f"meta:{new.get(h, h)}" for h in self._headers(recipe.meta) if not _is_meta(h)}
         for role, name in (("subject", recipe.subject), ("split", recipe.split)):
-            if isinstance(name, str):
+            if name and isinstance(name, str):
                 new[self._header(name)] = role
         roles = {self.image, self.label, *map(self.table.find, self._role_names)}
         roles |= {header for header in self.table.headers if _is_meta(new.get(header, header))}
@@ -221,6 +249,9 @@ class Reshaping:
         ignored = set(self._headers(recipe.ignore)) - {self.image, self.label}
         if recipe.concepts is not None:
             ignored |= set(self.table.headers) - roles - wanted - used_up - set(self.of_classes)
+        self.groups = [new.get(header, header) for header in self._headers(recipe.groups)]
+        unnamed = (used_up | ignored) - set(self._headers(recipe.ignore))
+        self.left_out = self.table.cells[[h for h in self.table.headers if h in unnamed]]
         for gone, why in ((used_up - ignored, "used above, so no concept"), (ignored, "left out")):
             if headers := [header for header in self.table.headers if header in gone]:
                 self.readings.append(f"{listing(headers, 30)}: {why}")
@@ -234,7 +265,7 @@ class Reshaping:
     @property
     def _role_names(self) -> list[str]:
         given = {"subject": self.recipe.subject, "split": self.recipe.split}
-        return [name if isinstance(name, str) else role for role, name in given.items()]
+        return [name if name and isinstance(name, str) else role for role, name in given.items()]
 
     def _header(self, name: str) -> str:
         if (header := self.table.find(name)) is None:
@@ -293,9 +324,11 @@ def named_columns(recipe: Recipe) -> list[str]:
     """Those that a table must have, by which its header can be told from the rows above it."""
     in_pattern = [name for name, _ in _FIELD.findall(recipe.image or "")]
     single = (recipe.image, recipe.subject, recipe.split, recipe.split_ids)
-    several = (recipe.label, recipe.join_on, recipe.marks, recipe.meta, recipe.concepts or ())
-    keyed = (recipe.drop, recipe.lists, recipe.replace, recipe.rename, recipe.ignore)
-    return [*in_pattern, *(n for n in single if isinstance(n, str)), *chain(*several, *keyed)]
+    several = (recipe.label, recipe.join_on, recipe.marks, recipe.groups, recipe.meta)
+    keyed = (recipe.drop, recipe.lists, recipe.replace, recipe.rename)
+    chosen = (recipe.concepts or (), recipe.ignore)
+    names = [name for name in single if name and isinstance(name, str)]
+    return [*in_pattern, *names, *chain(*several, *keyed, *chosen)]
 
 
 def _key(cell: str) -> str:

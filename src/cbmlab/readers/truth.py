@@ -1,7 +1,7 @@
 """The concepts of a data set and their true values, from its columns and its concept list."""
 
 import difflib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +10,10 @@ from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import absent, check_unique, name_key
 from cbmlab.readers.cells import whole
-from cbmlab.readers.column_faults import check_columns
+from cbmlab.readers.column_faults import check_columns, check_questions
 from cbmlab.readers.columns import ConceptColumn, read_column
 from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.readers.reshaping import Reshaping
 from cbmlab.tables.table import TextTable
 
 _MOST_LINES = 30
@@ -31,17 +32,26 @@ def read_truth(
     labels: np.ndarray | None,
     listed: Sequence[ListedConcept] | None,
     all_known: bool = False,
-    of_classes: Collection[str] = (),
+    shaped: Reshaping | None = None,
 ) -> Truth:
     """Read every one of `headers`, or with a list only those that it draws on.
 
     A listed concept that the table lacks gets unknown truth, or with `all_known` is refused.
-    The columns `of_classes` are meant to follow the label.
+    `shaped` is where `table` came from, if a recipe may have had a say.
     """
     wanted = headers if listed is None else named_headers(headers, listed)
-    columns = [read_column(table, header) for header in wanted]
+    named = _named_values(listed or ())
+
+    def read(header: str) -> ConceptColumn:
+        if shaped and header in shaped.groups:
+            return read_column(table, header, table.cells[header].unique()).as_group()
+        return read_column(table, header, named.get(name_key(header), ()))
+
+    columns = list(map(read, wanted))
+    given = shaped.given if shaped else table.cells
     # A listed concept is meant, even if in these classes it happens to equal the label.
-    check_columns(table, columns, labels, headers if listed else of_classes)
+    meant = headers if listed else shaped.of_classes if shaped else ()
+    check_columns(table, columns, labels, set(meant), given)
     found_in = [column.concepts() for column in columns]
     try:
         check_unique((concept.name for concepts in found_in for concept in concepts), "concept")
@@ -54,7 +64,9 @@ def read_truth(
     for entry in listed or ():
         if entry.column is not None:
             header = table.require(entry.column, advice="The concept list names that column.")
-            known[Concept(entry.concept.name)] = _derived(entry, read_column(table, header), table)
+            column = read(header)
+            known[Concept(entry.concept.name)] = _derived(entry, column, table)
+            check_questions(table, [column], [header], given)
             meaning = f" is {listing(entry.values)}" if entry.values else ""
             readings.append(f"{entry.concept.name}: true where {header}{meaning}")
             used.add(header)
@@ -148,6 +160,18 @@ def named_headers(headers: Sequence[str], listed: Sequence[ListedConcept]) -> li
     parts = (name.split(":") for name in names)
     keys = {":".join(part[:end]) for part in parts for end in range(1, len(part) + 1)}
     return [header for header in headers if name_key(header) in keys]
+
+
+def _named_values(listed: Sequence[ListedConcept]) -> dict[str, list[str]]:
+    """By a column's key, the values that a list names: as `column: value`, or among `values`."""
+    named: dict[str, list[str]] = {}
+    for entry in listed:
+        if entry.column is not None:
+            named.setdefault(name_key(entry.column), []).extend(entry.values)
+        else:
+            column, _, value = name_key(entry.concept.name).rpartition(":")
+            named.setdefault(column, []).append(value)
+    return named
 
 
 def _derived(entry: ListedConcept, column: ConceptColumn, table: TextTable) -> np.ndarray:

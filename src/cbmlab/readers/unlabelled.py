@@ -8,9 +8,9 @@ from typing import Any
 from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile, ImageRef
 from cbmlab.errors import InputError
 from cbmlab.readers import cells
-from cbmlab.readers.class_folders import images_under
 from cbmlab.readers.data_tables import read_items
 from cbmlab.readers.feature_files import FEATURE_SUFFIXES, read_features
+from cbmlab.readers.listings import images_under
 from cbmlab.readers.loading import is_known
 from cbmlab.readers.opening import open_source
 from cbmlab.readers.recipes import read_recipe, with_columns
