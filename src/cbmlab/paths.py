@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -10,7 +10,8 @@ ELIDED = "\N{HORIZONTAL ELLIPSIS}/"
 # A folder's name may hold spaces. Punctuation before a space, or a closing quote, ends the path.
 _FOLDER = r"""(?:(?![,.:;] |'\W)[^/\\\n"])*[^/\\\s'"][/\\]+"""
 _WORD_START = r"""(?<![^\s'"(=\[])"""
-_FOLDERS_IN_TEXT = re.compile(rf"{_WORD_START}(?:[A-Za-z]:|\.\.)?[/\\]+(?:{_FOLDER})+")
+_ROOT = r"(?:(?:[A-Za-z]:|\.\.)[/\\]+|/|\\\\)(?!\s)"
+_FOLDERS_IN_TEXT = re.compile(f"{_WORD_START}{_ROOT}(?:{_FOLDER})+")
 
 
 def relative_argument(word: str) -> str:
@@ -34,16 +35,16 @@ def short_path(text: str) -> str:
     return ELIDED + path.name
 
 
-def with_short_paths(record: Any) -> Any:
-    """A copy of plain values, in which each that is a path is short."""
+def with_short_paths(record: Any, shorten: Callable[[str], str] = short_path) -> Any:
+    """A copy of plain values, in which each path is short. For sentences, give `short_paths_in`."""
     if isinstance(record, Mapping):
-        return {key: with_short_paths(value) for key, value in record.items()}
+        return {key: with_short_paths(value, shorten) for key, value in record.items()}
     if isinstance(record, list | tuple):
-        return list(map(with_short_paths, record))
-    return short_path(os.fspath(record)) if isinstance(record, str | os.PathLike) else record
+        return [with_short_paths(value, shorten) for value in record]
+    return shorten(os.fspath(record)) if isinstance(record, str | os.PathLike) else record
 
 
-def with_short_paths_in(prose: str) -> str:
+def short_paths_in(prose: str) -> str:
     here = Path.cwd()
     if here.name:
         prose = re.sub(_WORD_START + re.escape(f"{here}{os.sep}"), "", prose)

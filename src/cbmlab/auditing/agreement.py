@@ -15,9 +15,10 @@ from cbmlab.data.splits import partition
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.metrics.auc import rank_concept
 from cbmlab.metrics.base import LEAST_FIT_ROWS, share, varies
+from cbmlab.paths import short_path
 from cbmlab.readers.annotations import read_annotations
-from cbmlab.report.agreement_page import AgreementReport, Case, render_agreement
-from cbmlab.storage import PathLike, beside, check_output_file, write_bytes, written_together
+from cbmlab.report.agreement_page import AgreementReport, Case, write_agreement_report
+from cbmlab.storage import PathLike, beside, check_output_file, written_together
 from cbmlab.tables.table import write_table
 
 _NEAR_CHANCE = 0.6
@@ -53,7 +54,7 @@ class Agreement:
     def save(self, path: PathLike, *, images: bool = True) -> Path:
         """Write `.agreement.csv` and `.report.html` beside the annotations at `path`.
 
-        Returns the report's path.
+        Returns the report's path. Its pictures and ids go into `.report.private.js`.
         """
         path = check_output_file(path)
         mark = {LABEL_AWARE: True} if self._annotations.label_aware else {}
@@ -69,7 +70,7 @@ class Agreement:
             worst={name: self._cases(name, right=False) for name in ranked[shown:][::-1][:shown]},
             provenance=self._annotations.provenance,
         )
-        write_bytes(beside(path, "report.html"), render_agreement(report).encode())
+        write_agreement_report(report, beside(path, "report.html"))
         return beside(path, "report.html")
 
     def __repr__(self) -> str:
@@ -78,7 +79,7 @@ class Agreement:
 
     @property
     def _name(self) -> str:
-        name = self._annotations.provenance.get("model", "the annotator")
+        name = short_path(str(self._annotations.provenance.get("model", "the annotator")))
         return f"{name} (label-aware)" if self._annotations.label_aware else name
 
     def _sentences(self) -> list[str]:

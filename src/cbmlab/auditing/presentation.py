@@ -70,11 +70,26 @@ def report_content(
             for concept, mistakes in audit.mistakes.items()
         },
         classes={name: a.classes for name, a in first.items() if a.classes is not None},
-        provenance=provenance,
+        provenance=_without_fold_names(provenance),
         locality=locality_section({n: a.locality for n, a in first.items() if a.locality}),
         sections=list(sections(models, rows, shown)),
         paragraphs=paragraphs(models, provenance),
+        public_names=[name for audit in first.values() for name in _public_names(audit)],
     )
+
+
+def _public_names(audit: ModelAudit) -> list[str]:
+    classes = () if audit.classes is None else audit.classes.index
+    return [*audit.concepts.index, *audit.provenance.get("dropped", ()), *classes]
+
+
+def _without_fold_names(provenance: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's folds may be named after the subjects that they leave out."""
+    audits = {
+        name: [{**about, "folds": len(about.get("folds", ()))} for about in seeds]
+        for name, seeds in provenance["audits"].items()
+    }
+    return {**provenance, "audits": audits}
 
 
 def _shown_at(column: Column) -> int:

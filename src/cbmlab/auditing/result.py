@@ -27,6 +27,7 @@ from cbmlab.auditing.summary import (
 )
 from cbmlab.folders import is_of_report, new_result
 from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.paths import short_paths_in, with_short_paths
 from cbmlab.report.content import Finding, Report, Section
 from cbmlab.report.page import render_page, write_report
 from cbmlab.report.terminal import as_terminal_text
@@ -62,7 +63,7 @@ class AuditResult:
         return summary_rows(self.models)
 
     @cached_property
-    def report(self) -> Report:
+    def provenance(self) -> dict[str, Any]:
         versions = {"cbmlab": __version__, "metric_definitions": DEFINITIONS_VERSION}
         versions |= {"python": platform.python_version()}
         versions |= {name: metadata.version(name) for name in ("numpy", "numba", "scikit-learn")}
@@ -72,10 +73,13 @@ class AuditResult:
             ]
             for name, seeds in self.models.items()
         }
-        provenance = {"versions": versions, **self.origin, "audits": audits}
+        return with_short_paths({"versions": versions, **self.origin, "audits": audits})
+
+    @cached_property
+    def report(self) -> Report:
         columns = summary_columns(self.models)
         content = report_content(
-            self.title, self.models, self.rows, columns, provenance, self.remedies
+            self.title, self.models, self.rows, columns, self.provenance, self.remedies
         )
         return replace(content, sections=[*self.sections, *content.sections])
 
@@ -92,11 +96,12 @@ class AuditResult:
             "rows": [row_as_json(row, columns) for row in self.rows],
             "differences": _differences(self.models, [column.key for column in columns]),
             "conclusion": self.report.conclusion,
-            "findings": {found.model: _as_json(found) for found in self.report.findings},
             "cautions": self.report.cautions,
             "paragraphs": {name.lower(): text for name, text in self.report.paragraphs.items()},
-            "provenance": self.report.provenance,
         }
+        summary = with_short_paths(summary, short_paths_in)
+        summary["findings"] = {found.model: _as_json(found) for found in self.report.findings}
+        summary["provenance"] = self.provenance
         write_json(folder / "summary.json", summary)
         return pictures
 
@@ -172,6 +177,7 @@ class Audit:
     def save(self, folder: PathLike) -> Path:
         """Write the report, `summary.json`, the tables and figures. Returns the report's path.
 
+        The report's pictures and ids go into `report.private.js`, so it can be sent as it is.
         Raises `InputError` if that would overwrite files that aren't cbmlab's.
         """
         folder = Path(folder)
@@ -200,6 +206,6 @@ def _differences(models: Models, keys: Sequence[str]) -> list[dict[str, Any]]:
 
 
 def _as_json(finding: Finding) -> dict[str, Any]:
-    steps = [asdict(step) for step in finding.steps]
+    steps = [{"text": short_paths_in(step.text), "command": step.command} for step in finding.steps]
     evidence = [*finding.alerts, *finding.evidence]
     return {"headline": finding.headline, "evidence": evidence, "steps": steps}

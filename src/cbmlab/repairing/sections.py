@@ -112,4 +112,5 @@ def conflict_section(conflicts: Sequence[Conflict]) -> Section:
         "An answer from an earlier round stands, and new ones that contradict one another are left "
         "out. To settle one, write the right answer into labels.csv.",
         Table("conflicts.csv has them all.", ["Image", "Question", "Answers", "Kept"], rows, 4),
+        names_images=True,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ import pandas as pd
 from PIL import ImageDraw
 
 from cbmlab.report.content import Example
-from cbmlab.report.page import jpeg_url, render_template
-from cbmlab.storage import to_json
+from cbmlab.report.page import Page, jpeg_url
 
 _SIDE = 220
 
@@ -31,10 +31,8 @@ class AgreementReport:
     provenance: Mapping[str, Any]
 
 
-def render_agreement(report: AgreementReport) -> str:
-    return render_template(
-        "agreement.html", report=report, picture=_picture, provenance=to_json(report.provenance)
-    )
+def write_agreement_report(report: AgreementReport, path: Path) -> None:
+    Page("agreement.html", {"report": report, "picture": _picture}, report.provenance).save(path)
 
 
 def _picture(case: Case) -> str:

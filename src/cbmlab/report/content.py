@@ -57,6 +57,7 @@ class Section:
     text: str
     table: Table | None = None
     drawing: Drawing | None = None
+    names_images: bool = False  # in its table, which is then kept out of the page
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,3 +81,4 @@ class Report:
     sections: Sequence[Section] = ()
     locality: LocalitySection | None = None
     paragraphs: Mapping[str, str] = field(default_factory=dict)  # for a paper, by heading
+    public_names: Sequence[str] = ()  # of concepts and classes, which a caution may quote

@@ -1,9 +1,10 @@
-"""The report as one HTML file that needs no network."""
+"""The report as an HTML file that needs no network, and the file of its private parts."""
 
 import base64
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,29 +12,58 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from markupsafe import Markup
 from PIL import Image
 
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted, warn
+from cbmlab.paths import short_paths_in, with_short_paths
 from cbmlab.report import figures
 from cbmlab.report.canvas import Drawing, looks
 from cbmlab.report.content import Example, Report
 from cbmlab.report.locality import draw_matrices
-from cbmlab.storage import to_json, write_bytes
+from cbmlab.report.privacy import PrivateParts
+from cbmlab.storage import beside, to_json, write_bytes
 
 _THUMBNAIL_SIDES = (128, 448)
 _PIXELS_OF_ALL_THUMBNAILS = 30_000_000  # about 5 MB of JPEG
 
 
+@dataclass(frozen=True, eq=False)
+class Page:
+    """A report of any kind, ready to render."""
+
+    template: str
+    values: Mapping[str, Any]
+    provenance: Mapping[str, Any]
+    public_names: Iterable[str] = ()
+
+    def save(self, path: Path) -> None:
+        script = beside(path, "private.js")
+        private = PrivateParts(self.public_names)
+        write_bytes(path, self._rendered(private, script.name).encode())
+        if private.parts or script.exists():  # an earlier report's pictures don't stay
+            write_bytes(script, private.script().encode())
+
+    def whole(self) -> str:
+        """With its private parts inside, for a notebook."""
+        return self._rendered(PrivateParts(self.public_names), None)
+
+    def _rendered(self, private: PrivateParts, script: str | None) -> str:
+        provenance = to_json(with_short_paths(self.provenance))
+        template = _report_environment().get_template(self.template)
+        return template.render(self.values, provenance=provenance, private=private, script=script)
+
+
 def write_report(report: Report, folder: Path) -> dict[str, str]:
     """Write the page and its figures, and return the figures as `shown` does."""
     pictures = shown(_drawings(report), folder)
-    write_bytes(folder / "report.html", _page(report, pictures).encode())
+    _page(report, pictures).save(folder / "report.html")
     return pictures
 
 
 def render_page(report: Report) -> str:
-    return _page(report, shown(_drawings(report)))
+    return _page(report, shown(_drawings(report))).whole()
 
 
 def shown(drawings: Iterable[Drawing], folder: Path | None = None) -> dict[str, str]:
@@ -66,6 +96,17 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+@cache
+def _report_environment() -> jinja2.Environment:
+    """Any sentence may name a file. `| e` lets a text through as it is."""
+
+    def shortened(value: Any) -> Any:
+        is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
+        return short_paths_in(value) if is_plain_text else value
+
+    return _environment().overlay(finalize=shortened, cache_size=50)
+
+
 def jpeg_url(image: Image.Image, quality: int = 80) -> str:
     file = io.BytesIO()
     image.save(file, "JPEG", quality=quality)
@@ -91,16 +132,15 @@ def _drawings(report: Report) -> Iterator[Drawing]:
         yield figures.draw_sparsity(report.heads.sparsity, styles)
 
 
-def _page(report: Report, pictures: Mapping[str, str]) -> str:
+def _page(report: Report, pictures: Mapping[str, str]) -> Page:
     heat_maps = [url for name, url in pictures.items() if name.startswith("importance")]
-    return render_template(
-        "report.html",
-        report=report,
-        pictures=pictures,
-        heat_maps=list(zip(report.heat_maps, heat_maps, strict=True)),
-        thumbnails=_thumbnails(e for examples in report.examples.values() for e in examples),
-        provenance=to_json(report.provenance),
-    )
+    values = {
+        "report": report,
+        "pictures": pictures,
+        "heat_maps": list(zip(report.heat_maps, heat_maps, strict=True)),
+        "thumbnails": _thumbnails(e for examples in report.examples.values() for e in examples),
+    }
+    return Page("report.html", values, report.provenance, report.public_names)
 
 
 def _thumbnails(examples: Iterable[Example]) -> dict[str, str]:

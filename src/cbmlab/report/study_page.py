@@ -9,9 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cbmlab.report.canvas import Drawing, house_style, looks, short
-from cbmlab.report.page import render_template, shown
+from cbmlab.report.page import Page, shown
 from cbmlab.report.tables import Table
-from cbmlab.storage import to_json, write_bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +19,7 @@ class DataSection:
     description: str
     conclusion: str
     cautions: Sequence[str]
+    public_names: Sequence[str]
     pictures: Mapping[str, str]  # of the data set's own report
     points: pd.DataFrame  # by method, a row for each seed: the label's F1, then concept metrics
 
@@ -41,10 +41,9 @@ def write_study_report(report: StudyReport, folder: Path) -> None:
         and section.points.columns[0] in points
     }
     scatters = dict(zip(drawings, shown(drawings.values(), folder).values(), strict=True))
-    page = render_template(
-        "study.html", report=report, scatters=scatters, provenance=to_json(report.provenance)
-    )
-    write_bytes(folder / "report.html", page.encode())
+    values = {"report": report, "scatters": scatters}
+    public_names = [name for section in report.sections for name in section.public_names]
+    Page("study.html", values, report.provenance, public_names).save(folder / "report.html")
 
 
 def _draw_against_f1(points: pd.DataFrame, name: str) -> Drawing:

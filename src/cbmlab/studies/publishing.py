@@ -11,6 +11,7 @@ from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import row_as_json
 from cbmlab.errors import counted
 from cbmlab.metrics.base import DEFINITIONS_VERSION
+from cbmlab.paths import short_paths_in, with_short_paths
 from cbmlab.report.study_page import DataSection, StudyReport, write_study_report
 from cbmlab.report.tables import Cell, Table, as_latex, as_markdown, figure
 from cbmlab.storage import RESULTS_FORMAT, write_bytes, write_json
@@ -48,7 +49,8 @@ def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
         for row in audit.rows
     ]
     summary = {"format": RESULTS_FORMAT, "rows": rows, "failures": failures}
-    write_json(folder / "summary.json", summary | {"provenance": provenance})
+    summary = with_short_paths(summary, short_paths_in)
+    write_json(folder / "summary.json", summary | {"provenance": with_short_paths(provenance)})
     report = StudyReport(
         title=f"Study: {study.path.stem}",
         failures=failures,
@@ -138,7 +140,7 @@ def _differences_table(outcomes: StudyResults) -> Table:
 def _grids_table(grids: pd.DataFrame, select: str) -> Table:
     rows = [
         [
-            *map(Cell, (point.dataset, point.method, point.settings)),
+            *map(Cell, (point.dataset, point.method, short_paths_in(point.settings))),
             Cell(figure(point.validation, digits=3), 1 if point.chosen else None),
         ]
         for point in grids.itertuples()
@@ -158,6 +160,7 @@ def _sections(outcomes: StudyResults, folder: Path) -> Iterator[DataSection]:
             ),
             conclusion=audit.report.conclusion,
             cautions=audit.report.cautions,
+            public_names=audit.report.public_names,
             pictures=audit.write(folder / "datasets" / name),
             points=own.set_index("method")
             .loc[list(audit.models), list(labels)]

@@ -11,6 +11,7 @@ from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.locality.records import VERDICTS, LocalityResult
 from cbmlab.errors import InputError, listing
 from cbmlab.inputs import note_output
+from cbmlab.paths import with_short_paths
 from cbmlab.report.locality_page import write_locality_report
 from cbmlab.storage import (
     RESULTS_FORMAT,
@@ -82,7 +83,7 @@ class Locality:
         """
         folder = check_locality_folder(folder)
         result = self._result
-        provenance = {"cbmlab": __version__, **result.provenance}
+        provenance = with_short_paths({"cbmlab": __version__, **result.provenance})
         findings = [
             wording.headline(result),
             wording.called_out(result),
