@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -33,8 +34,8 @@ def test_run_writes_everything_and_a_second_run_loads_no_network(
         "labo",
         "lf-cbm",
     ]
-    assert rows["cbm"]["backbone"] == tiny_clip
-    assert "data:image/jpeg" in (out / "report.html").read_text()
+    assert rows["cbm"]["backbone"] == f"…/{Path(tiny_clip).name}"
+    assert "data:image/jpeg" in (out / "report.private.js").read_text()
     scores, data = pd.read_csv(out / "cbm/scores.csv"), cbmlab.load_dataset(squares)
     assert (
         scores["prediction"].tolist() == cbmlab.load_model(out / "cbm/model").predict(data).tolist()
@@ -46,7 +47,7 @@ def test_run_writes_everything_and_a_second_run_loads_no_network(
     monkeypatch.setattr(Encoder, "_network", property(lambda _: pytest.fail("loaded the network")))
     assert command(*arguments, "--no-images")[0] == 0
     assert rows_of(out) == rows
-    assert "data:image/jpeg" not in (out / "report.html").read_text()
+    assert "data:image/jpeg" not in (out / "report.private.js").read_text()
 
     assert (
         command(
@@ -152,7 +153,7 @@ def test_audit_takes_annotations_and_data_as_they_are(command, squares, tiny_cli
         command("audit", tmp_path / "a.csv", "--truth", squares, "--out", tmp_path / "out")[0] == 0
     )
     assert pd.read_csv(tmp_path / "out/concepts.csv")["group"].tolist()[:3] == ["colour"] * 3
-    assert "data:image/jpeg" in (tmp_path / "out/report.html").read_text()
+    assert "data:image/jpeg" in (tmp_path / "out/report.private.js").read_text()
 
 
 def test_audit_reads_truth_through_a_concept_list(command, squares, tmp_path):

@@ -80,7 +80,8 @@ def test_a_run_can_do_without_the_test_or_its_pictures(spots, tiny_clip, encoded
     cbmlab.run(spots, "cbm", "out", images=False, locality_budget=30, **options)
     assert len(encoded) == 4 * 6
     page = (tmp_path / "out/report.html").read_text()
-    assert ("Hidden regions against" in page, "image/jpeg" in page) == (True, False)
+    private = (tmp_path / "out/report.private.js").read_text()
+    assert ("Hidden regions against" in page, "image/jpeg" in private) == (True, False)
 
 
 def test_under_folds_no_model_is_tested_on_an_image_or_a_donor_that_it_saw(
@@ -128,7 +129,7 @@ def test_a_study_repeats_only_the_test_when_marks_change(spots, tiny_clip, tmp_p
     direct = cbmlab.locality(cbmlab.load_model(job / "model", backbone=tiny_clip), spots)
     assert first["locality"] == pytest.approx(direct.value)
     assert "Locality" in (tmp_path / "out/tables/results.md").read_text()
-    assert "wing hidden" in (tmp_path / "out/datasets/spots/report.html").read_text()
+    assert "wing hidden" in (tmp_path / "out/datasets/spots/report.private.js").read_text()
     assert study(dry_run=True).jobs["status"].tolist() == ["done"]
 
     written = {path: path.stat().st_mtime_ns for path in job.glob("*.json")}

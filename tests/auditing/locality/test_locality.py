@@ -226,7 +226,8 @@ def test_the_page_shows_edits_and_keeps_names_as_text(spots, open_page, tmp_path
     assert page.evaluate("[...document.images].every(image => !image.src || image.naturalWidth)")
     assert f"'{name}" in (tmp_path / "out/concepts.csv").read_text()
     assert json.loads((tmp_path / "out/summary.json").read_text())["locality"] == result.value
-    assert "image/jpeg" not in result.save(tmp_path / "out", images=False).read_text()
+    result.save(tmp_path / "out", images=False)
+    assert "image/jpeg" not in (tmp_path / "out/report.private.js").read_text()
 
     (tmp_path / "summary.json").write_text('{"format": 1, "rows": [], "provenance": {}}')
     with pytest.raises(InputError, match="not from a locality test"):
