@@ -11,11 +11,12 @@ from cbmlab.data.annotations import BOX_COLUMNS, FORMAT, Annotations, AnnotatorT
 from cbmlab.data.score_tables import LABEL_AWARE, scale_of
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError
+from cbmlab.inputs import note_input
 from cbmlab.names import name_key, path_key, positions
 from cbmlab.readers.cells import read_numbers
 from cbmlab.readers.data_tables import read_ids
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
-from cbmlab.storage import PathLike, beside, read_versioned_json
+from cbmlab.storage import PathLike, beside, read_versioned_json, reading_record
 from cbmlab.tables.table import read_table
 
 
@@ -29,15 +30,15 @@ def read_annotations(file: PathLike) -> Annotations:
     scores = read_numbers(table, list(scored.values()))
     companion = beside(table.path, "provenance.json")
     boxes = beside(table.path, "boxes.csv")
-    described = read_versioned_json(companion, FORMAT) if companion.exists() else {}
-    try:
+    note_input(companion)
+    advice = "Restore or remove it."
+    described = read_versioned_json(companion, FORMAT, advice=advice) if companion.exists() else {}
+    with reading_record(companion, advice):
         known = Vocabulary.from_json(described.get("concepts", ()))
         provenance: Any = dict(described.get("provenance", {}))
         if table.find(f"meta:{LABEL_AWARE}"):
             provenance["label_aware"] = True
         traits = AnnotatorTraits.from_json(provenance)
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{companion} is damaged ({error!r}). Restore or remove it.") from error
     concepts = [
         Concept(name) if found is None else known.concepts[found]
         for name, found in zip(scored, positions(scored, known.names), strict=True)

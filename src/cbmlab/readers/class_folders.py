@@ -11,6 +11,7 @@ import pyarrow.json
 
 from cbmlab.data.images import ImageFile
 from cbmlab.errors import InputError, listing, warn
+from cbmlab.inputs import note_input
 from cbmlab.names import path_key, plain_text
 from cbmlab.readers.arrow_sources import arrow_source, with_class_names
 from cbmlab.readers.listings import images_under, is_image_file, metadata_file, subfolders
@@ -96,6 +97,7 @@ def _described(
 def _metadata(file: Path, root: Path) -> TextTable | None:
     """As in Hugging Face's image folders, but with paths from `root`."""
     if file.suffix == ".jsonl":
+        note_input(file)
         try:
             columns = with_class_names(pyarrow.json.read_json(file), {})
         except pa.ArrowException as error:

@@ -17,6 +17,7 @@ from PIL import Image
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import partition, stratified_sample
 from cbmlab.errors import MissingExtraError
+from cbmlab.inputs import note_input
 from cbmlab.limits import check_size
 from cbmlab.readers.datasets import shapes
 from cbmlab.readers.datasets.layouts import Request, check_not_a_web_page, damaged
@@ -72,6 +73,7 @@ def _file(path: Path) -> Path:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
+    note_input(path)
     try:
         import h5py
     except ImportError as error:
