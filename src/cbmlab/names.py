@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -36,6 +37,15 @@ def lookalike_classes(classes: Iterable[str], kind: str = "classes") -> str | No
         spellings.setdefault(key, []).append(name)
     alike = [name for names in spellings.values() if len(names) > 1 for name in names]
     return f"{listing(alike)} are read as different {kind}. Is that meant?" if alike else None
+
+
+def told_apart(classes: Sequence[str]) -> list[str]:
+    """Numbered classes' names, with its number after each that repeats, as ImageNet's `crane`."""
+    counts = Counter(map(plain_text, classes))
+    return [
+        name if counts[plain_text(name)] == 1 else f"{name} ({number})"
+        for number, name in enumerate(classes)
+    ]
 
 
 def check_unique(names: Iterable[str], kind: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -120,6 +121,11 @@ class Squares(torch.utils.data.Dataset):
         lambda x, y, c: (x, y, c),
         lambda x, y, c: ((255 * x).round().byte().permute(1, 2, 0), c.float(), int(y)),
         lambda x, y, c: {"image": x, "label": y, "attributes": c.numpy()},
+        lambda x, y, c: (x, [y, c.float()]),
+        lambda x, y, c: (x, (list(c), y.reshape(1))),
+        lambda x, y, c: (x, {"label": y, "attributes": c}),
+        lambda x, y, c: (x, y.numpy().reshape(1), c),
+        lambda x, y, c: {"image": x, "label": y.reshape(1).float(), "attributes": c},
     ],
 )
 def test_a_torch_data_set(item):
@@ -140,7 +146,49 @@ def test_listed_targets_spare_reading_the_images():
     squares = Squares(lambda x, y, _: (x, y))
     squares.targets = [row // 20 for row in range(40)]
     assert list(load_dataset(squares).labels) == ["dark"] * 20 + ["light"] * 20
-    assert squares.reads < 10
+    assert squares.reads < len(squares) / 2
+
+
+def test_targets_that_the_items_contradict_are_not_believed():
+    squares = Squares(lambda x, y, _: (x, y))
+    squares.targets = [row // 10 for row in range(40)]
+    assert list(load_dataset(squares).labels) == ["dark"] * 20 + ["light"] * 20
+
+
+@pytest.mark.parametrize(
+    ("classes", "wanted"),
+    [
+        (("dark", "light"), ("dark", "light")),
+        (["crane", "crane"], ("crane (0)", "crane (1)")),
+        ([("crane", "bird"), ("crane",), ("heron",)], ("crane (0)", "crane (1)")),
+        ({"light": 1, "dark": 0}, ("dark", "light")),
+    ],
+)
+def test_labels_of_length_one_get_their_own_classes_names(classes, wanted):
+    squares = Squares(lambda x, y, _: (x, np.array([int(y)])))
+    squares.classes = classes
+    labels = load_dataset(squares).labels
+    assert (labels[0], labels[-1]) == wanted
+
+
+def test_class_labels_of_one_name_stay_apart(hugging_face, tmp_path):
+    hugging_face.to_parquet(tmp_path / "set.parquet")
+    table = pq.read_table(tmp_path / "set.parquet")
+    about = table.schema.metadata[b"huggingface"].replace(b'["b", "a"]', b'["a", "a"]')
+    pq.write_table(table.replace_schema_metadata({"huggingface": about}), tmp_path / "set.parquet")
+    assert load_dataset(tmp_path / "set.parquet").classes == ("a (0)", "a (1)")
+
+
+def test_items_that_could_be_read_two_ways_are_refused():
+    with pytest.raises(InputError, match="must be an image and its label"):
+        load_dataset(Squares(lambda x, y, c: (x, y.reshape(1), c[:1])))
+    first, second = (Squares(lambda x, y, c: (x, y, c)) for _ in range(2))
+    second.classes = ("light", "dark")
+    with pytest.raises(InputError, match="number their classes differently"):
+        load_dataset(first + second)
+    first.concept_names = ("even", "Even")
+    with pytest.raises(InputError, match="'Even' appears twice"):
+        load_dataset(first)
 
 
 def test_transforms_that_spoil_the_images_are_noticed():

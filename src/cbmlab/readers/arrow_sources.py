@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cbmlab.data.held_images import HeldImage
-from cbmlab.names import positions
+from cbmlab.names import positions, told_apart
 from cbmlab.readers.sources import Source
 from cbmlab.tables.arrow_tables import is_list, opened_parquet, read_parquet
 from cbmlab.tables.table import from_arrow
@@ -80,6 +80,7 @@ def with_class_names(table: pa.Table, features: Mapping[str, Any]) -> Columns:
         about = features[name][0] if isinstance(features[name], list) else features[name]
         if not isinstance(names := about.get("feature", about).get("names"), list):
             continue
+        names = told_apart(list(map(str, names)))
 
         def named(value: Any, names: list[str] = names) -> Any:
             if isinstance(value, list):
