@@ -165,26 +165,42 @@ def order_by_name(wanted: tuple[str, ...], given: tuple[str, ...], what: str) ->
 
 
 def align_on_index(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Give pandas inputs one row order. A default index (0, 1, 2, ...) says nothing of order."""
-    indexed = {
-        what: value
-        for what, value in inputs.items()
-        if isinstance(value, pd.DataFrame | pd.Series)
-        and not value.index.equals(pd.RangeIndex(len(value)))
-    }
+    """Give pandas inputs the row order of the first input, which those without an index share."""
+    frames = {what: v for what, v in inputs.items() if isinstance(v, pd.DataFrame | pd.Series)}
+    indexed = {what: v for what, v in frames.items() if not v.index.equals(pd.RangeIndex(len(v)))}
+    if not indexed:
+        return dict(inputs)
+    first = next(iter(indexed))
+    index = indexed[first].index
+    if plain := [what for what in frames if what not in indexed]:
+        _refuse_shuffled_numbers(index, first, plain[0])
     aligned = dict(inputs)
-    first = next(iter(indexed), "")
     for what, value in indexed.items():
-        index = indexed[first].index
-        if not value.index.equals(index):
-            unique = index.is_unique and value.index.is_unique
-            if not unique or len(value.index.symmetric_difference(index)):
-                raise InputError(
-                    f"The ids in the indexes of {first} and {what} differ or repeat. Give both "
-                    "the same unique ids, or pass arrays to match rows by position."
-                )
-            aligned[what] = value.loc[index]
+        if value.index.equals(index):
+            continue
+        unique = index.is_unique and value.index.is_unique
+        if not unique or len(value.index.symmetric_difference(index)):
+            raise InputError(
+                f"The ids in the indexes of {first} and {what} differ or repeat. Give both "
+                "the same unique ids, or pass arrays to match rows by position."
+            )
+        if first != (leader := next(iter(inputs))):
+            raise InputError(
+                f"{first} and {what} have their rows in different orders, and {leader} has no "
+                "ids to say which is its own. Give it the same ids as its index."
+            )
+        aligned[what] = value.loc[index]
     return aligned
+
+
+def _refuse_shuffled_numbers(index: pd.Index, what: str, plain: str) -> None:
+    """A default index may hold the same rows' numbers, or be that of a frame made afterwards."""
+    if pd.api.types.is_integer_dtype(index) and np.array_equal(np.sort(index), range(len(index))):
+        raise InputError(
+            f"The index of {plain} is 0, 1, 2, ..., and that of {what} has those numbers in "
+            f"another order. To match rows by number, give {what}.sort_index(); by position, "
+            f"{what}.reset_index(drop=True)."
+        )
 
 
 def _place(value: Any, wrong: np.ndarray) -> str:

@@ -1,9 +1,10 @@
 """What every metric returns, how it describes itself to the audit, and the checks they share."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from cbmlab.readers.categories import expand_categories
 DEFINITIONS_VERSION = 3
 LEAST_FIT_ROWS, LEAST_SCORED_ROWS = 20, 10
 LEAST_OF_EACH_VALUE = 10  # test rows with a concept and without, for a verdict
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +110,19 @@ class Metric:
         }
         for name, value in defaults.items():
             object.__setattr__(self, name, getattr(self, name) or value)
+
+
+def matching_rows(metric: Callable[P, R]) -> Callable[P, R]:
+    """Let a public metric match its pandas arguments by their indexes, as the audit does."""
+    signature = inspect.signature(metric)
+
+    @functools.wraps(metric)
+    def matched(*args: P.args, **kwargs: P.kwargs) -> R:
+        bound = signature.bind(*args, **kwargs)
+        bound.arguments.update(arrays.align_on_index(bound.arguments))
+        return metric(*bound.args, **bound.kwargs)
+
+    return matched
 
 
 def checked(

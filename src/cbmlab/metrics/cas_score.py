@@ -18,6 +18,7 @@ _CLUSTERINGS = 50
 _MOST_ROWS = 1000  # each clustering is quadratic in the rows
 
 
+@base.matching_rows
 def cas(scores: Any, truth: Any, labels: Any = None, *, seed: int = 0) -> Result:
     """The Concept Alignment Score (Espinosa Zarlenga et al., 2022). Higher is better.
 

@@ -20,6 +20,7 @@ _MOST_ICL_ROWS = 2000  # it takes a neighbour search for every pair of concepts
 _TOO_FEW = f"needs {base.LEAST_FIT_ROWS} test rows with true concepts, and two classes or concepts"
 
 
+@base.matching_rows
 def ctl(scores: Any, truth: Any, labels: Any, *, seed: int = 0) -> Result:
     """Concept-task leakage: the mean of max(0, I(score; y) - I(truth; y)) / H(y). 0 is none.
 
@@ -69,6 +70,7 @@ def ctl(scores: Any, truth: Any, labels: Any, *, seed: int = 0) -> Result:
     return Result(float(np.mean(excess)), int(known.any(axis=1).sum()))
 
 
+@base.matching_rows
 def icl(scores: Any, truth: Any, *, seed: int = 0) -> Result:
     """Interconcept leakage: the mean excess of normalised information between two scores.
 

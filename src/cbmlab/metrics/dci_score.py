@@ -37,6 +37,7 @@ class DCI(Result):
     informativeness: float
 
 
+@base.matching_rows
 def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     """Disentanglement (Eastwood and Williams, 2018): 1 if each score matters to one concept.
 

@@ -11,7 +11,15 @@ from scipy.special import xlogy
 from cbmlab.data import arrays
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import unknown_name, warn
-from cbmlab.metrics.base import Metric, Result, checked, share, too_few_rows, unknown_scores
+from cbmlab.metrics.base import (
+    Metric,
+    Result,
+    checked,
+    matching_rows,
+    share,
+    too_few_rows,
+    unknown_scores,
+)
 from cbmlab.metrics.f1_y import class_counts
 from cbmlab.metrics.outliers import describe_outliers, tame_outliers
 from cbmlab.metrics.probes import fitted
@@ -44,6 +52,7 @@ class Leak(Result):
     order: np.ndarray
 
 
+@matching_rows
 def leak(
     scores: Any,
     truth: Any,

@@ -14,6 +14,7 @@ from cbmlab.metrics.base import Metric, Result
 _THRESHOLDS = np.arange(20) * 0.05
 
 
+@base.matching_rows
 def nis(scores: Any, truth: Any, train: Any) -> Result:
     """The Niche Impurity Score (Espinosa Zarlenga et al., 2023). Lower is better; chance is 0.475.
 

@@ -39,6 +39,7 @@ class Impurity(Result):
     oracle: np.ndarray
 
 
+@base.matching_rows
 def ois(
     scores: Any,
     truth: Any,

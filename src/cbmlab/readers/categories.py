@@ -34,6 +34,8 @@ def expand_categories(truth: Any, score_names: Sequence[str] | None, k: int) -> 
     ]
     if headers is None or score_names is None:
         expanded = pd.DataFrame(_by_position(columns, k))
+        if k > len(columns):
+            expanded = _in_order_of_scores(expanded, score_names, truth)
         return expanded.to_numpy() if headers is None else expanded
     concepts: dict[str, np.ndarray] = {}
     for column in columns:
@@ -133,6 +135,33 @@ def _by_position(columns: Sequence[ConceptColumn], k: int) -> dict[str, np.ndarr
             f"truth must be binary, or have a score for each of its values. There are {k} scores "
             f"for {listing(readings[0], 12)}. Name each score 'column: value'."
         )
-    if k > len(columns):
-        warn(f"The scores are taken to stand, in order, for {listing(concepts, 12)}.")
     return concepts
+
+
+def _in_order_of_scores(
+    expanded: pd.DataFrame, score_names: Sequence[str] | None, truth: Any
+) -> pd.DataFrame:
+    """Scores that are named for the values are matched by name. Others take them as sorted."""
+    values = [_value_in(name) for name in expanded]
+    scored = [_value_in(name) for name in score_names or ()]
+    if set(scored) == set(values) and len(set(values)) == len(values):
+        return expanded.iloc[:, [values.index(value) for value in scored]]
+    is_misplaced = any(own in values and own != at for own, at in zip(scored, values, strict=False))
+    if is_misplaced or (not scored and _has_own_order(truth)):
+        raise InputError(
+            f"It is unclear which score is for which of truth's values {listing(values, 12)}. "
+            "Name truth's columns, and each score 'column: value'."
+        )
+    warn(f"The scores are taken to stand, in order, for {listing(expanded, 12)}.")
+    return expanded
+
+
+def _value_in(name: str) -> str:
+    return name_key(name).rpartition(":")[2]
+
+
+def _has_own_order(truth: Any) -> bool:
+    """Whether a pandas category lists its values unsorted, as `get_dummies` would give them."""
+    kinds = truth.dtypes if isinstance(truth, pd.DataFrame) else [getattr(truth, "dtype", None)]
+    orders = [kind.categories for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
+    return not all(order.is_monotonic_increasing for order in orders)

@@ -54,7 +54,7 @@ def as_probabilities(
     arrays.check_length(chances, len(labels), "probabilities")
     if not ((chances >= 0) & (chances <= 1 + 1e-6)).all():
         raise InputError("probabilities must all lie between 0 and 1. Apply softmax to logits.")
-    names = spelt_as_labels(arrays.column_names(value) or (), labels)
+    names = spelt_as_labels(arrays.variable_names(value) or (), labels)
     both = classes or sorted_classes(labels)
     if chances.shape[1] == 1 and len(both) == 2:
         names = both[::-1] if names == both[:1] else both
@@ -70,6 +70,24 @@ def spelt_as_labels(names: Sequence[str], labels: np.ndarray) -> list[str]:
         name if name in classes or found is None else classes[found]
         for name, found in zip(names, positions(names, classes), strict=True)
     ]
+
+
+def named_classes(names: Sequence[str], labels: np.ndarray, what: str) -> list[str] | None:
+    """The classes of a head's outputs, if their `names` say. A lone output is the second's."""
+    found = spelt_as_labels(names, labels)
+    classes = sorted_classes(labels)
+    lacking = [name for name in classes if name not in found]
+    if not lacking:
+        return found
+    if len(found) == len(lacking) == 1 and len(classes) == 2:
+        return [*lacking, *found]
+    # Numbers may be codes that the model was trained on.
+    if len(lacking) == len(classes) or all(name.isdecimal() for name in found):
+        return None
+    raise InputError(
+        f"The classes in {what} ({listing(found)}) lack {listing(lacking)} of the labels. "
+        "Name the classes alike in both."
+    )
 
 
 def name_columns(

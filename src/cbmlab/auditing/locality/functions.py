@@ -14,6 +14,7 @@ from cbmlab.data.arrays import as_numbers, column_names
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.names import absent, positions
+from cbmlab.readers.heads import are_probabilities, as_logits
 
 REPEATS = 8  # images that are scored twice, to find a model that is random
 
@@ -64,6 +65,8 @@ class ScoreFunction:
         if self.head is None:
             return None
         logits = _as_table(self.head(scores), len(scores), "The head")
+        if are_probabilities(logits):
+            logits = as_logits(logits)
         if logits.shape[1] == 1:
             return np.column_stack([expit(-logits), expit(logits)])
         return softmax(logits, axis=1)
