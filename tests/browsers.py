@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 HEIGHTS = {1366: 768, 768: 1024, 375: 667}
 _KEYS = {"Delete": "\ue017", "ArrowLeft": "\ue012", "ArrowUp": "\ue013"}
 _KEYS |= {"ArrowRight": "\ue014", "ArrowDown": "\ue015"}
+_IS_LOADED = "!document.querySelector('#file').value"
 _FIND = (
     """[...document.querySelectorAll({})].filter((e) => {} === null || e.textContent === {})[0]"""
 )
@@ -108,7 +109,11 @@ class ChromiumTab(Tab):
 
     def load(self, path):
         self.page.set_input_files("#file", path)
-        self.page.wait_for_function("!document.querySelector('#file').value")
+        self.page.wait_for_function(f"{_IS_LOADED} || document.querySelector('dialog').open")
+
+    def close_dialog(self, button):
+        self.hit(self.spot("dialog button", button))
+        self.page.wait_for_function(_IS_LOADED)
 
     def close(self):
         self._context.close()
@@ -196,7 +201,7 @@ class FirefoxTab(Tab):
         locator = {"type": "css", "value": "#file"}
         (node,) = self._send("browsingContext.locateNodes", locator=locator)["nodes"]
         self._send("input.setFiles", element={"sharedId": node["sharedId"]}, files=[str(path)])
-        self._until(lambda: self.run("!document.querySelector('#file').value"))
+        self._until(lambda: self.run(_IS_LOADED))
 
     def close(self):
         self._browser.send("browser.removeUserContext", userContext=self._user)

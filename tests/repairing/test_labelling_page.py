@@ -9,6 +9,7 @@ from cbmlab.repairing.answers import Answers, read_answers
 from cbmlab.repairing.rounds import write_round
 from tests.browsers import HEIGHTS
 from tests.pictures import write_squares
+from tests.repairing.sheets import rows_of
 
 LONE = [f"has_spot_{number}" for number in range(9)]  # enough to scroll at every width
 CONCEPTS = """name,group,prompt,definition
@@ -55,7 +56,7 @@ def test_clicks_and_taps_answer_what_is_under_them_and_move_nothing(new_tab, pag
     assert image["bottom"] <= HEIGHTS[width] == tab.run("document.documentElement.scrollHeight")
     assert tab.run("document.documentElement.scrollWidth") == width
 
-    tab.keys("1", "1", "n", "r", "ArrowLeft", "ArrowUp")
+    tab.keys("1", "1", "n", "r")
     tab.keys(*["ArrowDown"] * 11, "Delete")
     # The image's last open question, at the list's very edge, with a double click or tap.
     spot = tab.spot("section:last-child button", "yes")
@@ -81,7 +82,7 @@ def test_clicks_and_taps_answer_what_is_under_them_and_move_nothing(new_tab, pag
 
 def test_keys_stay_on_an_image_whose_answer_they_change(new_tab, page, data):
     tab = new_tab(page)
-    tab.keys("3", "n", "y", "r")
+    tab.keys("3", "n", "y", "r", "ArrowRight")
     assert (tab.text("#place"), tab.text("#count")) == ("Image 2 of 3", "1 done")
     tab.keys("ArrowLeft", "2", "ArrowDown", "2", "ArrowDown", "?")
     tab.open(page)
@@ -89,6 +90,7 @@ def test_keys_stay_on_an_image_whose_answer_they_change(new_tab, page, data):
     tab.keys("ArrowRight", "ArrowRight", "n", "1", "r", "s")
     assert (tab.text("#place"), tab.text("#count")) == ("Image 2 of 3", "2 done")
     tab.keys("1", "1", "r")
+    tab.keys("z")
     assert tab.text("#notice") == "All done. Press Export, and send the file back."
     found = read_answers(tab.export(), data)
     np.testing.assert_equal(
@@ -136,7 +138,7 @@ def test_zoom_keeps_the_spot_under_the_pointer_and_dragging_pans(new_tab, page, 
 @IN_ONE_BROWSER
 def test_an_export_loads_elsewhere_even_after_a_spreadsheet_saved_it(new_tab, page, tmp_path):
     tab = new_tab(page)
-    tab.keys("2", "?", "y", "r", "n")
+    tab.keys("2", "?", "y", "r", "ArrowRight", "n")
     expected = answered(exported := tab.export())
     resaved = pd.read_csv(exported, dtype=str).iloc[::-1, [0, *range(15, 0, -1)]]
     resaved.loc[2, "BrownSpots"] = "perhaps"
@@ -148,17 +150,25 @@ def test_an_export_loads_elsewhere_even_after_a_spreadsheet_saved_it(new_tab, pa
     tab.load(tmp_path / "other.csv")
     assert tab.text("#notice") == "That file has no answers for these images."
     tab.load(tmp_path / "resaved.csv")
-    assert tab.text("#notice") == "Answers loaded: 12. Kept as they are here: 1. Not understood: 1."
+    tab.push("label")
+    tab.close_dialog("Load")
+    unread = "Not understood: 1, such as “Brown spots” of image 3."
+    assert tab.text("#notice") == f"Answers loaded: 12. {unread}"
     expected[0] |= {"colour: blue": "1", "colour: green": "0"}
     assert answered(tab.export()) == expected
 
 
 @IN_ONE_BROWSER
-def test_progress_that_the_first_version_of_the_page_stored_is_found(new_tab, page):
+def test_progress_that_the_first_version_of_the_page_stored_is_found(new_tab, page, data):
+    key = "cbmlab-labels-1-e717726e64e3b102"
+    page.write_text(key)
+    sheet = page.with_name("sheet.csv")
+    pd.read_csv(sheet).assign(image=data.ids[:3]).to_csv(sheet, index=False, lineterminator="\n")
+    none = Answers.certain("labels.csv", np.arange(0), data.truth[:0])
+    assert write_round(page.parents[1], data, np.arange(3), none) == (sheet, page)
     tab = new_tab(page)
+    assert rows_of(data, tab.run("task.codes")) == [0, 1, 2]
     stored = {"answers": {"1,0": 2}, "steps": [{"image": 1, "before": [[0, None]]}], "image": 1}
-    tab.run(
-        f"localStorage.setItem('cbmlab-labels-1-e717726e64e3b102', '{json.dumps(stored)}') ?? 0"
-    )
+    tab.run(f"localStorage.setItem('{key}', '{json.dumps(stored)}') ?? 0")
     tab.open(page)
     assert (tab.text("#place"), tab.texts(PRESSED)) == ("Image 2 of 3", ["red"])

@@ -2,7 +2,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from PIL import Image
 
@@ -12,6 +11,7 @@ from cbmlab.data.marks import Box, Point
 from cbmlab.errors import CbmlabWarning
 from tests.browsers import HEIGHTS
 from tests.marked_pictures import SIZE, write_spots
+from tests.repairing.sheets import rows_of
 
 
 @pytest.fixture
@@ -69,12 +69,11 @@ def test_from_five_marked_images_to_a_local_model(new_tab, roaming, command, tin
     concepts = Path(roaming.source).with_name("concepts.csv")
     out = tmp_path / "out"
     given = [roaming.source, "--concepts", concepts, "--backbone", tiny_dinov2, "--out", out]
-    true_marks = dict(zip(roaming.ids, roaming.regions.marks, strict=True))
 
     def mark_all(page):
         tab = new_tab(page)
-        for name in tab.run("sheet.ids"):
-            for marks in true_marks[name].values():
+        for row in rows_of(roaming, tab.run("task.codes")):
+            for marks in roaming.regions.marks[row].values():
                 if marks:
                     tab.hit(place(tab, marks[0].x, marks[0].y))
                 else:
@@ -99,7 +98,7 @@ def test_from_five_marked_images_to_a_local_model(new_tab, roaming, command, tin
 def test_the_images_are_varied_and_from_the_train_rows(squares, tiny_clip, tmp_path, open_page):
     data = cbmlab.load_dataset(squares)
     page = open_page(cbmlab.mark(data, 6, tmp_path / "out", region="square", backbone=tiny_clip))
-    rows = pd.Index(data.ids).get_indexer(page.evaluate("sheet.ids"))
+    rows = rows_of(data, page.evaluate("task.codes"))
     assert set(data.split[rows]) == {"train"}
     assert len(np.unique(data.truth[rows], axis=0)) >= 5  # of six kinds; chance gives four
 

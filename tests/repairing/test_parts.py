@@ -13,6 +13,7 @@ from cbmlab.models.part_readout import fit_part_readout
 from cbmlab.models.parts import Linear
 from cbmlab.repairing.correction import correct
 from cbmlab.repairing.feature_space import FeatureSpace
+from tests.repairing.sheets import ids_on
 
 SITES = 10 + np.arange(8 * 2 * 10).reshape(8, 2, 10)
 
@@ -72,7 +73,7 @@ def test_a_round_asks_for_marks_and_the_next_reads_at_them(
     first = repair(unmarked, 30, marks=5)
     assert first.marking_page == first.page.with_name("marking.html")
     table = pd.read_csv(roaming.source).set_index("image")
-    table.loc[pd.read_csv(first.sheet)["image"]].to_csv(answers := tmp_path / "mine.csv")
+    table.loc[ids_on(first.sheet)].to_csv(answers := tmp_path / "mine.csv")
     local = {"labels": answers, "options": {"local": True}}
     with pytest.raises(InputError, match="Give marks with --regions"):
         repair(unmarked, 0, **local)

@@ -9,6 +9,7 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.errors import CbmlabWarning
 from cbmlab.readers.audit_files import read_score_table
+from tests.repairing.sheets import ids_on
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_from_keys_to_a_retrained_model(
     ]
     given += ["--out", out := tmp_path / "out", "--budget", 24, "--bottleneck", "hard"]
     assert command("repair", *given)[0] == 0
-    ids, file = pd.read_csv(out / "round-1/sheet.csv")["image"], out / "round-1/labelling.html"
+    ids, file = ids_on(out / "round-1/sheet.csv"), out / "round-1/labelling.html"
     assert not any(word in file.read_text() for word in ('"warm', '"cool', ids[0]))
 
     page = open_page(file)
@@ -83,6 +84,7 @@ def test_from_keys_to_a_retrained_model(
         if number == 7:
             page.reload()
         page.keyboard.press("?" if number == 3 else "ny"[truth.loc[name, "bright"]])
+        page.keyboard.press("Enter")
     assert page.locator("#count").inner_text() == "20 done"
     with page.expect_download() as download:
         page.keyboard.press("e")
@@ -98,7 +100,7 @@ def test_from_keys_to_a_retrained_model(
     model = cbmlab.load_model(out / "repaired/model")
     assert np.mean(model.concepts(unlabelled).to_numpy() == truth.to_numpy()) > 0.9
     assert np.mean(model.predict(unlabelled) == unlabelled.labels) > 0.9
-    assert not set(pd.read_csv(out / "round-2/sheet.csv")["image"]) & set(ids[:20])
+    assert not set(ids_on(out / "round-2/sheet.csv")) & set(ids[:20])
     page = open_page(out / "report.html")
     assert "random sample of 5 labelled images" in page.locator("#curve").inner_text()
     assert page.locator("#bottlenecks .best").inner_text() == "hard"
@@ -106,7 +108,7 @@ def test_from_keys_to_a_retrained_model(
 
 
 def test_the_sample_judges_and_teaches_nothing(repair, unlabelled, truth, tmp_path):
-    ids = pd.read_csv(repair(40).sheet)["image"]
+    ids = ids_on(repair(40).sheet)
     in_sample = ids.isin(np.array(unlabelled.ids)[unlabelled.split == "test"]).to_numpy()
     assert in_sample.sum() == 10
     runs = []
@@ -128,7 +130,7 @@ def test_the_sample_judges_and_teaches_nothing(repair, unlabelled, truth, tmp_pa
 def test_answers_are_never_overwritten_and_conflicts_are_shown(repair, truth, tmp_path):
     out, sheet = tmp_path / "out", repair(12).sheet
     assert repair(12).sheet == sheet
-    filled = truth.loc[pd.read_csv(sheet)["image"]]
+    filled = truth.loc[ids_on(sheet)]
     filled.to_csv(sheet, sep=";", encoding="utf-16")
     typed = sheet.read_bytes()
     with pytest.warns(CbmlabWarning, match="has answers that aren't in use"):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.image_codes import rows_by_name
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import absent, name_key, path_key
@@ -17,6 +18,7 @@ from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.data_tables import column_roles
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
+from cbmlab.report.questions import questions_of
 from cbmlab.tables.table import TextTable, is_index_header, read_table
 
 CANNOT_TELL = "?"
@@ -59,19 +61,6 @@ def headers_of(vocabulary: Vocabulary) -> list[str]:
     ]
 
 
-def questions_of(vocabulary: Vocabulary) -> dict[str, list[int]]:
-    """The concepts that each question settles: a whole exclusive group, or one alone."""
-    groups = {
-        members[0]: (name, members) for name, members in vocabulary.groups.items() if members[1:]
-    }
-    grouped = {column for _, members in groups.values() for column in members}
-    return dict(
-        groups.get(j, (name, [j]))
-        for j, name in enumerate(vocabulary.names)
-        if j in groups or j not in grouped
-    )
-
-
 def read_answers(
     path: Path, data: Dataset, listed: Sequence[ListedConcept] = (), *, is_record: bool = False
 ) -> Answers:
@@ -79,10 +68,11 @@ def read_answers(
     table = read_table(path, ("true:", *data.vocabulary.names), required=[_KEYS])
     if table.find("region") and table.find("visible") and absent(["region"], data.vocabulary.names):
         raise InputError(f"{path} holds marks, not answers. Give it with --regions.")
-    key = table.require(*_KEYS, advice="Name each image as DATA does.")
+    key = table.require(*_KEYS, advice="Name each image as the sheet or DATA does.")
     values, unsure, used = _values(table, data.vocabulary, listed)
     ids = table.filled(key)
-    rows = pd.Index(map(path_key, data.ids)).get_indexer([path_key(name) for name in ids])
+    row_of = rows_by_name(data.ids)
+    rows = np.array([row_of.get(path_key(name), -1) for name in ids], dtype=int)
     seen = ~np.isnan(values).all(axis=1) | unsure.any(axis=1)
     known = {key, table.find("label"), *used, *column_roles(table)}
     unused = [header for header in table.headers if header not in known]
@@ -159,8 +149,9 @@ def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answe
             given.setdefault(row, []).append((answers, values))
     merged = np.full((len(given), len(data.vocabulary)), np.nan)
     conflicts = []
-    for question, members in questions_of(data.vocabulary).items():
-        names = data.vocabulary.take(members).names
+    for question in questions_of(data.vocabulary):
+        members = list(question.columns)
+        names = question.concepts.names
         for place, (row, said) in enumerate(given.items()):
             values = _agreed([v[members] for _, v in said])
             if values is None:
@@ -169,7 +160,7 @@ def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answe
                 kept = (
                     "none" if values is None or np.isnan(values).all() else _in_words(values, names)
                 )
-                conflicts.append(Conflict(data.ids[row], question, "; ".join(versions), kept))
+                conflicts.append(Conflict(data.ids[row], question.title, "; ".join(versions), kept))
             merged[place, members] = np.nan if values is None else values
     if conflicts:
         first = conflicts[0]

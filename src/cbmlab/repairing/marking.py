@@ -1,5 +1,7 @@
 """`mark`: a few varied train images, on a page where an expert marks their regions."""
 
+import hashlib
+import io
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import count
@@ -7,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from cbmlab.data.dataset import Dataset, check_has_images
-from cbmlab.data.images import check_images
-from cbmlab.data.marks import Box, Mark, MaskFile, Point
+from cbmlab.data.image_codes import image_code, in_order_of_codes
+from cbmlab.data.images import ImageRef, check_images, upright_size
+from cbmlab.data.marks import Box, Mark, Point
 from cbmlab.data.splits import check_seed, codes_of, stratified_sample
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
@@ -21,7 +25,9 @@ from cbmlab.pipeline import steps
 from cbmlab.pipeline.sides import Sides
 from cbmlab.repairing.acquisition import check_budget, pick
 from cbmlab.repairing.feature_space import FeatureSpace
-from cbmlab.report.marking_page import COLUMNS, render_marking_page
+from cbmlab.report.expert_page import keeps_progress_under
+from cbmlab.report.marking_page import COLUMNS, marking_key, render_marking_page
+from cbmlab.report.questions import Question, questions_of
 from cbmlab.storage import PathLike, write_bytes
 
 _LEAST_CANDIDATES, _CANDIDATES_FOR_EACH = 300, 5  # only these are encoded
@@ -80,7 +86,7 @@ def mark(
     return page
 
 
-def regions_to_mark(data: Dataset, wanted: Sequence[str] = ()) -> dict[str, list[str]]:
+def regions_to_mark(data: Dataset, wanted: Sequence[str] = ()) -> dict[str, list[Question]]:
     """Each region, with the groups and the lone concepts that are read there."""
     regions = {name_key(name): name for name in data.regions.names} if data.regions else {}
     named = {name_key(c.region): c.region for c in data.vocabulary if c.region}
@@ -96,17 +102,17 @@ def regions_to_mark(data: Dataset, wanted: Sequence[str] = ()) -> dict[str, list
         raise InputError(
             "No concept names a region to mark. Give --concepts a list with a column 'region'."
         )
-    read_at: dict[str, dict[str, None]] = {key: {} for key in regions}
-    for concept in data.vocabulary:
-        read_at.get(name_key(concept.region or ""), {})[concept.group or concept.name] = None
-    return {name: list(read_at[key]) for key, name in regions.items()}
+    read_at: dict[str, list[int]] = {key: [] for key in regions}
+    for column, concept in enumerate(data.vocabulary):
+        read_at.get(name_key(concept.region or ""), []).append(column)
+    return {name: questions_of(data.vocabulary.take(read_at[key])) for key, name in regions.items()}
 
 
 def write_marking_page(
     folder: Path,
     name: str,
     data: Dataset,
-    regions: dict[str, list[str]],
+    regions: dict[str, list[Question]],
     budget: int,
     encoder: Encoder,
     seed: int,
@@ -122,8 +128,12 @@ def write_marking_page(
     rows = _varied_rows(data, is_train & ~marked, marked, budget, encoder, seed)
     if len(rows) < budget:
         warn(f"Only {counted(len(rows), 'train image')} can be marked, of a budget of {budget}.")
+    # A browser keeps marks by the image's place, so a page that is asked again keeps its order.
+    key = marking_key({data.ids[row]: data.images[row] for row in rows}, list(regions))
+    if not any(keeps_progress_under(other, key) for other in folder.glob("marking*.html")):
+        rows = in_order_of_codes(data.ids, rows)
     images = {data.ids[row]: data.images[row] for row in rows}
-    earlier = [] if starts_afresh else list(_earlier_marks(data))
+    earlier = [] if starts_afresh else list(_earlier_marks(data, folder))
     page = render_marking_page(name, images, regions, earlier).encode()
     paths = (folder / ("marking.html" if n == 1 else f"marking-{n}.html") for n in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == page)
@@ -131,7 +141,7 @@ def write_marking_page(
     return path
 
 
-def _is_marked(data: Dataset, regions: dict[str, list[str]]) -> np.ndarray:
+def _is_marked(data: Dataset, regions: dict[str, list[Question]]) -> np.ndarray:
     """(n,) mask. A table may leave out what isn't visible, so any of the regions will do."""
     if data.regions is None:
         return np.zeros(len(data), dtype=bool)
@@ -152,25 +162,24 @@ def _varied_rows(
     return rows[pick(space, free[rows], marked[rows], budget, "informative", seed)]
 
 
-def _earlier_marks(data: Dataset) -> Iterator[list[object]]:
+def _earlier_marks(data: Dataset, folder: Path) -> Iterator[list[object]]:
     """As rows of the export, so that one file holds every round's marks."""
-    left_out = 0
-    for image, marks in zip(data.ids, data.regions.marks if data.regions else (), strict=False):
-        for region, own in marks.items():
-            for cells in map(_as_cells, own) if own else [{"visible": 0}]:
-                if cells is None:
-                    left_out += 1
-                    continue
-                cells = {"image": image, "region": region, "visible": 1, **cells}
-                yield [cells.get(column, "") for column in COLUMNS]
-    if left_out:
-        warn(
-            f"A regions table cannot hold outlines, so the page's export lacks "
-            f"{counted(left_out, 'earlier mark')}. Give those as mask files to keep them."
-        )
+    if data.regions is None:
+        return
+    for row in in_order_of_codes(data.ids, np.flatnonzero(list(map(len, data.regions.marks)))):
+        for region, marks in data.regions.marks[row].items():
+            common = {"image": image_code(data.ids[row]), "region": region, "visible": 1}
+            own = [_as_cells(mark, data.images[row], folder) for mark in marks]
+            for cells in own or [{"visible": 0}]:
+                yield [(common | cells).get(column, "") for column in COLUMNS]
 
 
-def _as_cells(mark: Mark) -> dict[str, object] | None:
-    if isinstance(mark, MaskFile):
-        return {"mask": str(mark.path.absolute())}
-    return asdict(mark) if isinstance(mark, Point | Box) else None
+def _as_cells(mark: Mark, image: ImageRef, folder: Path) -> dict[str, object]:
+    """A mask or an outline is saved anew, since a mask's own name may tell the class."""
+    if isinstance(mark, Point | Box):
+        return asdict(mark)
+    file = io.BytesIO()
+    Image.fromarray(mark.mask(upright_size(image))).save(file, "PNG")
+    path = folder / "marking-masks" / f"{hashlib.sha256(file.getvalue()).hexdigest()[:16]}.png"
+    write_bytes(path, file.getvalue())
+    return {"mask": str(path.absolute())}

@@ -1,6 +1,7 @@
-"""A repair's folder: its record of answers, and a sheet and a page for each round."""
+"""A repair's folder: its record of answers, and for each round what the expert gets."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -10,9 +11,13 @@ import pandas as pd
 
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.image_codes import image_code, in_order_of_codes
+from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
-from cbmlab.repairing.answers import Answers, Conflict, headers_of, questions_of, read_answers
-from cbmlab.report.labelling_page import Question, render_labelling_page
+from cbmlab.repairing.answers import Answers, Conflict, headers_of, read_answers
+from cbmlab.report.expert_page import keeps_progress_under
+from cbmlab.report.labelling_page import labelling_key, render_labelling_page
+from cbmlab.report.questions import Question, questions_of
 from cbmlab.storage import (
     RESULTS_FORMAT,
     keeping_previous,
@@ -74,26 +79,54 @@ def warn_of_unread_sheets(folder: Path, data: Dataset, answers: Answers) -> None
 def write_round(
     folder: Path, data: Dataset, rows: np.ndarray, answers: Answers
 ) -> tuple[Path, Path]:
-    """The sheet and the page. An earlier sheet is written over only by its exact copy."""
-    ids = [data.ids[row] for row in rows]
+    """The sheet and the page. Nothing in their folder tells an image's class or its file's name."""
     headers = headers_of(data.vocabulary)
-    blank = table_bytes({"image": ids} | dict.fromkeys(headers, ""))
-    sheets = _sheets(folder)
-    is_again = bool(sheets) and sheets[-1].read_bytes() == blank
-    home = sheets[-1].parent if is_again else next_round(folder)
-    write_bytes(home / "sheet.csv", blank)
-
-    questions = [
-        Question(name, members, data.vocabulary.take(members))
-        for name, members in questions_of(data.vocabulary).items()
-    ]
+    questions = questions_of(data.vocabulary)
     asked = listing(map(_asked, questions), 12)
     say(f"Each image gets {counted(len(questions), 'question')}: {asked}.")
-    images = {name: data.images[row] for name, row in zip(ids, rows, strict=True)}
+
+    # A browser keeps answers by the image's place, so a round that is asked again keeps its order.
+    for order in (rows, in_order_of_codes(data.ids, rows)):
+        images = {data.ids[row]: data.images[row] for row in order}
+        if home := _round_that_asks(folder, images, headers, questions):
+            break
+    home = home or next_round(folder)
+
+    codes = list(map(image_code, images))
+    write_bytes(home / "sheet.csv", _blank_sheet(codes, headers))
+    for code, image in zip(codes, images.values(), strict=True):
+        write_bytes(home / "images" / f"{code}.jpg", _as_jpeg(image))
     labelled = [(data.images[r], v) for r, v in zip(answers.rows, answers.values, strict=True)]
     page = render_labelling_page(home.name, images, headers, questions, labelled)
     write_bytes(home / "labelling.html", page.encode())
+    key = {"image": data.ids, "code": list(map(image_code, data.ids))}
+    write_table(folder / "image-codes.csv", key)
     return home / "sheet.csv", home / "labelling.html"
+
+
+def _round_that_asks(
+    folder: Path, images: dict[str, ImageRef], headers: list[str], questions: list[Question]
+) -> Path | None:
+    """The last round, if writing it again loses no answer, on its sheet or in a browser."""
+    sheets = _sheets(folder)
+    if not sheets:
+        return None
+    home = sheets[-1].parent
+    blanks = [_blank_sheet(list(names), headers) for names in (map(image_code, images), images)]
+    key = labelling_key(images, headers, questions)
+    is_same = keeps_progress_under(home / "labelling.html", key)
+    return home if is_same and sheets[-1].read_bytes() in blanks else None
+
+
+def _blank_sheet(names: list[str], headers: list[str]) -> bytes:
+    return table_bytes({"image": names} | dict.fromkeys(headers, ""))
+
+
+def _as_jpeg(image: ImageRef) -> bytes:
+    """Its pixels alone. A file's format or its caption may tell the class."""
+    file = io.BytesIO()
+    image.load().save(file, "JPEG", quality=95, subsampling=0)
+    return file.getvalue()
 
 
 def _asked(question: Question) -> str:

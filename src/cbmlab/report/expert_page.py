@@ -1,14 +1,14 @@
-"""What the labelling and the marking page share. Neither knows a class or a model's guess."""
+"""What the labelling and the marking page share. Neither holds a class or a file's name."""
 
-import base64
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cbmlab.data.image_codes import image_code
 from cbmlab.data.images import ImageRef, Size
 from cbmlab.report.page import jpeg_url, render_template
 
@@ -18,19 +18,12 @@ _QUALITY = 92
 
 
 def render_expert_page(
-    template: str,
-    name: str,
-    key: str,
-    images: Sequence[ImageRef],
-    sheet: Mapping[str, Any],
-    **task: Any,
+    template: str, name: str, key: str, images: Mapping[str, ImageRef], **task: Any
 ) -> str:
-    """`sheet` is what only the exported file may show."""
     side = int(np.clip(np.sqrt(_PIXELS_OF_A_PAGE / len(images)), *_LONGEST_SIDES))
-    pictures, sizes = zip(*(picture_of(image, side) for image in images), strict=True)
-    # A file's name may give its class away, so the names aren't even in the page's source.
-    hidden = base64.b64encode(json.dumps(sheet).encode()).decode()
-    task |= {"name": name, "key": key, "sheet": hidden, "pictures": pictures, "sizes": sizes}
+    pictures, sizes = zip(*(picture_of(image, side) for image in images.values()), strict=True)
+    codes = list(map(image_code, images))
+    task |= {"name": name, "key": key, "codes": codes, "pictures": pictures, "sizes": sizes}
     return render_template(f"expert/{template}.html", task=task)
 
 
@@ -48,12 +41,5 @@ def storage_key(kind: str, asked: Sequence[object], images: Sequence[ImageRef]) 
     return f"cbmlab-{kind}-1-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
-def readable(names: Sequence[str]) -> list[str]:
-    """Column names as words, unless two would then read alike."""
-    worded = [_in_words(name) for name in names]
-    return worded if len(set(worded)) == len(set(names)) else list(names)
-
-
-def _in_words(name: str) -> str:
-    words = re.sub(r"(?<=[a-z]{2})[A-Z](?=[a-z]{2})", lambda found: f" {found[0].lower()}", name)
-    return " ".join(words.replace("::", ": ").replace("_", " ").split()) or name
+def keeps_progress_under(page: Path, key: str) -> bool:
+    return page.is_file() and key.encode() in page.read_bytes()

@@ -3,43 +3,18 @@
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cbmlab.data.images import ImageRef
-from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.names import name_key
-from cbmlab.report.expert_page import picture_of, readable, render_expert_page, storage_key
+from cbmlab.report.expert_page import picture_of, render_expert_page, storage_key
+from cbmlab.report.questions import Question, readable
 from cbmlab.tables.table import escape_formula
 
-_NONE = -1  # as the page numbers "no" and "none of these"
-_WORDS_FOR_NONE = ("nil", "none", "no", "absent", "neither", "nothing", "none of these", "other")
-_EXAMPLES_OF_A_CHOICE, _MOST_EXAMPLES, _EXAMPLE_SIDE = 3, 80, 448
-
-
-@dataclass(frozen=True)
-class Question:
-    title: str
-    columns: Sequence[int]  # of the sheet's concepts; several make a choice of one
-    concepts: Vocabulary
-
-    @property
-    def choices(self) -> list[str]:
-        return [name.removeprefix(f"{self.title}: ") for name in self.concepts.names]
-
-    @property
-    def own_none(self) -> int | None:
-        """The choice that already says "none of these", if there is one."""
-        keys = list(map(name_key, self.choices))
-        return next((keys.index(word) for word in _WORDS_FOR_NONE if word in keys), None)
-
-    def answer_in(self, labels: np.ndarray) -> int | None:
-        own = labels[list(self.columns)]
-        if (own == 1).any():
-            return int(np.nanargmax(own))
-        return _NONE if (own == 0).all() else None
+_EXAMPLES_OF_A_CHOICE = 3
+_MOST_EXAMPLES = 80
+_EXAMPLE_SIDE = 448
 
 
 def render_labelling_page(
@@ -50,10 +25,6 @@ def render_labelling_page(
     labelled: Sequence[tuple[ImageRef, np.ndarray]] = (),
 ) -> str:
     """`labelled` holds other images with their (k,) labels, of which some become examples."""
-    sheet = {
-        "ids": list(map(escape_formula, images)),
-        "headers": list(map(escape_formula, headers)),
-    }
     titles = readable([question.title for question in questions])
     asked = [
         {
@@ -61,16 +32,30 @@ def render_labelling_page(
             "columns": question.columns,
             "names": readable(question.choices),
             "none": question.own_none,
-            "definitions": [concept.definition for concept in question.concepts],
+            "definitions": question.definitions,
         }
         for title, question in zip(titles, questions, strict=True)
     ]
-    shown = list(images.values())
-    key = storage_key("labels", [json.dumps(sheet), list(map(_identity, questions))], shown)
-    examples = _examples(labelled, questions)
     return render_expert_page(
-        "labelling", name, key, shown, sheet, questions=asked, examples=examples
+        "labelling",
+        name,
+        labelling_key(images, headers, questions),
+        images,
+        questions=asked,
+        headers=list(map(escape_formula, headers)),
+        examples=_examples(labelled, questions),
     )
+
+
+def labelling_key(
+    images: Mapping[str, ImageRef], headers: Sequence[str], questions: Sequence[Question]
+) -> str:
+    sheet = {
+        "ids": list(map(escape_formula, images)),
+        "headers": list(map(escape_formula, headers)),
+    }
+    asked = [json.dumps(sheet), list(map(_identity, questions))]
+    return storage_key("labels", asked, list(images.values()))
 
 
 def _identity(question: Question) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from cbmlab.data.images import ImageRef
-from cbmlab.report.expert_page import readable, render_expert_page, storage_key
+from cbmlab.report.expert_page import render_expert_page, storage_key
+from cbmlab.report.questions import Question, readable
 from cbmlab.tables.table import escape_formula
 
 # As the page exports them.
@@ -14,25 +15,38 @@ _CONCEPTS_NAMED = 3
 def render_marking_page(
     name: str,
     images: Mapping[str, ImageRef],
-    regions: Mapping[str, Sequence[str]],
+    regions: Mapping[str, Sequence[Question]],
     earlier: Sequence[Sequence[object]] = (),
 ) -> str:
     """`regions` gives what is read at each. The export also holds the rows `earlier`."""
-    ids = list(map(escape_formula, images))
-    sheet = {
-        "ids": ids,
-        "regions": list(map(escape_formula, regions)),
-        "earlier": [list(map(escape_formula, row)) for row in earlier],
-    }
     asked = [
-        {"title": title, "concepts": _some_of(concepts)}
-        for title, concepts in zip(readable(list(regions)), regions.values(), strict=True)
+        {"title": title, "concepts": _some_of(own), "definitions": _definitions(own)}
+        for title, own in zip(readable(list(regions)), regions.values(), strict=True)
     ]
-    shown = list(images.values())
-    key = storage_key("marks", [ids, list(regions)], shown)
-    return render_expert_page("marking", name, key, shown, sheet, questions=asked)
+    return render_expert_page(
+        "marking",
+        name,
+        marking_key(images, list(regions)),
+        images,
+        questions=asked,
+        regions=list(map(escape_formula, regions)),
+        earlier=[list(map(escape_formula, row)) for row in earlier],
+    )
 
 
-def _some_of(concepts: Sequence[str]) -> str:
-    more = ", \N{HORIZONTAL ELLIPSIS}" if len(concepts) > _CONCEPTS_NAMED else ""
-    return ", ".join(readable(concepts[:_CONCEPTS_NAMED])) + more
+def marking_key(images: Mapping[str, ImageRef], regions: list[str]) -> str:
+    return storage_key("marks", [list(map(escape_formula, images)), regions], list(images.values()))
+
+
+def _some_of(questions: Sequence[Question]) -> str:
+    more = ", \N{HORIZONTAL ELLIPSIS}" if len(questions) > _CONCEPTS_NAMED else ""
+    return ", ".join(readable([question.title for question in questions[:_CONCEPTS_NAMED]])) + more
+
+
+def _definitions(questions: Sequence[Question]) -> list[tuple[str, str]]:
+    titles = readable([question.title for question in questions])
+    return [
+        (f"{title}, {choice}" if choice else title, text)
+        for title, question in zip(titles, questions, strict=True)
+        for choice, text in question.definitions
+    ]

@@ -17,22 +17,14 @@ function choicesOf(question) {
   return [...choices, { value: UNSURE, key: "?", text: "can't tell" }];
 }
 
-function definitionsOf({ names, definitions }) {
-  const isShared = new Set(definitions).size === 1;
-  if (isShared) return definitions[0] ? [element("p", "definition", definitions[0])] : [];
-  return definitions.flatMap((text, value) =>
-    text ? [element("p", "definition", element("b", "", `${names[value]}: `), text)] : [],
-  );
-}
-
 function section(about, question) {
   const buttons = choicesOf(question).map(({ value, key, text }) =>
-    button(text, () => answer(question, value), key),
+    button(question, text, () => answer(question, value), key),
   );
   const examples = element("details", "examples", element("summary", "", "Examples"), element("aside"));
   examples.ontoggle = () => drawExamples(examples, question);
   const choices = element("div", "choices", ...buttons, clearButton(question));
-  return element("section", "", element("h2", "", about.title), ...definitionsOf(about), choices, examples);
+  return questionSection(question, ...about.definitions.map(definition), choices, examples);
 }
 
 // From earlier rounds, then from the other images of this page.
@@ -61,17 +53,35 @@ function thumbnail(url, text) {
   return image;
 }
 
+// A key that changes an answer stays on it, so that the arrows go on from there.
+function answerByKey(question, value) {
+  const isCorrection = answerTo(question) !== undefined;
+  answer(question, value);
+  if (isCorrection) choose(question);
+}
+
+function denyTheRest() {
+  const open = openQuestions(progress.image).filter(isLone);
+  progress.record(open.map((question) => [progress.image, question, NONE]));
+  chooseNextOpen();
+  message = `Answered no: ${open.length}. Still to answer: ${openQuestions(progress.image).length}.`;
+}
+
 function actionOf(key) {
-  const { question } = progress;
-  if (key === "r") return () => answerByKey(openQuestions(progress.image).filter(isLone), NONE);
+  if (key === "r") return () => onChosen(denyTheRest);
+  const question = chosen ?? Math.max(lastChosen, 0);
   const aliases = isLone(question) ? { 1: 0, 0: NONE } : { n: questions[question].none };
   const value = choicesOf(question).find((choice) => choice.key === key)?.value ?? aliases[key] ?? null;
-  return value === null ? null : () => answerByKey([question], value);
+  return value === null ? null : () => onChosen(() => answerByKey(question, value));
+}
+
+function inWords(question, value) {
+  return `“${choicesOf(question).find((choice) => choice.value === value)?.text ?? "none of these"}”`;
 }
 
 function rows() {
-  const body = sheet.ids.map((id, image) => {
-    const cells = sheet.headers.map(() => "");
+  const body = task.codes.map((code, image) => {
+    const cells = task.headers.map(() => "");
     questions.forEach(({ columns }, question) => {
       const value = progress.answerTo(image, question);
       if (value === undefined) return;
@@ -79,9 +89,9 @@ function rows() {
         cells[column] = value === UNSURE ? value : Number(value === place);
       });
     });
-    return [id, ...cells];
+    return [code, ...cells];
   });
-  return [["image", ...sheet.headers], ...body];
+  return [["image", ...task.headers], ...body];
 }
 
 // The answer that a question's cells spell; undefined if they spell none.
@@ -94,24 +104,31 @@ function answerIn(texts) {
 }
 
 function read(found) {
-  const entries = found.flatMap(({ image, cell }) =>
-    questions.flatMap(({ columns }, question) => {
-      const texts = columns.map((column) => cell(sheet.headers[column]) ?? "");
-      return texts.some(Boolean) ? [[image, question, answerIn(texts)]] : [];
-    }),
-  );
-  const understood = entries.filter(([, , value]) => value !== undefined);
-  return { entries: understood, unread: entries.length - understood.length };
+  const entries = new Map();
+  for (const { image, cell } of found) {
+    questions.forEach(({ columns }, question) => {
+      const texts = columns.map((column) => cell(task.headers[column]) ?? "");
+      if (!texts.some(Boolean)) return;
+      const value = answerIn(texts);
+      const [, , inEarlierRow] = entries.get(`${image},${question}`) ?? [image, question, value];
+      entries.set(`${image},${question}`, [image, question, value === inEarlierRow ? value : undefined]);
+    });
+  }
+  return [...entries.values()];
 }
 
 start({
   fileEnding: "answers",
-  turnsPages: true,
+  chosenWhenFinished: 0,
   section,
   actionOf,
+  inWords,
   rows,
   read,
-  prompt: (open) => `${open} to answer.${progress.isEmpty ? "" : " Saved so far."}`,
+  prompt() {
+    const open = openQuestions(progress.image).length;
+    return open && `${open} to answer.${progress.isEmpty ? "" : " Saved so far."}`;
+  },
   turned: () => document.querySelectorAll(".examples").forEach(drawExamples),
   draw(sections) {
     sections.forEach((shown, question) => {

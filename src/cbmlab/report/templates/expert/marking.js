@@ -5,36 +5,36 @@ const POINT = ["x", "y"];
 const BOX = ["x0", "y0", "x1", "y1"];
 const DOUBLE_CLICK = { time: 500, distance: 16 };
 
-let addingTo = null; // the region whose next mark joins its others
+let isAdding = false; // whether the next mark joins the chosen region's others
+let lastMarked = null; // of this image
 let lastClick = null;
 
-function choose(question, adds = false) {
-  progress.question = question;
-  addingTo = adds ? question : null;
-  lastClick = null;
-  setMoving(false);
+const hasMarks = (question) => answerTo(question)?.length > 0;
+
+// The region that `a` adds to. After a mark, the next region is already the chosen one.
+const regionToAddTo = () => [chosen, lastMarked].find(hasMarks);
+
+function addAnother(question) {
+  if (question === undefined) return (message = "Choose a region that has a mark, then add another.");
+  choose(question);
+  isAdding = true;
 }
 
-function section({ title, concepts }, question) {
+function sayHidden(question) {
+  answer(question, []);
+}
+
+function section({ concepts, definitions }, question) {
   const choices = element(
     "div",
     "choices",
-    button("mark", () => choose(question)),
-    button("add another", () => choose(question, true), "a"),
-    button("not visible", () => sayHidden(question), "n"),
+    button(question, "mark", choose),
+    button(question, "add another", addAnother, "a"),
+    button(question, "not visible", sayHidden, "n"),
     clearButton(question),
   );
-  const about = concepts ? [element("p", "definition", `For: ${concepts}`)] : [];
-  const made = element("section", "", element("h2", "", title), ...about, choices);
-  made.onclick = ({ target }) => target.closest("button") || change(() => choose(question));
-  return made;
-}
-
-// The next open region becomes the one to mark, and the list stays where it is.
-function sayHidden(question) {
-  answer(question, []);
-  const open = openQuestions(progress.image);
-  choose(open.find((other) => other > question) ?? open[0] ?? question);
+  const about = concepts ? [definition(["", `For: ${concepts}`])] : [];
+  return questionSection(question, ...about, choices, ...definitions.map(definition));
 }
 
 // Null for a click beside the image, or a box with none of the image in it.
@@ -48,101 +48,110 @@ function markAt(corners) {
 }
 
 function isSecondClick(spot) {
-  const before = lastClick;
-  lastClick = { spot, time: performance.now() };
-  return before && lastClick.time - before.time < DOUBLE_CLICK.time && distance(before.spot, spot) < DOUBLE_CLICK.distance;
+  if (!lastClick) return false;
+  return performance.now() - lastClick.time < DOUBLE_CLICK.time && distance(lastClick.spot, spot) < DOUBLE_CLICK.distance;
+}
+
+function addMark(question, mark) {
+  answer(question, isAdding ? [...(answerTo(question) ?? []), mark] : [mark]);
+  lastMarked = question;
 }
 
 const pen = {
   preview(corners) {
     find("#preview")?.remove();
     const mark = corners && markAt(corners);
-    if (mark) find("#marks").append(Object.assign(shapeOf(mark, progress.question), { id: "preview" }));
+    if (mark) find("#marks").append(Object.assign(shapeOf(progress.image, chosen, mark), { id: "preview" }));
   },
   draw(corners, spot) {
     const mark = markAt(corners);
     if (!mark || (corners.length === 1 && isSecondClick(spot))) return;
-    change(() => {
-      const { question } = progress;
-      const before = answerTo(question);
-      const adds = addingTo === question;
-      answer(question, adds ? [...(before ?? []), mark] : [mark]);
-      addingTo = null;
-      if (before === undefined || adds) showNextOpen();
-    });
+    change(() => onChosen((question) => addMark(question, mark)));
+    lastClick = { spot, time: performance.now() };
   },
 };
 
-function shapeOf(mark, question) {
-  const size = task.sizes[progress.image];
+function shapeOf(image, question, mark) {
+  const size = task.sizes[image];
   const [left, top, right, bottom] = mark.map((at, place) => (100 * at) / size[place % 2]);
   const shape = element("div", "mark", element("span", "", questions[question].title));
   shape.classList.toggle("point", mark.length === 2);
-  shape.classList.toggle("current", question === progress.question);
+  shape.classList.toggle("current", question === chosen);
   shape.style.cssText = `left: ${left}%; top: ${top}%;`;
   if (mark.length === 4) shape.style.cssText += `width: ${right - left}%; height: ${bottom - top}%`;
   return shape;
 }
 
-function setMoving(moves) {
-  viewer.pen = moves ? null : pen;
-  find("#stage").classList.toggle("drawing", !moves);
-  find("#move").setAttribute("aria-pressed", moves);
+const shapesOf = (image, question, marks = []) => marks.map((mark) => shapeOf(image, question, mark));
+
+function inWords(_, marks) {
+  if (!marks.length) return "“not visible”";
+  return marks.map((mark) => `a ${mark.length === 2 ? "point" : "box"} at ${mark.map(Math.round).join(", ")}`).join(" and ");
+}
+
+function prompt() {
+  if (chosen === null) return openQuestions(progress.image).length && "Drag to move the image. Choose a region to mark it.";
+  const verb = isAdding ? "Add to" : answerTo(chosen) ? "Mark again" : "Mark";
+  return `${verb}: ${questions[chosen].title}`;
 }
 
 function rows() {
   const blank = (columns) => columns.map(() => "");
   const cellsOf = (mark) => (mark.length === 2 ? [...mark, ...blank(BOX)] : [...blank(POINT), ...mark]);
-  const body = sheet.ids.flatMap((id, image) =>
-    sheet.regions.flatMap((region, question) => {
+  const body = task.codes.flatMap((code, image) =>
+    task.regions.flatMap((region, question) => {
       const marks = progress.answerTo(image, question);
       if (marks === undefined) return [];
-      if (!marks.length) return [[id, region, ...blank(POINT), ...blank(BOX), "", 0]];
-      return marks.map((mark) => [id, region, ...cellsOf(mark), "", 1]);
+      if (!marks.length) return [[code, region, ...blank(POINT), ...blank(BOX), "", 0]];
+      return marks.map((mark) => [code, region, ...cellsOf(mark), "", 1]);
     }),
   );
-  return [["image", "region", ...POINT, ...BOX, "mask", "visible"], ...sheet.earlier, ...body];
+  return [["image", "region", ...POINT, ...BOX, "mask", "visible"], ...task.earlier, ...body];
 }
 
+// Rows of regions that this page doesn't ask for are earlier marks, which every export has anyway.
 function read(found) {
   const entries = new Map();
-  let unread = 0;
-  for (const { image, cell } of found.filter(({ cell }) => cell("region") !== undefined)) {
-    const question = sheet.regions.map(nameKey).indexOf(nameKey(cell("region")));
+  for (const { image, cell } of found) {
+    const question = task.regions.map(nameKey).indexOf(nameKey(cell("region") ?? ""));
+    if (question < 0) continue;
     const columns = cell("x") ? POINT : BOX;
     const mark = columns.map((column) => parseFloat(cell(column)?.replace(",", ".")));
-    const isHidden = cell("visible") === "0";
     const isInside = mark.every((at, place) => at >= 0 && at <= task.sizes[image][place % 2]);
-    if (question < 0 || !(isHidden || isInside)) {
-      unread += 1;
-      continue;
-    }
-    const [, , marks = []] = entries.get(`${image},${question}`) ?? [];
-    entries.set(`${image},${question}`, [image, question, isHidden ? marks : [...marks, mark]]);
+    let [, , marks] = entries.get(`${image},${question}`) ?? [image, question, []];
+    if (cell("visible") !== "0") marks = marks && isInside ? [...marks, mark] : undefined;
+    entries.set(`${image},${question}`, [image, question, marks]);
   }
-  return { entries: [...entries.values()], unread };
+  return [...entries.values()];
 }
 
-find("#move").onclick = () => setMoving(viewer.pen !== null);
-setMoving(false);
+find("#move").onclick = () => change(() => (chosen === null ? chooseNextOpen() : choose(null)));
 start({
   fileEnding: "regions",
-  turnsPages: false,
+  chosenWhenFinished: null, // so that a drag pans
   section,
+  inWords,
+  shapesOf,
   rows,
   read,
-  actionOf: (key) =>
-    ({ n: () => answerByKey([progress.question], []), a: () => choose(progress.question, true) })[key],
-  prompt: () => `${addingTo === progress.question ? "Add to" : "Mark"}: ${questions[progress.question].title}`,
-  turned: () => choose(progress.question),
+  prompt,
+  actionOf: (key) => ({ n: () => onChosen(sayHidden), a: () => addAnother(regionToAddTo()) })[key],
+  chose() {
+    isAdding = false;
+    lastClick = null;
+    viewer.setPen(chosen === null ? null : pen);
+  },
+  turned: () => (lastMarked = null),
   draw(sections) {
-    const marks = [...questions.keys()].map((question) => answerTo(question) ?? []);
-    find("#marks").replaceChildren(...marks.flatMap((own, question) => own.map((mark) => shapeOf(mark, question))));
+    const shapes = sections.flatMap((_, question) => shapesOf(progress.image, question, answerTo(question)));
+    find("#marks").replaceChildren(...shapes);
+    find("#move").setAttribute("aria-pressed", chosen === null);
     sections.forEach((shown, question) => {
       const [marked, another, hidden] = shown.querySelectorAll("button");
-      marked.setAttribute("aria-pressed", marks[question].length > 0);
-      another.setAttribute("aria-pressed", addingTo === question && progress.question === question);
-      another.disabled = !marks[question].length;
+      marked.setAttribute("aria-pressed", hasMarks(question));
+      another.setAttribute("aria-pressed", isAdding && question === chosen);
+      another.disabled = !hasMarks(question);
+      another.classList.toggle("keyed", question === regionToAddTo());
       hidden.setAttribute("aria-pressed", answerTo(question)?.length === 0);
     });
   },

@@ -3,7 +3,6 @@
 const find = (selector) => document.querySelector(selector);
 const task = JSON.parse(find("#task").textContent);
 const { questions, pictures } = task;
-const sheet = JSON.parse(atob(task.sheet));
 const progress = new Progress(task.key);
 const viewer = new Viewer(find("#stage"), find("#frame"));
 
@@ -14,6 +13,8 @@ let message = ""; // stands until the next action
 const answerTo = (question) => progress.answerTo(progress.image, question);
 const openQuestions = (image) =>
   [...questions.keys()].filter((question) => progress.answerTo(image, question) === undefined);
+const unfinishedImages = () => [...pictures.keys()].filter((image) => openQuestions(image).length);
+const placeInWords = ([image, question]) => `“${questions[question].title}” of image ${image + 1}`;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -22,15 +23,25 @@ function element(tag, className, ...children) {
   return made;
 }
 
-function button(text, action, key) {
+function definition([name, text]) {
+  return element("p", "definition", name && element("b", "", `${name}: `), text);
+}
+
+// A click in the list never scrolls it, since the pointer may be about to click again.
+function button(question, text, action, key) {
   const made = element("button", "", text);
   if (key) made.dataset.key = key;
-  made.onclick = () => change(action);
+  made.onclick = (event) =>
+    change(() => {
+      choose(question);
+      action(question);
+      mustReveal = event.detail === 0; // pressed by a key
+    });
   return made;
 }
 
 function clearButton(question) {
-  const made = button("clear", () => answer(question, undefined));
+  const made = button(question, "clear", clear);
   made.className = "clear";
   return made;
 }
@@ -39,106 +50,71 @@ function clearButton(question) {
 function change(action) {
   progress.load();
   message = "";
+  mustReveal = false;
   action();
   progress.save();
   draw();
+  if (mustReveal) revealChosen();
+  restFocus();
 }
 
-// It never scrolls and never turns to another image, since the pointer may be about to click again.
+// No answer turns the page.
 function answer(question, value) {
   progress.record([[progress.image, question, value]]);
-  progress.question = question;
+  chooseNextOpen();
 }
 
-// Keys lead on to the next open question, but stay on an answer that they have only changed.
-function answerByKey(asked, value) {
-  const wasOpen = asked.some((question) => answerTo(question) === undefined);
-  progress.record(asked.map((question) => [progress.image, question, value]));
-  if (wasOpen && !showNextOpen() && mode.turnsPages) showImage(progress.image + 1);
-}
-
-function showNextOpen() {
-  const open = openQuestions(progress.image);
-  if (open.length) showQuestion(open.find((question) => question > progress.question) ?? open[0]);
-  return open.length > 0;
+function clear(question) {
+  progress.record([[progress.image, question, undefined]]);
 }
 
 function showImage(image) {
   if (image < 0 || image >= pictures.length) return;
   progress.image = image;
-  progress.question = openQuestions(image)[0] ?? 0;
-}
-
-function showQuestion(question) {
-  if (question < 0 || question >= questions.length) return;
-  progress.question = question;
-  find("#questions").children[question].scrollIntoView({ block: "nearest" });
+  lastChosen = -1;
+  choose(openQuestions(image)[0] ?? mode.chosenWhenFinished);
 }
 
 // The first open question of the first unfinished image; from there, that of the next one.
 function showSkipped() {
-  const unfinished = [...pictures.keys()].filter((image) => openQuestions(image).length);
+  const unfinished = unfinishedImages();
   if (!unfinished.length) return;
   const isThere = progress.image === showSkipped.last;
   showImage((isThere ? unfinished.find((image) => image > progress.image) : null) ?? unfinished[0]);
   showSkipped.last = progress.image;
-  showQuestion(progress.question);
 }
 
 function undo() {
-  progress.undo();
-  showQuestion(progress.question);
-}
-
-function exportSheet() {
-  const name = `${task.name}-${mode.fileEnding}.csv`;
-  downloadTable(name, mode.rows());
-  message = `Send back ${name}, from your downloads.`;
-}
-
-async function loadSheet(file) {
-  const images = new Map(sheet.ids.map((id, image) => [nameKey(id), image]));
-  const rows = (await readTable(file))
-    .map((cell) => ({ cell, image: images.get(nameKey(cell("image") ?? "")) }))
-    .filter(({ image }) => image !== undefined);
-  change(() => {
-    const { entries, unread } = mode.read(rows);
-    // What was answered here is kept, as the file may be an older export.
-    const isOpen = ([image, question]) => progress.answerTo(image, question) === undefined;
-    const differs = ([image, question, value]) =>
-      JSON.stringify(progress.answerTo(image, question) ?? value) !== JSON.stringify(value);
-    const added = entries.filter(isOpen);
-    const clashes = entries.filter(differs).length;
-    progress.record(added);
-    message = `Answers loaded: ${added.length}.`;
-    if (clashes) message += ` Kept as they are here: ${clashes}.`;
-    if (unread) message += ` Not understood: ${unread}.`;
-    if (!entries.length && !unread) message = "That file has no answers for these images.";
-    if (added.length) showImage([...pictures.keys()].find((image) => openQuestions(image).length) ?? 0);
-  });
+  const step = progress.undo();
+  if (!step) return (message = "There is nothing to undo.");
+  const [image, question] = step[0];
+  showImage(image);
+  choose(question);
+  const value = answerTo(question);
+  const restored = value === undefined ? "open again" : `back to ${mode.inWords(question, value)}`;
+  const others = step.length > 1 ? `, and ${step.length - 1} more` : "";
+  message = `Undone: ${placeInWords(step[0])} is ${restored}${others}.`;
 }
 
 function standing(done) {
   if (!progress.isStored) return "This browser saves nothing. Export before you close the page.";
+  const prompt = mode.prompt();
+  if (prompt) return prompt;
   if (done === pictures.length) return "All done. Press Export, and send the file back.";
-  const open = openQuestions(progress.image).length;
-  if (!open && progress.image + 1 === pictures.length) return "Some images are unfinished. Press Skipped.";
-  return open ? mode.prompt(open) : "This image is done, and saved. Press Next.";
+  if (progress.image + 1 === pictures.length) return "Some images are unfinished. Press Skipped.";
+  return "This image is done, and saved. Press Next.";
 }
 
 function draw() {
   const { image } = progress;
   const sections = [...find("#questions").children];
-  const done = [...pictures.keys()].filter((other) => !openQuestions(other).length).length;
+  const done = pictures.length - unfinishedImages().length;
   if (image !== shownImage) {
     const [width, height] = task.sizes[image];
     document.body.style.setProperty("--tallness", height / width);
     viewer.show(pictures[image], [width, height]);
     mode.turned();
-    if (shownImage !== undefined || !progress.isEmpty) {
-      find("main").scrollTop = Math.min(find("main").scrollTop, sections[0].offsetTop);
-      sections[progress.question].scrollIntoView({ block: progress.question ? "nearest" : "start" });
-    }
+    find("main").scrollTop = Math.min(find("main").scrollTop, sections[0].offsetTop);
     shownImage = image;
   }
   find("#place").textContent = `Image ${image + 1} of ${pictures.length}`;
@@ -153,7 +129,7 @@ function draw() {
   find("#export").classList.toggle("due", done === pictures.length);
   sections.forEach((section, question) => {
     const isAnswered = answerTo(question) !== undefined;
-    section.setAttribute("aria-current", question === progress.question);
+    section.setAttribute("aria-current", question === chosen);
     section.classList.toggle("answered", isAnswered);
     section.querySelector(".clear").disabled = !isAnswered;
   });
@@ -163,12 +139,14 @@ function draw() {
 const ACTIONS = {
   arrowleft: () => showImage(progress.image - 1),
   arrowright: () => showImage(progress.image + 1),
-  arrowup: () => showQuestion(progress.question - 1),
-  arrowdown: () => showQuestion(progress.question + 1),
-  delete: () => answer(progress.question, undefined),
+  enter: () => showImage(progress.image + 1),
+  arrowup: () => chooseNeighbour(-1),
+  arrowdown: () => chooseNeighbour(1),
+  escape: () => choose(null),
+  delete: () => onChosen(clear),
+  backspace: () => onChosen(clear),
   s: showSkipped,
   u: undo,
-  backspace: undo,
   e: exportSheet,
   "+": () => viewer.zoomBy(1.5),
   "=": () => viewer.zoomBy(1.5),
@@ -180,28 +158,47 @@ const KEYS_OF_BUTTONS = {
   "zoom-in": "+", "zoom-out": "-", fit: "z",
 };
 
+function actionFor(key, target) {
+  const pressesControl = [" ", "enter"].includes(key) && target.matches("button, summary");
+  if (!pressesControl) return mode.actionOf(key) ?? ACTIONS[key];
+  const isHidden = target.matches("section button") && !(isInSight(target) && isChosenInSight());
+  return isHidden ? () => choose(chosen) : null;
+}
+
 function pressed(event) {
+  if (find("dialog").open) return;
   let key = event.key.toLowerCase();
-  if (event.ctrlKey || event.metaKey || event.altKey) key = key === "z" && !event.shiftKey ? "u" : "";
-  const action = mode.actionOf(key) ?? ACTIONS[key];
+  if (event.ctrlKey || event.metaKey || event.altKey) key = key === "z" && !event.shiftKey && !event.altKey ? "u" : "";
+  const action = actionFor(key, event.target);
   if (!action) return;
   event.preventDefault();
   // A key that is held down must not answer the following questions too.
   if (!event.repeat || key.startsWith("arrow")) change(action);
 }
 
-// Folding a help text moves the list, so the rest of that double click would hit something else.
+// The rest of a double click must not hit what a folding text has moved there, nor skip a new image.
 function dropStrayClick(event) {
-  if (event.detail <= 1) dropStrayClick.first = event.target;
-  else if (event.target !== dropStrayClick.first) event.stopPropagation();
+  if (event.detail <= 1) {
+    dropStrayClick.first = event.target;
+    dropStrayClick.movesOn = event.target.matches("#next.due");
+    return;
+  }
+  const skips = dropStrayClick.movesOn && openQuestions(progress.image).length > 0;
+  if (skips || event.target !== dropStrayClick.first) {
+    event.stopPropagation();
+    if (!find("dialog").open) restFocus();
+  }
 }
 
 function start(given) {
   mode = given;
-  find("#help").open = innerWidth > 520; // on a phone it would hide the first question
+  find("#no-script").remove();
   find("#questions").append(...questions.map(mode.section));
   for (const [id, key] of Object.entries(KEYS_OF_BUTTONS)) {
-    find(`#${id}`).onclick = () => change(ACTIONS[key]);
+    find(`#${id}`).onclick = (event) => {
+      change(ACTIONS[key]);
+      if (event.detail === 0) event.target.focus(); // who came here by Tab goes on from here
+    };
   }
   find("#load").onclick = () => find("#file").click();
   find("#file").onchange = async ({ target }) => {
@@ -217,6 +214,8 @@ function start(given) {
   addEventListener("beforeunload", (event) => {
     if (!progress.isStored && !progress.isEmpty) event.preventDefault();
   });
-  progress.save(); // which shows at once whether this browser stores anything
-  draw();
+  change(() => showImage(progress.image)); // its saving shows at once whether this browser stores anything
+  // The help opens only where it leaves room for the chosen question.
+  find("#help").open = true;
+  find("#help").open = progress.isEmpty && isInSight(sectionOf(chosen).querySelector("button"));
 }

@@ -4,15 +4,12 @@ class Progress {
   static MOST_STEPS = 500;
 
   isStored = true;
-  image = 0;
-  question = 0;
   #answers = {}; // under "image,question"
   #history = []; // each step lists [image, question, the answer before]
 
   constructor(key) {
     this.key = key;
-    const { image = 0, question = 0 } = this.load();
-    Object.assign(this, { image, question });
+    this.image = this.load().image ?? 0;
   }
 
   get isEmpty() {
@@ -23,22 +20,24 @@ class Progress {
     return this.#answers[[image, question]];
   }
 
+  differsFrom([image, question, value]) {
+    return JSON.stringify(this.answerTo(image, question)) !== JSON.stringify(value);
+  }
+
   // One step of [image, question, answer]. An undefined answer clears the question.
   record(entries) {
-    const isNew = ([image, question, value]) =>
-      JSON.stringify(this.answerTo(image, question)) !== JSON.stringify(value);
-    const changes = entries.filter(isNew);
+    const changes = entries.filter((entry) => this.differsFrom(entry));
     if (!changes.length) return;
     const step = changes.map(([image, question]) => [image, question, this.answerTo(image, question)]);
     this.#history = [...this.#history.slice(1 - Progress.MOST_STEPS), step];
     this.#write(changes);
   }
 
+  // Gives the step that it took back, if there was one.
   undo() {
     const step = this.#history.pop();
-    if (!step) return;
-    this.#write(step);
-    [this.image, this.question] = step[0];
+    if (step) this.#write(step);
+    return step;
   }
 
   load() {
@@ -54,8 +53,7 @@ class Progress {
   }
 
   save() {
-    const { image, question } = this;
-    const stored = { answers: this.#answers, history: this.#history, image, question };
+    const stored = { answers: this.#answers, history: this.#history, image: this.image };
     try {
       localStorage.setItem(this.key, JSON.stringify(stored));
     } catch {

@@ -4,8 +4,8 @@ class Viewer {
   static MOST_ZOOM = 16;
   static LEAST_DRAG = 8; // screen pixels; a shorter drag is a click
 
-  // Its pen, if it has one, gets each drag and click as shares of the image's width and height.
-  pen = null;
+  #pen = null;
+  #pressesSinceStroke = 0;
   #zoom = 1;
   #centre = [0.5, 0.5];
   #aspect = 1;
@@ -24,10 +24,17 @@ class Viewer {
     stage.onpointermove = (event) => this.#drag(event);
     stage.onpointerup = stage.onpointercancel = (event) => this.#release(event);
     stage.ondblclick = (event) => {
-      if (this.pen) return;
+      if (this.#pressesSinceStroke < 2) return;
       if (this.#zoom > 1) this.fit();
       else this.zoomBy(3, [event.clientX, event.clientY]);
     };
+  }
+
+  // A pen gets each drag and click as shares of the image's width and height. With none, drags pan.
+  setPen(pen) {
+    this.#dropStroke();
+    this.#pen = pen;
+    this.stage.classList.toggle("drawing", pen !== null);
   }
 
   show(url, [width, height]) {
@@ -96,7 +103,8 @@ class Viewer {
     this.#pointers.set(event.pointerId, spot);
     this.#takeGrip();
     this.#dropStroke(); // a second finger means a pinch
-    const draws = this.pen && this.#pointers.size === 1 && event.button === 0 && !event.shiftKey;
+    const draws = this.#pen && this.#pointers.size === 1 && event.button === 0 && !event.shiftKey;
+    this.#pressesSinceStroke = draws ? 0 : this.#pressesSinceStroke + 1;
     if (draws) this.#stroke = { spot, from: this.#shares(spot) };
   }
 
@@ -104,7 +112,7 @@ class Viewer {
     if (!this.#pointers.has(event.pointerId)) return;
     const spot = [event.clientX, event.clientY];
     this.#pointers.set(event.pointerId, spot);
-    if (this.#stroke) return this.pen.preview(this.#corners(spot));
+    if (this.#stroke) return this.#pen.preview(this.#corners(spot));
     const { middle, span } = this.#fingers();
     const { shares, zoom, firstSpan } = this.#grip;
     this.#hold(shares, middle, firstSpan ? (zoom * span) / firstSpan : this.#zoom);
@@ -116,7 +124,7 @@ class Viewer {
     this.#pointers.delete(event.pointerId);
     this.#takeGrip();
     this.#dropStroke();
-    if (corners) this.pen.draw(corners, spot);
+    if (corners) this.#pen.draw(corners, spot);
   }
 
   // One corner for a click, and two for a drag.
@@ -126,7 +134,7 @@ class Viewer {
   }
 
   #dropStroke() {
-    if (this.#stroke) this.pen?.preview(null);
+    if (this.#stroke) this.#pen.preview(null);
     this.#stroke = null;
   }
 
