@@ -102,7 +102,8 @@ def test_from_keys_to_a_retrained_model(
     assert np.mean(model.predict(unlabelled) == unlabelled.labels) > 0.9
     assert not set(ids_on(out / "round-2/sheet.csv")) & set(ids[:20])
     page = open_page(out / "report.html")
-    assert "random sample of 5 labelled images" in page.locator("#curve").inner_text()
+    judged = ids[:20].isin(np.array(unlabelled.ids)[unlabelled.split == "test"]).sum()
+    assert f"random sample of {judged} labelled images" in page.locator("#curve").inner_text()
     assert page.locator("#bottlenecks .best").inner_text() == "hard"
     assert "too few labels" in page.locator("#work").inner_text()
 
@@ -186,7 +187,7 @@ def test_the_page_shows_names_as_text_and_exports_them_whole(repair, squares, tm
     with pytest.warns(CbmlabWarning):
         data = cbmlab.load_dataset(squares, concepts=names)
     page = open_page(repair(4, data).page)
-    assert [text.strip() for text in page.locator("h2").all_inner_texts()] == names
+    assert [text.strip() for text in page.locator("section h2").all_inner_texts()] == names
     page.keyboard.press("y")
     page.keyboard.press("r")
     with page.expect_download() as download:
