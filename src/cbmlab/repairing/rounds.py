@@ -32,9 +32,11 @@ from cbmlab.tables.text_files import read_file
 def read_record(folder: Path, data: Dataset, simulated: bool) -> Answers:
     """The answers of earlier rounds. A simulation starts afresh, and never among real answers."""
     record, state = folder / "labels.csv", folder / "repair.json"
-    was_simulated = state.exists() and read_versioned_json(state, RESULTS_FORMAT).get(
-        "simulated", False
-    )
+    advice = "Restore it; or if this folder holds an expert's rounds, and no simulation, delete it."
+    was_simulated = False
+    if state.exists():
+        saved = read_versioned_json(state, RESULTS_FORMAT, {"simulated": bool}, advice)
+        was_simulated = saved["simulated"]
     if (record.exists() or _sheets(folder)) and simulated != was_simulated:
         held = "a simulation" if was_simulated else "an expert's rounds"
         raise InputError(f"{folder} holds {held}. Choose another --out.")
