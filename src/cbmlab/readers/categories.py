@@ -29,7 +29,7 @@ def expand_categories(truth: Any, score_names: Sequence[str] | None, k: int) -> 
         return truth
     titles = headers or [f"column {place}" for place in range(values.shape[1])]
     columns = [
-        concept_column(title, _as_text(cells))
+        concept_column(title, _as_text(cells), scored.get(name_key(title), {}).values())
         for title, cells in zip(titles, values.T, strict=True)
     ]
     if headers is None or score_names is None:
