@@ -153,7 +153,7 @@ def test_answers_are_never_overwritten_and_conflicts_are_shown(repair, truth, tm
     labels = pd.read_csv(out / "labels.csv", index_col=0)
     assert (labels[:12] == filled).all(axis=None)
     np.testing.assert_equal(labels.iloc[12].to_numpy(), [np.nan, np.nan, np.nan, 1])
-    assert "colour: red (b.xlsx); colour: blue (b.xlsx)" in (out / "report.html").read_text()
+    assert "colour: red (b.xlsx); colour: blue (b.xlsx)" in (out / "report.private.js").read_text()
     assert (sheet.read_bytes(), (out / "labels.previous-1.csv").read_bytes()) == (typed, record)
     assert {path.read_bytes() for path in (out / "answers").iterdir()} == {
         typed,

@@ -109,7 +109,8 @@ def _values(
         if header := table.find(own, f"true:{concept.name}"):
             values[:, j] = read_binary(table, header)
         elif entry and entry.column and (header := table.find(entry.column)):
-            values[:, j] = read_column(table, header).is_any_of(entry.values)
+            named = [value for e in listed if e.column == entry.column for value in e.values]
+            values[:, j] = read_column(table, header, named).is_any_of(entry.values)
             values[table.cells[header] == CANNOT_TELL, j] = np.nan
         elif concept.group and (header := table.find(concept.group)):
             values[:, j] = _choices(table, header, vocabulary, concept.name)
