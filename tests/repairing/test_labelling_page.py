@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import cbmlab
+from cbmlab.folders import locked
 from cbmlab.repairing.answers import Answers, read_answers
-from cbmlab.repairing.rounds import write_round
+from cbmlab.repairing.rounds import warn_of_unread_sheets, write_round
 from tests.browsers import HEIGHTS
 from tests.pictures import write_squares
 from tests.repairing.sheets import rows_of
@@ -165,7 +166,9 @@ def test_progress_that_the_first_version_of_the_page_stored_is_found(new_tab, pa
     sheet = page.with_name("sheet.csv")
     pd.read_csv(sheet).assign(image=data.ids[:3]).to_csv(sheet, index=False, lineterminator="\n")
     none = Answers.certain("labels.csv", np.arange(0), data.truth[:0])
-    assert write_round(page.parents[1], data, np.arange(3), none) == (sheet, page)
+    with locked(out := page.parents[1]):
+        warn_of_unread_sheets(out, data, none)
+        assert write_round(out, data, np.arange(3), none) == (sheet, page)
     tab = new_tab(page)
     assert rows_of(data, tab.run("task.codes")) == [0, 1, 2]
     stored = {"answers": {"1,0": 2}, "steps": [{"image": 1, "before": [[0, None]]}], "image": 1}

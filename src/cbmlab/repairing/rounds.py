@@ -14,6 +14,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.image_codes import image_code, in_order_of_codes
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
+from cbmlab.inputs import is_input, note_own_record
 from cbmlab.repairing.answers import Answers, Conflict, headers_of, read_answers
 from cbmlab.report.expert_page import keeps_progress_under
 from cbmlab.report.labelling_page import labelling_key, render_labelling_page
@@ -69,6 +70,8 @@ def write_record(
 
 def warn_of_unread_sheets(folder: Path, data: Dataset, answers: Answers) -> None:
     for sheet in _sheets(folder):
+        if not is_input(sheet):
+            note_own_record(sheet)  # a blank one may be written again
         try:
             with collecting_warnings():
                 unread = np.setdiff1d(read_answers(sheet, data).rows, answers.rows)
