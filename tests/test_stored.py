@@ -16,6 +16,7 @@ from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.folders import locked, new_result
+from cbmlab.models.concept_model import learned_from
 from cbmlab.pipeline.sides import LastingSides
 from cbmlab.readers.annotations import read_annotations
 from cbmlab.readers.audit_files import read_score_table
@@ -24,6 +25,7 @@ from cbmlab.repairing.rounds import read_record
 from cbmlab.storage import finish_interrupted
 from cbmlab.studies.config import read_study_file
 from cbmlab.studies.jobs import stored
+from tests.deep_pictures import write_odd_images, write_scans
 from tests.simulated import simulate
 
 STORED = Path(__file__).parent / "stored"
@@ -89,6 +91,34 @@ def test_a_repaired_model_of_format_5_reads_its_parts_and_regions():
     shown = scenes().take(np.isin(scenes().ids, saved.ids))
     np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
     assert set(model.locate(shown.images[:1])["region"]) == {"floor", "wall", "object"}
+
+
+@pytest.mark.parametrize("formats", [(3, 6), (6, 3)])
+def test_models_read_odd_images_as_their_formats_did_and_share_a_cache(
+    tmp_path, monkeypatch, formats
+):
+    """Their backbone's preprocessor crops, and it has no class token."""
+    monkeypatch.setenv("CBMLAB_PRECISION", "float32")
+    write_odd_images(tmp_path)
+    for version in formats:
+        home = STORED / f"models-{version}/deep"
+        saved = pd.read_csv(home / "scores.csv", index_col="image")
+        cbmlab.load_model(home / "model").save(tmp_path / str(version))
+        for folder in (home / "model", tmp_path / str(version)):
+            found = cbmlab.load_model(folder).concepts([tmp_path / name for name in saved.index])
+            np.testing.assert_allclose(found, saved, atol=0.01)
+
+
+def test_a_model_of_format_3_knows_its_deep_images_and_its_backbone(tmp_path):
+    folder = shutil.copytree(STORED / "models-3/deep/model", tmp_path / "model")
+    data = cbmlab.load_dataset(write_scans(tmp_path, lambda units: (units + 1024).astype("uint16")))
+    model = cbmlab.load_model(folder)
+    assert model.window == (0, 4095)
+    assert learned_from(model, data.images).tolist() == (data.split != "test").tolist()
+    (settings,) = folder.glob("backbone-*/preprocessor_config.json")
+    settings.write_text(settings.read_text().replace("18", "20"))
+    with pytest.raises(cbmlab.InputError, match="aren't those that this model was trained on"):
+        cbmlab.load_model(folder).predict(data)
 
 
 def test_a_folders_bookkeeping_of_format_1(tmp_path):

@@ -69,8 +69,10 @@ def _is_stack(image: Image.Image) -> bool:
 
     A PIL image that its owner has loaded, or turned to a later page, is that page alone.
     """
-    is_unread = bool(getattr(image, "tile", None)) and image.tell() == 0
-    if not is_unread or image.format == "MPO" or not getattr(image, "is_animated", False):
+    if image.format in (None, "MPO") or image.tell() > 0:
+        return False
+    is_loaded = image.format in ("GIF", "PNG", "TIFF") and not getattr(image, "tile", None)
+    if is_loaded or not getattr(image, "is_animated", False):
         return False
     if image.format != "TIFF":
         return True

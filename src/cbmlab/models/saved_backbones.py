@@ -1,7 +1,7 @@
 """Opening the backbone of a trained model, as it was in training."""
 
+import re
 from collections.abc import Mapping
-from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from cbmlab.encoders.adjustments import Adjustments
@@ -12,6 +12,8 @@ from cbmlab.encoders.given_features import GivenFeatures
 from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.storage import PathLike
+
+_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")  # a folder is recorded by its absolute path
 
 
 def open_backbone(
@@ -39,7 +41,7 @@ def _check_same_files(
     found: Checkpoint, name: str, revision: str, expected: Mapping[str, str]
 ) -> None:
     """A folder has another revision than the hub's, even where it holds the same files."""
-    is_from_hub = not (PurePosixPath(name).is_absolute() or PureWindowsPath(name).is_absolute())
+    is_from_hub = _HUB_NAME.fullmatch(name) is not None
     if is_from_hub and not expected:
         original = downloaded(name, revision)
         if original is None or not has_weights(original):
