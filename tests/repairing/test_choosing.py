@@ -221,6 +221,7 @@ def test_a_phone_has_room_for_the_questions_under_a_tall_image(new_tab, labellin
         tab = new_tab(page, 375)
         assert tab.box("main")["height"] >= 200
         assert tab.box("#frame")["height"] >= 320
+        assert tab.box("#help")["top"] == tab.box("main")["top"]
 
 
 def test_without_scripts_it_says_what_to_do(new_tab, browser, marking):

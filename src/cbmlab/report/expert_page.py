@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.data.image_codes import image_code
-from cbmlab.data.images import ImageRef, Size
+from cbmlab.data.images import ImageRef, Size, content_digest
 from cbmlab.report.page import jpeg_url, render_template
 
 _LONGEST_SIDES = (768, 2048)  # for a long round, and for a short one
@@ -37,7 +37,7 @@ def picture_of(reference: ImageRef, side: int) -> tuple[str, Size]:
 
 def storage_key(kind: str, asked: Sequence[object], images: Sequence[ImageRef]) -> str:
     """Under which a browser keeps the progress. A page that asks the same finds it again."""
-    identity = json.dumps([*asked, [image.digest() for image in images]])
+    identity = json.dumps([*asked, [content_digest(image) for image in images]])
     return f"cbmlab-{kind}-1-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 

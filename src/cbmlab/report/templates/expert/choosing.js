@@ -33,11 +33,11 @@ const isChosenInSight = () => isInSight(sectionOf(chosen).querySelector("h2"));
 // If it is out of sight, it is shown in place of being changed.
 function onChosen(action) {
   if (chosen === null) {
-    message = "Nothing is chosen. Click a title to correct it, or press Next.";
+    message = "Nothing is highlighted. Click a title, or press Next.";
   } else if (isChosenInSight()) {
     action(chosen);
   } else {
-    message = `Nothing changed, as “${questions[chosen].title}” was out of sight. Try again.`;
+    message = "Nothing changed: it was out of sight. Try again.";
     mustReveal = true;
   }
 }

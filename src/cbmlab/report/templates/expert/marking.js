@@ -90,7 +90,7 @@ function inWords(_, marks) {
 }
 
 function prompt() {
-  if (chosen === null) return openQuestions(progress.image).length && "Drag to move the image. Choose a region to mark it.";
+  if (chosen === null) return openQuestions(progress.image).length && "Drag to move, or choose a region to mark.";
   const verb = isAdding ? "Add to" : answerTo(chosen) ? "Mark again" : "Mark";
   return `${verb}: ${questions[chosen].title}`;
 }

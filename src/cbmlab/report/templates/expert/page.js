@@ -190,6 +190,13 @@ function dropStrayClick(event) {
   }
 }
 
+// It stays open only where it leaves room for the first question.
+function offerHelp() {
+  find("#help").open = true;
+  find("main").scrollTop = 0;
+  find("#help").open = isInSight(find("section button"));
+}
+
 function start(given) {
   mode = given;
   find("#no-script").remove();
@@ -215,7 +222,5 @@ function start(given) {
     if (!progress.isStored && !progress.isEmpty) event.preventDefault();
   });
   change(() => showImage(progress.image)); // its saving shows at once whether this browser stores anything
-  // The help opens only where it leaves room for the chosen question.
-  find("#help").open = true;
-  find("#help").open = progress.isEmpty && isInSight(sectionOf(chosen).querySelector("button"));
+  if (progress.isEmpty) offerHelp();
 }
