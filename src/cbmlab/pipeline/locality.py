@@ -18,7 +18,7 @@ from cbmlab.data.splits import check_seed
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing, unknown_name
 from cbmlab.models import probing
-from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.concept_model import ConceptModel, inputs_of
 from cbmlab.names import positions
 from cbmlab.pipeline.evaluation import Evaluation, check_count
 
@@ -127,6 +127,7 @@ def locality_of_models(
 ) -> LocalityResult:
     """One model; or, by fold, those that never saw the rows of each of `folds`."""
     first = next(iter(models.values()))
+    data = replace(data, images=inputs_of(first, data))  # edits start from what the model reads
     shared = Vocabulary(tuple(c for c in first.vocabulary if _is_in_all(c.name, models)))
     targets, notes = _targets(shared, data)
     view_of = cache(partial(probing.view_of, first))

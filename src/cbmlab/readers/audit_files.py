@@ -23,6 +23,7 @@ from cbmlab.readers.concept_lists import ListedConcept, read_concept_list
 from cbmlab.readers.data_tables import column_roles, read_ids
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
 from cbmlab.readers.subgroups import subgroups_of_tables
+from cbmlab.readers.subjects import Subjects, find_subjects
 from cbmlab.readers.truth import read_truth
 from cbmlab.tables.table import TextTable, read_table, write_table
 from cbmlab.tables.text_files import read_file
@@ -67,7 +68,7 @@ def read_score_table(
             f"{path} has no 'score:<name>' columns; it has {listing(table.headers, 8)}. "
             "Head each concept's scores like 'score:red wing'."
         )
-    if unused := absent(_other_headers(table), by):
+    if unused := absent(_other_headers(table), [*by, *_subjects(table, by).headers]):
         warn(f"{path}: ignoring {listing(unused)}. To keep a column, name it 'meta:<name>'.")
     if truth_path is None:
         sources = joined = [table]
@@ -93,6 +94,10 @@ def read_score_table(
     def column(header: str, read: Callable[[TextTable], Any]) -> Any:
         return _agreed(sources, header, read)
 
+    subjects = column("subject", cells.read_subjects)
+    for source in sources:
+        if subjects is None:
+            subjects = _subjects(source, [*by, *categorical_headers(list(scored))]).values
     chances = table.prefixed("prob")
     if chances or table.find("prediction") or unused:  # then the classes are mislaid, not left out
         labelled = sources[-1 if table.find("label") is None else 0]
@@ -105,7 +110,7 @@ def read_score_table(
         predictions=_predictions(table),
         probabilities=_numbers(table, chances) if chances else None,
         split=column("split", cells.read_split),
-        subjects=column("subject", cells.read_subjects),
+        subjects=subjects,
         folds=column("fold", lambda t: cells.read_classes(t, t.require("fold"))),
         groups=groups,
         scale=scale,
@@ -169,6 +174,14 @@ def _other_headers(table: TextTable) -> list[str]:
     known = {table.find(name) for name in _PLAIN}
     known |= {header for prefix in _PREFIXES for header in table.prefixed(prefix).values()}
     return [header for header in table.headers if header not in known]
+
+
+def _subjects(table: TextTable, used: Sequence[str]) -> Subjects:
+    others = [*absent(_other_headers(table), used), *table.prefixed("meta").values()]
+    label = table.find("label")
+    return find_subjects(
+        table, table.cells[others], table.cells[label].to_numpy() if label else None
+    )
 
 
 def _numbers(table: TextTable, headers: dict[str, str]) -> pd.DataFrame:
