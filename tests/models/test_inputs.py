@@ -203,3 +203,17 @@ def test_a_folder_stands_for_the_hub_only_if_it_holds_the_same_files(hub, scans,
         offline(has_record=True)
     with pytest.warns(CbmlabWarning, match="cannot be checked"):
         offline(has_record=False)
+
+
+def test_labo_refuses_priors_for_a_misspelt_class(scans, tiny_clip):
+    def train(*classes):
+        listed = scans.with_name("concepts.csv")
+        listed.write_text("\n".join(["name,classes", *(f"like {c},{c}" for c in classes)]))
+        data = cbmlab.load_dataset(scans, concepts=listed)
+        return cbmlab.train(data, "labo", backbone=tiny_clip, epochs=1)
+
+    assert train("clear", "patch", "absent").classes == ("clear", "patch")
+    with pytest.raises(
+        InputError, match="for 'pach', which no train row has, and none for 'patch'"
+    ):
+        train("clear", "pach")

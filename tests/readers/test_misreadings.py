@@ -47,9 +47,8 @@ def test_a_finger_called_index_is_a_concept_and_row_numbers_are_not(table_of):
 
 
 def test_name_is_a_header_only_on_the_first_line(write):
-    with pytest.warns(CbmlabWarning, match="'name' is read as a concept"):
-        listed = read_concept_list(write("list.txt", "logo", "photo", "name", "barcode"))
-    assert [entry.concept.name for entry in listed] == ["logo", "photo", "name", "barcode"]
+    with pytest.raises(InputError, match="'name' could be a concept, or a header"):
+        read_concept_list(write("list.txt", "logo", "photo", "name", "barcode"))
     listed = read_concept_list(write("list.txt", "name", "logo", "name"))
     assert [entry.concept.name for entry in listed] == ["logo", "name"]
 
@@ -72,7 +71,7 @@ def test_values_that_only_look_alike_stay_apart(table_of):
     assert load_dataset(table_of(label=["1", "10", "1,000"])).classes == ("1", "1,000", "10")
     assert load_dataset(table_of(label=["1.000", "2.000"])).classes == ("1", "2")
     assert load_dataset(table_of(site="NF")).vocabulary.groups == {"site": [0, 1]}
-    with pytest.warns(CbmlabWarning, match="'small', 'small.' are read as different values"):
+    with pytest.raises(InputError, match="'small', 'small.' are read as different values"):
         load_dataset(table_of(size=["small", "small.", "big", "big"]))
 
 
@@ -80,7 +79,7 @@ def test_not_applicable_among_yes_and_no_is_unknown(table_of):
     with pytest.warns(CbmlabWarning, match="'not applicable' is read as unknown"):
         data = load_dataset(table_of(rim=["yes", "no", "not applicable", "no"]))
     np.testing.assert_array_equal(data.truth[:4, 0], [1, 0, np.nan, 0])
-    with pytest.warns(CbmlabWarning, match="If 'unsure' means unknown"):
+    with pytest.raises(InputError, match="has 'unsure'. If that means unknown"):
         load_dataset(table_of(rim=["yes", "no", "unsure", "no"]))
 
 
@@ -103,15 +102,14 @@ def test_a_list_gives_a_concept_for_each_item(table_of, both):
         np.testing.assert_array_equal(data.truth[:5], wanted)
 
 
-def test_an_ampersand_that_may_be_part_of_a_name_is_left_with_a_warning(table_of):
-    with pytest.warns(CbmlabWarning, match="'salt&pepper' is read as one value"):
-        data = load_dataset(table_of(pattern=["salt&pepper", "plain"]))
+def test_an_ampersand_that_is_part_of_a_name_stays(table_of):
+    data = load_dataset(table_of(pattern=["salt&pepper", "plain"]))
     assert data.vocabulary.names == ("pattern: plain", "pattern: salt&pepper")
 
 
 def test_a_flag_that_excludes_rows_gets_a_hint_that_works(table_of):
     path = table_of(**{"Do not use": "0001", "spots": "01"})
-    with pytest.warns(CbmlabWarning, match='--recipe "drop.Do not use=1"'):
+    with pytest.raises(InputError, match='--recipe "drop.Do not use=1"'):
         load_dataset(path)
     data = load_dataset(path, recipe="drop.Do not use=1")
     assert (len(data), data.vocabulary.names) == (9, ("spots",))
@@ -211,7 +209,7 @@ def test_a_column_with_one_of_our_names_is_a_concept_or_is_spoken_of(table_of, n
 def test_values_with_our_names_stay_values(table_of, words):
     path = table_of(label=words, kind=[*words, words[0]], sort=[*words[1:], *words])
     with collecting_warnings():
-        data = load_dataset(path, concepts=["kind", "sort"])
+        data = load_dataset(path, concepts=["kind", "sort"], recipe={"groups": ["kind", "sort"]})
     assert (len(data), set(data.classes)) == (12, set(words))
     assert {f"kind: {word}" for word in words} <= set(data.vocabulary.names)
 

@@ -96,9 +96,9 @@ def load_dataset(
     elif steps != NO_RECIPE:
         raise InputError(f"{path} is read as it is published, so it takes no recipe.")
     data = replace(data, has_concept_list=listed is not None)
-    for doubt in (lookalike_classes(data.classes), crossing_subjects(data.split, data.subjects)):
-        if doubt:
-            warn(doubt)
+    _check_class_names(data)
+    if crossing := crossing_subjects(data.split, data.subjects):
+        warn(crossing)
     n_given = len(data)
     kept = np.arange(n_given)
     if limit is not None and limit < len(data):
@@ -140,6 +140,15 @@ def _read_known(data: Any, request: Request) -> Dataset | None:
     check_size("The limit", rows=request.limit or 0)
     size = max(request.limit or 0, shapes.DEFAULT_SIZE)
     return shapes.make_shapes(size, request.listed, request.split_seed)
+
+
+def _check_class_names(data: Dataset) -> None:
+    """Among single letters, case is what tells two classes apart."""
+    if alike := lookalike_classes(name for name in data.classes if len(name) > 1):
+        raise InputError(
+            f"{data.source}: {alike} If not, spell them alike; if so, rename one. A recipe's "
+            "'classes' can do either."
+        )
 
 
 def _warn_of_shared_images(data: Dataset) -> None:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from cbmlab.data.score_tables import Scale
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.errors import listing, warn
+from cbmlab.errors import InputError, listing
 from cbmlab.models.extractors import fit_linear_copy, text_directions
 from cbmlab.models.heads import fit_softmax_head
 from cbmlab.models.method import FittedCBM, Method, TrainingData
@@ -67,8 +67,14 @@ def _class_priors(data: TrainingData) -> np.ndarray:
     """(classes, k): whether the concept was proposed for the class."""
     named = [set(map(name_key, concept.classes)) for concept in data.vocabulary]
     classes = [name_key(name) for name in data.class_names]
-    if unknown := set().union(*named).difference(classes):
-        warn(f"labo: the concept list names {listing(sorted(unknown))}, which no train row has.")
+    proposed = set[str]().union(*named)
+    unknown = sorted(proposed.difference(classes))
+    without = [name for name in data.class_names if name_key(name) not in proposed]
+    if unknown and without:  # else they are only classes that this sample lacks
+        raise InputError(
+            f"labo: the concept list has concepts for {listing(unknown)}, which no train row has, "
+            f"and none for {listing(without)}. Spell its column 'classes' as the labels are."
+        )
     return np.array([[name in proposers for proposers in named] for name in classes])
 
 
