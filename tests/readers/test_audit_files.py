@@ -95,3 +95,17 @@ def test_npz(tmp_path):
     np.savez(tmp_path / "a.npz", **arrays, names=pd.Series(["a", "b"], dtype=object).to_numpy())
     with pytest.raises(InputError, match="Pickled arrays are never loaded"):
         read_score_table(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("where", ["scores.csv", "truth.csv"])
+def test_a_repeating_identifier_is_an_audits_subject(tmp_path, where):
+    rows = np.arange(30)
+    hues = np.array(["blue", "green", "blue-green"])[rows % 3]
+    patients = [f"P{row // 2}" for row in rows]
+    scores = {f"score:hue: {hue}": (hues == hue) * 0.9 for hue in hues[:3]}
+    for name, columns in (("scores.csv", scores), ("truth.csv", {"true:hue": hues})):
+        own = {"patient_id": patients} if name == where else {}
+        pd.DataFrame({"id": rows + 100, **columns, **own}).to_csv(tmp_path / name, index=False)
+    table = read_score_table(tmp_path / "scores.csv", tmp_path / "truth.csv")
+    assert list(table.subjects) == patients
+    np.testing.assert_array_equal(table.truth, table.scores > 0.5)  # blue-green is no list here
