@@ -19,10 +19,12 @@ def drafted(**columns):
     return tomllib.loads(found.recipe), found
 
 
-@pytest.mark.parametrize("patients", [{}, {"patient_id": np.where(ROWS > 40, ROWS // 2, None)}])
+@pytest.mark.parametrize(
+    "patients", [None, np.where(ROWS > 40, ROWS // 2, None), np.where(ROWS % 7, None, ROWS)]
+)
 def test_a_mostly_blank_identifier_keeps_its_rows_together_and_loses_none(patients):
     lesions = [f"IL_{row // 2}" if row < 12 else "" for row in ROWS]
-    _, found = drafted(isic_id=ROWS + 1000, lesion_id=lesions, diagnosis=KINDS, **patients)
+    _, found = drafted(isic_id=ROWS + 1000, lesion_id=lesions, diagnosis=KINDS, patient_id=patients)
     assert len(found.data) == 60
     assert list(pd.factorize(found.data.subjects)[0][8:14]) == [4, 4, 5, 5, 6, 7]
 
@@ -30,7 +32,7 @@ def test_a_mostly_blank_identifier_keeps_its_rows_together_and_loses_none(patien
 @pytest.mark.parametrize("blank", ["", "unknown"])
 def test_a_mostly_blank_diagnosis_is_not_the_label(blank):
     sparse = {"Histological Diagnosis": np.where(ROWS < 18, KINDS, blank)}
-    recipe, found = drafted(**sparse, clinical_diagnosis=KINDS)
+    recipe, found = drafted(**sparse, diagnosis_method=ROWS % 4, clinical_diagnosis=KINDS)
     assert (recipe["label"], len(found.data)) == ("clinical_diagnosis", 60)
 
     marks = {kind: np.where((kind == KINDS) & (ROWS > 0), "X", "") for kind in KINDS[:3]}

@@ -121,7 +121,10 @@ def read_identifiers(table: TextTable, header: str) -> pd.Series:
     """With None for a blank. Two that may be one, such as `P01` and `p1`, are refused."""
     column = table.cells[header]
     if is_written_once(column):
-        problem = "is blank, and no subject repeats. Name the subject in each of its rows"
+        problem = (
+            "is blank, and no subject repeats. Name the subject in each of its rows, or if they "
+            "are all independent, leave the column out"
+        )
         table.refuse(header, column == "", problem)
     codes, written = pd.factorize(column)
     names = wholes([plain_text(name) for name in written])

@@ -28,6 +28,7 @@ from cbmlab.readers.subjects import repeating_identifiers
 from cbmlab.readers.vectors import with_vectors_spread
 
 _LABEL_WORDS = ("label", "class", "dx", "diagnos", "target", "categor", "species", "patholog")
+_ENDS_AS_LABEL = re.compile(rf"({'|'.join(_LABEL_WORDS)})[a-z]*[^a-z]*$")
 _UNKNOWN = MISSING - {"", "none", "-"}
 _LEAST_CLASS = 5
 _LEAST_MARKED = 0.9  # of the rows, by one-hot columns
@@ -114,7 +115,8 @@ class Draft:
         shares = {header: _share_with_class(self.cells[header]) for header in fitting}
         by_name = {h: None for word in _LABEL_WORDS for h in fitting if word in name_key(h)}
         full = [header for header in by_name if shares[header] > 0.5]
-        full.sort(key=lambda header: shares[header] < 0.9)
+        # "diagnosis" comes before "diagnosis_method", and then the fuller before the emptier.
+        full.sort(key=lambda h: (not _ENDS_AS_LABEL.search(name_key(h)), shares[h] < 0.9))
         if full:
             return full[:1], _alternatives(full[1:])
         guess = self._one_hot()

@@ -69,14 +69,20 @@ def repeating_identifiers(cells: pd.DataFrame, labels: np.ndarray | None) -> dic
         kind = _kind(header, known.unique().tolist())
         if kind is None:
             continue
-        if kind == "person" and is_written_once(column):
-            found[header] = kind
+        if kind == "person" and is_written_once(column) and _blanks_follow(column, labels):
+            found[header] = kind  # to be refused
         elif known.is_unique:
             if kind == "person" and len(known) == len(column):
                 return {}  # each row is another person's
         elif labels is None or column.groupby(labels).nunique().max() > 1:  # not the class's id
             found[header] = kind
     return dict(sorted(found.items(), key=lambda item: item[1] != "person"))
+
+
+def _blanks_follow(column: pd.Series, labels: np.ndarray | None) -> bool:
+    """Whether rows where it is blank have the class of the row above, as one patient's would."""
+    blank = np.flatnonzero(column == "")
+    return labels is not None and bool((labels[blank] == labels[blank - 1]).mean() > 0.9)
 
 
 def _kind(header: str, values: list[str]) -> Kind | None:
