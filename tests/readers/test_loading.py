@@ -157,12 +157,12 @@ def test_other_column_names_and_windows_paths(squares, tmp_path):
         load_dataset(tmp_path / "other.csv")
 
 
-def test_classes_that_look_alike_are_merged_or_warned_of(squares):
-    with pytest.warns(CbmlabWarning, match="'Big cat', 'big cat' are read as different"):
-        data = load_dataset(
-            edited(squares, label=["big cat", "big\xa0cat", "Big cat", "dog", "dog"])
-        )
-    assert data.classes == ("Big cat", "big cat", "dog")
+def test_classes_that_look_alike_are_merged_or_refused(squares):
+    path = edited(squares, label=["big cat", "big\xa0cat", "Big cat", "A", "a"])
+    with pytest.raises(InputError, match="'Big cat', 'big cat' are read as different"):
+        load_dataset(path)
+    data = load_dataset(path, recipe={"classes": {"cat": ["big cat", "Big cat"]}})
+    assert data.classes == ("A", "a", "cat")
 
 
 def test_a_repeated_image_is_refused(squares):
