@@ -96,7 +96,8 @@ class Draft:
         if headers != [self.table.find("label")]:
             self._write("label", headers if headers[1:] else headers[0], comment)
         if headers[1:]:
-            if unmarked := int((sum(_marked(self.cells[h]) for h in headers) == 0).sum()):
+            marks = np.array([_marked(self.cells[header]) for header in headers])
+            if unmarked := int((marks.sum(axis=0) == 0).sum()):
                 self._write("drop_classes", [""], f"{counted(unmarked, 'row')} with no mark")
             return None
         if headers[0] not in self.cells:

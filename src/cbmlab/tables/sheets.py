@@ -39,7 +39,7 @@ def delimited_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, str]:
 
     def evidence(separator: str) -> tuple[int, int]:
         rows = list(islice(_split(start, separator), HEADER_SEARCH_ROWS))
-        header = max(rows, key=header_test, default=[])
+        header: list[str] = max(rows, key=header_test, default=[])
         fitting = sum(len(row) - len(header) in (0, 1) for row in rows) > len(rows) / 2
         if separator == " " and not (fitting and header_test(header) > 1):
             return (-1, 0)  # spaces separate the words of a title, too
