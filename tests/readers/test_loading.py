@@ -163,6 +163,8 @@ def test_classes_that_look_alike_are_merged_or_refused(squares):
         load_dataset(path)
     data = load_dataset(path, recipe={"classes": {"cat": ["big cat", "Big cat"]}})
     assert data.classes == ("A", "a", "cat")
+    data = load_dataset(path, recipe={"classes": {"puma": "big cat", "lion": "Big cat"}})
+    assert data.labels[:3].tolist() == ["puma", "puma", "lion"]
 
 
 def test_a_repeated_image_is_refused(squares):

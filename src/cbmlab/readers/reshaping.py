@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -158,13 +159,17 @@ class Reshaping:
         if self.label is None or not (dropped or merged):
             return
         old_names = [old for olds in merged.values() for old in olds]
-        check_unique([*dropped, *old_names], "recipe's class")
+        # Two spellings that the recipe names apart, such as "Mel" and "mel", each get their own.
+        if twice := [old for old, count in Counter(old_names).items() if count > 1]:
+            raise InputError(f"The recipe's class '{twice[0]}' appears twice. Remove one.")
+        check_unique([*dropped, *{_key(old): old for old in old_names}.values()], "recipe's class")
         _check_values(self.table, self.label, [*dropped, *old_names])
         if dropped:
             where = _is_any_of(self.table.cells[self.label], dropped)
             self._drop(where, f"of the class {listing(dropped)}")
-        new_names = {_key(old): new for new, olds in merged.items() for old in olds}
-        self._change([self.label], lambda cell: new_names.get(_key(cell)) or cell)
+        exact = {old: new for new, olds in merged.items() for old in olds}
+        alike = {_key(old): new for old, new in exact.items()}
+        self._change([self.label], lambda cell: exact.get(cell) or alike.get(_key(cell)) or cell)
         self.readings += [f"class '{new}': {listing(olds, 12)}" for new, olds in merged.items()]
 
     def _blank_unknown(self) -> None:

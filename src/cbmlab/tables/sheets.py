@@ -53,7 +53,6 @@ def workbook_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, list[str]]
     """The rows of the one visible sheet that holds the table; and the others that have cells."""
     with _visible_sheets(path, stored_values=True) as visible:
         sheets = {title: _sheet_rows(sheet, path) for title, sheet in visible.items()}
-        merged = {title: _merged_ranges(sheet) for title, sheet in visible.items()}
     scores = {
         title: max(map(header_test, rows[:HEADER_SEARCH_ROWS]), default=-1)
         for title, (rows, _) in sheets.items()
@@ -72,8 +71,8 @@ def workbook_rows(path: Path, header_test: HeaderTest) -> tuple[Rows, list[str]]
     width = max(map(len, rows), default=0)
     others = [title for title, (cells, _) in sheets.items() if any(cells)]
     rows = [row + [""] * (width - len(row)) for row in rows]
-    if merged[best[0]] and width:
-        _fill_merged(rows, merged[best[0]], header_row(rows[:HEADER_SEARCH_ROWS], header_test))
+    if width and (merged := _merged_ranges(path, best[0])):
+        _fill_merged(rows, merged, header_row(rows[:HEADER_SEARCH_ROWS], header_test))
     return iter(rows), others
 
 
@@ -86,11 +85,18 @@ def header_row(top: list[list[str]], header_test: HeaderTest) -> int:
     return max(used, key=lambda number: (header_test(top[number]), filled[number] >= enough))
 
 
-def _merged_ranges(sheet: Any) -> list[Merged]:
+def _merged_ranges(path: Path, title: str) -> list[Merged]:
+    """From the sheet's XML, since a sheet that is opened read-only doesn't list them."""
+    from openpyxl.reader.excel import ExcelReader
     from openpyxl.utils import range_boundaries
 
-    with sheet._get_source() as file:  # a read-only sheet doesn't list them
-        found = (range_boundaries(name.decode()) for name in _MERGED.findall(file.read()))
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        reader = ExcelReader(file, read_only=True)
+        reader.read_manifest()
+        reader.read_workbook()
+        parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+        names = _MERGED.findall(reader.archive.read(parts[title]))
+    found = (range_boundaries(name.decode()) for name in names)
     return [(range(top - 1, bottom), range(left - 1, right)) for left, top, right, bottom in found]
 
 
