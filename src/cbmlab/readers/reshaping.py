@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.errors import InputError, counted, listing, unknown_name
-from cbmlab.names import check_unique, name_key, path_key
+from cbmlab.names import check_unique, name_key, path_key, plain_text
 from cbmlab.readers import joining
 from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole, yes_or_no
 from cbmlab.readers.lists import SEPARATORS, json_items, split_cell
@@ -167,9 +167,9 @@ class Reshaping:
         if dropped:
             where = _is_any_of(self.table.cells[self.label], dropped)
             self._drop(where, f"of the class {listing(dropped)}")
-        exact = {old: new for new, olds in merged.items() for old in olds}
+        exact = {plain_text(old): new for new, olds in merged.items() for old in olds}
         alike = {_key(old): new for old, new in exact.items()}
-        self._change([self.label], lambda cell: exact.get(cell) or alike.get(_key(cell)) or cell)
+        self._change([self.label], lambda c: exact.get(plain_text(c)) or alike.get(_key(c)) or c)
         self.readings += [f"class '{new}': {listing(olds, 12)}" for new, olds in merged.items()]
 
     def _blank_unknown(self) -> None:
