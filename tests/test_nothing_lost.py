@@ -20,6 +20,7 @@ from cbmlab.pipeline.sides import LastingSides, Sides
 from cbmlab.storage import write_bytes
 from tests.pictures import write_squares
 from tests.processes import Command
+from tests.repairing.sheets import ids_on
 
 BUSY = "Another cbmlab command is writing into"
 
@@ -72,7 +73,7 @@ def succeed(*arguments):
 def test_an_image_keeps_its_side_between_rounds(repair, table, out, tmp_path):
     succeed(*repair, "--budget", 16)
     first = sides(out / "split.csv")
-    asked = pd.read_csv(out / "round-1/sheet.csv")["image"]
+    asked = ids_on(out / "round-1/sheet.csv")
     shutil.rmtree(out / ".cbmlab")  # as the first version left its folder
     table[table["image"].isin(asked)].to_csv(answers := tmp_path / "answers.csv", index=False)
     grown = table[["image", "label"]].sample(frac=1, random_state=0)

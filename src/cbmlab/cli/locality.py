@@ -27,12 +27,13 @@ def locality(
 ) -> None:
     """Test whether each concept depends on its own region, by hiding and swapping regions."""
     from cbmlab.auditing.locality.result import check_locality_folder
-    from cbmlab.models.concept_model import load_model
+    from cbmlab.models.concept_model import check_window, load_model
     from cbmlab.pipeline import locality as testing
     from cbmlab.readers.regions import check_region_names
 
     check_locality_folder(out)
     fitted = load_model(model, device=device, plugins=plugins)
+    check_window(fitted, reading["window"])
     dataset = flags.load(data, reading)
     if reading["regions"] and not any(concept.region for concept in dataset.vocabulary):
         check_region_names(reading["regions"], fitted.vocabulary)

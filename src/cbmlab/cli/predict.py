@@ -46,7 +46,7 @@ def predict(
     **reading: Any,
 ) -> None:
     """Give each image's label, and the findings that speak for it."""
-    from cbmlab.models.concept_model import explain_each, load_model
+    from cbmlab.models.concept_model import check_window, explain_each, load_model
     from cbmlab.models.explanations import check_picture_file
     from cbmlab.readers.unlabelled import read_files, read_unlabelled
 
@@ -57,6 +57,7 @@ def predict(
         check_picture_file(picture)
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
+    check_window(fitted, reading["window"])
     if out is not None:
         if (unlabelled := read_unlabelled(images, reading)) is None:
             _write_audit_table(fitted, images[0], reading, interventions, out)
@@ -107,16 +108,17 @@ def _write_predictions(
     import pandas as pd
 
     from cbmlab.data.images import check_images, fault_lines, find_faults
-    from cbmlab.models.concept_model import learned_from
+    from cbmlab.models.concept_model import inputs_of, learned_from
     from cbmlab.tables.table import write_table
 
     if stray := [name for name in ("concepts", "limit", "per_image") if reading[name]]:
         raise InputError(f"--{stray[0].replace('_', '-')} needs DATA with every image's label.")
     rows = pd.DataFrame({"id": given.ids, **given.carried})
-    if reading["skip_unreadable"] and (faults := find_faults(given.images)):
+    readable = inputs_of(model, given.images)
+    if reading["skip_unreadable"] and (faults := find_faults(readable)):
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         rows = rows.drop(list(faults))
-    images = [given.images[row] for row in rows.index]
+    images = [readable[row] for row in rows.index]
     check_images(images)
     predicted = model.predict_table(images, interventions).set_axis(rows.index)
     write_table(out, {**rows, **predicted})
