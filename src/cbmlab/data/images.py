@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -141,7 +142,7 @@ class StoredImage(ABC):
             raise InputError(
                 f"{self.title}: it is over the limit of {MOST['pixels']:,} pixels. Scale it down."
             ) from error
-        except (OSError, ValueError, SyntaxError, TypeError) as error:
+        except (OSError, ValueError, SyntaxError, TypeError, IndexError, struct.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{self.title}: {cause}") from error
 
