@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from cbmlab.auditing.references import ScoreSet
-from cbmlab.auditing.rows import AuditRows, val_rows_judge
+from cbmlab.auditing.rows import AuditRows, held_out_rows, val_rows_judge
+from cbmlab.data.cases import describe_unjudged
 from cbmlab.data.score_tables import (
     BYPASSED,
     DISCOVERED,
@@ -16,7 +17,6 @@ from cbmlab.data.score_tables import (
     THRESHOLD,
     ScoreTable,
 )
-from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import unknown_scores
 from cbmlab.metrics.missingness import missing_by_score
@@ -45,23 +45,21 @@ def _about_rows(sample: AuditRows) -> Iterator[str]:
             "The split has no test rows, so the val rows judge. If they helped to choose the "
             "model, its figures are too good."
         )
-    if table.split is not None and (crossing := crossing_subjects(table.split, table.subjects)):
-        yield crossing
-    if table.folds is not None and table.subjects is not None:
-        folds_of = pd.Series(table.folds).groupby(table.subjects).nunique()
-        if len(divided := folds_of.index[folds_of > 1]):
-            yield (
-                f"The folds divide the rows of {counted(len(divided), 'subject')} "
-                f"({listing(divided)}), so the figures may be too good. Keep each in one fold."
-            )
+    if unjudged := describe_unjudged(held_out_rows(table), table.subjects, table.copies):
+        yield unjudged
     if sample.units is None:
         return
-    if table.subjects is None:
-        copies = len(sample.units) - sample.units.max() - 1
+    rows = len(sample.units)
+    if table.copies is not None:
         yield (
-            f"{copies:,} of the {len(sample.units):,} rows repeat another row's scores exactly. "
-            "Repeated rows are no new evidence, so each counts once in intervals and verdicts. "
-            "If rows belong together, as a patient's do, name their subjects."
+            f"{rows - len(set(table.copies.tolist())):,} of the {rows:,} rows are copies of "
+            "others. In intervals and verdicts, each counts once with its original."
+        )
+    elif table.subjects is None:
+        yield (
+            f"{rows - sample.units.max() - 1:,} of the {rows:,} rows repeat another row's scores "
+            "exactly. Repeated rows are no new evidence, so each counts once in intervals and "
+            "verdicts. If rows belong together, as a patient's do, name their subjects."
         )
     count = sample.count(sample.test)
     if 0 < count < min(_FEW_SUBJECTS, sample.test.sum()):

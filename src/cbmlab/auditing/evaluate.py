@@ -23,11 +23,12 @@ from cbmlab.auditing.null_tests import with_null_tests
 from cbmlab.auditing.pace import audit_progress
 from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX, MEANINGS, ScoreSet, reference_sets
-from cbmlab.auditing.rows import AuditRows, choose_rows, val_rows_judge
+from cbmlab.auditing.rows import AuditRows, choose_rows, held_out_rows, val_rows_judge
 from cbmlab.auditing.subgroups import subgroup_table
 from cbmlab.auditing.verdicts import concept_table
 from cbmlab.auditing.weights import contrary_notes, influence
 from cbmlab.data import arrays
+from cbmlab.data.cases import check_folds_keep_cases
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.score_tables import DISCOVERED, THRESHOLD, BlackBox, ScoreTable
 from cbmlab.errors import InputError
@@ -52,6 +53,7 @@ def evaluate(
     """`with_curves` adds the head's sparsity path and interventions, which take the longest."""
     if given.folds is None:
         return _evaluate_rows(given, metrics, references, seed, with_curves)
+    check_folds_keep_cases(given.folds, given.cases)
     if not given.is_paired:
         needs_matching(given, metrics)  # which names what doesn't pair up
         raise InputError(
@@ -332,6 +334,8 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
         "rows": len(table.labels),
         "labelled_rows": int((~np.isnan(table.truth)).any(axis=1).sum()),
         "test_rows": int(sample.test.sum()),
+        "unjudged_rows": int((held_out_rows(table) & ~sample.test).sum()),
+        "has_copies": table.copies is not None,
         "judged_on": judges,
         "has_split": table.split is not None or table.folds is not None,
         "folds": fold_names(table),

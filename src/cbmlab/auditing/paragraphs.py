@@ -61,9 +61,15 @@ def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
     subjects = f" of {counted(about['subjects'], 'subject')}" if about.get("subjects") else ""
     judged = f"{counted(about['test_rows'], 'image')}{subjects} ({classes})"
     if not (folds := about.get("folds")):
-        others = about["rows"] - about["test_rows"]
+        unjudged = about.get("unjudged_rows", 0)
+        others = about["rows"] - about["test_rows"] - unjudged
         trained = f" The other {others:,} served for training and validation." if others else ""
         yield f"We evaluated on {judged}.{trained}"
+        if unjudged:
+            yield (
+                f"We left out {counted(unjudged, 'more test image')}, for having a subject or a "
+                "copy among those."
+            )
         return
     kind = "stratified " if is_ours else ""
     together = ", keeping each subject's images in one fold" if is_ours and subjects else ""
@@ -138,6 +144,7 @@ def _statistics(audit: ModelAudit) -> Iterator[str]:
             "correction." + " Concept scores were compared only within a fold." * has_folds
         )
     units = "subjects" if about.get("subjects") else "images"
+    units += ", with copies counted once" * about.get("has_copies", False)
     rates = ", and for proportions by Wilson's method" if about.get("positive") else ""
     widened = f", with variances multiplied by {FOLD_INFLATION} since folds share training images"
     yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."

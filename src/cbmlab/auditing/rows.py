@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
+from cbmlab.copies.scores import repeated_scores
+from cbmlab.data.cases import apart, check_some_judged, count_cases
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of, partition
 from cbmlab.metrics.base import LEAST_FIT_ROWS
 from cbmlab.metrics.intervals import FOLD_INFLATION, bootstrap_draws
 from cbmlab.metrics.leak_score import whole_rows
-from cbmlab.solvers.rows import merge_equal_rows
 
 _FIT_SHARE = 0.7
-_NOTABLE_REPEATS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +22,7 @@ class AuditRows:
 
     table: ScoreTable
     classes: np.ndarray  # the labels, numbered by first appearance
-    units: np.ndarray | None  # numbers the subjects, or else the rows that repeat
+    units: np.ndarray | None  # numbers the cases, or else the rows whose scores repeat
     test: np.ndarray  # for figures that fit nothing, or that divide the test rows themselves
     fit: np.ndarray  # for LEAK, `class-only` and the matching ...
     scored: np.ndarray  # ... which are scored here
@@ -51,8 +50,8 @@ class AuditRows:
         return None if self.units is None else self.units[rows]
 
     def count(self, rows: np.ndarray) -> int:
-        """How many subjects a mask holds; without subjects, how many rows."""
-        return int(rows.sum()) if self.units is None else len(np.unique(self.units[rows]))
+        """How many cases a mask holds."""
+        return count_cases(rows, self.units)
 
     @cached_property
     def labelled_test(self) -> np.ndarray:
@@ -85,34 +84,24 @@ class AuditRows:
 
 
 def choose_rows(table: ScoreTable, seed: int) -> AuditRows:
-    test = np.ones(len(table.labels), dtype=bool)
-    if table.split is not None:
-        test = table.split == ("val" if val_rows_judge(table) else "test")
+    held_out = held_out_rows(table)
+    check_some_judged(held_out, table.subjects, table.copies)
+    cases = table.cases
+    test = apart(held_out, cases)
     classes = codes_of(table.labels)
-    units = _repeats(table.scores, classes) if table.subjects is None else codes_of(table.subjects)
-    sample = AuditRows(table, classes, units, test, ~test, test, seed)
-    if (whole_rows(np.isnan(table.truth)) & ~test).sum() >= LEAST_FIT_ROWS:
+    units = repeated_scores(table.scores, classes) if cases is None else codes_of(cases)
+    sample = AuditRows(table, classes, units, test, ~held_out, test, seed)
+    if (whole_rows(np.isnan(table.truth)) & ~held_out).sum() >= LEAST_FIT_ROWS:
         return sample
     fit = sample.first_part(sample.labelled_test, _FIT_SHARE)
     return replace(sample, fit=fit, scored=test & ~fit)
 
 
+def held_out_rows(table: ScoreTable) -> np.ndarray:
+    if table.split is None:
+        return np.ones(len(table.labels), dtype=bool)
+    return np.asarray(table.split == ("val" if val_rows_judge(table) else "test"))
+
+
 def val_rows_judge(table: ScoreTable) -> bool:
     return table.split is not None and "val" in table.split and "test" not in table.split
-
-
-def _repeats(scores: np.ndarray, classes: np.ndarray) -> np.ndarray | None:
-    """A number for each row, shared by its copies; None if hardly any row is one.
-
-    Hard or saturated scores are often equal by nature, so a copy must share with its original two
-    values that no other row has.
-    """
-    flat = scores.reshape(len(scores), -1)
-    firsts, merged = merge_equal_rows(flat)
-    least = _NOTABLE_REPEATS * len(flat)
-    if len(flat) - len(firsts) < least or len(firsts) <= classes.max() + 1:
-        return None
-    own_values = sum(~pd.Series(column).duplicated(keep=False) for column in flat[firsts].T)
-    is_telling = (np.asarray(own_values) >= 2)[merged]
-    units = codes_of(np.where(is_telling, merged, len(flat) + np.arange(len(flat))))
-    return units if len(flat) - units.max() - 1 >= least else None

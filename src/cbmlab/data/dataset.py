@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cbmlab.data.cases import apart, cases_of, describe_unjudged
 from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import ImageRef, as_image_refs
 from cbmlab.data.regions import Regions
@@ -27,6 +28,7 @@ class Dataset:
     vocabulary : the k concepts
     truth : (n, k) of 0, 1, or NaN for unknown; None if nothing is known
     subjects : (n,), or None
+    copies : (n,) the id of the first row that shows the same as each; None if no row is a copy
     meta : (n,) columns by name, which are carried along and never trained on
     regions : the `Regions` that are marked in its images, or None
 
@@ -52,6 +54,7 @@ class Dataset:
     # Where DATA has no split: the one that was drawn for it, and its seed.
     drawn_split: np.ndarray | None = None
     split_seed: int = 0
+    copies: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -67,7 +70,18 @@ class Dataset:
     def describe(self) -> str:
         """Returns the sizes, and how each column was read."""
         marks = [] if self.regions is None else [f"regions: {self.regions}"]
-        return "\n  ".join([repr(self), *self.readings, *marks])
+        unjudged = describe_unjudged(self.split == "test", self.subjects, self.copies)
+        return "\n  ".join(filter(None, [repr(self), *self.readings, *marks, unjudged]))
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        """(n,) values that a subject's rows and copies share; None if each row stands alone."""
+        return cases_of(self.subjects, self.copies)
+
+    @property
+    def judged(self) -> np.ndarray:
+        """A mask of the test rows, less those with a subject or a copy among the other rows."""
+        return apart(self.split == "test", self.cases)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -90,6 +104,7 @@ class Dataset:
             split=self.split[rows],
             truth=None if self.truth is None else self.truth[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
+            copies=None if self.copies is None else self.copies[rows],
             meta={name: values[rows] for name, values in self.meta.items()},
             regions=None if self.regions is None else self.regions.take(rows),
             drawn_split=None if self.drawn_split is None else self.drawn_split[rows],

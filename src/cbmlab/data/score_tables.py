@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.arrays import filled_with_median
+from cbmlab.data.cases import cases_of
 from cbmlab.data.images import ImageRef
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.names import absent
@@ -72,6 +73,7 @@ class ScoreTable:
     probabilities: pd.DataFrame | None = None  # a column for each class
     split: np.ndarray | None = None
     subjects: np.ndarray | None = None
+    copies: np.ndarray | None = None  # (n,) values that copies share
     groups: tuple[str | None, ...] | None = None  # of the true concepts
     weights: np.ndarray | None = None  # (classes, k), of the head
     weight_classes: tuple[str, ...] | None = None  # of the weights' rows, where that is known
@@ -105,10 +107,15 @@ class ScoreTable:
             predictions=of_rows(self.predictions),
             probabilities=of_rows(self.probabilities),
             subjects=of_rows(self.subjects),
+            copies=of_rows(self.copies),
             groups=self.groups,
             embeddings=of_rows(self.embeddings),
             positive=self.positive,
         )
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        return cases_of(self.subjects, self.copies)
 
     @property
     def label_aware(self) -> bool:

@@ -1,4 +1,4 @@
-"""Seeded, stratified partitions and samples that keep a subject's rows together."""
+"""Seeded, stratified partitions and samples that keep a case's rows together."""
 
 from collections.abc import Sequence
 
@@ -29,22 +29,24 @@ def check_seed(seed: object, name: str = "seed") -> int:
     return int(seed)
 
 
-def make_split(labels: np.ndarray, subjects: np.ndarray | None, seed: int) -> np.ndarray:
-    parts = partition(labels, tuple(_SHARES.values()), subjects, seed)
+def make_split(labels: np.ndarray, cases: np.ndarray | None, seed: int) -> np.ndarray:
+    parts = partition(labels, tuple(_SHARES.values()), cases, seed)
     return np.array(list(_SHARES), dtype=object)[parts]
 
 
-def extend_split(known: np.ndarray, labels: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
-    """Give a side to each row that has None: its subject's, else the one its class is short of."""
+def extend_split(
+    known: np.ndarray, labels: np.ndarray, cases: np.ndarray | None, seed: int = 0
+) -> np.ndarray:
+    """Give a side to each row that has None: its case's, else the one its class is short of."""
     split = known.copy()
-    units = _unit_of_row(labels, subjects)
+    units = _unit_of_row(labels, cases)
     classes = codes_of(labels)
     sides = list(_SHARES)
     is_known = pd.notna(known)
     counts = np.zeros((classes.max() + 1, len(sides)))
     np.add.at(counts, (classes[is_known], pd.Index(sides).get_indexer(known[is_known])), 1)
     side_of_unit = dict(zip(units[is_known], map(sides.index, known[is_known]), strict=True))
-    for row in np.random.default_rng(0).permutation(np.flatnonzero(~is_known)):
+    for row in np.random.default_rng(seed).permutation(np.flatnonzero(~is_known)):
         own = counts[classes[row]]
         shortfall = np.array(list(_SHARES.values())) * (own.sum() + 1) - own
         side = side_of_unit.setdefault(units[row], int(shortfall.argmax()))
@@ -54,23 +56,21 @@ def extend_split(known: np.ndarray, labels: np.ndarray, subjects: np.ndarray | N
 
 
 def partition(
-    labels: np.ndarray, shares: Sequence[float], subjects: np.ndarray | None, seed: int
+    labels: np.ndarray, shares: Sequence[float], cases: np.ndarray | None, seed: int
 ) -> np.ndarray:
     """Each row's part, from 0. A class too small to divide goes to the first part."""
-    units = _shuffled_units(labels, subjects, seed)
+    units = _shuffled_units(labels, cases, seed)
     by_class = units.groupby("label")["size"]
     middle = (by_class.cumsum() - units["size"] / 2) / by_class.transform("sum")
     units["part"] = np.searchsorted(np.cumsum(shares)[:-1], middle)
-    return units["part"].sort_index().to_numpy()[_unit_of_row(labels, subjects)]
+    return units["part"].sort_index().to_numpy()[_unit_of_row(labels, cases)]
 
 
-def deal_folds(
-    labels: np.ndarray, count: int, subjects: np.ndarray | None, seed: int
-) -> np.ndarray:
+def deal_folds(labels: np.ndarray, count: int, cases: np.ndarray | None, seed: int) -> np.ndarray:
     """Each row's fold, dealt in turn through the classes."""
-    units = _shuffled_units(labels, subjects, seed).sort_values("label", kind="stable")
+    units = _shuffled_units(labels, cases, seed).sort_values("label", kind="stable")
     units["fold"] = np.arange(len(units)) % count
-    return units["fold"].sort_index().to_numpy()[_unit_of_row(labels, subjects)]
+    return units["fold"].sort_index().to_numpy()[_unit_of_row(labels, cases)]
 
 
 def check_fold_size(count: int, rows: int) -> None:
@@ -108,13 +108,13 @@ def crossing_subjects(split: np.ndarray, subjects: np.ndarray | None) -> str | N
     )
 
 
-def _unit_of_row(labels: np.ndarray, subjects: np.ndarray | None) -> np.ndarray:
-    return np.arange(len(labels)) if subjects is None else codes_of(subjects)
+def _unit_of_row(labels: np.ndarray, cases: np.ndarray | None) -> np.ndarray:
+    return np.arange(len(labels)) if cases is None else codes_of(cases)
 
 
-def _shuffled_units(labels: np.ndarray, subjects: np.ndarray | None, seed: int) -> pd.DataFrame:
-    """One row per subject (or per row), with its size and its commonest class."""
-    rows = pd.DataFrame({"unit": _unit_of_row(labels, subjects), "label": codes_of(labels)})
+def _shuffled_units(labels: np.ndarray, cases: np.ndarray | None, seed: int) -> pd.DataFrame:
+    """One row per case (or per row), with its size and its commonest class."""
+    rows = pd.DataFrame({"unit": _unit_of_row(labels, cases), "label": codes_of(labels)})
     commonest = rows.value_counts(sort=False).sort_values(ascending=False, kind="stable")
     units = commonest.reset_index().drop_duplicates("unit").set_index("unit").sort_index()
     units["size"] = np.bincount(rows["unit"])

@@ -16,7 +16,6 @@ from cbmlab.data.score_tables import (
     Head,
     ScoreTable,
 )
-from cbmlab.data.splits import crossing_subjects
 from cbmlab.errors import warn
 from cbmlab.metrics.base import LEAST_FIT_ROWS
 from cbmlab.models.concept_model import ConceptModel
@@ -58,6 +57,7 @@ def score_table(
         ),
         split=data.split,
         subjects=data.subjects,
+        copies=data.copies,
         groups=tuple(concept.group for concept in judged),
         weights=None if linear is None else linear.head.weight,
         weight_classes=model.classes,
@@ -96,8 +96,6 @@ def cohort_table(model: ConceptModel, data: Dataset, interventions: object) -> S
         )
         return score_table(model, data, interventions=interventions)
     data = replace(data, split=model._familiarity.split_of(model._inputs(data)))
-    if crossing := crossing_subjects(np.where(data.split == "test", "test", ""), data.subjects):
-        warn(crossing)
     table = score_table(model, data, interventions=interventions)
     unfamiliar = model._checked_forward(data, interventions).unfamiliar
     return replace(table, meta={**table.meta, UNFAMILIAR: unfamiliar})

@@ -4,6 +4,7 @@ import numpy as np
 
 from cbmlab.annotators.api import check_has_concepts
 from cbmlab.data.annotations import Annotations
+from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import VALIDATION_SHARES, codes_of, partition
 from cbmlab.encoders.encoder import Encoder
@@ -46,10 +47,10 @@ def check_has_classes(data: Dataset) -> None:
 def learning_rows(data: Dataset) -> tuple[Dataset, np.ndarray]:
     """The train and val rows, and a mask of the first. Too few val rows are made up from train."""
     data = data.take(_in_classes_of(data, data.split == "train") & (data.split != "test"))
-    is_train = data.split == "train"
+    is_train = in_cases_of(data.split == "train", data.cases)  # else val rows would flatter it
     if (~is_train).sum() < _LEAST_VALIDATION_ROWS:
         for share in VALIDATION_SHARES:
-            is_train = partition(data.labels, (1 - share, share), data.subjects, seed=0) == 0
+            is_train = partition(data.labels, (1 - share, share), data.cases, seed=0) == 0
             if (~is_train).sum() >= _LEAST_VALIDATION_ROWS:
                 break
         is_train |= ~_in_classes_of(data, is_train)
@@ -90,7 +91,7 @@ def make_training_data(
         annotations=annotations,
         train=is_train,
         seed=seed,
-        subjects=data.subjects,
+        subjects=data.cases,
         marked=Marked.of(data),
     )
 

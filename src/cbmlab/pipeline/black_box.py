@@ -23,7 +23,7 @@ def black_box(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> BlackB
     """Cached, since all the methods and seeds on one backbone have the same."""
     cache = encoder.cache(input="black box", version=_VERSION)
     wanted = evaluation.sensitivity and (evaluation.positive, evaluation.sensitivity)
-    key = content_hash(data.digest(), data.split, data.subjects, wanted)
+    key = content_hash(data.digest(), data.split, data.cases, wanted)
     if (outputs := cache.read([key]).get(key)) is None:
         outputs = _outputs(encoder, data, evaluation).astype(np.float32)
         cache.write({key: outputs})

@@ -6,11 +6,10 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
+from cbmlab.data.cases import check_some_judged, count_cases
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.splits import check_fold_size, check_seed, codes_of, deal_folds
+from cbmlab.data.splits import check_fold_size, check_seed, deal_folds
 from cbmlab.errors import InputError, counted
 from cbmlab.readers.class_columns import as_positive
 from cbmlab.readers.subgroups import column_list, subgroups_of_dataset
@@ -31,6 +30,7 @@ class Evaluation:
     def prepared(self, data: Dataset) -> Dataset:
         """Under folds DATA's split is set aside, and the final model learns from every row."""
         if self.folds is None:
+            check_some_judged(data.split == "test", data.subjects, data.copies)
             return data
         return replace(data, split=np.full(len(data), "train", dtype=object))
 
@@ -39,10 +39,10 @@ class Evaluation:
         subgroups_of_dataset(data, self.by)
         if self.folds is not None:
             check_fold_size(self.folds, len(data))
-            if (count := _units(data).max() + 1) < self.folds:
+            if (count := count_cases(data.split == "train", data.cases)) < self.folds:
                 raise InputError(
-                    f"{self.folds} folds are too many for {counted(count, 'subject')}, since a "
-                    "subject's rows stay together. Use fewer folds."
+                    f"{self.folds} folds are too many for {counted(count, _noun(data))}, since a "
+                    "subject's rows, and copies, stay together. Use fewer folds."
                 )
         checked = replace(self, positive=as_positive(self.positive, data.labels))
         if self.sensitivity is not None:
@@ -58,7 +58,7 @@ class Evaluation:
         """The judged rows that have marks; none if the locality test is off."""
         if self.locality_budget is None or data.regions is None:
             return np.empty(0, dtype=int)
-        is_judged = (data.split == "test") | (self.folds is not None)
+        is_judged = data.judged | (self.folds is not None)
         return np.flatnonzero(data.regions.marked & is_judged)
 
     def fold_data(self, data: Dataset) -> dict[str, Dataset]:
@@ -102,7 +102,7 @@ def check_count(count: object, name: str) -> None:
 
 
 def deal(data: Dataset, count: int, seed: int) -> np.ndarray:
-    numbers = deal_folds(data.labels, count, _units(data), seed)
+    numbers = deal_folds(data.labels, count, data.cases, seed)
     return (numbers + 1).astype(str).astype(object)
 
 
@@ -114,22 +114,15 @@ def holding_out(data: Dataset, folds: np.ndarray) -> dict[str, Dataset]:
     }
 
 
-def _units(data: Dataset) -> np.ndarray:
-    """A number that rows share if they have one subject, or show the same picture."""
-    pictures = codes_of(np.array([image.digest() for image in data.images], dtype=object))
-    if data.subjects is None:
-        return pictures
-    n = len(data)
-    links = (np.ones(n), (pictures, n + codes_of(data.subjects)))
-    _, groups = connected_components(sparse.coo_array(links, (2 * n, 2 * n)), directed=False)
-    return codes_of(groups[pictures])
+def _noun(data: Dataset) -> str:
+    return "image" if data.subjects is None else "subject"
 
 
 def _check_positives(data: Dataset, positive: str) -> None:
-    count = len(set(_units(data)[(data.labels == positive) & (data.split != "test")]))
+    count = count_cases((data.labels == positive) & (data.split != "test"), data.cases)
     if count < _LEAST_POSITIVES:
-        noun = "image" if data.subjects is None else "subject"
         raise InputError(
             f"A threshold is chosen on training rows, and needs {_LEAST_POSITIVES} of "
-            f"'{positive}'. A model here has {counted(count, noun)}. Leave out --sensitivity."
+            f"'{positive}'. A model here has {counted(count, _noun(data))}. "
+            "Leave out --sensitivity."
         )

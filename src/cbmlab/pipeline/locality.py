@@ -13,12 +13,13 @@ from cbmlab.auditing.locality.plan import Plan, Targets, make_plan
 from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.auditing.locality.result import Locality
 from cbmlab.console import say
+from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
 from cbmlab.data.splits import check_seed
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, listing, unknown_name
 from cbmlab.models import probing
-from cbmlab.models.concept_model import ConceptModel, inputs_of
+from cbmlab.models.concept_model import ConceptModel, inputs_of, learned_from
 from cbmlab.names import positions
 from cbmlab.pipeline.evaluation import Evaluation, check_count
 
@@ -43,7 +44,8 @@ def locality(
     model : a `ConceptModel`, or any function from a list of n PIL images to (n, k) scores
     data : from `load_dataset`, with regions. Swapping needs true concepts too
     budget : the most passes of an image through the model; images are sampled to fit
-    split : the rows to test: "test", "val", "train" or "all"
+    split : the rows to test: "test", "val", "train" or "all". Under "test" and "all", those that
+        a `ConceptModel` learned from are left out
     names : a function's k concepts; by default its data frame's columns, else the data's concepts
     head : for a function's effect on the label: from an (n, k) array to (n, classes) logits
     batch_size : how many images a function is given at once
@@ -75,6 +77,8 @@ def locality(
         if names is not None or head is not None:
             raise InputError("names= and head= are for a function. A ConceptModel has its own.")
         title = model.method
+        if split in ("test", "all"):
+            rows = _unseen_rows(model, data, rows)
         result = locality_of_models({0: model}, data, rows, budget=budget, seed=seed)
     elif callable(model):
         title = "the model"
@@ -176,13 +180,32 @@ def _marked_rows(data: Dataset, split: str) -> np.ndarray:
             f"{data.source} has no regions. Give points, boxes or masks for some test images with "
             "--regions FILE, or load_dataset(regions=...)."
         )
-    rows = np.flatnonzero(data.regions.marked & ((data.split == split) | (split == "all")))
+    chosen = data.judged if split == "test" else (data.split == split) | (split == "all")
+    rows = np.flatnonzero(data.regions.marked & chosen)
     if not len(rows):
         raise InputError(
             f"No {split} image of {data.source} has marks. Mark some. Or, if the model never saw "
             'the images that are marked, test those with --split all, or split="all".'
         )
     return rows
+
+
+def _unseen_rows(model: ConceptModel, data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """A model is most local on the images, and the marks, that it learned from."""
+    cases = data.cases
+    related = in_cases_of(np.isin(np.arange(len(data)), rows), cases)
+    is_known = np.zeros(len(data), dtype=bool)
+    is_known[related] = learned_from(model, data.take(related).images)
+    unseen = rows[~in_cases_of(is_known, cases)[rows]]
+    if not len(unseen):
+        raise InputError(
+            f"The model learned from all {counted(len(rows), 'marked image')} here, so none can "
+            "test it. Mark images that it never saw. A run with --folds has tested each image by "
+            "a model that never saw it: see its report."
+        )
+    if len(unseen) < len(rows):
+        say(f"Leaving out {counted(len(rows) - len(unseen), 'image')} that the model learned from")
+    return unseen
 
 
 def _column_names(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.splits import crossing_subjects, extend_split
+from cbmlab.data.splits import extend_split
 from cbmlab.errors import counted, listing, warn
 from cbmlab.inputs import note_own_record
 from cbmlab.names import path_key
@@ -115,9 +115,7 @@ def _with_sides(data: Dataset, images: Images, folder: Path) -> Dataset:
         return data
     if not _is_drawn(data):
         return replace(data, split=np.where(is_new, data.split, known))
-    split = extend_split(known, data.labels, data.subjects)
+    split = extend_split(known, data.labels, data.cases)
     joining = f", which {counted(int(is_new.sum()), 'new image')} joined" if is_new.any() else ""
     say(f"Each image keeps its side of the split in {folder}{joining}.")
-    if crossing := crossing_subjects(split, data.subjects):
-        warn(crossing)
     return replace(data, split=split, drawn_split=split)

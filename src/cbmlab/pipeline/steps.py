@@ -27,7 +27,7 @@ from cbmlab.paths import ELIDED, short_path
 from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
 from cbmlab.readers.annotations import read_annotations
-from cbmlab.readers.audit_files import write_score_table
+from cbmlab.readers.audit_files import COPY_OF, originals, write_score_table
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import PathLike, written_together
 from cbmlab.tables.table import write_table
@@ -132,6 +132,8 @@ def save_model_and_scores(
 
 def write_split(path: Path, data: Dataset, folds: np.ndarray | None = None) -> None:
     columns = {"image": data.ids, "label": data.labels, "split": data.split}
+    if data.copies is not None:
+        columns[COPY_OF] = originals(data.ids, data.copies)
     write_table(path, columns if folds is None else {**columns, "fold": folds})
 
 

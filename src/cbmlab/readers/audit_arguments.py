@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from cbmlab.copies.scores import copies_by_scores
 from cbmlab.data import arrays
 from cbmlab.data.images import as_image_refs
 from cbmlab.data.score_tables import NO_LABEL, ScoreTable, scale_of
@@ -81,6 +82,7 @@ def make_score_table(
         probabilities=chances,
         split=_split(named("split")),
         subjects=named("subjects"),
+        copies=copies_by_scores(values, true, actual),
         groups=_groups(groups, truth_names, true),
         embeddings=None if embeddings is None else _embeddings(embeddings, values, score_names),
         images=references,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.cases import linked
 from cbmlab.data.images import ImageFile
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.data.vocabulary import Concept
@@ -28,8 +29,9 @@ from cbmlab.readers.truth import read_truth
 from cbmlab.tables.table import TextTable, read_table, write_table
 from cbmlab.tables.text_files import read_file
 
+COPY_OF = "copy_of"
 _KEYS = ("id", *IMAGE_COLUMNS)
-_PLAIN = (*_KEYS, "label", "split", "subject", "prediction", "fold")
+_PLAIN = (*_KEYS, "label", "split", "subject", "prediction", "fold", COPY_OF)
 _PREFIXES = ("score", "true", "prob", "meta")
 _EXPECTED = (*_PLAIN, *(f"{prefix}:" for prefix in _PREFIXES))
 _NPZ_REQUIRED = ("scores", "truth")
@@ -120,6 +122,7 @@ def read_score_table(
     return replace(
         result,
         ids=None if key is None else read_ids(table, key).tolist(),
+        copies=_copies(table, key) if key and table.find(COPY_OF) else result.copies,
         images=_find_images(sources, image_root),
         meta=cells.read_meta(table),
         by=subgroups_of_tables(joined, by),
@@ -129,6 +132,8 @@ def read_score_table(
 def write_score_table(path: Path, table: ScoreTable) -> None:
     plain = {"id": table.ids, "label": table.labels, "split": table.split, "fold": table.folds}
     plain |= {"subject": table.subjects, "prediction": table.predictions}
+    if table.copies is not None and table.ids is not None:
+        plain[COPY_OF] = originals(table.ids, table.copies)
     columns: dict[str, Any] = {name: v for name, v in plain.items() if v is not None}
     columns |= {f"meta:{name}": values for name, values in table.meta.items()}
     if table.probabilities is not None:
@@ -138,6 +143,22 @@ def write_score_table(path: Path, table: ScoreTable) -> None:
         for name, values in zip(table.truth_names, table.truth.T, strict=True):
             columns[f"true:{name}"] = pd.array(values, dtype="Int8")
     write_table(path, columns)
+
+
+def originals(ids: Sequence[str], copies: np.ndarray) -> np.ndarray:
+    """The column `copy_of`: for a copy, the id of the first row like it; else blank."""
+    own = pd.Series(ids, dtype=object)
+    first = own.groupby(copies).transform("first")
+    return first.where(first != own, "").to_numpy()
+
+
+def _copies(table: TextTable, key: str) -> np.ndarray:
+    """An original may be missing from the table, and its copies still belong together."""
+    ids = table.cells[key]
+    named = table.cells[table.require(COPY_OF)]
+    codes = pd.factorize(pd.concat([ids, named.where(named != "", ids)]).map(path_key))[0]
+    own, original = np.split(codes, 2)
+    return linked(len(codes), own, original)[own]
 
 
 def _made(path: Path, **arguments: Any) -> ScoreTable:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cbmlab.data.cases import check_some_judged
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import make_split
 from cbmlab.encoders.encoder import unit_rows
@@ -47,6 +48,7 @@ def labelled_rows(data: Dataset) -> np.ndarray:
 def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:
     """Data that has no test rows, or none that a simulation could answer for, is split anew."""
     test = data.split == "test"
+    check_some_judged(test, data.subjects, data.copies)
     if simulate and not (labelled_rows(data) & ~test).any():
         raise InputError(
             f"--simulate answers from true concepts, and the train rows of {data.source} have none."
@@ -55,7 +57,7 @@ def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:
         return data
     warn(f"{data.source} has no test rows to judge by, so its other rows are split anew.")
     data = data.take(~test)
-    return replace(data, split=make_split(data.labels, data.subjects, seed=0))
+    return replace(data, split=make_split(data.labels, data.cases, seed=0))
 
 
 def interleaved(picks: np.ndarray, sample: np.ndarray, budget: int, seed: int) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND
+from cbmlab.data.cases import apart, count_cases, in_cases_of
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of
@@ -77,11 +78,11 @@ def standing_of(
     table: ScoreTable, concepts: pd.DataFrame, labels: np.ndarray, asked: np.ndarray
 ) -> Standing:
     """`concepts` is the audit's table. `labels`, (n, k), has those of the train rows too."""
-    test = np.asarray(table.split == "test")
+    test = apart(np.asarray(table.split == "test"), table.cases)
     classes = codes_of(table.labels)
-    subjects = None if table.subjects is None else codes_of(table.subjects)[test]
+    cases = None if table.cases is None else codes_of(table.cases)[test]
     none = np.zeros(len(concepts), dtype=bool)
-    sight = judge_sight(table.scores[test], labels[test], classes[test], subjects, none)
+    sight = judge_sight(table.scores[test], labels[test], classes[test], cases, none)
     rows = []
     for j, concept in enumerate(concepts.itertuples()):
         is_inconclusive = concept.verdict == "unreliable" and concept.auc_high >= RELIABLE_FROM
@@ -96,10 +97,11 @@ def standing_of(
         rows.append((concept.verdict, is_settled, 0.0 if is_settled else _rounded(more)))
     has_labels = ~np.isnan(labels).all(axis=1)
     is_done = has_labels | np.isin(np.arange(len(test)), asked)
+    is_done = in_cases_of(is_done, table.copies)
     return Standing(
         pd.DataFrame(rows, concepts.index, ["verdict", "settled", "more_images"]),
         judged=int((test & has_labels).sum()),
-        left=int((test & ~is_done).sum()),
+        left=count_cases(test & ~is_done, table.copies),
     )
 
 
@@ -129,8 +131,8 @@ def _rounded(images: float) -> float:
 
 
 def has_test_truth(data: Dataset) -> bool:
-    test = data.split == "test"
-    return (labelled_rows(data) & test).sum() >= min(_ENOUGH_TEST_ROWS, test.sum())
+    judged = data.judged
+    return (labelled_rows(data) & judged).sum() >= min(_ENOUGH_TEST_ROWS, judged.sum())
 
 
 def sample_size(data: Dataset, budget: int, standing: Standing | None, share: float | None) -> int:
@@ -149,10 +151,13 @@ def sample_rows(data: Dataset, unavailable: np.ndarray, count: int) -> np.ndarra
 
     It is random within each class, and any start of it has its share of every class.
     """
-    rows = np.flatnonzero(data.split == "test")
+    rows = np.flatnonzero(data.judged)
+    unavailable = in_cases_of(unavailable, data.copies)
     images = pd.DataFrame({"label": data.labels[rows], "done": unavailable[rows]}, rows)
     images["chance"] = [_chance(path_key(data.ids[row])) for row in rows]
     images = images.sort_values(["done", "chance"], ascending=[False, True])
+    if data.copies is not None:  # an expert is asked about a picture once
+        images = images[~pd.Series(data.copies[images.index]).duplicated().to_numpy()]
     by_class = images.groupby("label")["chance"]
     start = by_class.transform("sum") % 1  # each class's own, so that a small one has its chance
     images["turn"] = (by_class.cumcount() + start) / by_class.transform("size")

@@ -68,6 +68,7 @@ def read_own_scores(
         positive=evaluation.positive,
         by=subgroups_of_dataset(data, evaluation.by),
         subjects=data.subjects,
+        copies=data.copies,
         ids=data.ids,
         images=data.images,
         meta={name: np.asarray(values)[rows] for name, values in table.meta.items()},

@@ -42,8 +42,8 @@ def measure(plan: Plan, outputs: Outputs) -> LocalityResult:
     scores = np.split(outputs.scores / spread, starts[1:])
     changes = [np.abs(found - found[0]) for found in scores]
     rows = [case.row for case in plan.cases]
-    subjects = None if plan.data.subjects is None else plan.data.subjects[rows]
-    bootstrap = Bootstrap.over(len(rows), subjects, plan.seed)
+    cases = plan.data.cases
+    bootstrap = Bootstrap.over(len(rows), None if cases is None else cases[rows], plan.seed)
 
     hidden = hiding.concept_changes(plan, changes)
     matrix = hiding.matrix(plan, changes)

@@ -1,0 +1,1 @@
+"""Finding the rows that are copies of each other: exact ones, and edited ones."""

@@ -1,0 +1,80 @@
+"""Which rows are one case: a subject's rows, and copies of each other.
+
+A case stays on one side of every split that cbmlab draws, and counts once as evidence. Where a
+given split divides one, its test rows don't judge the model.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from cbmlab.data.splits import codes_of
+from cbmlab.errors import InputError, counted
+
+
+def cases_of(subjects: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
+    """(n,) values that a case's rows share. None if every row is a case of its own."""
+    if subjects is None or copies is None:
+        return copies if subjects is None else subjects
+    n = len(subjects)
+    of_subjects = codes_of(subjects)
+    return codes_of(linked(2 * n, of_subjects, n + codes_of(copies))[of_subjects])
+
+
+def linked(n: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n,) numbers from 0, shared by the items that pairs link, directly or through others."""
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(n, n))
+    return np.asarray(connected_components(links, directed=False)[1], dtype=int)
+
+
+def in_cases_of(rows: np.ndarray, cases: np.ndarray | None) -> np.ndarray:
+    """A mask, widened to all the rows of the cases that it touches."""
+    if cases is None:
+        return rows
+    codes = codes_of(cases)
+    return np.isin(codes, codes[rows])
+
+
+def apart(rows: np.ndarray, cases: np.ndarray | None) -> np.ndarray:
+    """A mask, less its rows whose case has a row outside it."""
+    return ~in_cases_of(~rows, cases)
+
+
+def count_cases(rows: np.ndarray, cases: np.ndarray | None) -> int:
+    return int(rows.sum()) if cases is None else len(set(cases[rows].tolist()))
+
+
+def describe_unjudged(
+    test: np.ndarray, subjects: np.ndarray | None, copies: np.ndarray | None
+) -> str | None:
+    """What to tell a reader, if the split divides a case. It names nobody."""
+    divided = test & ~apart(test, cases_of(subjects, copies))
+    if not divided.any():
+        return None
+    ties = {"a subject": subjects, "a copy": copies}
+    shared = " or ".join(tie for tie, own in ties.items() if (test & ~apart(test, own)).any())
+    return (
+        f"Not judged: {divided.sum():,} of the {counted(int(test.sum()), 'test row')}, for having "
+        f"{shared or 'a case'} among the rows that the model learns from."
+    )
+
+
+def check_some_judged(
+    test: np.ndarray, subjects: np.ndarray | None, copies: np.ndarray | None
+) -> None:
+    if test.any() and not apart(test, cases_of(subjects, copies)).any():
+        raise InputError(
+            f"{describe_unjudged(test, subjects, copies)} Keep each subject, and each image's "
+            "copies, on one side of the split. Without a split column, `run` draws such a split."
+        )
+
+
+def check_folds_keep_cases(folds: np.ndarray, cases: np.ndarray | None) -> None:
+    if cases is None:
+        return
+    if divided := int((pd.Series(folds).groupby(cases).nunique() > 1).sum()):
+        raise InputError(
+            f"The folds divide the rows of {counted(divided, 'subject')}, so each was scored by a "
+            "model that had learned from it. Keep a subject's rows, and copies, in one fold."
+        )
