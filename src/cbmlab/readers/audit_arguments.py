@@ -12,13 +12,14 @@ from cbmlab.copies.scores import copies_by_scores
 from cbmlab.data import arrays
 from cbmlab.data.images import as_image_refs
 from cbmlab.data.score_tables import NO_LABEL, ScoreTable, scale_of
-from cbmlab.data.splits import SPLIT_SPELLINGS, check_fold_size
+from cbmlab.data.splits import check_fold_size
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.limits import check_size
 from cbmlab.names import absent, check_unique, positions
 from cbmlab.readers import heads
 from cbmlab.readers.categories import expand_categories, groups_in_names
 from cbmlab.readers.class_columns import as_classes, as_positive, as_probabilities, sorted_classes
+from cbmlab.readers.split_names import splits_of
 from cbmlab.readers.subgroups import subgroups_of_argument
 
 
@@ -48,11 +49,15 @@ def make_score_table(
     about_labels |= {"bias": bias, "classes": classes, "positive": positive}
     if labels is None and (stray := [k for k, v in about_labels.items() if v is not None]):
         raise InputError(f"{stray[0]} cannot be judged without labels. Give both, or neither.")
+    by_columns = {f"by[{name!r}]": by[name] for name in by} if isinstance(by, Mapping) else {}
     given = arrays.align_on_index(
         {"scores": scores, "truth": truth, "labels": labels, "predictions": predictions}
         | {"split": split, "subjects": subjects, "probabilities": probabilities, "images": images}
-        | {"folds": folds, "by": by}
+        | {"folds": folds, "by": by, "embeddings": embeddings, **by_columns}
     )
+    if by_columns:
+        given["by"] = {name: given[what] for name, what in zip(by, by_columns, strict=True)}
+    embeddings = given["embeddings"]
     values = arrays.as_scores(given["scores"])
     n = len(values)
     true, score_names, truth_names = _named_truth(given["truth"], scores, values.shape, names)
@@ -121,6 +126,12 @@ def _with_folds(table: ScoreTable, folds: np.ndarray | None, has_head: bool) -> 
     if folds is None or (count := len(pd.unique(folds))) < 2:
         return table
     if table.split is not None and (table.split != "test").any():
+        if len(pd.unique(folds[table.split == "test"])) > 1:
+            raise InputError(
+                "The test rows are of several folds, and other rows are train or val rows. For "
+                "out-of-fold scores, give each row once, without the split. For one model's "
+                "scores, leave the folds out."
+            )
         warn(
             "The folds are ignored, since the split has rows that aren't test rows. For "
             "out-of-fold scores, leave the split out."
@@ -141,6 +152,7 @@ def _with_head(
     """Add the head's weights; and if it can be rerun, the head and its probabilities."""
     if bias is not None and weights is None:
         raise InputError("bias needs the weights that it goes with. Give weights= too.")
+    named = None
     readable = {"scores": table.scores}
     if table.embeddings is not None:
         readable["embeddings"] = table.embeddings
@@ -159,7 +171,7 @@ def _with_head(
 
     readable = {what: arrays.filled_with_median(inputs) for what, inputs in readable.items()}
     if head is not None:
-        function, what = heads.users_function(head, readable, like)
+        function, what = heads.users_function(head, readable, like, table.names)
     else:
         classes = named or classes
         what = last if matrix.ndim == 3 else "scores"
@@ -172,7 +184,7 @@ def _with_head(
     own = pd.DataFrame(softmax(logits, axis=1), columns=list(made.classes))
     return replace(
         table,
-        weight_classes=made.classes,
+        weight_classes=tuple(named or made.classes),
         head=replace(made, reads_embeddings=what == "embeddings"),
         probabilities=own if table.probabilities is None else table.probabilities,
     )
@@ -235,10 +247,10 @@ def _numbered(noun: str, count: int) -> tuple[str, ...]:
 def _split(split: np.ndarray | None) -> np.ndarray | None:
     if split is None:
         return None
-    codes, given = pd.factorize(split)
-    if wrong := [name for name in given if name.lower() not in SPLIT_SPELLINGS]:
+    found = splits_of(split)
+    if len(wrong := pd.unique(split[pd.isna(found)])):
         raise InputError(f"split must hold 'train', 'val' or 'test', not {listing(wrong)}.")
-    return np.array([SPLIT_SPELLINGS[name.lower()] for name in given], dtype=object)[codes]
+    return found
 
 
 def _groups(
@@ -246,6 +258,8 @@ def _groups(
 ) -> tuple[str | None, ...] | None:
     if groups is None:
         return groups_in_names(names, truth)
+    if isinstance(groups, pd.Series) and pd.api.types.is_string_dtype(groups.index):
+        groups = groups.iloc[arrays.order_by_name(names, tuple(groups.index), "groups")]
     if not isinstance(groups, Mapping):
         if len(groups) != len(names):
             raise InputError(

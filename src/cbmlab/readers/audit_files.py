@@ -1,5 +1,6 @@
 """Score tables on disk: one table, an `.npz`, or a table of scores joined to a table of truth."""
 
+import difflib
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Sequence
@@ -23,6 +24,7 @@ from cbmlab.readers.categories import categorical_headers, expand_categories
 from cbmlab.readers.concept_lists import ListedConcept, read_concept_list
 from cbmlab.readers.data_tables import column_roles, read_ids
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
+from cbmlab.readers.split_names import is_split_column, split_of
 from cbmlab.readers.subgroups import subgroups_of_tables
 from cbmlab.readers.subjects import Subjects, find_subjects
 from cbmlab.readers.truth import read_truth
@@ -92,6 +94,9 @@ def read_score_table(
         truth = truth.reindex(other.cells.index)
         joined = [table, other]
         sources = [table] if (other.cells.index < 0).any() else joined
+
+    if not any(source.find("split") or source.find("fold") for source in joined):
+        _refuse_mislaid_split(joined, unused)
 
     def column(header: str, read: Callable[[TextTable], Any]) -> Any:
         return _agreed(sources, header, read)
@@ -187,8 +192,36 @@ def _read_npz(path: Path, by: Sequence[str]) -> dict[str, Any]:
     if missing := [name for name in (*_NPZ_REQUIRED, *by) if name not in stored]:
         raise InputError(f"{path} lacks {listing(missing)}; it has {listing(stored, 8)}.")
     if unused := [name for name in stored if name not in (*found, *by)]:
+        _refuse_misnamed_arrays(path, unused, [name for name in _NPZ_OPTIONAL if name not in found])
         warn(f"{path}: ignoring {listing(unused)}. Optional arrays are {listing(_NPZ_OPTIONAL)}.")
     return found | {"by": subgroups}
+
+
+def _refuse_mislaid_split(tables: Sequence[TextTable], unused: Sequence[str]) -> None:
+    """Without their split, train rows would be judged as test rows."""
+    for table in tables:
+        for header in _other_headers(table):
+            column = table.cells[header]
+            is_mask = header in unused and split_of(header) in ("train", "test")
+            if (is_mask and column.nunique() == 2) or (
+                column.nunique() > 1 and is_split_column(column)
+            ):
+                raise InputError(
+                    f"{table.path}: the column '{header}' seems to hold the split. Name it "
+                    f"'split', with train, val or test in each row; or else 'meta:{header}'."
+                )
+
+
+def _refuse_misnamed_arrays(path: Path, unused: Sequence[str], lacking: Sequence[str]) -> None:
+    for name in unused:
+        meant = difflib.get_close_matches(name.lower(), lacking, n=1, cutoff=0.8)
+        if "split" in lacking and split_of(name):
+            meant = ["split"]
+        if meant:
+            raise InputError(
+                f"{path} has '{name}', which is not read, and no '{meant[0]}'. Save it as "
+                f"'{meant[0]}', or leave it out."
+            )
 
 
 def _other_headers(table: TextTable) -> list[str]:
