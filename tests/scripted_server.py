@@ -34,12 +34,17 @@ class Request:
         return len(self.body["messages"]) > 1
 
 
-def completion(text, chances=None, **message):
+def completion(text, chances=None, ending="stop", **message):
     choice = {"index": 0, "message": {"role": "assistant", "content": text, **message}}
+    choice["finish_reason"] = ending
     if chances:
         rivals = [{"token": token, "logprob": math.log(p)} for token, p in chances.items()]
         choice["logprobs"] = {"content": [{**rivals[0], "top_logprobs": rivals}]}
     return 200, {"choices": [choice]}, {}
+
+
+def refusal(message, status=400, **more):
+    return status, {"error": {"message": message, **more}}, {"retry-after-ms": "1"}
 
 
 def truthful(request):

@@ -66,7 +66,7 @@ class Options(pydantic.BaseModel):
             if first["type"] == "missing":
                 raise InputError(f"The {owner} needs '{first['loc'][0]}'.") from error
             name = first["loc"][0]
-            is_private = name in _MAY_HOLD_SECRETS or "extra_body" in repr(first["input"])
+            is_private = any(word in f"{name} {first['input']}" for word in _MAY_HOLD_SECRETS)
             shown = name if is_private else f"{name}={first['input']!r}"
             raise InputError(f"The {owner} option {shown} is wrong: {problem}.") from error
 

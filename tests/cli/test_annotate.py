@@ -78,7 +78,7 @@ def test_the_table_goes_into_run_and_audit_as_it_is(
 def test_label_aware_marks_every_output(chat, train, command, server, squares, tmp_path, lists):
     (tmp_path / "lists.csv").write_text(lists)
     assert "need --label-aware" in chat("--class-concepts", tmp_path / "lists.csv")[2]
-    server.script = lambda _: completion("Yes")
+    server.script = lambda r: truthful(r) if "picture red" in r.question else completion("Yes")
     assert "Label-aware" in chat("--label-aware", "--class-concepts", tmp_path / "lists.csv")[1]
     agreement = pd.read_csv(tmp_path / "a.agreement.csv", index_col="concept")
     assert agreement.loc["colour: red", ["precision", "recall", "label_aware"]].tolist() == [

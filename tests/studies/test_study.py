@@ -149,7 +149,7 @@ def test_the_papers_study_runs_through_on_stand_ins(tmp_path, hub, server):
     official_files.write_celeba(data / "celeba", sizes=(12, 6, 10))
     official_files.write_cub(data)
     server.script = lambda request: completion(
-        "Yes" if sum(request.image.getpixel((1, 1))) % 2 else "No"
+        "Yes" if request.image.getpixel((1, 1))[0] % 2 else "No"
     )
     text = PAPER.read_text()
     for real, stand_in in {

@@ -6,11 +6,14 @@ import pandas as pd
 import pytest
 
 import cbmlab
+from cbmlab.annotators.chat.client import Server
+from cbmlab.encoders import cache
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import CbmlabWarning
+from cbmlab.vocab.api import ProposalOptions
 from cbmlab.vocab.filter import cannot_be_seen, reasons_to_drop, text_likeness
-from cbmlab.vocab.generate import Exchange
+from cbmlab.vocab.generate import Exchange, ServerWriter, generate
 from tests.scripted_server import completion
 
 
@@ -19,11 +22,45 @@ from tests.scripted_server import completion
     [
         "Here you go:\n1. **Red Wing**: it is red.\n2) long_beak\n".replace("_", " "),
         "<think>- hmm</think>- red wing (often)\n* Long beak - for fish",
+        "Plan:\n1. Analyze the request\n2. Draft a list\n</think>\n- red wing\n- long beak",
+        "[THINK]- hmm[/THINK]- red wing\n- long beak",
         "Features:\nred wing, long beak.",
     ],
 )
 def test_lists_as_models_write_them(reply):
     assert Exchange("x", [], 0, reply).items == ["red wing", "long beak"]
+
+
+def proposed(server, **options):
+    writer = ServerWriter(Server("m", ProposalOptions(base_url=server.url, **options)))
+    exchanges = generate(writer, ["owl"], None, samples=1, max_tokens=96, seed=0)
+    return [item for exchange in exchanges for item in exchange.items]
+
+
+def test_reasoning_that_was_cut_off_proposes_nothing_and_gets_more_room(server):
+    def script(request):
+        if request.body["max_tokens"] < 500:
+            return completion("1. Analyze the request\n2. Draft", ending="length")
+        return completion("1. Analyze the request\n</think>\n- red wing")
+
+    server.script = script
+    assert proposed(server, max_tokens=96) == []
+    with pytest.warns(CbmlabWarning, match="up to 2,048 tokens"):
+        assert proposed(server) == ["red wing"] * 3
+
+
+def test_of_replies_cached_with_no_record_of_cuts_only_whole_lists_are_kept(server, monkeypatch):
+    replies = iter(
+        ["- round face", "1. Analyze the request\n2. Draft", "- tall tree\n" * 30 + "- ta"]
+    )
+    server.script = lambda _: completion(next(replies, "- new"))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(
+            "cbmlab.vocab.generate.VectorCache",
+            lambda recipe: cache.VectorCache({k: v for k, v in recipe.items() if k != "reading"}),
+        )
+        assert "analyze the request" in proposed(server)
+    assert proposed(server) == ["round face", "new", "new"]
 
 
 def test_the_list_is_filtered_flagged_saved_and_usable(command, server, tmp_path):
@@ -53,6 +90,8 @@ def test_the_list_is_filtered_flagged_saved_and_usable(command, server, tmp_path
         "m",
         "--out",
         out,
+        "--option",
+        'extra_body={"key": "made-up"}',
     ]
     assert command(*arguments)[0] == 0
     kept = pd.read_csv(out, index_col="name").fillna("")
@@ -66,6 +105,7 @@ def test_the_list_is_filtered_flagged_saved_and_usable(command, server, tmp_path
         "the name of the class",
         "too like",
     ]
+    assert "made-up" not in (tmp_path / "list.provenance.json").read_text()
     exchanges = json.loads((tmp_path / "list.provenance.json").read_text())["provenance"][
         "exchanges"
     ]

@@ -69,6 +69,12 @@ class CachedAnnotator(ABC):
     def check(self, questions: Sequence[str]) -> None:  # noqa: B027
         """Refuse what cannot be asked, before the first image."""
 
+    def recover(self, cache: VectorCache, tasks: Sequence[ImageQuestions]) -> None:  # noqa: B027
+        """Put into the cache whatever answers can be had from another, before it is read."""
+
+    def check_model(self, cache: VectorCache, will_ask: bool) -> None:  # noqa: B027
+        """Refuse a model whose answers mean nothing, whether they are cached or not."""
+
     def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
         templates = self.templates or (self.usual_template(prompt_specs[0].label is not None),)
         plans = {
@@ -96,6 +102,20 @@ class CachedAnnotator(ABC):
         return _Questions(by_concept, list(dict.fromkeys(chain(*by_concept))))
 
 
+def cache_of(recipe: Mapping[str, Any]) -> VectorCache:
+    return VectorCache({**recipe, "decoding": DECODING_VERSION})
+
+
+def answer_key(image: ImageRef, question: str) -> str:
+    return f"{image.digest()} {question}"
+
+
+def stored_answers(cache: VectorCache, image: ImageRef, questions: Sequence[str]) -> Vectors:
+    start = answer_key(image, "")
+    found = cache.read(start + question for question in questions)
+    return {key.removeprefix(start): vector for key, vector in found.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class _Questions:
     by_concept: list[list[str]]
@@ -116,12 +136,16 @@ class _Job:
     def __post_init__(self) -> None:
         recipe = self.annotator.recipe
         shape = (len(self.images), len(self.plans[0].by_concept))
-        self.cache = recipe and VectorCache({**recipe, "decoding": DECODING_VERSION})
+        self.cache = cache_of(recipe) if recipe else None
         self.total = sum(len(plan.distinct) for plan in self.plans)
         self.scores = np.zeros(shape)
         self.boxes = np.full((*shape, self.annotator.boxes_each, 5), np.nan, dtype=np.float32)
 
     def run(self) -> None:
+        if self.cache:
+            asked = enumerate(zip(self.images, self.plans, strict=True))
+            tasks = [ImageQuestions(row, image, plan.distinct) for row, (image, plan) in asked]
+            self.annotator.recover(self.cache, tasks)
         pending = {}
         for row, plan in enumerate(self.plans):
             stored = self._stored(row)
@@ -135,6 +159,9 @@ class _Job:
             plans = dict.fromkeys(self.plans[row] for row in pending)
             self.annotator.check(list(dict.fromkeys(q for plan in plans for q in plan.distinct)))
             check_images([self.images[row] for row in pending])
+        if self.cache:
+            self.annotator.check_model(self.cache, will_ask=bool(pending))
+        if pending:
             with (
                 progress("Annotating", to_ask) as advance,
                 closing(self.annotator.answer(self._tasks(pending, advance))) as answers,
@@ -210,9 +237,7 @@ class _Job:
     def _stored(self, row: int) -> Vectors:
         if not self.cache:
             return {}
-        digest = self.images[row].digest()
-        found = self.cache.read(f"{digest} {question}" for question in self.plans[row].distinct)
-        return {key.removeprefix(f"{digest} "): vector for key, vector in found.items()}
+        return stored_answers(self.cache, self.images[row], self.plans[row].distinct)
 
     def _key(self, row: int, question: str) -> str:
-        return f"{self.images[row].digest()} {question}"
+        return answer_key(self.images[row], question)

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cbmlab.annotators.chat.address import Address
+from cbmlab.annotators.chat.client import ServerOptions
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
@@ -178,5 +179,6 @@ def _servers(config: StudyFile) -> list[Address]:
     grids = (grid for entry in config.datasets for grid in entry.methods.values())
     points = (point for grid in grids if not isinstance(grid, str) for point in grid)
     annotators = filter(None, (point.spec.annotator for point in points))
-    urls = (getattr(annotator.options, "base_url", None) for annotator in annotators)
-    return [Address.of(url) for url in dict.fromkeys(urls) if url]
+    served = (a.options for a in annotators if isinstance(a.options, ServerOptions))
+    addresses = (Address.of(o.base_url, o.trusted) for o in served if o.base_url)
+    return list(dict.fromkeys(addresses))

@@ -19,7 +19,7 @@ from cbmlab.metrics.registry import ALWAYS, DEFAULT, UNLESS_REPLACED, choose_met
 from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.names import check_unique, plain_text
-from cbmlab.options import Options, Role, names_with
+from cbmlab.options import Options, Role, names_with, without_secrets
 from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, Evaluation, make_evaluation
 from cbmlab.pipeline.spec import (
     SIMILARITY_MODEL,
@@ -95,7 +95,7 @@ class Point:
     spec: ModelSpec
 
     def __str__(self) -> str:
-        return ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        return ", ".join(f"{key}={value}" for key, value in without_secrets(self.settings).items())
 
 
 @dataclass(frozen=True)
@@ -262,9 +262,14 @@ def _choices(settings: _Settings, scope: _Scope) -> Choices:
             for key, value in _flattened(getattr(settings, table), scope):
                 if key in choices:
                     raise InputError(f"'{key}' is also fixed under options. Remove one of the two.")
+                if key.rpartition(".")[2] == "trusted" and scope.has_role(key, Role.CONNECTION):
+                    raise InputError(
+                        f"A file cannot set '{key}'. To send its server a key, set CBMLAB_BASE_URL "
+                        "to the server's address."
+                    )
                 values = [value] if table == "options" else value
                 if not isinstance(values, list) or not values:
-                    raise InputError(f"'{key}' needs a list of values to try, such as [{value!r}].")
+                    raise InputError(f"'{key}' needs a list of values to try, in [brackets].")
                 route_options({key: None}, scope.owners)
                 choices[key] = [_located(key, value, scope) for value in values]
                 for value in choices[key]:
@@ -289,7 +294,9 @@ def _grid(name: str, by_owner: Mapping[str, Choices], scope: _Scope) -> list[Poi
     points: list[Point] = []
     for values in itertools.product(*choices.values()):
         options = dict(zip(choices, values, strict=True))
-        (spec,) = make_specs(method, options, scope.plugins)
+        # As an option, it also reaches the workers and the commands that reports offer.
+        distrust = {"chat.trusted": False} if "chat.base_url" in options else {}
+        (spec,) = make_specs(method, options | distrust, scope.plugins)
         used = (f"{name}.", f"{spec.annotator and spec.annotator.kind.name}.", SIMILARITY_MODEL)
         varying = {
             key.removeprefix(f"{name}."): value

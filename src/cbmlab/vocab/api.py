@@ -15,6 +15,7 @@ from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import InputError, counted, warn
+from cbmlab.options import without_secrets
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import PathLike, beside, check_output_file, keeping_previous, write_json
 from cbmlab.tables.table import write_table
@@ -175,7 +176,7 @@ def propose_concepts(
     provenance = {
         "cbmlab": __version__,
         "seed": seed,
-        "options": settings.model_dump(),
+        "options": without_secrets(settings.model_dump()),
         "models": [writer.identity, encoder.provenance, sentences.provenance],
         "exchanges": [asdict(exchange) for exchange in exchanges],
     }

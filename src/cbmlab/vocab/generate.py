@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from cbmlab.annotators.chat.client import Refused, Server, Unavailable
+from cbmlab.annotators.chat.reasoning import decoded, with_reasoning_closed, without_reasoning
 from cbmlab.annotators.prompts import spoken
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
 from cbmlab.encoders.hardware import choose_hardware
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, warn
 
 Messages = list[dict[str, str]]
 
@@ -38,6 +39,7 @@ _QUESTIONS = {
     },
 }
 _TEMPERATURE = 0.7
+_READING = 2  # in the cache's recipe since cut replies are left out of it
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Exchange:
     @property
     def items(self) -> list[str]:
         """The listed phrases, without bullets, emphasis, or the explanation after a colon."""
-        text = re.sub(r"(?s)<think>.*?(</think>|$)", "", self.reply)
+        text = without_reasoning(self.reply)
         bullets = re.findall(r"(?m)^\s*(?:[-*•]|\d+[.)])\s+(.+)$", text)
         lines = bullets or [
             part
@@ -74,6 +76,7 @@ class LocalWriter:
         self.hardware = choose_hardware(device)
         self.checkpoint = find_checkpoint(model)
         self.identity: Mapping[str, Any] = identity(self.checkpoint, self.hardware)
+        self.recipe = self.identity
 
     def write(self, messages: Messages, seed: int, max_tokens: int) -> str:
         import torch
@@ -82,12 +85,11 @@ class LocalWriter:
             raise InputError(
                 f"'{self.checkpoint.name}' has no chat template. Use an instruct model."
             )
-        inputs = self._tokenizer.apply_chat_template(
-            messages,
-            add_generation_prompt=True,
-            enable_thinking=False,
-            return_dict=True,
-            return_tensors="pt",
+        prompt = self._tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, enable_thinking=False, tokenize=False
+        )
+        inputs = self._tokenizer(
+            with_reasoning_closed(prompt), add_special_tokens=False, return_tensors="pt"
         ).to(self.hardware.device)
         network = self._network
         with torch.random.fork_rng():
@@ -96,7 +98,7 @@ class LocalWriter:
                 **inputs, max_new_tokens=max_tokens, do_sample=True, temperature=_TEMPERATURE
             )
         new = ids[0, inputs["input_ids"].shape[1] :]
-        text = self._tokenizer.decode(new, skip_special_tokens=True)
+        text = decoded(self._tokenizer, new)
         return text if len(new) < max_tokens else text.rpartition("\n")[0]  # the last line is cut
 
     @cached_property
@@ -112,6 +114,7 @@ class ServerWriter:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.identity: Mapping[str, Any] = server.identity
+        self.recipe: Mapping[str, Any] = server.recipe
 
     def write(self, messages: Messages, seed: int, max_tokens: int) -> str:
         try:
@@ -121,7 +124,7 @@ class ServerWriter:
         except (Unavailable, Refused) as error:
             raise InputError(f"Stopped, because {error}. Finished replies are kept.") from None
         self.server.warn_of_changes()
-        return reply.text
+        return "" if reply.is_cut else reply.text  # it may be reasoning, with no tag to say so
 
 
 def generate(
@@ -142,18 +145,31 @@ def generate(
             for sample in range(samples):
                 key = content_hash(label, messages, seed, sample)
                 asked[key] = label, messages, int(key[:7], 16)
-    cache = VectorCache({"input": "brainstorm", "max_tokens": max_tokens, **writer.identity})
+    recipe = {"input": "brainstorm", "max_tokens": max_tokens, **writer.recipe}
+    cache = VectorCache({**recipe, "reading": _READING})
     keys = list(asked)
+    if (earlier := VectorCache(recipe)).path.exists():
+        replies = earlier.read_bytes(set(keys) - cache.read_bytes(keys).keys()).items()
+        cache.write_bytes({k: r for k, r in replies if _is_whole_list(r.decode(), max_tokens)})
 
     def announce(missing: list[int]) -> None:
         say(f"This job needs {len(keys):,} queries: {len(keys) - len(missing):,} cached.")
 
     def write(places: list[int]) -> list[bytes]:
         replies = (writer.write(*asked[keys[place]][1:], max_tokens) for place in places)
-        return [reply.encode() if reply.strip() else b"" for reply in replies]
+        return [reply.encode() if without_reasoning(reply) else b"" for reply in replies]
 
     found = dict(cache.stream_bytes(keys, write, before=announce, task="Asking for concepts"))
+    if 0 < (empty := sum(not reply for reply in found.values())) < len(keys):
+        warn(f"{empty} of {len(keys)} replies were empty or cut off. Try a larger max_tokens.")
     return [Exchange(*asked[key], found[place].decode()) for place, key in enumerate(keys)]
+
+
+def _is_whole_list(reply: str, max_tokens: int) -> bool:
+    """Whether a reply is a list like the examples', and too short to have been cut."""
+    lines = without_reasoning(reply).splitlines()
+    is_list = bool(lines) and all(line.startswith("- ") for line in lines)
+    return is_list and len(reply) < 2 * max_tokens  # a token has about four characters
 
 
 def _conversation(question: str, examples: Mapping[str, list[str]], subject: str) -> Messages:

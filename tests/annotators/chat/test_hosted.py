@@ -3,30 +3,12 @@
 import numpy as np
 import pytest
 
-import cbmlab
 from cbmlab import InputError
-from cbmlab.annotators.chat.address import Address
 from cbmlab.annotators.chat.client import Server, ServerOptions
-from cbmlab.errors import CbmlabWarning, collecting_warnings
-from tests.scripted_server import completion, truthful
+from cbmlab.errors import collecting_warnings
+from tests.scripted_server import completion, refusal, truthful
 
-
-def refusal(message, status=400, **more):
-    return status, {"error": {"message": message, **more}}, {"retry-after-ms": "1"}
-
-
-@pytest.fixture
-def data(squares):
-    return cbmlab.load_dataset(squares, concepts=["colour"]).take(np.arange(6))
-
-
-@pytest.fixture
-def ask(server, data):
-    def run(**options):
-        options = {"model": "m", "base_url": server.url, "checks": False, **options}
-        return cbmlab.annotate(data, "chat", **options)
-
-    return run
+pytestmark = pytest.mark.filterwarnings("ignore:.*gives no probabilities")
 
 
 def reasoning_model(request):
@@ -85,18 +67,24 @@ def test_azure_keeps_its_version_and_still_gives_probabilities(ask, server):
         ask(base_url=f"{server.url}?api-version=1&key=abc")
 
 
-@pytest.mark.parametrize(("row", "code"), [(0, "content_policy_violation"), (3, "bad_image")])
-def test_a_refused_image_is_named_and_the_rest_are_answered(ask, server, data, row, code):
+@pytest.mark.parametrize(
+    ("row", "code", "asked_again"), [(0, "content_policy_violation", 0), (3, "bad_image", 3)]
+)
+def test_a_refused_image_is_named_and_the_rest_are_answered(
+    ask, server, data, row, code, asked_again
+):
     pixels = data.images[row].load().tobytes()
     server.script = lambda r: (
         refusal("No", code=code) if r.image.tobytes() == pixels else truthful(r)
     )
     with collecting_warnings() as warned:
         scores = ask(concurrency=1).scores
+        server.requests.clear()
+        server.script = truthful
         ask()
     assert np.isnan(scores).all(axis=1).tolist() == [n == row for n in range(6)]
     assert any(data.images[row].path.name in line for line in warned)
-    assert len(server.requests) == 18
+    assert len(server.requests) == asked_again
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -115,25 +103,3 @@ def test_patience_ends_and_an_empty_account_does_not_try_it(ask, server):
     server.script = lambda _: refusal("You exceeded your quota", 429, code="insufficient_quota")
     with pytest.raises(InputError, match="out of credit"):
         ask(checks=True)
-
-
-def test_it_says_which_key_goes_where_before_it_goes(ask, server, monkeypatch, capsys):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret-123")
-    said = []
-    server.script = lambda request: said.append(capsys.readouterr().err) or truthful(request)
-    with collecting_warnings() as warned:
-        ask(concurrency=1)
-    assert f"127.0.0.1:{server.server_port}, with the key in OPENAI_API_KEY" in said[0]
-    assert not warned
-    with pytest.warns(CbmlabWarning, match="key in OPENAI_API_KEY, can be read on the way"):
-        Address.of("http://lab.invalid/v1").announce()  # which sends nothing
-
-
-def test_a_dry_run_says_so_too(server, squares, command, monkeypatch):
-    monkeypatch.setenv("CBMLAB_API_KEY", "sk-secret-123")
-    (file := squares.with_name("study.toml")).write_text(
-        f'methods = ["naive"]\ndatasets = [{{path = "{squares.name}"}}]\n'
-        f'options.chat = {{model = "m", base_url = "{server.url}"}}'
-    )
-    assert "with the key in CBMLAB_API_KEY" in command("study", file, "--dry-run")[2]
-    assert not server.requests

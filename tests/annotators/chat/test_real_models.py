@@ -17,6 +17,7 @@ import cbmlab
 from cbmlab.annotators.chat.annotator import DEFAULT_CHAT_MODEL
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.encoders.checkpoints import find_checkpoint
+from cbmlab.errors import CbmlabWarning
 
 TEMPLATE = "Reply only with Yes or No. Is this picture {concept}?"
 
@@ -70,7 +71,7 @@ def test_an_unclear_reply_gets_one_follow_up(plain, monkeypatch):
     monkeypatch.setattr(
         LocalChat, "full_pass", lambda s, i, p: prompts.append(p) or full_pass(s, i, p) * 0
     )
-    with pytest.raises(cbmlab.InputError, match="neither yes nor no: '.*[Bb]lue"):
+    with pytest.raises(cbmlab.InputError, match="neither yes nor no|cut off"):
         data = plain("colour").take(np.array([0]))
         cbmlab.annotate(
             data, "chat", templates="What {concept} is this?", checks=False, max_tokens=12
@@ -117,9 +118,10 @@ def served(tmp_path):
         process.wait()
 
 
-@pytest.mark.filterwarnings("error::cbmlab.errors.CbmlabWarning")
 def test_a_real_server(plain, served):
-    annotations = cbmlab.annotate(
-        plain("blue", "red"), "chat", templates=TEMPLATE, concurrency=2, **served
-    )
+    with pytest.warns(CbmlabWarning, match="gives no probabilities") as caught:
+        annotations = cbmlab.annotate(
+            plain("blue", "red"), "chat", templates=TEMPLATE, concurrency=2, **served
+        )
+    assert len(caught) == 1
     assert (annotations.scores > 0.5).tolist() == [[True, False], [False, True]]

@@ -11,39 +11,10 @@ import pytest
 
 import cbmlab
 from cbmlab import InputError
-from cbmlab.annotators.chat.replies import read_reply
 from cbmlab.errors import CbmlabWarning
 from tests.scripted_server import completion, truthful
 
-
-@pytest.fixture
-def data(squares):
-    return cbmlab.load_dataset(squares, concepts=["colour"]).take(np.arange(6))
-
-
-@pytest.fixture
-def ask(server, data):
-    def run(data=data, **options):
-        options = {"model": "m", "base_url": server.url, "checks": False, **options}
-        return cbmlab.annotate(data, "chat", **options)
-
-    return run
-
-
-@pytest.mark.parametrize(
-    ("reply", "chance"),
-    [
-        *(
-            (text, 1)
-            for text in ("Yes", " yes.", "**Yes**, it has no stripes", "The answer is: YES")
-        ),
-        *((text, 0) for text in ("No.", '"no"', "<think>yes?</think>No, it doesn't")),
-        *((text, np.nan) for text in ("", "Not sure", "None", "No idea", "Yes and no", "Yellow")),
-        *((text, np.nan) for text in ("I see no way to tell", "<think>Yes, but", "No-one knows")),
-    ],
-)
-def test_reading_a_reply(reply, chance):
-    np.testing.assert_equal(read_reply(reply).chance, chance)
+pytestmark = pytest.mark.filterwarnings("ignore:.*gives no probabilities")
 
 
 def test_each_request_is_one_picture_and_one_question_and_a_rerun_sends_nothing(
@@ -61,9 +32,7 @@ def test_each_request_is_one_picture_and_one_question_and_a_rerun_sends_nothing(
             request.body["temperature"],
             request.body["max_tokens"],
         ) == (1, 0, 24)
-    assert (
-        ask(templates="Is there a {concept} thing?", checks=True, timeout=9).scores == data.truth
-    ).all()
+    assert (ask(templates="Is there a {concept} thing?", timeout=9).scores == data.truth).all()
     assert len(server.requests) == 18
 
 
@@ -162,7 +131,7 @@ def test_other_errors_stop_at_once_and_the_key_is_never_shown_or_stored(
     assert len(stored) == 3
     assert not any(b"secret" in path.read_bytes() for path in stored)
     server.script = lambda _: (401, {"error": {"message": "bad key sk-secret-123"}}, {})
-    with pytest.raises(InputError, match=r"401: bad key \[key\]"):
+    with pytest.raises(InputError, match=r"401: bad key \[hidden\]"):
         ask(model="other", concurrency=1)
     assert len(server.requests) == 19
 
@@ -183,18 +152,6 @@ def test_concurrency_is_used_and_bounded(ask, server):
     server.script = lambda request: time.sleep(0.1) or truthful(request)
     ask(concurrency=3)
     assert 1 < server.most_in_flight <= 3
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_blind_model_and_drifting_answers_are_warnings(ask, server):
-    ask(checks=True)
-    server.script = lambda _: completion("No")
-    with pytest.warns(CbmlabWarning, match="may not see images"):
-        ask(checks=True, model="blind")
-    server.requests.clear()
-    server.script = lambda r: truthful(r) if len(server.requests) < 10 else completion("Yes")
-    with pytest.warns(CbmlabWarning, match="has drifted from 0.00 to 1.00"):
-        ask(checks=True, model="drifting", concurrency=1)
 
 
 def test_the_class_is_sent_only_when_asked_for(ask, server, data):

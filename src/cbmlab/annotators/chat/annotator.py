@@ -1,30 +1,34 @@
 """The `chat` annotator: a yes/no question for each image and concept."""
 
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain
-from typing import Annotated, Any
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
+from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions, answer_key, cache_of
 from cbmlab.annotators.chat.client import Server, ServerOptions
+from cbmlab.annotators.chat.earlier import keep_sound_answers
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.annotators.chat.remote import ServerChat
 from cbmlab.annotators.chat.replies import Reading
-from cbmlab.annotators.prompts import PromptOptions
+from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.data.images import ImageInMemory, ImageRef
+from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.hardware import choose_hardware
-from cbmlab.errors import warn
+from cbmlab.errors import InputError, warn
 from cbmlab.options import Role
 
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # The concept comes last, so that in process all questions share the work on the other words.
 _TEMPLATE = "Reply only with Yes or No. Does the image contain {concept}?"
 _DRIFT, _ANSWERS_BETWEEN_DRIFT_CHECKS = 0.25, 2000
+_READING = 2  # raise it when the same reply would give another answer
+_SEES = "passed the sight check"  # its key in the cache
 
 
 class ChatOptions(PromptOptions, ServerOptions):
@@ -39,12 +43,18 @@ class ChatOptions(PromptOptions, ServerOptions):
         default=1024, ge=16, description="Of the pictures that are sent, in pixels."
     )
     checks: Annotated[bool, Role.CONNECTION] = Field(
-        default=True, description="Check that the model sees, and that answers don't drift."
+        default=True, description="Refuse a model that cannot see, and watch for drift."
     )
 
     @property
     def local_model(self) -> str | None:
         return None if self.base_url else self.model or DEFAULT_CHAT_MODEL
+
+
+class _Answered(NamedTuple):
+    image: ImageRef
+    question: str
+    chance: float
 
 
 class Chat(CachedAnnotator):
@@ -63,61 +73,100 @@ class Chat(CachedAnnotator):
 
     @property
     def provenance(self) -> Mapping[str, Any]:
-        return {**self.model.recipe, **self.model.provenance}
+        return self.model.provenance
 
     @property
     def recipe(self) -> Mapping[str, Any]:
-        return self.model.recipe
+        return {**self.model.recipe, "reading": _READING}
 
     def usual_template(self, label_aware: bool) -> str:
         return f"This is an image of {{label}}. {_TEMPLATE}" if label_aware else _TEMPLATE
 
-    def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
-        tasks = iter(tasks)
-        if (first := next(tasks, None)) is None:
+    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
+        scored = super().score(images, prompt_specs)
+        if self.options.base_url is None or scored.scale != "hard":
+            return scored
+        lack = "gives no probabilities, so its answers are plain yes or no"
+        warn(f"'{self.options.model}' {lack}.")
+        changes = [lack, *scored.provenance.get("the_server", ())]
+        return replace(scored, provenance={**scored.provenance, "the_server": changes})
+
+    def recover(self, cache: VectorCache, tasks: Sequence[ImageQuestions]) -> None:
+        keep_sound_answers(self.model, cache_of(self.model.recipe), cache, tasks)
+
+    def check_model(self, cache: VectorCache, will_ask: bool) -> None:
+        if not self.options.checks or (not will_ask and cache.read([_SEES])):
             return
-        if self.options.checks:
-            self._check_sight()
+        if fault := self._fault_of_sight():
+            raise InputError(f"{fault} To use it even so, set the option checks=false.")
+        cache.write({_SEES: np.ones(1)})
+
+    def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
+        images: dict[int, ImageRef] = {}
+
+        def noted() -> Iterator[ImageQuestions]:
+            for task in tasks:
+                images[task.row] = task.image
+                yield task
+
         watching = self.options.checks and self.options.base_url is not None
-        early, answers_since = None, 0
-        with closing(self.model.ask(chain([first], tasks))) as results:
+        early: _Answered | None = None
+        since_check: list[_Answered] = []
+        with closing(self.model.ask(noted())) as results:
             for row, readings in results:
                 vectors = {question: np.array([r.chance]) for question, r in readings.items()}
                 causes = [reading.cause for reading in readings.values() if reading.cause]
                 yield Answer(row, vectors, causes, all(r.is_final for r in readings.values()))
-                if row == first.row:
-                    early = readings.get(first.questions[0], early)
-                elif watching and early:
-                    answers_since += 1
-                    if answers_since == _ANSWERS_BETWEEN_DRIFT_CHECKS:
-                        watching = not self._has_drifted(first, early)
-                        answers_since = 0
-        if answers_since and early:
-            self._has_drifted(first, early)
+                if not watching:
+                    continue
+                for question, reading in readings.items():
+                    answered = _Answered(images[row], question, reading.chance)
+                    if early is not None:
+                        since_check.append(answered)
+                    elif reading.cause is None:
+                        early = answered
+                if early and len(since_check) >= _ANSWERS_BETWEEN_DRIFT_CHECKS:
+                    self._check_drift(early, since_check)
+                    since_check = []
+        if early and since_check:
+            self._check_drift(early, since_check)
 
-    def _check_sight(self) -> None:
+    def _fault_of_sight(self) -> str | None:
+        """Raises if the server gives no reply, which says nothing of the model."""
         question = "Reply only with Yes or No. Is this picture red?"
         pictures = (
             ImageInMemory(Image.new("RGB", (224, 224), colour)) for colour in ("red", "blue")
         )
         red, blue = (self._ask_one(picture, question) for picture in pictures)
+        model = self.provenance["model"]
+        for reading in (red, blue):
+            if reading.is_outage:
+                raise InputError(f"It could not be checked that '{model}' sees: {reading.cause}.")
         if cause := red.cause or blue.cause:
-            warn(f"It could not be checked that '{self.provenance['model']}' sees: {cause}.")
-        elif not red.chance - blue.chance > 0.2:
-            warn(
-                f"'{self.provenance['model']}' could not tell a red picture from a blue one. "
-                "It may not see images at all: some servers drop them for a text-only model."
-            )
+            return f"'{model}' did not say whether a picture is red: {cause}."
+        if red.chance - blue.chance > 0.2:
+            return None
+        return (
+            f"'{model}' could not tell a red picture from a blue one. It may not see images at "
+            "all: some servers drop them for a text-only model."
+        )
 
-    def _has_drifted(self, first: ImageQuestions, early: Reading) -> bool:
-        again = self._ask_one(first.image, first.questions[0])
-        if drifted := abs(again.chance - early.chance) > _DRIFT:
-            warn(
-                f"The server's answer to an early question has drifted from {early.chance:.2f} to "
-                f"{again.chance:.2f}, so answers may not match their images. Restart the server, "
-                "and annotate again with an empty CBMLAB_CACHE."
+    def _check_drift(self, early: _Answered, since_check: Sequence[_Answered]) -> None:
+        """One close call may change by chance, so it takes a failed sight check to stop the job."""
+        again = self._ask_one(early.image, early.question)
+        if not abs(again.chance - early.chance) > _DRIFT:
+            return
+        drift = (
+            f"The server's answer to an early question has drifted from {early.chance:.2f} to "
+            f"{again.chance:.2f}"
+        )
+        if fault := self._fault_of_sight():
+            cache_of(self.recipe).forget(answer_key(a.image, a.question) for a in since_check)
+            raise InputError(
+                f"{drift}, and {fault} Restart the server, and run this again. Answers up to the "
+                "last sound check are kept."
             )
-        return drifted
+        warn(f"{drift}. The model still sees, but its answers vary from run to run.")
 
     def _ask_one(self, image: ImageRef, question: str) -> Reading:
         ((_, readings),) = self.model.ask([ImageQuestions(0, image, [question])])

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -10,27 +11,44 @@ from functools import cached_property
 from threading import Event
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from cbmlab.annotators.chat.address import Address
+from cbmlab.annotators.chat.address import Address, is_secret, parse_url
 from cbmlab.annotators.chat.dialect import Dialect
+from cbmlab.annotators.chat.reasoning import without_reasoning
+from cbmlab.annotators.chat.replies import is_one_word_answer
 from cbmlab.errors import InputError, MissingExtraError, warn
-from cbmlab.options import Options, Role
+from cbmlab.options import HIDDEN, Options, Role, secrets_in, without_secrets
 
 _BAD_REQUEST, _TRY_LATER = (400, 413, 415, 422), (408, 409, 429)
-_FILTERED = re.compile(r"content.(filter|policy|management)|safety|inappropriate", re.IGNORECASE)
-_HINTS = {401: " Set CBMLAB_API_KEY.", 404: " Check --model, and that --base-url ends in /v1."}
+_FILTERED = re.compile(
+    r"content.(filter|policy|management)|safety (system|filter)|inappropriate", re.IGNORECASE
+)
+_OWN_HEADERS = re.compile(r"host|connection|user-agent|accept(-encoding)?|content-(type|length)")
 _PAUSES_IN_PATIENCE = 20
 
 
 def _as_mapping(given: object) -> object:
-    return json.loads(given) if isinstance(given, str) else given
+    body = json.loads(given) if isinstance(given, str) else given
+    if HIDDEN in secrets_in(body):
+        raise ValueError(f"put your own value back in place of {HIDDEN}")
+    return body
+
+
+def _checked_url(url: str | None) -> str | None:
+    if url is not None:
+        parse_url(url)
+    return url
 
 
 class ServerOptions(Options):
-    base_url: str | None = Field(
+    base_url: Annotated[str | None, AfterValidator(_checked_url)] = Field(
         default=None,
         description="An OpenAI-compatible server; else the model runs in this process.",
+    )
+    trusted: Annotated[bool, Role.CONNECTION] = Field(
+        default=True,
+        description="If false, as in a study, a key goes only to CBMLAB_ or OPENAI_BASE_URL.",
     )
     timeout: Annotated[float, Role.CONNECTION] = Field(
         default=120, gt=0, description="Seconds for each attempt."
@@ -55,6 +73,10 @@ class RateLimited(Unavailable):
 
 
 class Refused(Exception):
+    """The server calls the request bad. Its picture may be, or the key or a setting."""
+
+
+class Filtered(Refused):
     """The server objects to what this one request holds."""
 
 
@@ -63,18 +85,20 @@ class Reply:
     text: str
     thought: bool  # aloud, or in hiding until its tokens ran out
     tokens: Sequence[tuple[str, Mapping[str, float]]]  # each with its rivals' log probabilities
-    is_cut_to_nothing: bool = False
+    is_cut: bool = False  # by the limit on tokens
 
 
 class Server:
     """The `openai` client does the quick retries: capped backoff, or what `Retry-After` asks."""
 
     def __init__(self, model: str | None, options: ServerOptions) -> None:
-        self.address = Address.of(options.base_url)
+        assert options.base_url is not None
+        self.address = Address.of(options.base_url, options.trusted)
         if not model:
             raise InputError("With --base-url, give --model: the name that the server knows it by.")
         self.model, self.options, self.url = model, options, self.address.url
-        self.identity = {"model": model, "base_url": self.url, "extra_body": options.extra_body}
+        self.recipe = {"model": model, "base_url": self.url, "extra_body": options.extra_body}
+        self.identity = without_secrets(self.recipe)  # caches store only a hash of the recipe
         self.dialect = Dialect(may_lengthen="max_tokens" not in options.model_fields_set)
         self._told: set[str] = set()
         self._answers = 0
@@ -140,11 +164,11 @@ class Server:
             except json.JSONDecodeError as error:
                 response = error.doc
             reply = self._reply(response)
-            if not (reply.is_cut_to_nothing and self.dialect.make_room_to_think(sent)):
+            if not (reply.is_cut and self.dialect.make_room_to_think(sent)):
                 return reply
 
     def _unreachable(self, error: Exception) -> Exception:
-        cause = self.address.hidden(error.__cause__ or error)
+        cause = self._hidden(error.__cause__ or error)
         if self._answers:
             return Unavailable(f"the connection failed ({cause})")
         return InputError(
@@ -153,7 +177,7 @@ class Server:
         )
 
     def _failure(self, status: int, body: object) -> Exception:
-        said = f"{status}: {self.address.hidden(_message_of(body))[:300]}"
+        said = f"{status}: {self._hidden(_message_of(body))[:300]}"
         if "insufficient_quota" in str(body):
             return InputError(
                 f"The account at {self.url} is out of credit ({said}). Add some, and run this "
@@ -161,10 +185,17 @@ class Server:
             )
         if status in _TRY_LATER or status >= 500:
             return (RateLimited if status == 429 else Unavailable)(f"the server answered {said}")
-        # Once it has taken one request, a refusal cannot be of the settings that all share.
-        if status in _BAD_REQUEST and (self._answers or _FILTERED.search(str(body))):
-            return Refused(f"the server refused it ({said})")
-        return InputError(f"The server at {self.url} answered {said}.{_HINTS.get(status, '')}")
+        if status in _BAD_REQUEST:
+            kind = Filtered if _FILTERED.search(str(body)) else Refused
+            return kind(f"the server refused it ({said})")
+        advice = ""
+        if status in (401, 403):
+            advice = f" {self.address.key_advice}"
+        elif status == 404:
+            advice = " Check --model, and that --base-url ends in /v1."
+        elif status < 400:
+            advice = " It redirects requests. Give the address that they lead to."
+        return InputError(f"The server at {self.url} answered {said}.{advice}")
 
     def _reply(self, completion: Any) -> Reply:
         """The client builds its types without checking, and gives back a body that isn't JSON."""
@@ -184,14 +215,37 @@ class Server:
             text = text if isinstance(text, str) else "".join(p.get("text", "") for p in text)
         except (ValueError, TypeError, AttributeError):
             raise Unavailable(
-                f"the server sent no chat completion: {self.address.hidden(completion)[:120]!r}"
+                f"the server sent no chat completion: {self._hidden(completion)[:120]!r}"
             ) from None
         ending = getattr(choice, "finish_reason", None)
-        if ending == "content_filter" and not text:
-            raise Refused("the server's content filter stopped the reply")
-        is_cut = ending == "length" and not text.strip()
-        thought = message.get("reasoning") or message.get("reasoning_content") or "<think>" in text
-        return Reply(self.address.hidden(text), bool(thought or is_cut), tokens, is_cut)
+        if ending == "content_filter":
+            raise Filtered("the server's content filter stopped the reply")
+        if ending in ("error", "abort"):
+            raise Unavailable("the server broke off its reply")
+        is_cut = ending == "length" and not is_one_word_answer(text)
+        aside = message.get("reasoning") or message.get("reasoning_content")
+        only_thought = (is_cut or text.strip()) and not without_reasoning(text)
+        return Reply(self._hidden(text), bool(aside or only_thought), tokens, is_cut)
+
+    def _hidden(self, said: object) -> str:
+        """Servers echo a wrong key back, and some the whole request."""
+        headers = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+        secrets = [
+            *self.address.key.split(),
+            *(header.partition(":")[2].strip() for header in headers),
+            *secrets_in(self.options.extra_body),
+        ]
+        text = str(said)
+        for secret in sorted(filter(is_secret, secrets), key=len, reverse=True):
+            text = text.replace(secret.removeprefix("Bearer "), HIDDEN)
+        return text
+
+    def _drop_openai_settings(self, request: Any) -> None:
+        """The client adds headers from OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like."""
+        for name in list(request.headers):
+            if not _OWN_HEADERS.fullmatch(name):
+                del request.headers[name]
+        request.headers["Authorization"] = f"Bearer {self.address.key or 'none'}"
 
     @cached_property
     def _client(self) -> Any:
@@ -200,12 +254,17 @@ class Server:
         import openai
 
         self.address.announce()
+        hooks = [] if self.address.gets_openai_settings else [self._drop_openai_settings]
         return openai.OpenAI(
             base_url=self.address.without_query,
             default_query=self.address.query,
             api_key=self.address.key or "none",
             timeout=self.options.timeout,
             max_retries=self.options.retries,
+            # A redirect would take the pictures, extra_body and headers to another host.
+            http_client=openai.DefaultHttpxClient(
+                event_hooks={"request": hooks}, follow_redirects=False
+            ),
         )
 
 

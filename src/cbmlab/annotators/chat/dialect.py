@@ -8,10 +8,9 @@ from typing import Any
 _FEWEST_RIVALS = 5  # Azure's limit
 _ROOM_TO_THINK = 2048
 _CONSEQUENCES = {
-    "logprobs": "gives no probabilities, so its answers are plain yes or no",
     "temperature": "refuses a temperature, so its answers may differ from run to run",
     "seed": "refuses a seed, so its replies may differ from run to run",
-    "room": f"thinks before it answers, so each reply may cost up to {_ROOM_TO_THINK:,} tokens. "
+    "room": f"thinks or talks at length, so each reply may cost up to {_ROOM_TO_THINK:,} tokens. "
     "To spend less, set max_tokens, or a reasoning_effort in extra_body",
 }
 

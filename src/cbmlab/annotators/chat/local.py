@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from cbmlab.annotators.cached import ImageQuestions
+from cbmlab.annotators.chat.reasoning import decoded, with_reasoning_closed
 from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, Reading, read_reply, word_of
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
@@ -28,12 +29,12 @@ _QUESTIONS_AT_ONCE = 32
 class LocalChat:
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware, max_tokens: int) -> None:
         self.checkpoint, self.hardware, self.max_tokens = checkpoint, hardware, max_tokens
-        self.provenance = identity(checkpoint, hardware)
         self.recipe = {
             "revision": checkpoint.revision,
             "precision": hardware.precision,
             "max_tokens": max_tokens,
         }
+        self.provenance = {**self.recipe, **identity(checkpoint, hardware)}
         self._in_parts = Halving()
         self._may_share = True
 
@@ -107,6 +108,14 @@ class LocalChat:
 
     def prompt(self, turns: Sequence[str]) -> str:
         """The user's and the model's turns in alternation, after the image."""
+        return with_reasoning_closed(self._templated(turns))
+
+    @property
+    def thinks_first(self) -> bool:
+        """Whether its chat template opens the reasoning."""
+        return self.prompt([FOLLOW_UP]) != self._templated([FOLLOW_UP])
+
+    def _templated(self, turns: Sequence[str]) -> str:
         messages: list[dict[str, Any]] = [
             {
                 "role": "assistant" if index % 2 else "user",
@@ -131,10 +140,9 @@ class LocalChat:
         """Let the model say its piece and, if that holds no answer, follow up once."""
         inputs = self.inputs(image, self.prompt([question]))
         ids = self.network.generate(**inputs, max_new_tokens=self.max_tokens, do_sample=False)
-        reply = self.processor.decode(
-            ids[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True
-        )
-        reading = read_reply(reply)
+        new = ids[0, inputs["input_ids"].shape[1] :]
+        reply = decoded(self.processor.tokenizer, new)
+        reading = read_reply(reply, is_cut=len(new) >= self.max_tokens)
         if reading.cause is None:
             return reading
         ((yes, no),) = self.full_pass(image, self.prompt([question, reply.strip(), FOLLOW_UP]))

@@ -5,11 +5,15 @@ import io
 import math
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from threading import Event
 from typing import Any, NamedTuple
 
+from PIL import Image
+
 from cbmlab.annotators.cached import ImageQuestions
-from cbmlab.annotators.chat.client import Refused, Server, Unavailable
+from cbmlab.annotators.chat.client import Filtered, Refused, Reply, Server, Unavailable
+from cbmlab.annotators.chat.reasoning import without_reasoning
 from cbmlab.annotators.chat.replies import FOLLOW_UP, Reading, chance_of_yes, read_reply
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.futures import in_window
@@ -33,13 +37,14 @@ class ServerChat:
     def __init__(self, server: Server, max_tokens: int, max_side: int, concurrency: int) -> None:
         self.server, self.concurrency = server, concurrency
         self.max_tokens, self.max_side = max_tokens, max_side
-        self.recipe = {**server.identity, "max_tokens": max_tokens, "max_side": max_side}
+        self.recipe = {**server.recipe, "max_tokens": max_tokens, "max_side": max_side}
         self._failures = 0
 
     @property
     def provenance(self) -> dict[str, Any]:
+        used = self.recipe | self.server.identity
         changes = self.server.dialect.consequences
-        return self.server.identity | ({"the_server": changes} if changes else {})
+        return used | ({"the_server": changes} if changes else {})
 
     def ask(
         self, tasks: Iterable[ImageQuestions]
@@ -59,7 +64,7 @@ class ServerChat:
                 try:
                     reading = future.result()
                 except Refused as refusal:
-                    reading = Reading(math.nan, str(refusal))
+                    reading = Reading(math.nan, str(refusal), isinstance(refusal, Filtered))
                     refused[task.row] = getattr(task.image, "title", f"image {task.row + 1}")
                 self.server.warn_of_changes()
                 yield task.row, {request.question: self._counted(reading)}
@@ -75,42 +80,71 @@ class ServerChat:
     def _requests(self, tasks: Iterable[ImageQuestions]) -> Iterator[_Request]:
         for task in tasks:
             image = task.image.load()
-            file = io.BytesIO()
             image.thumbnail((self.max_side, self.max_side))
-            image.save(file, "PNG")
-            picture = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+            picture = _as_url(image)
             yield from (_Request(task, picture, question) for question in task.questions)
 
     def _read(self, picture: str, question: str, given_up: Event) -> Reading:
-        content = [
-            {"type": "image_url", "image_url": {"url": picture}},
-            {"type": "text", "text": question},
-        ]
-        messages: list[dict[str, Any]] = [{"role": "user", "content": content}]
-        for _ in ("question", "follow-up"):
+        try:
             try:
-                reply = self.server.complete(
-                    messages, given_up, temperature=0, max_tokens=self.max_tokens, **_PROBABILITIES
-                )
-            except Unavailable as error:
-                return Reading(math.nan, str(error), is_final=False)
-            reading = read_reply(reply.text)
+                return self._converse(_opening(picture, question), given_up)
+            except Refused as refusal:
+                if not isinstance(refusal, Filtered):
+                    self._check_that_others_pass(given_up)
+                raise
+        except Unavailable as error:
+            return Reading(math.nan, str(error), is_final=False, is_outage=True)
+
+    def _converse(self, messages: list[dict[str, Any]], given_up: Event) -> Reading:
+        for is_first in (True, False):
+            reply = self._complete(messages, given_up)
+            reading = read_reply(reply.text, reply.is_cut)
             if reading.cause is None:
                 chance = chance_of_yes(reply.tokens, said_yes=reading.chance == 1)
-                return reading if chance is None else Reading(chance)
+                reading = reading if chance is None else replace(reading, chance=chance)
+                return replace(reading, is_direct=reading.is_direct and is_first)
             messages.append({"role": "assistant", "content": reply.text or "..."})
             messages.append({"role": "user", "content": FOLLOW_UP})
-        return (
-            Reading(math.nan, _THINKING)
-            if reply.thought and "empty" in str(reading.cause)
-            else reading
+        if reply.thought and not without_reasoning(reply.text):
+            reading = Reading(math.nan, _THINKING)
+        return replace(reading, is_final=not reply.is_cut)
+
+    def _check_that_others_pass(self, given_up: Event) -> None:
+        """Some servers answer 400 to an expired key too. Then they refuse even a blank picture."""
+        blank = _as_url(Image.new("RGB", (224, 224), "grey"))
+        try:
+            self._complete(_opening(blank, "Reply only with Yes or No. Is this grey?"), given_up)
+        except Refused as refusal:
+            raise InputError(
+                f"Stopped, because {self.server.url} takes no request. Sent a blank picture, "
+                f"{refusal}. If that is about the key: {self.server.address.key_advice} Finished "
+                "answers are kept."
+            ) from None
+
+    def _complete(self, messages: list[dict[str, Any]], given_up: Event) -> Reply:
+        return self.server.complete(
+            messages, given_up, temperature=0, max_tokens=self.max_tokens, **_PROBABILITIES
         )
 
     def _counted(self, reading: Reading) -> Reading:
-        self._failures = 0 if reading.is_final else self._failures + 1
+        self._failures = self._failures + 1 if reading.is_outage else 0
         if self._failures >= _FAILURES_IN_A_ROW:
             raise InputError(
                 f"Stopped after {self._failures} questions in a row got no answer from "
                 f"{self.server.url}: {reading.cause}. Finished answers are kept."
             )
         return reading
+
+
+def _as_url(image: Image.Image) -> str:
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _opening(picture: str, question: str) -> list[dict[str, Any]]:
+    content = [
+        {"type": "image_url", "image_url": {"url": picture}},
+        {"type": "text", "text": question},
+    ]
+    return [{"role": "user", "content": content}]

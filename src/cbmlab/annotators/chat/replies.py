@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cbmlab.annotators.chat.reasoning import end_of_reasoning, has_untagged_start, without_reasoning
+
 FOLLOW_UP = "Answer with one word, Yes or No."
 LEAST_MASS = 0.5  # that yes and no must have together for their ratio to be an answer
-_THINKING = re.compile(r"<think>.*?(</think>|$)", re.DOTALL)
+_ANSWER = re.compile(r"(?:^|\banswer(?: is)?)\W*(yes|no)\b(?![-'])")
 _HEDGE = re.compile(r"\bno (idea|way|image|picture|clear|answer)\b|\byes\W+(and|or)?\W*no\b")
 
 
@@ -15,32 +17,50 @@ _HEDGE = re.compile(r"\bno (idea|way|image|picture|clear|answer)\b|\byes\W+(and|
 class Reading:
     chance: float  # of yes; NaN if there is no answer
     cause: str | None = None  # of there being none
-    is_final: bool = True
+    is_final: bool = True  # if not, a rerun asks again
+    is_outage: bool = False  # the server gave no reply
+    is_direct: bool = False  # the reply opened with the answer, or with tagged reasoning
 
 
-def read_reply(text: str) -> Reading:
+def read_reply(text: str, is_cut: bool = False) -> Reading:
     """A reply must open with yes or no, or call it the answer: a passing "no" doesn't count."""
-    spoken = _THINKING.sub("", text).strip()
-    found = re.search(r"(?:^|\banswer(?: is)?)\W*(yes|no)\b(?![-'])", spoken.lower())
-    if found and not _HEDGE.search(spoken.lower()):
-        return Reading(float(found[1] == "yes"))
-    if spoken:
+    spoken = without_reasoning(text)
+    if is_cut and not is_one_word_answer(text):
+        return Reading(math.nan, "the reply was cut off. Raise max_tokens")
+    if not spoken:
+        return Reading(math.nan, "the reply was empty")
+    answers = list(_ANSWER.finditer(spoken.lower()))
+    if len({answer[1] for answer in answers}) != 1 or _HEDGE.search(spoken.lower()):
         return Reading(math.nan, f"the reply was neither yes nor no: {spoken[:80]!r}")
-    return Reading(math.nan, "the reply was empty")
+    is_direct = answers[0].start() <= len("the ") and not has_untagged_start(text)
+    return Reading(float(answers[0][1] == "yes"), is_direct=is_direct)
+
+
+def is_one_word_answer(text: str) -> bool:
+    """Such a reply is whole, even if it used up its tokens, as under max_tokens=1."""
+    return word_of(without_reasoning(text)) in ("yes", "no")
 
 
 def chance_of_yes(
     tokens: Sequence[tuple[str, Mapping[str, float]]], said_yes: bool
 ) -> float | None:
-    """From the tokens and their rivals' log probabilities, if the first word is the answer."""
-    first = next(((token, rivals) for token, rivals in tokens if word_of(token)), None)
-    if first is None or word_of(first[0]) != ("yes" if said_yes else "no"):
-        return None
-    yes, no = (
-        sum(math.exp(log) for token, log in first[1].items() if word_of(token) == word)
-        for word in ("yes", "no")
-    )
-    return yes / (yes + no) if yes + no > 0 and len(first[1]) > 1 else None
+    """From the tokens and their rivals' log probabilities, if the answer is their first word.
+
+    Tokens of reasoning don't count.
+    """
+    start = end_of_reasoning("".join(token for token, _ in tokens))
+    offset = 0
+    for token, rivals in tokens:
+        if offset >= start and word_of(token):
+            if word_of(token) != ("yes" if said_yes else "no") or len(rivals) < 2:
+                return None
+            yes, no = (
+                sum(math.exp(log) for rival, log in rivals.items() if word_of(rival) == word)
+                for word in ("yes", "no")
+            )
+            return yes / (yes + no) if yes + no > 0 else None
+        offset += len(token)
+    return None
 
 
 def word_of(token: str) -> str:
