@@ -1,16 +1,20 @@
 """What all figures share: their style, their margins, and how names are shown."""
 
 import io
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import accumulate, cycle
 from typing import Any
 
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from cbmlab.errors import listing, warn
+from cbmlab.report.fonts import use_installed_fonts
 
 # Okabe and Ito's colours, and two more. Markers differ too, so colour never stands alone.
 COLOURS = (
@@ -47,7 +51,13 @@ class Drawing:
         file = io.BytesIO()
         undated = {"CreationDate": None} if kind == "pdf" else {"Date": None}
         with house_style():
+            missing = use_installed_fonts(self.figure)
             self.figure.savefig(file, format=kind, metadata=undated)
+        if missing and kind != "svg":
+            warn(
+                f"No installed font has {listing(missing)}, so {kind.upper()} figures show boxes "
+                "for them. Install one, such as Noto, or use SVG."
+            )
         return file.getvalue()
 
 
@@ -76,11 +86,21 @@ def looks(models: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def room_for(names: Iterable[str]) -> float:
-    return _INCHES_PER_CHARACTER * max(len(short(name)) for name in names)
+    return _INCHES_PER_CHARACTER * max(sum(_widths(short(name))) for name in names)
 
 
 def short(name: str, longest: int = _LONGEST_NAME) -> str:
     """Cut in the middle: a group's concepts differ at the end."""
     name = "".join(c if c.isprintable() else " " for c in name)
+    widths = _widths(name)
+    if sum(widths) <= longest:
+        return name
     half = longest // 2
-    return name if len(name) <= longest else f"{name[: half - 1]}…{name[-half:]}"
+    start = sum(width < half for width in accumulate(widths))
+    end = sum(width <= half for width in accumulate(reversed(widths)))
+    return f"{name[:start]}…{name[-end:]}"
+
+
+def _widths(text: str) -> list[int]:
+    """In Latin letters. Chinese, Japanese and Korean characters take the room of two."""
+    return [2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text]
