@@ -11,6 +11,8 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
+from cbmlab.paths import relative_argument
+
 IS_WINDOWS = sys.platform == "win32"
 _SECONDS_BETWEEN_LOG_LINES = 15
 
@@ -20,7 +22,8 @@ def say(message: str) -> None:
 
 
 def command_line(words: Iterable[str]) -> str:
-    """A command, quoted for this system's shell."""
+    """A command, quoted for this system's shell. Its paths start at the current folder."""
+    words = map(relative_argument, words)
     return " ".join(map(_quoted_for_windows if IS_WINDOWS else shlex.quote, words))
 
 

@@ -14,6 +14,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.folders import locked, new_result
+from cbmlab.inputs import guarding_inputs, note_output
 from cbmlab.pipeline.sides import Sides
 from cbmlab.pipeline.steps import write_split
 from cbmlab.plugins import load_plugins
@@ -62,6 +63,7 @@ class Study:
         return f"{self._text}\n\n{counted(len(self.jobs), 'job')}: {counts}."
 
 
+@guarding_inputs()
 def study(
     file: PathLike,
     out: PathLike,
@@ -120,9 +122,10 @@ def study(
             warn(error)
         return Study(listed, pd.DataFrame(), listed.drop(columns="error").to_string(index=False))
 
-    inputs = [entry.path for entry in config.datasets]
     with locked(folder):
-        check_results_folder(folder, inputs)
+        check_results_folder(folder)
+        for entry in config.datasets:
+            note_output(context.split_file(entry.name))
         loaded = {entry.name: _load(entry, folder) for entry in config.datasets}
         for data in loaded.values():
             check_images(data.images)
@@ -134,7 +137,7 @@ def study(
                 say(f"{job} failed: {error}")
             run_stages(schedule, pool)
 
-        with new_result(folder, [*inputs, *(job.scores for job in schedule.jobs)]):
+        with new_result(folder):
             for entry in config.datasets:
                 data = loaded[entry.name]
                 folds = entry.evaluation.fold_of_rows(data)

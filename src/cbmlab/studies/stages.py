@@ -130,7 +130,7 @@ def _training(schedule: Schedule) -> Needs:
 
 def _auditing(schedule: Schedule) -> Needs:
     for job in (job for grid in schedule.grids.values() for job in schedule.chosen(grid)):
-        if not schedule.is_audited(job):
+        if not schedule.is_audited(job) or schedule.has_failed_metric(job):
             job.audit_file.unlink(missing_ok=True)  # of other folds' points
             work = partial(jobs.audit, job, schedule.fold_jobs(job))
             yield job.audit_file, Task(str(job), work, job.audit_file), job

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import InputError, counted, warn
+from cbmlab.inputs import guarding_inputs, note_input
 from cbmlab.options import without_secrets
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import PathLike, beside, check_output_file, keeping_previous, write_json
@@ -91,6 +93,7 @@ class Proposal:
             warn(f"{path} held another list, which is now {kept}.")
 
 
+@guarding_inputs()
 def propose_concepts(
     data: Dataset | PathLike,
     out: PathLike | None = None,
@@ -125,7 +128,8 @@ def propose_concepts(
     """
     data = data if isinstance(data, Dataset) else load_dataset(data)
     if out is not None:
-        check_output_file(out, inputs=[data.source])
+        note_input(Path(data.source))
+        check_output_file(out)
     settings = ProposalOptions.parse(options, "vocab")
     seed = check_seed(seed)
     if all(label.lstrip("-").isdecimal() for label in data.classes):
