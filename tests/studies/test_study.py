@@ -10,7 +10,7 @@ import pytest
 import cbmlab
 from cbmlab.errors import CbmlabWarning
 from tests import official_files
-from tests.scripted_server import completion
+from tests.scripted_server import completion, truthful
 
 PAPER = Path(__file__).parents[2] / "studies" / "paper.toml"
 
@@ -148,8 +148,10 @@ def test_the_papers_study_runs_through_on_stand_ins(tmp_path, hub, server):
     official_files.write_shapes3d(data / "3dshapes.h5", count=30)
     official_files.write_celeba(data / "celeba", sizes=(12, 6, 10))
     official_files.write_cub(data)
-    server.script = lambda request: completion(
-        "Yes" if request.image.getpixel((1, 1))[0] % 2 else "No"
+    server.script = lambda request: (
+        truthful(request)
+        if "picture red" in request.question
+        else completion("Yes" if sum(request.image.getpixel((1, 1))) % 2 else "No")
     )
     text = PAPER.read_text()
     for real, stand_in in {

@@ -78,10 +78,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except RuntimeError as error:
             if not is_out_of_device_memory(error):
                 raise
-            sys.exit(
-                "Error: The device is out of memory. Use a smaller model, --precision float16, "
-                "--device cpu or, in training, a smaller --option batch_size."
-            )
+            usual = ["Use a smaller model, or --precision bfloat16, or --device cpu."]
+            advice = getattr(error, "__notes__", usual)[-1]  # training adds its own
+            sys.exit(f"Error: The device is out of memory. {advice}")
         except (InputError, MissingExtraError, OSError) as error:
             print(f"Error: {error}", file=sys.stderr)
             sys.exit(1 if isinstance(error, OSError) else 2)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.console import command_line
+from cbmlab.data.windows import parse_window
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.models.heads import SignOptions
 from cbmlab.options import without_secrets
@@ -28,6 +29,8 @@ def as_flags(values: Mapping[str, Any]) -> list[str]:
             flags.append(flag)
         elif isinstance(value, str | int | float | os.PathLike) and value:
             flags += [flag, str(value)]
+        elif name == "window" and value is not None:
+            flags += [flag, str(parse_window(value))]
         elif name == "recipe" and isinstance(value, list | tuple):
             flags += [word for part in value for word in (flag, str(part))]
     return flags

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cbmlab.auditing.api import check_model_names
+from cbmlab.data.windows import parse_window
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, UNLESS_REPLACED, choose_metrics, known_metrics
@@ -79,6 +80,7 @@ class _Data(_Settings):
     image_root: str | None = None
     per_image: bool = False
     skip_unreadable: bool = False
+    window: list[float] | str | None = None
     folds: int | None = None
     positive: str | int | None = None
     sensitivity: float | None = None
@@ -235,6 +237,8 @@ def _read_data(
     for key in ("concepts", "regions", "features", "recipe", "image_root"):
         if isinstance(reading[key], str):
             reading[key] = _beside(home, reading[key])
+    if data.window is not None:
+        reading["window"] = parse_window(data.window)
     if isinstance(data.recipe, dict):
         reading["recipe"] = parse_recipe(data.recipe, home)
     by_owner = route_options(shared | _choices(data, scope), scope.owners)

@@ -11,8 +11,10 @@ from typing import Any
 
 from cbmlab.annotators.api import AnnotatorSpec
 from cbmlab.annotators.crops import CropsOptions
+from cbmlab.annotators.similarity import SimilarityOptions
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
+from cbmlab.encoders.adjustments import known_adjustments
 from cbmlab.encoders.checkpoints import known_revision
 from cbmlab.encoders.given_features import GIVEN_FEATURES
 from cbmlab.metrics.base import Metric
@@ -34,7 +36,7 @@ def key_of(*parts: object) -> str:
 
 
 def data_identity(data: Dataset) -> str:
-    return content_hash(data.digest(), data.ids, data.split, data.subjects, data.vocabulary)
+    return content_hash(data.digest(), data.ids, data.split, data.cases, data.vocabulary)
 
 
 def training_identity(evaluation: Evaluation) -> list[object]:
@@ -69,7 +71,8 @@ def spec_identity(spec: ModelSpec, given: Annotations | None) -> list[object]:
             *map(code_identity, filter(None, (spec.method.fit, spec.method.network))),
         ]
     options = _IN_EVERY_KEY | _options_identity(spec.options)
-    backbone = _model_identity(spec.backbone)
+    identify = _model_identity if spec.method.reads_patches else _encoder_identity
+    backbone = identify(spec.backbone)
     return [method, options, backbone, spec.bottleneck, supervision_identity(spec, given)]
 
 
@@ -98,7 +101,9 @@ def _options_identity(options: Options) -> dict[str, Any]:
 
 def _annotator_identity(spec: AnnotatorSpec) -> dict[str, Any]:
     identity = _options_identity(spec.options)
-    if spec.options.local_model is not None:
+    if isinstance(spec.options, SimilarityOptions | CropsOptions):
+        identity["model"] = _encoder_identity(spec.options.model)
+    elif spec.options.local_model is not None:
         identity["model"] = _model_identity(spec.options.local_model)
     if isinstance(spec.options, CropsOptions):
         identity["locator"] = _model_identity(spec.options.locator)
@@ -113,6 +118,11 @@ def _annotator_identity(spec: AnnotatorSpec) -> dict[str, Any]:
         "label_aware": spec.label_aware,
         "class_concepts": file_identity(lists if isinstance(lists, str) else None),
     }
+
+
+def _encoder_identity(name: str) -> str:
+    """So that a job whose backbone cropped is never taken for one that sees the whole image."""
+    return " ".join([_model_identity(name), *known_adjustments(name)])
 
 
 def _model_identity(name: str) -> str:
