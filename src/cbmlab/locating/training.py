@@ -49,7 +49,7 @@ class Marked:
             return None
         data = data.take(data.regions.marked & (data.split != "test"))
         assert data.regions is not None
-        marked = cls(data.images, data.regions, data.split == "train", data.subjects)
+        marked = cls(data.images, data.regions, data.split == "train", data.cases)
         return marked if marked.names else None
 
     @property

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.annotations import BOX_COLUMNS, FORMAT, Annotations, AnnotatorTraits
-from cbmlab.data.score_tables import LABEL_AWARE, scale_of
+from cbmlab.data.score_tables import LABEL_AWARE, SCALES, scale_of
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError
 from cbmlab.inputs import note_input
 from cbmlab.names import name_key, path_key, positions
+from cbmlab.options import without_secrets
 from cbmlab.readers.cells import read_numbers
 from cbmlab.readers.data_tables import read_ids
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
@@ -35,10 +36,12 @@ def read_annotations(file: PathLike) -> Annotations:
     described = read_versioned_json(companion, FORMAT, advice=advice) if companion.exists() else {}
     with reading_record(companion, advice):
         known = Vocabulary.from_json(described.get("concepts", ()))
-        provenance: Any = dict(described.get("provenance", {}))
+        provenance: Any = without_secrets(dict(described.get("provenance", {})))
         if table.find(f"meta:{LABEL_AWARE}"):
             provenance["label_aware"] = True
         traits = AnnotatorTraits.from_json(provenance)
+        if (scale := described.get("scale")) not in (None, *SCALES):
+            raise ValueError(f"its scale '{scale}' is unknown")
     concepts = [
         Concept(name) if found is None else known.concepts[found]
         for name, found in zip(scored, positions(scored, known.names), strict=True)
@@ -47,7 +50,7 @@ def read_annotations(file: PathLike) -> Annotations:
         ids,
         Vocabulary(tuple(concepts)),
         scores,
-        scale_of(scores, described.get("scale")),
+        scale_of(scores, scale),
         provenance,
         _read_boxes(boxes, ids, list(scored))
         if described.get("has_boxes") and boxes.exists()
