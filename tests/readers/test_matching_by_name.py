@@ -8,8 +8,9 @@ from sklearn.linear_model import LogisticRegression
 
 import cbmlab
 from cbmlab.auditing.locality.functions import ScoreFunction
-from cbmlab.errors import InputError
+from cbmlab.errors import CbmlabWarning, InputError
 from cbmlab.readers.audit_arguments import make_score_table
+from cbmlab.readers.audit_files import read_score_table
 
 RNG = np.random.default_rng(0)
 IDS = [f"case {row}" for row in range(120)]
@@ -100,3 +101,48 @@ def test_scores_that_are_named_for_a_categorys_values_get_those():
         make_score_table(scores.rename(columns={"blue": "navy"}), words)
     with pytest.raises(InputError, match="unclear which score is for which"):
         make_score_table(SCORES.to_numpy(), pd.Series(pd.Categorical(words, words[:3])))
+
+
+def test_subgroups_embeddings_and_groups_are_matched_too():
+    site = pd.Series(["x"] * 50 + ["y"] * 70, IDS)
+    vectors = pd.DataFrame(np.repeat(SCORES.to_numpy(), 2, axis=1), IDS)
+    groups = pd.Series({"big": "size", "dark": None, "round": "shape"})
+    table = make_score_table(
+        SCORES, TRUTH, by={"site": site[::-1]}, embeddings=vectors[::-1], groups=groups
+    )
+    assert (list(table.by["site"]), table.groups) == (list(site), ("shape", None, "size"))
+    np.testing.assert_array_equal(table.embeddings[:, :, 0], SCORES)
+
+
+def test_named_weights_keep_their_classes_beside_a_head():
+    weights = pd.DataFrame(np.eye(2, 3), ["malignant", "benign"])
+    table = make_score_table(SCORES, TRUTH, TWO, weights=weights, head=lambda s: s[:, 0])
+    assert table.weight_classes == ("malignant", "benign")
+
+
+def test_names_serve_as_the_columns_of_an_array_for_a_fitted_model():
+    turned = SCORES[["big", "round", "dark"]]
+    fitted = LogisticRegression().fit(turned, TWO)
+    table = make_score_table(
+        SCORES.to_numpy(), None, TWO, names=list(SCORES), head=fitted.predict_proba
+    )
+    np.testing.assert_allclose(table.probabilities, fitted.predict_proba(turned))
+
+
+def test_a_split_is_never_passed_over(tmp_path):
+    split = ["train2017", "eval"] * 60
+    assert list(make_score_table(SCORES, TRUTH, split=split).split[:2]) == ["train", "test"]
+    with pytest.raises(InputError, match="test rows are of several folds"):
+        make_score_table(SCORES, TRUTH, split=split, folds=np.arange(120) % 3)
+    table = SCORES.add_prefix("score:").join(TRUTH.add_prefix("true:")).assign(label=TWO)
+    for header, column in (("Set", split), ("is_train", [1, 0] * 60)):
+        table.assign(**{header: column}).to_csv(tmp_path / "scores.csv", index=False)
+        with (
+            pytest.warns(CbmlabWarning, match="ignoring"),
+            pytest.raises(InputError, match=f"'{header}' seems to hold the split"),
+        ):
+            read_score_table(tmp_path / "scores.csv")
+    for name, meant in (("train_mask", "split"), ("subject", "subjects")):
+        np.savez(tmp_path / "scores.npz", scores=SCORES, truth=TRUTH, **{name: [1, 0] * 60})
+        with pytest.raises(InputError, match=f"Save it as '{meant}'"):
+            read_score_table(tmp_path / "scores.npz")

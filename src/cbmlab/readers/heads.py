@@ -58,7 +58,7 @@ def linear_function(weights: np.ndarray, bias: Any, classes: list[str] | None) -
 
 
 def users_function(
-    head: Any, candidates: dict[str, np.ndarray], like: Any, names: tuple[str, ...] = ()
+    head: Any, candidates: dict[str, np.ndarray], like: Any, names: tuple[str, ...]
 ) -> tuple[Function, str]:
     """`head` as a function of arrays, and the first of the named `candidates` that it takes.
 
