@@ -29,9 +29,7 @@ def test_resnet_18_is_the_network_that_its_weights_describe(data):
         x = f.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2)
         return f.batch_norm(x, *(weights[f"{norm}.{part}"] for part in parts))
 
-    picture = (
-        data.images[0].load().resize((235, 235), Image.Resampling.BICUBIC).crop((5, 5, 229, 229))
-    )
+    picture = data.images[0].load().resize((224, 224), Image.Resampling.BICUBIC)
     pixels = (np.asarray(picture) / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     x = torch.tensor(pixels, dtype=torch.float32).permute(2, 0, 1)[None]
     x = f.max_pool2d(layer(x, "conv1", "bn1", 2).relu(), 3, 2, 1)

@@ -12,7 +12,6 @@ import cbmlab
 from cbmlab.data.annotations import AnnotatorTraits
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import open_encoder, unit_rows
-from cbmlab.errors import CbmlabWarning
 from cbmlab.models.autoencoder import AutoencoderOptions, fit_dictionary
 from cbmlab.models.methods import cbm, vlg_cbm
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no, yes_no
@@ -105,10 +104,8 @@ def test_vlg_cbm_drops_what_is_never_detected_and_has_hidden_layers(
     model = train("vlg-cbm", annotations=detected, backbone=tiny_clip, threshold=0.15)
     assert model.provenance["dropped"] == ["colour: green"]
     assert len(model._parts.extractor.layers) == 4
-    with pytest.warns(CbmlabWarning) as said:
-        model = train("vlg-cbm", annotations=detected, backbone=tiny_clip, threshold=0.9)
-    assert "the best few stay" in str(said[0].message)
-    assert np.mean(model.predict(data) == data.labels) > 0.9
+    with pytest.raises(cbmlab.InputError, match="threshold 0.9 gives no concept both"):
+        train("vlg-cbm", annotations=detected, backbone=tiny_clip, threshold=0.9)
 
 
 def test_a_crop_has_the_concepts_whose_boxes_lie_on_it(train, data, answers, tiny_clip):

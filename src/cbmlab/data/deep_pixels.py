@@ -70,7 +70,7 @@ def _decoded_as(image: Any, raw_mode: str) -> Image.Image:
         copy: Any = opened
         copy.seek(image.tell())
         copy.tile = [
-            tile._replace(args=raw_mode if copy.format == "PNG" else (raw_mode, *tile.args[1:]))
+            type(tile)(*tile[:3], raw_mode if copy.format == "PNG" else (raw_mode, *tile.args[1:]))
             for tile in copy.tile
         ]
         return ImageOps.exif_transpose(copy)

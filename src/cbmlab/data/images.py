@@ -72,7 +72,9 @@ class StoredImage(ABC):
 
     def load(self) -> Image.Image:
         with self.opened() as image:
-            return to_rgb(image, self.reading)
+            pixels = to_rgb(image, self.reading)
+        vars(self)["_fault"] = None  # so that `fault` needn't decode it again
+        return pixels
 
     @contextmanager
     def opened(self) -> Iterator[Image.Image]:
@@ -103,7 +105,7 @@ class StoredImage(ABC):
                 self.load()
             except InputError as error:
                 return vars(self).setdefault("_fault", str(error))
-        return vars(self).setdefault("_fault", None)
+        return vars(self)["_fault"]
 
     @cached_property
     def header(self) -> Header:

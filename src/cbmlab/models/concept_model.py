@@ -46,6 +46,7 @@ from cbmlab.storage import (
     check_output_folder,
     copy_file,
     read_versioned_json,
+    reading_record,
     write_bytes,
     write_json,
     written_together,
@@ -468,7 +469,7 @@ def load_model(
         if saved["format"] >= 3:
             model = replace(
                 model,
-                verdicts=dict(saved["verdicts"]),
+                verdicts={name: str(verdict) for name, verdict in saved["verdicts"].items()},
                 _contrary=tuple(saved.get("contrary", ())),
                 _presence=Presence.from_tensors(tensors),
                 _familiarity=Familiarity.from_tensors(tensors),
@@ -477,9 +478,11 @@ def load_model(
             )
         if saved["format"] >= 6:
             columns = saved["feature_columns"]
+            with reading_record(folder / _DESCRIPTION, "Restore it as it was saved."):
+                window = None if saved["window"] is None else parse_window(saved["window"])
             model = replace(
                 model,
-                _reading=None if saved["window"] is None else parse_window(saved["window"]),
+                _reading=window,
                 _feature_columns=None if columns is None else tuple(columns),
                 _backbone_files=dict(saved["backbone_files"]),
             )

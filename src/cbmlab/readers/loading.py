@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from cbmlab.copies.datasets import with_copies
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.deep_images import with_window
-from cbmlab.data.images import ImageFile, fault_lines, find_faults
-from cbmlab.data.splits import check_seed, crossing_subjects, stratified_sample
+from cbmlab.data.images import fault_lines, find_faults
+from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.data.windows import parse_window
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.errors import InputError, counted, warn
 from cbmlab.limits import check_size
 from cbmlab.names import lookalike_classes
 from cbmlab.readers import datasets
@@ -97,8 +97,6 @@ def load_dataset(
         raise InputError(f"{path} is read as it is published, so it takes no recipe.")
     data = replace(data, has_concept_list=listed is not None)
     _check_class_names(data)
-    if crossing := crossing_subjects(data.split, data.subjects):
-        warn(crossing)
     n_given = len(data)
     kept = np.arange(n_given)
     if limit is not None and limit < len(data):
@@ -119,8 +117,7 @@ def load_dataset(
             raise InputError(f"No image of {data.source} can be read:{fault_lines(faults)}")
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
-    _warn_of_shared_images(data)
-    return with_window(data, chosen_window)
+    return with_copies(with_window(data, chosen_window))
 
 
 def is_known(data: Any) -> bool:
@@ -149,26 +146,3 @@ def _check_class_names(data: Dataset) -> None:
             f"{data.source}: {alike} If not, spell them alike; if so, rename one. A recipe's "
             "'classes' can do either."
         )
-
-
-def _warn_of_shared_images(data: Dataset) -> None:
-    """Only files of one size can be copies, so few need to be read."""
-    files = {row: i for row, i in enumerate(data.images) if isinstance(i, ImageFile) and i.exists}
-    rows = pd.DataFrame({"test": data.split[list(files)] == "test"}, list(files))
-    for likeness in (lambda file: file.path.stat().st_size, _digest_if_readable):
-        rows["key"] = [likeness(files[row]) for row in rows.index]
-        rows = rows[rows.groupby("key")["test"].transform("nunique") > 1]
-    if len(rows):
-        pair = rows[rows["key"] == rows["key"].iloc[0]].drop_duplicates("test").index
-        warn(
-            f"The same image is among the test rows and the train or val rows "
-            f"({counted(int(rows['test'].sum()), 'test row')}), such as "
-            f"{listing(data.ids[row] for row in pair)}. Test figures may be too good."
-        )
-
-
-def _digest_if_readable(image: ImageFile) -> str | None:
-    try:
-        return image.digest()
-    except InputError:
-        return None  # reported with the other unreadable images
