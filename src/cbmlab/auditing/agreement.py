@@ -163,8 +163,8 @@ def agreement(annotations: Annotations | PathLike, data: Dataset) -> Agreement:
         raise InputError(f"{data.source} has no true labels for these concepts to agree with.")
     train, rows = labelled & (data.split == "train"), "val and test rows"
     if train.sum() < LEAST_FIT_ROWS or not (labelled & ~train).any():
-        subjects = None if data.subjects is None else data.subjects[labelled]
-        train[labelled] = partition(np.zeros(labelled.sum()), (0.5, 0.5), subjects, seed=0) == 0
+        cases = data.take(labelled).cases
+        train[labelled] = partition(np.zeros(labelled.sum()), (0.5, 0.5), cases, seed=0) == 0
         rows = "half of the labelled rows"
     scored = labelled & ~train
 

@@ -175,7 +175,7 @@ def _offered(score_set: ScoreSet, sample: AuditRows, rows: np.ndarray) -> dict[s
         "classes": head and head.classes,
         "embeddings": None if score_set.embeddings is None else score_set.embeddings[rows],
         "names": score_set.names,
-        "subjects": sample.subjects(rows) if table.subjects is None else table.subjects[rows],
+        "subjects": sample.subjects(rows) if table.cases is None else table.cases[rows],
         "scale": score_set.scale,
         "seed": sample.seed,
     }

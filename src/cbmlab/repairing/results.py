@@ -42,7 +42,7 @@ def write_results(
     names = data.vocabulary.names
     answered = answers.spread_over(len(data))
     truth = data.truth_for(names)
-    test = data.split == "test"
+    test = data.judged
     # Test rows alone judge: the model chose the other labelled images, and learned from them.
     known = np.where(np.isnan(truth), answered, truth)
     judged = replace(data, truth=np.where(test[:, None], known, np.nan))

@@ -31,9 +31,7 @@ def learning_curve(
         paid = np.isin(np.arange(len(labels)), order[:count])
         scores = retrainer.corrected(np.where(paid[:, None], labels, np.nan)).extractor(features)
         truth = test.truth_for(names)
-        table = ScoreTable(
-            scores, names, truth, names, test.labels, "logits", subjects=test.subjects
-        )
+        table = ScoreTable(scores, names, truth, names, test.labels, "logits", subjects=test.cases)
         row = evaluate(table, [], references=False, seed=0).row
         ends = row.intervals.get("auc_c", (np.nan, np.nan))
         points.append((count, row.value("auc_c"), *ends, row.value("within_class_auc")))
