@@ -1,6 +1,6 @@
 """A folder of results: one command writes it at a time, and it changes whole or not at all."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
@@ -46,7 +46,7 @@ _held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 @contextmanager
 def locked(folder: PathLike) -> Iterator[None]:
-    """For the whole of a command. The system frees the lock when its process ends, however."""
+    """The block is a command's work. The system frees the lock however the process ends."""
     folder = check_output_folder(folder)
     if folder.resolve() in _held.get():
         yield
@@ -81,9 +81,7 @@ def locked(folder: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def new_result(
-    folder: Path, inputs: Iterable[object] = (), replaces: Callable[[str], bool] = lambda _: True
-) -> Iterator[None]:
+def new_result(folder: Path, replaces: Callable[[str], bool] = lambda _: True) -> Iterator[None]:
     """The block's files all appear at its end, in place of the earlier result's.
 
     Those that it `replaces`, by their names in the folder, and has not written again are moved to

@@ -17,7 +17,7 @@ import pydantic
 import pydantic_core
 
 from cbmlab.errors import InputError, NewerFormatError
-from cbmlab.inputs import check_not_input, is_input, note_input, note_output
+from cbmlab.inputs import check_not_input, is_input, note_output
 
 PathLike = str | os.PathLike[str]
 RESULTS_FORMAT = 1  # of summary.json and repair.json
@@ -240,12 +240,9 @@ def check_output_folder(folder: PathLike) -> Path:
     return path
 
 
-def check_results_folder(folder: PathLike, inputs: Iterable[object] = ()) -> Path:
+def check_results_folder(folder: PathLike) -> Path:
     """Also refuse a folder where results would take the place of files that aren't results."""
     path = check_output_folder(folder)
-    for file in inputs:
-        if isinstance(file, str | os.PathLike):
-            note_input(Path(file))
     is_ours = any(_is_ours(path / name) for name in ("summary.json", "repair.json"))
     listed = read_contents(path) or ()
     for file in (path / name for name in _RESULT_FILES if (path / name).is_file()):
@@ -262,13 +259,11 @@ def _is_ours(path: Path) -> bool:
     return bool({"provenance", "simulated"} & (read_if_intact(path, RESULTS_FORMAT) or {}).keys())
 
 
-def check_output_file(file: PathLike, inputs: Iterable[PathLike | None] = ()) -> Path:
+def check_output_file(file: PathLike) -> Path:
     """Refuse, before any work, a file that could not be written or that is one of the inputs."""
     path = Path(file)
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'table.csv'}.")
-    for source in filter(None, inputs):
-        note_input(Path(source))
     note_output(path)
     check_output_folder(path.parent)
     return path
