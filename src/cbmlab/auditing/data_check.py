@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbmlab.copies.datasets import with_copies
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import fault_lines, find_faults
 from cbmlab.data.splits import codes_of
@@ -75,7 +76,7 @@ class DataCheck:
         names = list(self.data.vocabulary.names)
         truth = self.data.truth_for(names)
         classes = codes_of(self.data.labels)
-        test = self.data.split == "test"
+        test = self.data.judged
         rows = []
         for values in truth.T:
             counts = _counts(values, classes)
@@ -169,9 +170,9 @@ def _read(data: Any, options: Mapping[str, Any]) -> DataCheck:
         try:
             loaded = load_dataset(data, **options)
         except MissingImagesError as error:
-            loaded = error.data
-            if not any(getattr(image, "exists", True) for image in loaded.images):
+            if not any(getattr(image, "exists", True) for image in error.data.images):
                 raise
+            loaded = with_copies(error.data)
     return _with_images_read(DataCheck(loaded, warnings=tuple(warnings)))
 
 
@@ -188,9 +189,9 @@ def _with_images_read(found: DataCheck) -> DataCheck:
     assert data is not None
     faults = find_faults(data.images)
     copies: dict[str, list[str]] = {}
-    for row, (name, image) in enumerate(zip(data.ids, data.images, strict=True)):
-        if row not in faults:
-            copies.setdefault(image.digest(), []).append(name)
+    if data.copies is not None:
+        for name, original in zip(data.ids, data.copies, strict=True):
+            copies.setdefault(original, []).append(name)
     return replace(
         found,
         problem="Replace what cannot be read, or add --skip-unreadable." if faults else None,
