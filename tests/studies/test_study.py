@@ -160,6 +160,7 @@ def test_the_papers_study_runs_through_on_stand_ins(tmp_path, hub, server):
         "http://localhost:11434/v1": server.url,
         "[0, 1, 2, 3, 4]": "[0]",
         "epochs = 20": "epochs = 2",
+        "threshold = 0.15": "",  # the stand-in detector has another scale
         "pretrain = 30": "pretrain = 1",
         '.h5"': '.h5"\nconcepts = ["shape"]',
         'celeba"': 'celeba"\nconcepts = ["Bald", "Young"]',

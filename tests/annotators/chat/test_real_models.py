@@ -14,7 +14,8 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 import cbmlab
-from cbmlab.annotators.chat.annotator import DEFAULT_CHAT_MODEL
+from cbmlab.annotators.cached import answer_key, cache_of
+from cbmlab.annotators.chat.annotator import DEFAULT_CHAT_MODEL, Chat, ChatOptions
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.errors import CbmlabWarning
@@ -125,3 +126,13 @@ def test_a_real_server(plain, served):
         )
     assert len(caught) == 1
     assert (annotations.scores > 0.5).tolist() == [[True, False], [False, True]]
+
+
+def test_probabilities_cached_under_the_first_reading_are_kept(plain, monkeypatch):
+    data = plain("red")
+    earlier = cache_of(Chat(ChatOptions(), None).model.recipe)
+    for image, chance in zip(data.images, (0.25, 1), strict=True):  # a 1 was read from text
+        earlier.write({answer_key(image, "red"): np.array([chance])})
+    monkeypatch.setattr(LocalChat, "masses", lambda *_: np.array([[0.75, 0.25]]))
+    scores = cbmlab.annotate(data, "chat", templates="{concept}", checks=False).scores
+    assert scores.ravel().tolist() == [0.25, 0.75]
