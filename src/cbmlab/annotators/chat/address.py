@@ -96,7 +96,7 @@ def parse_url(base_url: str) -> SplitResult:
     if holds_key or "@" in parts.netloc or parts.fragment or asked - {"api-version"}:
         raise ValueError(f"it is stored, so it may hold no secret. Set {_OWN_KEY}")
     path = parts.path.rstrip("/").removesuffix("/chat/completions")
-    return parts._replace(path=path)
+    return SplitResult(parts.scheme, parts.netloc, path, parts.query, "")
 
 
 def is_secret(key: str) -> bool:
