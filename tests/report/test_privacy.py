@@ -14,6 +14,7 @@ import pytest
 import cbmlab
 from cbmlab.cli.app import main
 from cbmlab.paths import relative_argument, short_path, short_paths_in
+from cbmlab.report.privacy import PrivateParts
 from tests.marked_pictures import write_roaming
 
 REPORTS = {
@@ -63,7 +64,7 @@ def plant(home):
     scores[3] = 1e9
     columns = {"id": rows["image"], "label": rows["label"], "score:a": scores, "true:a": truth}
     columns["subject"] = [f"O'Secret {row // 4}" for row in range(len(rows))]
-    columns["fold"] = [f"secret {row // 2 % 2}" for row in range(len(rows))]
+    columns["fold"] = [f"secret {row // 4 % 2}" for row in range(len(rows))]
     pd.DataFrame(columns).to_csv(home / "scores.csv", index=False)
     own = pd.DataFrame(columns).drop(columns="fold").assign(split="test")
     own[1:].to_csv(home / "own.csv", index=False)
@@ -135,7 +136,13 @@ def test_the_file_of_another_report_is_ignored(work, open_page, tmp_path):
     shutil.copy(work / "run/report.private.js", tmp_path)
     page = open_page(tmp_path / "report.html")
     assert page.locator("img:not(.figure)").count() == 0
-    assert "rows of 10 subjects ([withheld], " in page.inner_text("#cautions")
+    assert "stand in 1 row ([withheld])" in page.inner_text("#cautions")
+
+
+def test_a_caution_keeps_only_the_names_of_concepts_and_classes():
+    message = "The model's 'red' fails for 'O'Brien', \"Jo's\" and scan-1.PNG."
+    expected = "The model's 'red' fails for [withheld], [withheld] and [withheld]."
+    assert PrivateParts(["red"]).without_names(message) == expected
 
 
 def test_a_command_is_whole_beside_the_file(work, open_page, monkeypatch):
