@@ -57,7 +57,8 @@ def test_the_locality_test_edits_what_the_model_reads(scans, tiny_resnet):
     own = cbmlab.load_dataset(scans, regions=marks, window=(-1000, 400))
     model = cbmlab.train(own, "cbm", backbone=tiny_resnet, epochs=3)
     expected = cbmlab.locality(model, own, budget=30)
-    found = cbmlab.locality(model, cbmlab.load_dataset(scans, regions=marks), budget=30)
+    other = replace(own, images=cbmlab.load_dataset(scans).images)
+    found = cbmlab.locality(model, other, budget=30)
     pd.testing.assert_frame_equal(found.concepts, expected.concepts)
 
 
