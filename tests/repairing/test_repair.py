@@ -168,6 +168,11 @@ def test_mistakes_are_named_and_cost_no_labels(repair, unlabelled, squares, tmp_
         ("image,bright\nelsewhere.png,1\n", "'elsewhere.png', which are no images"),
         ("image,brite\nimages/000.png,1\n", "'brite', which are no concepts"),
         ("image,bright\nimages/000.png,maybe\n", "row 2, column 'bright'"),
+        (
+            "image,colour,bright\n"
+            + "".join(f"images/00{n}.png,red,{'1'[n:]}\n" for n in range(4)),
+            "only yes among blanks for 'bright'",
+        ),
         ("image,colour\nimages/000.png,teal\n", "'teal' is none of"),
     ]:
         file.write_text(text)

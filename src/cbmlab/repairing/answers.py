@@ -22,6 +22,7 @@ from cbmlab.report.questions import questions_of
 from cbmlab.tables.table import TextTable, is_index_header, read_table
 
 CANNOT_TELL = "?"
+_FEWEST_BLANKS_AMONG_TICKS = 3  # fewer are taken for questions that were skipped
 _KEYS = (*IMAGE_COLUMNS, "id")
 _TAKEN = re.compile("|".join((*_KEYS, "label", "split", "subject", "(meta|true):.*")))
 
@@ -88,12 +89,24 @@ def read_answers(
         if strays:
             warn(f"{message} They are not used.")
 
-    values = values[kept := seen & (rows >= 0)]
-    if np.isnan(values).any() and (values == 1).any() and not (values == 0).any():
-        warn(
-            f"{path} has only yes among blanks. Outside a group, blank is unknown: write 0 for no."
+    kept = seen & (rows >= 0)
+    answers = Answers(path.name, rows[kept], values[kept], unsure[kept])
+    if not is_record:
+        _check_not_ticked(answers, data.vocabulary, path)
+    return answers
+
+
+def _check_not_ticked(answers: Answers, vocabulary: Vocabulary, path: Path) -> None:
+    """If blank was meant as no, a model would learn that these concepts are always there."""
+    lone = [q.columns[0] for q in questions_of(vocabulary) if len(q.columns) == 1]
+    values = answers.values[:, lone]
+    has_blanks = np.isnan(values).sum(axis=0) >= _FEWEST_BLANKS_AMONG_TICKS
+    ticked = np.compress(has_blanks & (values == 1).any(axis=0), lone)
+    if len(ticked) and not (values == 0).any() and not answers.unsure[:, lone].any():
+        raise InputError(
+            f"{path} has only yes among blanks for {listing(vocabulary.take(ticked).names, 3)}. "
+            f"Write 0 where a blank means no, and {CANNOT_TELL} where it means unknown."
         )
-    return Answers(path.name, rows[kept], values, unsure[kept])
 
 
 def _values(
