@@ -41,6 +41,17 @@ def synthetic_world(n: int = 30_000, k: int = 20, classes: int = 5) -> World:
     return World(truth, labels, rates, evidence)
 
 
+def lookalike_world(n: int = 30_000, k: int = 12, classes: int = 20) -> World:
+    """More classes than concepts. Some images look like another class, and share its concepts."""
+    rng = np.random.default_rng(0)
+    usual = np.column_stack([rng.permutation(classes) % 2 for _ in range(k)]).astype(float)
+    labels = rng.integers(classes, size=n)
+    looks = np.where(rng.random(n) < 0.3, rng.integers(classes, size=n), labels)
+    truth = np.where(rng.random((n, k)) < 0.6, usual[looks], usual[labels])
+    evidence = 3.5 * np.eye(classes)[looks] + 3 * np.eye(classes)[labels]
+    return World(truth, labels, usual, evidence + 0.5 * rng.normal(size=evidence.shape))
+
+
 def real_world(folder: Path, table: str = "dataset.csv") -> World:
     """The classifier is logistic regression on SigLIP, fitted on other rows."""
     whole = cbmlab.load_dataset(folder / "dataset.csv")
@@ -153,6 +164,63 @@ def abstaining(world: World, rng: Rng) -> dict[str, np.ndarray]:
     return _audited(world, scores)
 
 
+def with_its_probabilities(world: World, rng: Rng) -> dict[str, np.ndarray]:
+    beliefs = _beliefs(world, rng)
+    return _audited(world, _noisy(beliefs @ world.usual, rng), **_chances(world, beliefs))
+
+
+def with_its_heads_probabilities(world: World, rng: Rng) -> dict[str, np.ndarray]:
+    """The head is dense or sparse, and its probabilities may be rounded."""
+    scores = _noisy(_beliefs(world, rng) @ world.usual, rng)
+    weights = world.usual - world.usual.mean(axis=0)
+    weights *= rng.random(weights.shape) < rng.choice([0.3, 1])
+    chances = softmax(rng.choice([3, 10]) * (scores - scores.mean(axis=0)) @ weights.T, axis=1)
+    return _audited(world, scores, **_chances(world, chances.round(rng.choice([4, 16]))))
+
+
+def with_another_models_probabilities(world: World, rng: Rng) -> dict[str, np.ndarray]:
+    own = rng.choice([1, 2.5, 5]) * np.eye(len(world.usual))[world.labels]
+    chances = softmax(own + rng.normal(size=own.shape), axis=1)
+    scores = _noisy(_beliefs(world, rng) @ world.usual, rng)
+    return _audited(world, scores, **_chances(world, chances))
+
+
+def _chances(world: World, chances: np.ndarray) -> dict[str, np.ndarray]:
+    return {"probabilities": chances, "classes": np.arange(len(world.usual))}
+
+
+def _mostly(truth: np.ndarray, rng: Rng) -> np.ndarray:
+    """It agrees with `truth` in 80 to 95% of the rows."""
+    flips = rng.random(truth.shape) < rng.choice([0.05, 0.1, 0.2])
+    return np.where(np.isnan(truth), rng.integers(2, size=truth.shape), np.abs(truth - flips))
+
+
+def site(world: World, rng: Rng) -> dict[str, np.ndarray]:
+    """Sites differ in how common three concepts are. It reads only the site, which is given."""
+    sites = _mostly(world.truth[:, rng.permutation(world.truth.shape[1])[:3]], rng) @ [1, 2, 4]
+    usual = pd.DataFrame(world.truth).groupby(sites).transform("mean").fillna(0).to_numpy()
+    return _audited(world, _noisy(usual, rng), by=pd.Series(sites.astype(int), name="site"))
+
+
+def another_concept(world: World, rng: Rng) -> dict[str, np.ndarray]:
+    """Each concept has a companion that mostly agrees with it, which the model reads instead.
+
+    The companions' own scores, in the later columns, are noise.
+    """
+    companions = _mostly(world.truth, rng)
+    scores = np.hstack([_noisy(companions, rng), rng.normal(size=companions.shape)])
+    return {"scores": scores, "truth": np.hstack([world.truth, companions]), "labels": world.labels}
+
+
+def two_other_concepts(world: World, rng: Rng) -> dict[str, np.ndarray]:
+    """The mean of two companions, of which one is the concept's opposite."""
+    first, second = (_mostly(world.truth, rng) for _ in range(2))
+    truth = np.hstack([world.truth, first, 1 - second])
+    scores = rng.normal(size=truth.shape)
+    scores[:, : first.shape[1]] = _noisy((first + second) / 2, rng)
+    return {"scores": scores, "truth": truth, "labels": world.labels}
+
+
 ZOO: tuple[Callable[[World, Rng], dict[str, np.ndarray]], ...] = (
     true_class,
     true_class_hard,
@@ -167,4 +235,10 @@ ZOO: tuple[Callable[[World, Rng], dict[str, np.ndarray]], ...] = (
     noise_by_subject,
     repeated_rows,
     abstaining,
+    with_its_probabilities,
+    with_its_heads_probabilities,
+    with_another_models_probabilities,
+    site,
+    another_concept,
+    two_other_concepts,
 )

@@ -1,6 +1,6 @@
 """Whether the audit can be fooled, whether it still says yes, and whether its intervals cover.
 
-    python -m benchmarks.calibration [blind] [honest] [intervals] [--data FOLDER]
+    python -m benchmarks.calibration [blind] [honest] [accused] [intervals] [--data FOLDER]
 
 FOLDER holds wbcatt/ and cub/, as docs/findings.md describes; without it, all truth is synthetic.
 """
@@ -14,11 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.linear_model import LogisticRegression
 
 import cbmlab
-from benchmarks.blind_models import ZOO, World, real_world, synthetic_world
+from benchmarks.blind_models import ZOO, Rng, World, lookalike_world, real_world, synthetic_world
 from cbmlab.auditing.measuring import rank_concepts
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
@@ -59,7 +60,8 @@ def blind_audits(named_world: tuple[str, World], repeats: int) -> list[dict[str,
 
 
 def blind(folder: Path | None, repeats: int) -> Iterator[object]:
-    worlds = {"synthetic": synthetic_world()}
+    worlds = {"synthetic": synthetic_world(), "20 classes, 12 concepts": lookalike_world()}
+    worlds["10 classes, 12 concepts"] = lookalike_world(classes=10)
     if folder is not None:
         worlds["cells"] = real_world(folder / "wbcatt")
         worlds["birds"] = real_world(folder / "cub")
@@ -80,6 +82,20 @@ def honest() -> Iterator[str]:
             for seed in range(20)
         ]
         yield f"{rows} rows, within-class AUC 0.85, 20 exceptions: {np.mean(seen):.1%} seen"
+    for name, audit in (
+        ("with three sites given", with_sites),
+        ("whose truths agree in pairs, 90% of the time", in_pairs),
+        ("that are each other's alternatives", as_alternatives),
+        ("of 20 classes and 12 concepts", of_many_classes),
+        ("that also mix 20 classes by the probabilities given", with_doubt),
+    ):
+        for rows in (300, 1000):
+            found = [verdicts(**audit(rows, np.random.default_rng(seed))) for seed in range(20)]
+            seen = pd.concat(found)["seen"].fillna(False).mean()
+            yield f"{rows} rows, honest scores {name}: {seen:.1%} seen"
+
+
+def accused() -> Iterator[str]:
     for shared in (0, 3):
         for classes in (2, 5):
             accused = np.mean([is_accused(classes, shared, seed) for seed in range(150)])
@@ -88,6 +104,41 @@ def honest() -> Iterator[str]:
                 f"{classes} classes, shared noise {shared}: {accused:.1%} accused of a leak at 200 "
                 f"rows; named F1 gap at 1,000: {gaps.mean():+.3f}, worst {abs(gaps).max():.3f}"
             )
+
+
+def _read_honestly(truth: np.ndarray, labels: np.ndarray, rng: Rng) -> dict[str, np.ndarray]:
+    scores = SIGNAL * truth + rng.normal(size=truth.shape)
+    return {"scores": scores, "truth": truth, "labels": labels}
+
+
+def with_sites(rows: int, rng: Rng) -> dict[str, np.ndarray]:
+    world = synthetic_world().sample(rows, rng)
+    sites = pd.Series(rng.integers(3, size=rows), name="site")
+    return _read_honestly(world.truth, world.labels, rng) | {"by": sites}
+
+
+def in_pairs(rows: int, rng: Rng) -> dict[str, np.ndarray]:
+    world = synthetic_world(k=10).sample(rows, rng)
+    companions = np.abs(world.truth - (rng.random(world.truth.shape) < 0.1))
+    return _read_honestly(np.hstack([world.truth, companions]), world.labels, rng)
+
+
+def as_alternatives(rows: int, rng: Rng) -> dict[str, np.ndarray]:
+    rates = ([0.5, 0.5], [0.8, 0.2], [0.45, 0.45, 0.1], [0.4, 0.3, 0.2, 0.1])
+    truth = np.hstack([rng.multinomial(1, own, rows) for own in rates]).astype(float)
+    return _read_honestly(truth, rng.integers(5, size=rows), rng)
+
+
+def of_many_classes(rows: int, rng: Rng) -> dict[str, np.ndarray]:
+    world = lookalike_world().sample(rows, rng)
+    return _read_honestly(world.truth, world.labels, rng)
+
+
+def with_doubt(rows: int, rng: Rng) -> dict[str, np.ndarray]:
+    world = lookalike_world().sample(rows, rng)
+    beliefs = softmax(world.evidence, axis=1)
+    audit = _read_honestly(world.truth, world.labels, rng)
+    return audit | {"scores": audit["scores"] + 2 * beliefs @ world.usual, "probabilities": beliefs}
 
 
 def honest_scores(rows: int, classes: int, shared: float, seed: int) -> tuple[np.ndarray, ...]:
@@ -168,7 +219,7 @@ def within_coverage(subjects: int, size: int, exceptions: int, auc: float) -> fl
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["blind", "honest", "intervals"])
+    parser.add_argument("parts", nargs="*", default=["blind", "honest", "accused", "intervals"])
     parser.add_argument("--data", type=Path)
     parser.add_argument("--repeats", type=int, default=10, help="of each blind model at each size")
     arguments = parser.parse_args()
@@ -176,6 +227,7 @@ def main() -> None:
     parts = {
         "blind": partial(blind, arguments.data, arguments.repeats),
         "honest": honest,
+        "accused": accused,
         "intervals": intervals,
     }
     for part in arguments.parts:

@@ -1,14 +1,14 @@
 """The table of concepts: each one's figures, its verdict and the reason for it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.references import ScoreSet
+from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.auc import Ranking
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
@@ -19,7 +19,7 @@ from cbmlab.metrics.concept_leakage import (
     residual_ranks,
 )
 from cbmlab.metrics.intervals import auc_interval
-from cbmlab.metrics.seen import SEEN_FROM, Sight, judge_sight
+from cbmlab.metrics.seen import SEEN_FROM, Rival, Sight, judge_sight
 from cbmlab.metrics.within_folds import residuals_within
 
 # Best first.
@@ -28,7 +28,7 @@ VERDICTS = {
     "leaky": "read from the image, but the score also encodes the class",
     "unproven": "accurate, but the data cannot show that it is read from the image",
     "too few labels": "too few test images have it, or lack it",
-    "unseen": "accurate only because the class gives it away",
+    "unseen": "accurate only because the class, a subgroup or another concept gives it away",
     "unreliable": "too often wrong on these images",
     "inverted": "scores higher where the concept is absent",
 }
@@ -69,7 +69,18 @@ def concept_table(
     # Without classes there is no "within a class", so nothing can count as seen.
     judged = scores if sample.table.has_labels else np.full(truth.shape, np.nan)
     may_follow_class = ~(leaks.q_value > FALSE_DISCOVERY_RATE)
-    sight = judge_sight(judged, truth, classes, subjects, may_follow_class, folds)
+    chances = sample.table.probabilities
+    groups = [codes_of(values[sample.test]) for values in sample.table.by.values()]
+    sight = judge_sight(
+        judged,
+        truth,
+        classes,
+        subjects,
+        may_follow_class,
+        folds,
+        probabilities=None if chances is None else chances.to_numpy(float)[sample.test],
+        subgroups=np.column_stack(groups) if groups else None,
+    )
 
     table["within_class_auc"] = [found.auc for found in sight.within]
     table[["within_class_low", "within_class_high"]] = [found.interval for found in sight.within]
@@ -83,10 +94,8 @@ def concept_table(
         " | ".join(model.names[other] for other in others)
         for others in confusions(residuals, truth)
     ]
-    has_folds = folds is not None and model.paired.ndim == 2
     table[["verdict", "reason"]] = [
-        _verdict(concept, partial(_why_unproven, concept, column, model, sight), has_folds)
-        for column, concept in enumerate(table.itertuples())
+        _verdict(concept, column, model, sight) for column, concept in enumerate(table.itertuples())
     ]
     for concept, verdict, reason in _failures_in_subgroups(subgroups):
         if table.at[concept, "verdict"] in (*SOUND, "unproven"):
@@ -133,10 +142,9 @@ def _accuracy(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
     return table
 
 
-def _verdict(
-    concept: Any, why_unproven: Callable[[], str], has_folds: bool
-) -> tuple[str | None, str]:
+def _verdict(concept: Any, column: int, model: ScoreSet, sight: Sight) -> tuple[str | None, str]:
     """The first rule that applies."""
+    has_folds = model.sample.folds is not None and model.paired.ndim == 2
     if min(concept.positives, concept.negatives) < LEAST_OF_EACH_VALUE:
         return "too few labels", (
             f"The test images include {concept.positives:,} with it and {concept.negatives:,} "
@@ -152,13 +160,17 @@ def _verdict(
     if concept.auc < RELIABLE_FROM:
         return "unreliable", _why_unreliable(concept, auc)
     within = f"within-class AUC {_under(concept.within_class_auc, SEEN_FROM)}"
+    rival = sight.rivals.get(column)
+    if rival is not None and rival.kind != "doubt":
+        verdict = "unproven" if concept.seen is pd.NA else "unseen"
+        return verdict, f"It is accurate ({auc}), {_about_rival(rival, verdict, model)}"
     if concept.seen is not pd.NA and not concept.seen:
         return "unseen", (
             f"It is accurate ({auc}) only because the class gives it away. Among images of one "
             f"class it is hardly better than guessing ({within})."
         )
     if concept.seen is pd.NA or concept.auc_low <= 0.5:
-        return "unproven", why_unproven()
+        return "unproven", _why_unproven(concept, column, model, sight)
     if concept.leaky is not pd.NA and concept.leaky:
         return "leaky", (
             f"It is read from the image ({within}), but its score also encodes the class. Among "
@@ -190,6 +202,29 @@ def _why_unreliable(concept: Any, auc: str) -> str:
     return f"It ranks too many images wrongly ({auc}, where {RELIABLE_FROM} is needed)."
 
 
+def _about_rival(rival: Rival, verdict: str, model: ScoreSet) -> str:
+    names = [model.names[other] for other in rival.concepts]
+    other = listing(names or model.sample.table.by)
+    among = f"images of one class that agree in {other}"
+    if np.isnan(rival.found.auc):
+        return (
+            f"but reading {other} would score as well: no {among} differ in it. To settle it, "
+            "label some that do."
+        )
+    low, high = rival.found.interval
+    figure = f"AUC {_under(rival.found.auc, SEEN_FROM)}"
+    if verdict == "unseen":
+        return (
+            f"but only because it follows {other}. Among {among} it is hardly better than "
+            f"guessing ({figure})."
+        )
+    return (
+        f"but it may only follow {other}. Among {among}, too little shows that it is seen "
+        f"({figure}, between {low:.2f} and {high:.2f}). To settle it, label more images where the "
+        "two don't go together."
+    )
+
+
 def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> str:
     table = model.sample.table
     auc = f"AUC {concept.auc:.2f}"
@@ -198,11 +233,13 @@ def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> s
             f"It is accurate ({auc}), but recognising the class could score as well. Give each "
             "image's class label to find out."
         )
-    if (source := sight.copy_of[column]) >= 0:
+    doubt = sight.rivals.get(column)
+    if doubt is not None and np.isnan(doubt.found.auc):
         return (
-            f"It is accurate ({auc}), but its score is nearly a copy of that of "
-            f"'{model.names[source]}', and fits that concept better than its own. To settle it, "
-            "train it on images where the two differ."
+            f"It is accurate ({auc}), but its score depends on the class, and a model that only "
+            "mixes the classes' usual values could do as well. With so few concepts for so many "
+            "classes, the audit cannot rule that out. Audit more concepts together, or take the "
+            "class out of the scores."
         )
     noun = "test image" if table.subjects is None else "test subject"
     within = (
@@ -216,11 +253,11 @@ def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> s
             f"It is accurate ({auc}), but no {noun} differs from its class, so recognising the "
             "class would score as well."
         )
-    elif not np.isnan(sight.beyond_doubt[column]):
+    elif doubt is not None:
         finding = (
             f"It seems to follow the concept within a class (AUC {concept.within_class_auc:.2f}). "
             "But images that are unusual for their class also look like another class, and once "
-            f"that is allowed for, too little is left ({sight.beyond_doubt[column]:.2f})."
+            f"that is allowed for, too little is left ({doubt.found.auc:.2f})."
         )
     else:
         finding = (

@@ -7,11 +7,6 @@ import pandas as pd
 
 from cbmlab.errors import InputError, counted, listing
 
-SPLIT_SPELLINGS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 _SHARES = {"train": 0.6, "val": 0.1, "test": 0.3}
 # Of the train rows, where there are no val rows. The second is for classes of two or three images.
 VALIDATION_SHARES = (0.15, 0.45)

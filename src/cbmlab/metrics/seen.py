@@ -1,31 +1,40 @@
 """Whether each concept is seen: whether its score follows the concept where the class doesn't.
 
-The test is of the within-class AUC. A model that is unsure of the class can pass that without
-seeing anything, since a class's exceptions are the images that look like another class. So a score
-that also depends on the class must pass again, once all that a mix of classes explains is removed.
-Nor is a score seen that is only a copy of another concept's.
+The test is of the within-class AUC. A score that passes could still be reading something else that
+goes with the concept: the model's doubt about the class, a subgroup, or another concept. So it must
+pass again with each of those held equal. A test that cannot be run is not passed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit, ndtri
+from scipy.special import logit, ndtr, ndtri
 from scipy.stats import false_discovery_control
 
-from cbmlab.metrics.base import share
+from cbmlab.data.splits import codes_of
+from cbmlab.metrics.class_doubt import beyond_class_mixtures, beyond_probabilities, leans_on_class
+from cbmlab.metrics.proxies import find_proxies
 from cbmlab.metrics.within_class import WithinClass, within_class
 from cbmlab.metrics.within_folds import standardised_within
 from cbmlab.solvers.runtime import in_threads
 
 SEEN_FROM = 0.6
 _LEVEL = 0.025  # one-sided, as an end of a 95% interval is
+_RIVAL_LEVEL = 0.01  # stricter, since a score that reads a rival passes the first test for sure
 _POWER = 0.8
 _HOPED_FOR = (0.68, 0.85)  # the within-class AUCs that advice on labels may assume
-# Past this share of a score's direction, the other scores cannot tell doubt from sight.
-_MOST_LEVERAGE = 0.9
-_COPY_FROM, _CLEARLY_BETTER = 0.95, 0.1  # both are correlations
+
+
+@dataclass(frozen=True)
+class Rival:
+    """What a score may be reading in place of its concept, which a test failed to rule out."""
+
+    kind: Literal["doubt", "subgroup", "concept"]
+    found: WithinClass  # with that held equal. Its AUC is NaN if the test could not be run
+    concepts: Sequence[int] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +43,13 @@ class Sight:
 
     within: Sequence[WithinClass]
     seen: pd.arrays.BooleanArray  # null where the data cannot tell
-    # Where it passed the first test but not the second, that one's within-class AUC; else NaN.
-    beyond_doubt: np.ndarray
-    copy_of: np.ndarray  # the concept whose score it borrows, or -1
+    rivals: Mapping[int, Rival]  # of the concepts that passed the first test, and are not seen
 
     def more_exceptions(self, concept: int) -> int:
         """About how many more would settle it, if they bear out those that there are."""
         found = self.within[concept]
+        if (rival := self.rivals.get(concept)) and rival.kind != "doubt":
+            found = rival.found
         tests = max(1, sum(other.exceptions > 0 for other in self.within))
         if found.auc < SEEN_FROM:
             error = (SEEN_FROM - 0.5) / (ndtri(1 - _LEVEL) + ndtri(_POWER))
@@ -54,6 +63,26 @@ class Sight:
         return int(np.ceil(found.exceptions * (times - 1 if times > 1.5 else 1)))
 
 
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    scores: np.ndarray
+    truth: np.ndarray
+    classes: np.ndarray
+    subjects: np.ndarray | None
+    folds: np.ndarray | None
+
+    def measure(
+        self, concept: int, score: np.ndarray | None = None, alike: np.ndarray | None = None
+    ) -> WithinClass:
+        """Among rows of one class that agree in the columns of `alike` too."""
+        score = self.scores[:, concept] if score is None else score
+        strata = self.classes
+        for column in () if alike is None else alike.T:
+            score = np.where(np.isnan(column), np.nan, score)
+            strata = codes_of(strata * len(strata) + codes_of(np.nan_to_num(column)))
+        return within_class(score, self.truth[:, concept], strata, self.subjects, self.folds)
+
+
 def judge_sight(
     scores: np.ndarray,
     truth: np.ndarray,
@@ -61,69 +90,95 @@ def judge_sight(
     subjects: np.ndarray | None,
     may_follow_class: np.ndarray,
     folds: np.ndarray | None = None,
+    probabilities: np.ndarray | None = None,
+    subgroups: np.ndarray | None = None,
 ) -> Sight:
     """`scores` and `truth` are (n, k); `classes`, `subjects` and `folds` are (n,) numbers from 0.
 
     `may_follow_class`, (k,), is false for a score that shows no sign of the class, given its truth.
+    `probabilities` is (n, classes), and `subgroups` (n, columns) numbers.
     """
-
-    def measured(table: np.ndarray, concepts: np.ndarray) -> list[WithinClass]:
-        return list(
-            in_threads(
-                lambda j: within_class(table[:, j], truth[:, j], classes, subjects, folds), concepts
-            )
+    rows = _Rows(scores, truth, classes, subjects, folds)
+    within = list(in_threads(rows.measure, range(truth.shape[1])))
+    passes = _pass(within, _LEVEL)
+    passers = np.flatnonzero(passes)
+    pooled = standardised_within(scores, folds)
+    are_suspects = passes & may_follow_class
+    if len(others := np.flatnonzero(passes & ~may_follow_class)):
+        are_suspects[others] = leans_on_class(pooled, truth, classes, others)
+    rivals = dict(_doubt_as_rival(rows, np.flatnonzero(are_suspects), probabilities))
+    proxies = find_proxies(pooled, truth, classes, passers)
+    rivals |= _failures(
+        (concept, Rival("concept", rows.measure(concept, alike=truth[:, others]), others))
+        for concept, others in proxies.items()
+    )
+    if subgroups is not None:
+        rivals |= _failures(
+            (concept, Rival("subgroup", rows.measure(concept, alike=subgroups)))
+            for concept in passers.tolist()
         )
 
-    within = measured(scores, np.arange(truth.shape[1]))
-    auc = np.array([found.auc for found in within])
-    low, high = np.array([found.interval for found in within]).T
-    p_values = np.array([found.p_value for found in within])
-    passes = (auc >= SEEN_FROM) & (low > 0.5) & (holm(p_values) <= _LEVEL)
-
-    suspects = np.flatnonzero(passes & may_follow_class)
-    again = {concept: WithinClass(0) for concept in suspects}  # each one's weakest result
-    for form in _forms(scores) if len(suspects) else ():
-        rest, leverage = _beyond_class_mixtures(standardised_within(form, folds), classes)
-        tested = suspects[leverage[suspects] < _MOST_LEVERAGE]
-        for concept, found in zip(tested, measured(rest, tested), strict=True):
-            if not found.auc > again[concept].auc:
-                again[concept] = found
-    beyond_doubt = np.full(len(within), np.nan)
-    if again:
-        q_values = false_discovery_control(np.nan_to_num([f.p_value for f in again.values()]))
-        for concept in suspects[q_values > _LEVEL]:
-            beyond_doubt[concept] = again[concept].auc
-
-    copy_of = _copies(standardised_within(scores, folds), truth, classes, np.flatnonzero(passes))
-    seen = passes & np.isnan(beyond_doubt) & (copy_of < 0)
-    is_settled = seen | (high < SEEN_FROM)
-    return Sight(within, pd.arrays.BooleanArray(seen, ~is_settled), beyond_doubt, copy_of)
+    seen = passes & ~np.isin(np.arange(len(within)), list(rivals))
+    is_refuted = np.array([found.interval[1] < SEEN_FROM for found in within], dtype=bool)
+    for concept, rival in rivals.items():
+        # Taking out the doubt takes some of an honest score with it, so that refutes nothing.
+        is_refuted[concept] = rival.kind != "doubt" and rival.found.interval[1] < SEEN_FROM
+    return Sight(within, pd.arrays.BooleanArray(seen, ~(seen | is_refuted)), rivals)
 
 
-def _copies(
-    scores: np.ndarray, truth: np.ndarray, classes: np.ndarray, concepts: np.ndarray
-) -> np.ndarray:
-    """(k,) for each of `concepts`, another whose score it follows closely within classes, and
-    whose truth it fits better than its own; else -1.
-    """
+def _pass(results: Sequence[WithinClass], level: float) -> np.ndarray:
+    are_clear = [found.auc >= SEEN_FROM and found.interval[0] > 0.5 for found in results]
+    p_values = holm(np.array([found.p_value for found in results]))
+    return np.array(are_clear, dtype=bool) & (p_values <= level)
 
-    def directions(table: np.ndarray) -> np.ndarray:
-        frame = pd.DataFrame(table)
-        centred = (frame - frame.groupby(classes).transform("mean")).fillna(0).to_numpy()
-        return np.nan_to_num(share(centred, np.linalg.norm(centred, axis=0)))
 
-    copy_of = np.full(scores.shape[1], -1)
-    if not len(concepts):
-        return copy_of
-    of_scores = directions(scores)
-    of_truth = directions(truth)
-    for concept in concepts:
-        likeness = np.abs(of_scores[:, concept] @ of_scores)
-        alike = np.flatnonzero(likeness >= _COPY_FROM)
-        fits = np.abs(of_scores[:, concept] @ of_truth[:, alike])
-        if fits.max() > of_scores[:, concept] @ of_truth[:, concept] + _CLEARLY_BETTER:
-            copy_of[concept] = alike[fits.argmax()]
-    return copy_of
+def _failures(tested: Iterable[tuple[int, Rival]]) -> dict[int, Rival]:
+    rivals = dict(tested)
+    passes = _pass([rival.found for rival in rivals.values()], _RIVAL_LEVEL)
+    return {c: rivals[c] for c, has_passed in zip(rivals, passes, strict=True) if not has_passed}
+
+
+def _doubt_as_rival(
+    rows: _Rows, suspects: np.ndarray, probabilities: np.ndarray | None
+) -> Iterator[tuple[int, Rival]]:
+    if not len(suspects):
+        return
+    forms = [standardised_within(form, rows.folds) for form in _forms(rows.scores)]
+    rests = np.array([beyond_class_mixtures(form, rows.classes)[:, suspects] for form in forms])
+    untested = np.isnan(rests).all(axis=(0, 1))
+    if probabilities is not None and untested.any():
+        known = rows.truth, rows.classes, probabilities, suspects
+        left = np.array([beyond_probabilities(form, *known) for form in forms])[:, :, untested]
+        rests[:, :, untested] = np.where(np.isnan(left).any(axis=0), np.nan, left)
+
+    def beyond_doubt(place: int) -> tuple[float, WithinClass]:
+        """The p-value and the result of the weakest form that can be tested."""
+        concept = suspects[place]
+        tests = []
+        for rest in rests[:, :, place]:
+            if not np.isnan((found := rows.measure(concept, rest)).auc):
+                # Of hard scores a mix leaves lopsided noise, whose ranks differ but not its mean.
+                of_means = _p_value_of_means(rest, rows.truth[:, concept], rows.classes)
+                tests.append((max(found.p_value, of_means), found))
+        return max(tests, key=lambda test: test[0], default=(np.nan, WithinClass(0)))
+
+    p_values, results = zip(*in_threads(beyond_doubt, range(len(suspects))), strict=True)
+    q_values = np.array(p_values)
+    was_run = ~np.isnan(q_values)
+    if was_run.any():
+        q_values[was_run] = false_discovery_control(q_values[was_run])
+    for concept, found, q_value in zip(suspects.tolist(), results, q_values, strict=True):
+        if not q_value <= _LEVEL:
+            yield concept, Rival("doubt", found)
+
+
+def _p_value_of_means(score: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
+    """One-sided, that within classes the score is higher on average with the concept."""
+    both = pd.DataFrame({"score": score, "truth": truth, "class": classes}).dropna()
+    means = both.groupby("class").transform("mean")
+    score, truth = (both[means.columns] - means).to_numpy().T
+    error = np.linalg.norm(score) * np.linalg.norm(truth) / np.sqrt(len(score))
+    return float(ndtr(-score @ truth / error)) if error else 1.0
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -139,20 +194,3 @@ def _forms(scores: np.ndarray) -> list[np.ndarray]:
     if np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1:
         return [scores, logit(scores.clip(1e-9, 1 - 1e-9))]
     return [scores]
-
-
-def _beyond_class_mixtures(
-    scores: np.ndarray, classes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row less the mix of the classes' mean scores that fits it best, (n, k); and the share
-    of each score's own direction that went with it, (k,).
-    """
-    table = pd.DataFrame(scores)
-    table = (table - table.mean()) / table.std().where(lambda spread: spread > 0, 1)
-    profiles = table.groupby(classes).mean().dropna(how="all").fillna(0).to_numpy()
-    standard = table.fillna(table.groupby(classes).transform("mean")).fillna(0).to_numpy()
-    _, sizes, directions = np.linalg.svd(profiles - profiles.mean(axis=0), full_matrices=False)
-    directions = directions[sizes > 1e-6 * sizes[0]]
-    # Rounded, or what is left of a pure mixture would be ranked by its last digits.
-    rest = (standard - standard @ directions.T @ directions).round(9)
-    return np.where(np.isnan(scores), np.nan, rest), (directions**2).sum(axis=0)

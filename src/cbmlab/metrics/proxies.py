@@ -1,0 +1,70 @@
+"""The other concepts that a score may be reading in place of its own."""
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.metrics.base import share
+
+_MOST_PROXIES = 3
+_LEAST_SHARE = 0.2  # of the score's correlation with its truth, that a proxy could account for
+_CLEARLY_BETTER = 0.05  # a correlation
+_LEAST_Z = 1.5
+_ROWS_FOR_TWINS = 200
+
+
+def find_proxies(
+    scores: np.ndarray, truth: np.ndarray, classes: np.ndarray, concepts: np.ndarray
+) -> dict[int, list[int]]:
+    """For each of `concepts` that has any, others that go with it within classes, and that its
+    score follows too. The best fitting comes first.
+    """
+    if not len(concepts):
+        return {}
+    of_scores = _directions(scores[:, concepts], classes)
+    of_truth = _directions(truth, classes)
+    proxies = {}
+    for concept, score in zip(concepts.tolist(), of_scores.T, strict=True):
+        fits, likeness = np.stack([score, of_truth[:, concept]]) @ of_truth
+        own = fits[concept]
+        others = [
+            other
+            for other in np.flatnonzero(fits * likeness >= _LEAST_SHARE * abs(own)).tolist()
+            if other != concept
+            and (
+                abs(fits[other]) > own + _CLEARLY_BETTER
+                or not _are_one_attribute(truth[:, concept], truth[:, other])
+            )
+        ]
+        if others:
+            others.sort(key=lambda other: -abs(fits[other]))
+            proxies[concept] = _that_add(score, of_truth, concept, others)
+    return proxies
+
+
+def _directions(table: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Columns whose products are correlations within classes."""
+    frame = pd.DataFrame(table)
+    centred = (frame - frame.groupby(classes).transform("mean")).fillna(0).to_numpy()
+    return np.nan_to_num(share(centred, np.linalg.norm(centred, axis=0)))
+
+
+def _are_one_attribute(own: np.ndarray, other: np.ndarray) -> bool:
+    """As "big" and "small" are, which no row has together; or one concept under two names."""
+    is_known = ~np.isnan(own + other)
+    are_twins = is_known.sum() >= _ROWS_FOR_TWINS and (own == other)[is_known].all()
+    return bool(are_twins or not (own + other == 2).any())
+
+
+def _that_add(score: np.ndarray, truth: np.ndarray, concept: int, others: list[int]) -> list[int]:
+    """The first, and those that still move the score with it and the concept held equal."""
+    chosen = others[:1]
+    for other in others[1:]:
+        held = truth[:, [concept, *chosen]]
+        pair = np.column_stack([score, truth[:, other]])
+        left, own = (pair - held @ np.linalg.lstsq(held, pair, rcond=1e-9)[0]).T
+        error = np.linalg.norm(left) * np.linalg.norm(own) / np.sqrt(len(score))
+        if abs(left @ own) > _LEAST_Z * error + 1e-9:
+            chosen.append(other)
+        if len(chosen) == _MOST_PROXIES:
+            break
+    return chosen
