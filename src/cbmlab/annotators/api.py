@@ -1,7 +1,7 @@
 """`annotate`: a score for every image and concept of a data set."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -82,6 +82,7 @@ class AnnotatorSpec:
         """About `rows`, or all. Marks are learned from the train rows of the whole data."""
         check_has_concepts(data)
         prompt_specs = self._prompt_specs(data)
+        with_marks = _ids_with_marks(data)
         if rows is not None:
             prompt_specs = [prompt_specs[row] for row in rows]
             data = data.take(rows)
@@ -94,6 +95,9 @@ class AnnotatorSpec:
             "per_class_lists": self.class_concepts is not None,
             "cbmlab": __version__,
         }
+        traits = AnnotatorTraits.from_json(provenance)
+        if self.kind.reads_marks:
+            traits = replace(traits, learned_from=with_marks)
         result = Annotations(
             data.ids,
             data.vocabulary,
@@ -101,7 +105,7 @@ class AnnotatorSpec:
             scored.scale,
             provenance,
             scored.boxes,
-            AnnotatorTraits.from_json(provenance),
+            traits,
         )
         if everywhere := result.nearly_always_on:
             warn(
@@ -207,6 +211,12 @@ def check_has_concepts(data: Dataset) -> None:
             f"{data.source} names no concepts. Give a concept list (--concepts), one name a line; "
             "`cbmlab vocab` can propose one."
         )
+
+
+def _ids_with_marks(data: Dataset) -> tuple[str, ...]:
+    if data.regions is None:
+        return ()
+    return tuple(np.array(data.ids, dtype=object)[data.regions.marked & (data.split != "test")])
 
 
 def _kind_of(own: Annotator) -> AnnotatorKind:

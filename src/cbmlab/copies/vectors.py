@@ -101,7 +101,7 @@ def _whitened(features: np.ndarray) -> np.ndarray:
     spreads = sample.std(axis=0)
     scales = 1 / np.where(spreads > 0, spreads, np.inf)
     sample = (sample - mean) * scales
-    mixing = rng.normal(size=(width, _WIDEST)) if width > _WIDEST else np.eye(width)
+    mixing: np.ndarray = rng.normal(size=(width, _WIDEST)) if width > _WIDEST else np.eye(width)
     sample = sample @ mixing if width > _WIDEST else sample
     variances, directions = np.linalg.eigh(sample.T @ sample)
     variances = variances[::-1][:_KEPT_WIDTH]

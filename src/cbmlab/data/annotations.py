@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import LABEL_AWARE, Scale
 from cbmlab.data.vocabulary import Vocabulary
@@ -51,6 +52,8 @@ class AnnotatorTraits:
     architecture: str | None = None  # of a detector
     label_aware: bool | None = None  # None if a file doesn't say
     similarity: SimilaritySource | None = None
+    # The ids of the images whose marks or expert's labels it learned from; None if it doesn't say.
+    learned_from: tuple[str, ...] | None = None
 
     @property
     def ranks_only(self) -> bool:
@@ -177,9 +180,30 @@ class Annotations:
             write_table(beside(path, "boxes.csv"), found | mark)
         described: dict[str, Any] = {"format": FORMAT, "scale": self.scale, "has_boxes": has_boxes}
         described |= {"provenance": self.provenance, "concepts": self.vocabulary.as_json()}
+        if self.traits.learned_from is not None:
+            described["learned_from"] = self.traits.learned_from
         write_json(beside(path, "provenance.json"), described)
         scores = zip(self.vocabulary.names, self.scores.T, strict=True)
         write_table(path, {"image": self.ids} | mark | {f"score:{name}": s for name, s in scores})
+
+
+def check_made_without(annotations: Annotations, data: Dataset, judged: np.ndarray) -> None:
+    """Whatever their maker learned of an image reaches the model that they teach."""
+    traits = annotations.traits
+    if traits.annotator not in ("crops", "repair"):
+        return
+    # A file that doesn't list them was made from some rows of the data.
+    is_known = np.full(len(data), judged.all())
+    if traits.learned_from is not None:
+        is_known = pd.Index(map(path_key, data.ids)).isin(map(path_key, traits.learned_from))
+    if (judged & in_cases_of(is_known, data.cases)).any():
+        taught, remedy = "marks", "Leave them out, and use the option annotator=crops instead"
+        if traits.annotator == "repair":
+            taught, remedy = "an expert's labels", "Judge the repair by its own report"
+        raise InputError(
+            f"The annotations were made with {taught} on images that would judge the model here. "
+            f"{remedy}, or keep the split that they were made with, without folds."
+        )
 
 
 def overlaps(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:

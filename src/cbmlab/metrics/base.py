@@ -13,7 +13,7 @@ from cbmlab.errors import InputError
 from cbmlab.readers.categories import expand_categories
 
 # Raise it when a metric's definition changes: summaries record it.
-DEFINITIONS_VERSION = 3
+DEFINITIONS_VERSION = 4
 LEAST_FIT_ROWS, LEAST_SCORED_ROWS = 20, 10
 LEAST_OF_EACH_VALUE = 10  # test rows with a concept and without, for a verdict
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cbmlab.annotators.api import CROPS
-from cbmlab.data.annotations import Annotations
+import numpy as np
+
+from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import collecting_warnings, warn
@@ -60,7 +61,7 @@ def learn_folds(
 ) -> dict[str, Learned]:
     """Empty without folds. What several folds warn of is said once."""
     if evaluation.folds and setup.given and setup.spec.reads_annotations:
-        _warn_if_located(setup.given)
+        check_made_without(setup.given, setup.data, judged=np.ones(len(setup.data), dtype=bool))
     with collecting_warnings() as warnings:
         folds = {
             name: learn(replace(setup, data=data), annotations, seed, evaluation)
@@ -69,14 +70,6 @@ def learn_folds(
     for warning in dict.fromkeys(warnings):
         warn(f"In a fold: {warning}")
     return folds
-
-
-def _warn_if_located(given: Annotations) -> None:
-    if given.traits.annotator == CROPS.name:
-        warn(
-            "These annotations were made with marks on images that are test rows in some folds, "
-            "so figures may be too good. Leave the file out, and each fold makes its own."
-        )
 
 
 def judged_table(

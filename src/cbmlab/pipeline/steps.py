@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.console import say
-from cbmlab.data.annotations import Annotations
+from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.features import FeatureRow
 from cbmlab.data.score_tables import ScoreTable
@@ -82,6 +82,8 @@ class Setup:
 def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, device: str | None) -> Setup:
     """Refuse whatever can be refused before any long work."""
     check_trainable(data, spec.method, spec.options, has_annotations=given is not None)
+    if given is not None and spec.reads_annotations:
+        check_made_without(given, data, data.judged)
     if isinstance(first := data.images[0], FeatureRow):
         spec = resolved_for_features(spec, data, given)
         return Setup(spec, data, given, GivenFeatures(len(first.vector), device), device)

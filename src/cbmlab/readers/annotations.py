@@ -1,6 +1,7 @@
 """Annotations from their files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ def read_annotations(file: PathLike) -> Annotations:
         if table.find(f"meta:{LABEL_AWARE}"):
             provenance["label_aware"] = True
         traits = AnnotatorTraits.from_json(provenance)
+        if "learned_from" in described:
+            traits = replace(traits, learned_from=tuple(map(str, described["learned_from"])))
         if (scale := described.get("scale")) not in (None, *SCALES):
             raise ValueError(f"its scale '{scale}' is unknown")
     concepts = [

@@ -126,7 +126,7 @@ def _corrected_annotations(state: RepairState, correction: Correction) -> Annota
         "label_aware": True,
         "backbone": state.setup.encoder.provenance,
     }
-    traits = AnnotatorTraits("repair", label_aware=True)
+    traits = AnnotatorTraits("repair", label_aware=True, learned_from=state.learning.ids)
     return Annotations(
         data.ids, data.vocabulary, chances, "probabilities", provenance, traits=traits
     )
