@@ -87,6 +87,7 @@ def honest() -> Iterator[str]:
         ("whose truths agree in pairs, 90% of the time", in_pairs),
         ("that are each other's alternatives", as_alternatives),
         ("of 20 classes and 12 concepts", of_many_classes),
+        ("of which one has the class added", with_a_leak),
         ("that also mix 20 classes by the probabilities given", with_doubt),
     ):
         for rows in (300, 1000):
@@ -132,6 +133,13 @@ def as_alternatives(rows: int, rng: Rng) -> dict[str, np.ndarray]:
 def of_many_classes(rows: int, rng: Rng) -> dict[str, np.ndarray]:
     world = lookalike_world().sample(rows, rng)
     return _read_honestly(world.truth, world.labels, rng)
+
+
+def with_a_leak(rows: int, rng: Rng) -> dict[str, np.ndarray]:
+    seed = rng.integers(2**32)
+    data = simulate(rows, k=5, seed=seed)
+    data.scores[:, 0] = simulate(rows, k=5, leak=0.4, seed=seed).scores[:, 0]
+    return {"scores": data.scores, "truth": data.truth, "labels": data.labels}
 
 
 def with_doubt(rows: int, rng: Rng) -> dict[str, np.ndarray]:

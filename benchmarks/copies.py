@@ -48,7 +48,9 @@ def distinct(folder: Path) -> Iterator[str]:
     """Every image counts as distinct, though the cells and the birds hold a few real copies."""
     scenes = cbmlab.load_dataset("shapes")
     images = {name: as_image_refs(files_of(folder, name)) for name in TABLES}
-    for name, own in (images | {"shapes": as_image_refs([s.load() for s in scenes.images])}).items():
+    for name, own in (
+        images | {"shapes": as_image_refs([s.load() for s in scenes.images])}
+    ).items():
         start = time.perf_counter()
         groups = same_pictures(own)
         rate = len(own) / (time.perf_counter() - start)
@@ -71,7 +73,9 @@ def coins(folder: Path) -> Iterator[str]:
     noise = rng.normal(size=(SOURCES, 256))[source]
     inputs = {
         "exact copies of noise": cbmlab.load_dataset(table, features=noise),
-        "near ones": cbmlab.load_dataset(table, features=noise + 0.3 * rng.normal(size=noise.shape)),
+        "near ones": cbmlab.load_dataset(
+            table, features=noise + 0.3 * rng.normal(size=noise.shape)
+        ),
     }
     for name in ("cells", "birds", "nodules"):
         files = rng.permutation(files_of(folder, name))

@@ -1,6 +1,7 @@
 """Copies and subjects: what a model learned from never judges it."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -112,12 +113,6 @@ def test_a_trees_leaves_are_no_copies():
     assert (found.concepts["positives"] + found.concepts["negatives"] == 240).all()
 
 
-def test_folds_that_divide_a_subject_are_refused():
-    rows = np.arange(200)
-    with pytest.raises(cbmlab.InputError, match="divide the rows of 100 subjects"):
-        cbmlab.audit(*simulate(200).arrays, folds=rows % 4, subjects=rows // 2)
-
-
 def saved(image, kind, **options):
     image.save(file := io.BytesIO(), kind, **options)
     return {"bytes": file.getvalue(), "path": None}
@@ -218,3 +213,20 @@ def test_the_locality_test_leaves_out_what_the_model_learned_from(roaming, tiny_
     model = cbmlab.train(roaming, "cbm", backbone=tiny_clip, epochs=2)
     everywhere, on_test = (cbmlab.locality(model, roaming, split=s) for s in ("all", "test"))
     pd.testing.assert_frame_equal(everywhere.concepts, on_test.concepts)
+
+
+@pytest.mark.parametrize("how", ["folds", "another split", "folds, from an earlier file"])
+def test_annotations_that_learned_from_judged_rows_are_refused(
+    how, roaming, tiny_clip, tiny_dinov2, tmp_path
+):
+    file = tmp_path / "crops.csv"
+    made = cbmlab.annotate(roaming, "crops", model=tiny_clip, locator=tiny_dinov2)
+    if "earlier" in how:
+        made = replace(made, traits=replace(made.traits, learned_from=None))
+    made.save(file)
+    options = {"annotations": file, "backbone": tiny_clip}
+    cbmlab.train(roaming, "naive", epochs=1, **options)
+    data = roaming if "folds" in how else replace(roaming, split=np.roll(roaming.split, 1))
+    with pytest.raises(cbmlab.InputError, match="made with marks on images that would judge"):
+        cbmlab.run(data, "naive", tmp_path / "out", folds=2 if "folds" in how else None, **options)
+    assert not (tmp_path / "out").exists()

@@ -14,7 +14,7 @@ from cbmlab.auditing.locality.result import check_locality_folder
 from cbmlab.auditing.locality.stored import locality_from_json
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.auditing.stored import audit_from_json
-from cbmlab.encoders.cache import VectorCache
+from cbmlab.cache import VectorCache
 from cbmlab.folders import locked, new_result
 from cbmlab.models.concept_model import learned_from
 from cbmlab.pipeline.sides import LastingSides
@@ -184,7 +184,7 @@ def test_a_studys_locality_test_of_format_1_gives_the_folder_that_was_saved_with
     images = dict(zip(data.ids, data.images, strict=True))
     result = locality_from_json(stored(home / "job.json"), images)
     page = cbmlab.Locality(result, "model").save(shutil.copytree(home, tmp_path / "again"))
-    assert "wall hidden" in page.read_text()
+    assert "wall hidden" in page.with_suffix(".private.js").read_text()
     for name in ("concepts.csv", "matrix.csv", "label.csv"):
         then = pd.read_csv(home / name)
         pd.testing.assert_frame_equal(pd.read_csv(page.parent / name)[then.columns], then)

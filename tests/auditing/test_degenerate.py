@@ -21,13 +21,17 @@ def test_odd_tables(seed, tmp_path):
     truth[rng.random((n, k)) < rng.choice([0, 0, 0.3, 1], k)] = np.nan
     scores[1:][rng.random((n - 1, k)) < rng.choice([0, 0, 0.3, 1], k)] = np.nan
     labels = rng.integers(rng.choice([1, 2, 5, 60]), size=n)
+    split = [None, rng.choice(["train", "val", "test", "test"], n)][rng.integers(2)]
+    subjects = [None, rng.integers(rng.choice([1, 20]), size=n)][rng.integers(2)]
+    if split is not None and subjects is not None:
+        subjects += 20 * np.unique(split, return_inverse=True)[1]
     result = cbmlab.audit(
         scores,
         truth,
         labels,
         predictions=rng.permutation(labels),
-        split=[None, rng.choice(["train", "val", "test", "test"], n)][rng.integers(2)],
-        subjects=[None, rng.integers(rng.choice([1, 20]), size=n)][rng.integers(2)],
+        split=split,
+        subjects=subjects,
         metrics=[
             "default",
             "ctl",

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cbmlab
-from cbmlab.errors import CbmlabWarning, InputError
+from cbmlab.errors import InputError
 from tests.simulated import simulate, with_exceptions
 
 FOLDS = np.arange(300) // 100
@@ -54,9 +54,9 @@ def test_a_table_with_a_fold_column_is_pooled(command, tmp_path):
     assert len((tmp_path / "out/folds.csv").read_text().splitlines()) == 4
 
 
-def test_folds_that_divide_a_subject_are_warned_of_and_tiny_ones_refused():
+def test_folds_that_divide_a_subject_and_tiny_ones_are_refused():
     arrays = simulate(300, 2).arrays
-    with pytest.warns(CbmlabWarning, match="The folds divide the rows of 50 subjects"):
+    with pytest.raises(InputError, match="The folds divide the rows of 50 subjects"):
         cbmlab.audit(*arrays, folds=FOLDS, subjects=np.arange(300) % 50, **QUICK)
     with pytest.raises(InputError, match="300 folds are too many"):
         cbmlab.audit(*arrays, folds=np.arange(300))

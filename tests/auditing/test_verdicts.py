@@ -58,13 +58,13 @@ def test_a_copy_of_another_concepts_score_is_not_seen():
     data, rng = simulate(1000, 3, signal=4), np.random.default_rng(1)
     data.truth[:, 2] = np.where(rng.random(1000) < 0.15, 1 - data.truth[:, 0], data.truth[:, 0])
     for score, verdict in (
-        (data.scores[:, 0] + 0.2 * rng.normal(size=1000), "unproven"),
+        (data.scores[:, 0] + 0.2 * rng.normal(size=1000), "unseen"),
         (4 * data.truth[:, 2] + rng.normal(size=1000), "keep"),
     ):
         data.scores[:, 2] = score
         concepts = verdicts(scores=data.scores, truth=data.truth, labels=data.labels)
         assert concepts["verdict"].tolist() == ["keep", "keep", verdict]
-        assert ("copy of that of 'concept 0'" in concepts["reason"].iloc[2]) == (verdict != "keep")
+        assert ("follows 'concept 0'" in concepts["reason"].iloc[2]) == (verdict != "keep")
 
 
 def test_twenty_exceptions_suffice_for_an_honest_score():

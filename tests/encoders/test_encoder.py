@@ -10,7 +10,7 @@ from transformers import AutoImageProcessor, AutoModel
 
 import cbmlab
 from cbmlab import InputError
-from cbmlab.encoders.cache import VectorCache
+from cbmlab.cache import VectorCache
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.errors import CbmlabWarning

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from cbmlab.annotators.prompts import PromptSpec, Scored
+from cbmlab.cache import VectorCache
 from cbmlab.console import progress, say
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
 from cbmlab.data.score_tables import Scale
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.errors import InputError, counted, warn
 
 # Short of a certain majority, a job is given up only if nearly all of a fair start is unknown.

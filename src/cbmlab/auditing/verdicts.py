@@ -237,9 +237,9 @@ def _why_unproven(concept: Any, column: int, model: ScoreSet, sight: Sight) -> s
     if doubt is not None and np.isnan(doubt.found.auc):
         return (
             f"It is accurate ({auc}), but its score depends on the class, and a model that only "
-            "mixes the classes' usual values could do as well. With so few concepts for so many "
-            "classes, the audit cannot rule that out. Audit more concepts together, or take the "
-            "class out of the scores."
+            "mixes the classes' usual values could do as well. The other concepts' scores are too "
+            "few to rule that out. Audit more concepts together, or take the class out of the "
+            "scores."
         )
     noun = "test image" if table.subjects is None else "test subject"
     within = (

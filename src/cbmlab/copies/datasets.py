@@ -1,17 +1,21 @@
 """Noting a data set's copies, and keeping them on one side of a split that cbmlab drew."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from cbmlab.cache import VectorCache
 from cbmlab.copies.pictures import same_pictures
 from cbmlab.copies.vectors import same_features
 from cbmlab.data.cases import in_cases_of
-from cbmlab.data.dataset import Dataset
+from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.features import FeatureRow
-from cbmlab.data.images import StoredImage
+from cbmlab.data.images import ImageRef, StoredImage
 from cbmlab.data.splits import extend_split
-from cbmlab.errors import counted
+from cbmlab.errors import InputError, counted
+
+_VERSION = 1  # of what is cached: raise it when other pictures would count as copies
 
 
 def with_copies(data: Dataset) -> Dataset:
@@ -40,5 +44,18 @@ def _groups(data: Dataset) -> np.ndarray:
     if vectors:
         return same_features(np.array(vectors), data.labels)
     if any(isinstance(image, StoredImage) for image in data.images):
-        return same_pictures(data.images)
+        return _cached_pictures(data.images)
     return np.arange(len(data))  # rendered scenes, each from factors of its own
+
+
+def _cached_pictures(images: Sequence[ImageRef]) -> np.ndarray:
+    try:
+        key = content_hash([image.digest() for image in images])
+    except InputError:  # a missing file, which is reported with the other unreadable images
+        return same_pictures(images)
+    cache = VectorCache({"input": "copies", "version": _VERSION})
+    if (stored := cache.read_bytes([key]).get(key)) is not None:
+        return np.frombuffer(stored, "<i4")
+    groups = same_pictures(images)
+    cache.write_bytes({key: groups.astype("<i4").tobytes()})
+    return groups

@@ -55,7 +55,7 @@ def same_pictures(images: Sequence[ImageRef]) -> np.ndarray:
 
 def _described(images: Sequence[ImageRef], thumbnails: np.ndarray) -> tuple[np.ndarray, Keypoints]:
     """Fill in `thumbnails`. Gives a number that identical pixels share, and the keypoints."""
-    keys = np.arange(len(images)).astype(object)
+    keys: np.ndarray = np.arange(len(images)).astype(object)
 
     def describe(rows: list[int]) -> Keypoints:
         for row in rows:

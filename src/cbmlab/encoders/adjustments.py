@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from cbmlab.cache import VectorCache
 from cbmlab.encoders import timm_resnets
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,

@@ -9,12 +9,12 @@ from weakref import WeakValueDictionary
 import numpy as np
 from PIL import Image
 
+from cbmlab.cache import VectorCache
 from cbmlab.data.dataset import Dataset, content_hash, images_of
 from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import DECODING_VERSION, ImageRef, Size, check_images
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.adjustments import Adjustments, needed_adjustments
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,

@@ -8,9 +8,9 @@ from weakref import WeakValueDictionary
 import numpy as np
 from PIL import Image
 
+from cbmlab.cache import VectorCache
 from cbmlab.data.images import DECODING_VERSION, ImageRef
 from cbmlab.encoders import timm_resnets
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, load_part
 from cbmlab.encoders.encoder import Batch, Encoder
 from cbmlab.encoders.hardware import Hardware, choose_hardware

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.encoders.cache import VectorCache
+from cbmlab.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
 from cbmlab.encoders.encoder import in_order, unit_rows
 from cbmlab.encoders.hardware import choose_hardware

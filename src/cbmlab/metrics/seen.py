@@ -24,6 +24,7 @@ from cbmlab.solvers.runtime import in_threads
 SEEN_FROM = 0.6
 _LEVEL = 0.025  # one-sided, as an end of a 95% interval is
 _RIVAL_LEVEL = 0.01  # stricter, since a score that reads a rival passes the first test for sure
+_MARGIN = 0.05  # of an AUC
 _POWER = 0.8
 _HOPED_FOR = (0.68, 0.85)  # the within-class AUCs that advice on labels may assume
 
@@ -168,8 +169,19 @@ def _doubt_as_rival(
     if was_run.any():
         q_values[was_run] = false_discovery_control(q_values[was_run])
     for concept, found, q_value in zip(suspects.tolist(), results, q_values, strict=True):
-        if not q_value <= _LEVEL:
+        if not (_beats_the_class(rows, concept) if np.isnan(q_value) else q_value <= _LEVEL):
             yield concept, Rival("doubt", found)
+
+
+def _beats_the_class(rows: _Rows, concept: int) -> bool:
+    """Whether the score ranks the concept better within classes than the class does overall.
+
+    Where the class says that little of a concept, doubt about the class cannot say more.
+    """
+    truth = rows.truth[:, concept]
+    usual = pd.Series(truth).groupby(rows.classes).transform("mean").to_numpy()
+    of_class = within_class(usual, truth, np.zeros_like(rows.classes))
+    return bool(rows.measure(concept).interval[0] > of_class.auc + _MARGIN)
 
 
 def _p_value_of_means(score: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:

@@ -7,9 +7,8 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from cbmlab.data.cases import linked
 from cbmlab.errors import InputError, listing
 from cbmlab.readers.cells import (
     is_written_once,
@@ -110,8 +109,6 @@ def _linked(table: TextTable, kinds: Mapping[str, Kind]) -> np.ndarray:
 
     rows, columns = np.nonzero(ids.notna().to_numpy())
     codes, names = pd.factorize(ids.to_numpy(dtype=object)[rows, columns])
-    size = len(ids) + len(names)
-    links = coo_array((np.ones(len(rows)), (rows, len(ids) + codes)), shape=(size, size))
-    groups = connected_components(links, directed=False)[1][: len(ids)]
+    groups = linked(len(ids) + len(names), rows, len(ids) + codes)[: len(ids)]
     name_of_group = pd.Series(names[codes]).groupby(groups[rows]).first()
     return named_subjects(name_of_group.reindex(groups))

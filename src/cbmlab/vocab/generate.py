@@ -9,9 +9,9 @@ from typing import Any
 from cbmlab.annotators.chat.client import Refused, Server, Unavailable
 from cbmlab.annotators.chat.reasoning import decoded, with_reasoning_closed, without_reasoning
 from cbmlab.annotators.prompts import spoken
+from cbmlab.cache import VectorCache
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.errors import InputError, warn

@@ -16,8 +16,8 @@ from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.annotators.chat.remote import ServerChat
 from cbmlab.annotators.chat.replies import Reading
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
+from cbmlab.cache import VectorCache
 from cbmlab.data.images import ImageInMemory, ImageRef
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.errors import InputError, warn

@@ -12,8 +12,8 @@ import numpy as np
 from cbmlab.annotators.cached import ImageQuestions, Vectors, answer_key, stored_answers
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.annotators.chat.remote import ServerChat
+from cbmlab.cache import VectorCache
 from cbmlab.console import say
-from cbmlab.encoders.cache import VectorCache
 from cbmlab.errors import InputError
 
 _VERDICT = "earlier answers are sound"
