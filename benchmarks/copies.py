@@ -48,9 +48,8 @@ def distinct(folder: Path) -> Iterator[str]:
     """Every image counts as distinct, though the cells and the birds hold a few real copies."""
     scenes = cbmlab.load_dataset("shapes")
     images = {name: as_image_refs(files_of(folder, name)) for name in TABLES}
-    for name, own in (
-        images | {"shapes": as_image_refs([s.load() for s in scenes.images])}
-    ).items():
+    images["shapes"] = as_image_refs([scene.load() for scene in scenes.images])
+    for name, own in images.items():
         start = time.perf_counter()
         groups = same_pictures(own)
         rate = len(own) / (time.perf_counter() - start)

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import cbmlab
+from cbmlab import cache
 from cbmlab.annotators.chat.client import Server
-from cbmlab.encoders import cache
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import CbmlabWarning
