@@ -2,7 +2,6 @@
 
 import errno
 import json
-import shutil
 import zipfile
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from PIL import Image
 
 import cbmlab
 from cbmlab import InputError, limits
-from cbmlab.errors import CbmlabWarning
 from cbmlab.readers.audit_files import read_score_table
 from tests.simulated import simulate
 
@@ -119,14 +117,6 @@ def test_someones_files_are_neither_removed_nor_overwritten(command, squares, ti
     assert (status, "is one of the inputs" in err) == (2, True)
 
 
-def test_an_image_on_both_sides_of_the_split_is_warned_of(squares):
-    data = cbmlab.load_dataset(squares)
-    train, test = (data.images[np.argmax(data.split == side)].path for side in ("train", "test"))
-    shutil.copy(train, test)
-    with pytest.warns(CbmlabWarning, match=f"same image.*1 test row.*{test.name}"):
-        cbmlab.load_dataset(squares)
-
-
 def test_loading_runs_no_code(squares, tiny_clip, tmp_path):
     class Trap:
         def __reduce__(self):
@@ -142,6 +132,8 @@ def test_loading_runs_no_code(squares, tiny_clip, tmp_path):
     (backbone / "trap.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     code = {"AutoConfig": "trap.Config", "AutoModel": "trap.Model"}
     (backbone / "config.json").write_text(json.dumps({"model_type": "trap", "auto_map": code}))
-    with pytest.warns(CbmlabWarning), pytest.raises(InputError, match="cannot be loaded"):
+    with pytest.raises(InputError, match="aren't those that this model was trained on"):
         cbmlab.load_model(tmp_path / "model").predict(data)
+    with pytest.raises(InputError, match="cannot be loaded"):
+        cbmlab.embed(data, model=backbone)
     assert not (tmp_path / "ran").exists()

@@ -98,10 +98,11 @@ def test_a_made_split_is_stratified_seeded_and_keeps_subjects_whole(squares):
     assert set(data.split) == {"train", "val", "test"}
 
 
-def test_a_given_split_that_crosses_a_subject_is_warned_of(squares):
-    with pytest.warns(CbmlabWarning, match="divides the rows of 1 subject"):
-        data = load_dataset(edited(squares, subject=["p"], split=["Train", "validation", "TEST"]))
+def test_a_given_split_that_crosses_a_subject_is_kept_and_judges_nothing(squares):
+    data = load_dataset(edited(squares, subject=["p"], split=["Train", "validation", "TEST"]))
     assert data.split[:3].tolist() == ["train", "val", "test"]
+    assert not data.judged.any()
+    assert "Not judged: 40 of the 40 test rows" in data.describe()
 
 
 def test_limit_is_stratified_and_nested(squares):

@@ -285,7 +285,7 @@ def _gaps(row: Row, honest: Row | None, names: Sequence[str]) -> pd.DataFrame | 
         return None
     gaps = pd.DataFrame({"model": leak.gaps}, [names[column] for column in leak.order])
     if honest is not None and isinstance(reference := honest.results["leak"], Leak):
-        gaps["leak-free"] = reference.gaps
+        gaps["leak-free"] = pd.Series(reference.gaps).reindex(range(len(gaps))).to_numpy()
     return gaps
 
 

@@ -96,6 +96,9 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         """Returns the rows that a mask or an array of indices picks."""
         rows = np.arange(len(self))[rows]
+        copies = self.copies
+        if copies is None and len(np.unique(rows)) < len(rows):
+            copies = np.array(self.ids, dtype=object)
         return replace(
             self,
             ids=tuple(self.ids[row] for row in rows),
@@ -104,7 +107,7 @@ class Dataset:
             split=self.split[rows],
             truth=None if self.truth is None else self.truth[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
-            copies=None if self.copies is None else self.copies[rows],
+            copies=None if copies is None else copies[rows],
             meta={name: values[rows] for name, values in self.meta.items()},
             regions=None if self.regions is None else self.regions.take(rows),
             drawn_split=None if self.drawn_split is None else self.drawn_split[rows],

@@ -24,7 +24,7 @@ from cbmlab.solvers.runtime import in_threads
 SEEN_FROM = 0.6
 _LEVEL = 0.025  # one-sided, as an end of a 95% interval is
 _RIVAL_LEVEL = 0.01  # stricter, since a score that reads a rival passes the first test for sure
-_MARGIN = 0.05  # of an AUC
+_WEAK_CLASS_AUC = 0.7
 _POWER = 0.8
 _HOPED_FOR = (0.68, 0.85)  # the within-class AUCs that advice on labels may assume
 
@@ -174,14 +174,14 @@ def _doubt_as_rival(
 
 
 def _beats_the_class(rows: _Rows, concept: int) -> bool:
-    """Whether the score ranks the concept better within classes than the class does overall.
+    """Whether the class says little of the concept, and the score says more even within classes.
 
-    Where the class says that little of a concept, doubt about the class cannot say more.
+    Doubt about such a class could not do that.
     """
     truth = rows.truth[:, concept]
     usual = pd.Series(truth).groupby(rows.classes).transform("mean").to_numpy()
     of_class = within_class(usual, truth, np.zeros_like(rows.classes))
-    return bool(rows.measure(concept).interval[0] > of_class.auc + _MARGIN)
+    return bool(of_class.auc < _WEAK_CLASS_AUC < rows.measure(concept).interval[0])
 
 
 def _p_value_of_means(score: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
