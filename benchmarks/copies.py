@@ -80,7 +80,7 @@ def coins(folder: Path) -> Iterator[str]:
         files = rng.permutation(files_of(folder, name))
         pictures = [edited(Image.open(files[row]).convert("RGB"), rng) for row in source]
         data = inputs[name] = cbmlab.load_dataset(table.assign(image=pictures))
-        features = cbmlab.embed(data, model=BACKBONE)
+        features = cbmlab.embed(data, backbone=BACKBONE)
         inputs[f"{name}' features"] = cbmlab.load_dataset(table, features=features)
     for name, data in inputs.items():
         whole = (pd.Series(data.cases).groupby(source).nunique() == 1).mean()

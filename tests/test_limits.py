@@ -135,5 +135,5 @@ def test_loading_runs_no_code(squares, tiny_clip, tmp_path):
     with pytest.raises(InputError, match="aren't those that this model was trained on"):
         cbmlab.load_model(tmp_path / "model").predict(data)
     with pytest.raises(InputError, match="cannot be loaded"):
-        cbmlab.embed(data, model=backbone)
+        cbmlab.embed(data, backbone=backbone)
     assert not (tmp_path / "ran").exists()

@@ -80,7 +80,7 @@ def _described(images: Sequence[ImageRef], thumbnails: np.ndarray) -> tuple[np.n
 
 def _candidates(keypoints: Keypoints, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     """Pairs of `rows` with the most blobs in common, and the warp that the best of those gives."""
-    images, blobs = np.nonzero(keypoints.descriptors.any(axis=-1)[rows])
+    images, blobs = np.nonzero(np.asarray(keypoints.descriptors.any(axis=-1))[rows])
     images = rows[images]
     nearest, distances = _nearest_in_other_images(keypoints.descriptors[images, blobs], images)
     matches = pd.DataFrame({"first": images, "second": images[nearest], "distance": distances})

@@ -105,7 +105,7 @@ def _whitened(features: np.ndarray) -> np.ndarray:
     sample = sample @ mixing if width > _WIDEST else sample
     variances, directions = np.linalg.eigh(sample.T @ sample)
     variances = variances[::-1][:_KEPT_WIDTH]
-    rank = np.count_nonzero(variances > 1e-9 * variances[0])
+    rank = int(np.sum(variances > 1e-9 * variances[0]))
     cap = variances[min(_MOST_WHITENED, 3 * rank // 4, n // 16)]
     kept = directions[:, ::-1][:, :_KEPT_WIDTH] / np.sqrt(variances.clip(min=max(cap, 1e-9)))
     projection = (scales[:, None] * (mixing @ kept)).astype(np.float32)

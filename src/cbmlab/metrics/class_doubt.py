@@ -36,7 +36,7 @@ def leans_on_class(
     leanings = _leanings(errors, scores, truth, classes, tested)
     if any(_lean_together(column[~np.isnan(column)]) for column in leanings.T):
         return np.ones(len(concepts), dtype=bool)
-    return np.asarray((leanings > _CLEAR_Z).any(axis=1)[np.searchsorted(tested, concepts)])
+    return np.asarray((leanings[np.searchsorted(tested, concepts)] > _CLEAR_Z).any(axis=1))
 
 
 def beyond_class_mixtures(scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
