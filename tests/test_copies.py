@@ -13,6 +13,7 @@ from cbmlab.auditing.api import audit_tables
 from cbmlab.copies.pictures import same_pictures
 from cbmlab.copies.vectors import same_features
 from cbmlab.data.images import as_image_refs
+from cbmlab.models.concept_model import learned_from
 from cbmlab.readers.audit_files import read_score_table
 from cbmlab.repairing.judging import sample_rows
 from tests.edited_copies import edited
@@ -95,6 +96,17 @@ def test_test_rows_that_are_tied_to_training_rows_are_not_judged(tie, tmp_path):
     with pytest.raises(cbmlab.InputError, match="Not judged: 80 of the 80"):
         rows = np.r_[:120, 200:280]
         cbmlab.run(table.iloc[rows], "cbm", tmp_path / "none", features=features[rows])
+
+
+def test_val_rows_that_must_judge_take_no_part_in_training(tmp_path):
+    pytest.importorskip("torch")
+    table, features, _ = copied_features(0, times=1)
+    table["split"] = ["train", "train", "val"] * 40
+    result = cbmlab.run(table, "cbm", tmp_path, features=features, metrics=[])
+    assert (result.concepts["positives"] + result.concepts["negatives"] == 40).all()
+    rows = cbmlab.load_dataset(table, features=features).images
+    is_known = learned_from(cbmlab.load_model(tmp_path / "cbm" / "model"), rows)
+    assert is_known.tolist() == [True, True, False] * 40
 
 
 def test_an_audit_leaves_out_the_rows_that_repeat_training_rows():

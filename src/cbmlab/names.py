@@ -30,13 +30,19 @@ def as_words(name: str) -> str:
 
 
 def lookalike_classes(classes: Iterable[str], kind: str = "classes") -> str | None:
-    """The warning to give if some classes differ only in case, width or a closing full stop."""
+    """The question to ask if some classes differ only in case, width or a closing full stop."""
     spellings: dict[str, list[str]] = {}
     for name in sorted(set(classes)):
         key = name_key(unicodedata.normalize("NFKC", name)).rstrip(".")
         spellings.setdefault(key, []).append(name)
     alike = [name for names in spellings.values() if len(names) > 1 for name in names]
     return f"{listing(alike)} are read as different {kind}. Is that meant?" if alike else None
+
+
+def check_not_alike(names: Iterable[str], kind: str, advice: str = "") -> None:
+    """Among single letters, case is what tells two names apart."""
+    if alike := lookalike_classes((name for name in names if len(name) > 1), kind):
+        raise InputError(f"{alike} If not, spell them alike; if so, rename one.{advice}")
 
 
 def told_apart(classes: Sequence[str]) -> list[str]:

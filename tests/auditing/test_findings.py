@@ -109,9 +109,18 @@ def test_probabilities_that_contradict_the_predictions_or_the_labels(data):
 def test_a_code_for_no_label_is_named(data):
     labels = np.where(np.arange(1200) % 5, data.labels, -100)
     with pytest.warns(CbmlabWarning, match="'-100' of 240 rows looks like a code for no label"):
+        cbmlab.audit(data.scores, data.truth, labels, **QUICK)
+    with pytest.raises(cbmlab.InputError, match="'-100' looks like a code for no label"):
         cbmlab.audit(data.scores, data.truth, labels, predictions=data.labels, **QUICK)
     signs = 2 * (data.labels == 0) - 1
     assert "no label" not in said(cbmlab.audit(data.scores, data.truth, signs, **QUICK))
+
+
+def test_classes_and_subgroups_that_differ_only_in_case_are_refused(data):
+    names = np.array(["Male", "male", "female"])[data.labels]
+    for given in ({"labels": names}, {"labels": data.labels, "by": names}):
+        with pytest.raises(cbmlab.InputError, match="'Male', 'male' are read as different"):
+            cbmlab.audit(data.scores, data.truth, **given, **QUICK)
 
 
 def test_without_test_rows_the_val_rows_judge(data):

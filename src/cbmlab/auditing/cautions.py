@@ -1,6 +1,5 @@
 """What a reader must know about the data before trusting one model's figures."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,12 +20,11 @@ from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import unknown_scores
 from cbmlab.metrics.missingness import missing_by_score
 from cbmlab.metrics.within_folds import standardised_within
-from cbmlab.names import lookalike_classes
+from cbmlab.readers.class_columns import codes_for_no_label
 
 _FEW_SUBJECTS = 30
 _NOTABLE_DISAGREEMENT = 0.02
 _MOST_CLASSES_REARRANGED = 1000
-_NO_CLASS = re.compile(r"-\d+|255|9999?|nan|n/a|\?|unlabell?ed|ignored?", re.IGNORECASE)
 
 
 def data_cautions(model: ScoreSet, sample: AuditRows, concepts: pd.DataFrame) -> Iterator[str]:
@@ -76,20 +74,16 @@ def _about_labels(table: ScoreTable) -> Iterator[str]:
             "can show that a concept is seen and not guessed from the class, or that it leaks."
         )
         return
-    if alike := lookalike_classes(table.labels):
-        yield alike
     classes = set(table.labels)
     predicted = set() if table.predictions is None else set(table.predictions)
     if strangers := predicted - classes:
         yield f"The model predicts {listing(sorted(strangers))}, which no row has as its label."
-    for name in sorted(classes - predicted):
-        is_ordinary = classes == {"-1", "1"} or (name.isdecimal() and len(classes) > int(name) / 2)
-        if _NO_CLASS.fullmatch(name) and not is_ordinary:
-            yield (
-                f"The label '{name}' of {counted(int((table.labels == name).sum()), 'row')} looks "
-                "like a code for no label, but counts as a class in every figure. If it is one, "
-                "leave those rows out."
-            )
+    for name in codes_for_no_label(classes, predicted):
+        yield (
+            f"The label '{name}' of {counted(int((table.labels == name).sum()), 'row')} looks "
+            "like a code for no label, but counts as a class in every figure. If it is one, "
+            "leave those rows out."
+        )
 
 
 def _about_predictions(sample: AuditRows) -> Iterator[str]:

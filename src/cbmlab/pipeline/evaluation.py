@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cbmlab.console import say
 from cbmlab.data.cases import check_some_judged, count_cases
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import check_fold_size, check_seed, deal_folds
@@ -29,10 +30,13 @@ class Evaluation:
 
     def prepared(self, data: Dataset) -> Dataset:
         """Under folds DATA's split is set aside, and the final model learns from every row."""
-        if self.folds is None:
-            check_some_judged(data.split == "test", data.subjects, data.copies)
-            return data
-        return replace(data, split=np.full(len(data), "train", dtype=object))
+        if self.folds is not None:
+            return replace(data, split=np.full(len(data), "train", dtype=object))
+        if "test" not in data.split and "val" in data.split:
+            say("There are no test rows, so the val rows judge, and take no part in training.")
+            data = replace(data, split=np.where(data.split == "val", "test", data.split))
+        check_some_judged(data.split == "test", data.subjects, data.copies)
+        return data
 
     def checked(self, data: Dataset) -> "Evaluation":
         """With `positive` spelt as in the prepared data. Refuses whatever doesn't suit that."""

@@ -15,10 +15,16 @@ from cbmlab.data.score_tables import NO_LABEL, ScoreTable, scale_of
 from cbmlab.data.splits import check_fold_size
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.limits import check_size
-from cbmlab.names import absent, check_unique, positions
+from cbmlab.names import absent, check_not_alike, check_unique, positions
 from cbmlab.readers import heads
 from cbmlab.readers.categories import expand_categories, groups_in_names
-from cbmlab.readers.class_columns import as_classes, as_positive, as_probabilities, sorted_classes
+from cbmlab.readers.class_columns import (
+    as_classes,
+    as_positive,
+    as_probabilities,
+    codes_for_no_label,
+    sorted_classes,
+)
 from cbmlab.readers.split_names import splits_of
 from cbmlab.readers.subgroups import subgroups_of_argument
 
@@ -68,6 +74,7 @@ def make_score_table(
     actual = named("labels")
     actual = np.full(n, NO_LABEL, dtype=object) if actual is None else actual
     check_size("labels", classes=len(pd.unique(actual)))
+    check_not_alike(pd.unique(actual), "classes")
     order = None if classes is None else as_classes(classes, actual)
     predicted = _checked_predictions(named("predictions"), actual)
     chances = None
@@ -98,7 +105,22 @@ def make_score_table(
     table = _with_head(table, weights, bias, head, order, like=scores)
     if table.predictions is None and table.probabilities is not None:
         table = replace(table, predictions=table.probabilities.idxmax(axis=1).to_numpy(object))
+    _check_all_are_labelled(table)
     return table
+
+
+def _check_all_are_labelled(table: ScoreTable) -> None:
+    """Without predictions, nothing tells a code from a class, and the audit only cautions."""
+    if table.predictions is None:
+        return
+    of_model = set(table.predictions)
+    if table.probabilities is not None:
+        of_model |= set(table.probabilities.columns[table.probabilities.max() > 0])
+    if codes := codes_for_no_label(set(table.labels), of_model):
+        raise InputError(
+            f"The label {listing(codes)} looks like a code for no label, and the model never "
+            "predicts it. Leave those rows out; or if it is a class, give it another name."
+        )
 
 
 def _named_truth(

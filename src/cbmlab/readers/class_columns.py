@@ -1,5 +1,6 @@
 """Which class each column of a model's probabilities or logits stands for."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -126,3 +127,14 @@ def _refuse_text_order(
             f"The columns of {what} seem to be sorted as text ({listing(by_text, 4)}), not by "
             "number. Give their order with classes=, such as classes=dataset.classes."
         )
+
+
+def codes_for_no_label(classes: set[str], of_model: set[str]) -> list[str]:
+    """Labels such as -100 and 255, which the model doesn't have and which suit no numbering."""
+    return [
+        name
+        for name in sorted(classes - of_model)
+        if re.fullmatch(r"-\d+|255|9999?|nan|n/a|\?|unlabell?ed|ignored?", name, re.IGNORECASE)
+        and classes != {"-1", "1"}
+        and not (name.isdecimal() and len(classes) > int(name) / 2)
+    ]

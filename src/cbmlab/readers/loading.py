@@ -16,7 +16,7 @@ from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.data.windows import parse_window
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.limits import check_size
-from cbmlab.names import lookalike_classes
+from cbmlab.names import check_not_alike
 from cbmlab.readers import datasets
 from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
@@ -96,7 +96,7 @@ def load_dataset(
     elif steps != NO_RECIPE:
         raise InputError(f"{path} is read as it is published, so it takes no recipe.")
     data = replace(data, has_concept_list=listed is not None)
-    _check_class_names(data)
+    check_not_alike(data.classes, "classes", " A recipe's 'classes' can do either.")
     n_given = len(data)
     kept = np.arange(n_given)
     if limit is not None and limit < len(data):
@@ -137,12 +137,3 @@ def _read_known(data: Any, request: Request) -> Dataset | None:
     check_size("The limit", rows=request.limit or 0)
     size = max(request.limit or 0, shapes.DEFAULT_SIZE)
     return shapes.make_shapes(size, request.listed, request.split_seed)
-
-
-def _check_class_names(data: Dataset) -> None:
-    """Among single letters, case is what tells two classes apart."""
-    if alike := lookalike_classes(name for name in data.classes if len(name) > 1):
-        raise InputError(
-            f"{data.source}: {alike} If not, spell them alike; if so, rename one. A recipe's "
-            "'classes' can do either."
-        )

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cbmlab.data import arrays
 from cbmlab.data.dataset import Dataset
-from cbmlab.errors import InputError, listing, unknown_name, warn
-from cbmlab.names import lookalike_classes, plain_text, positions
+from cbmlab.errors import InputError, listing, unknown_name
+from cbmlab.names import check_not_alike, plain_text, positions
 from cbmlab.readers import cells
 from cbmlab.tables.table import TextTable
 
@@ -91,8 +91,7 @@ def _groups(values: Any, column: str) -> np.ndarray:
             f"Subgroups need 2 to {_MOST_GROUPS} different values, and '{column}' has "
             f"{len(groups):,} ({listing(groups, 3)}). Choose another column, or merge its values."
         )
-    if alike := lookalike_classes(groups, "subgroups"):
-        warn(alike)
+    check_not_alike(groups, "subgroups")
     return text.to_numpy(dtype=object)
 
 
