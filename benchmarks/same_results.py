@@ -19,7 +19,7 @@ import pandas as pd
 
 METHODS = ["cbm", "cbm-independent", "cbm-joint", "naive", "labo", "lf-cbm", "vlg-cbm", "ph-cbm"]
 METHODS += ["dn-cbm", "local-cbm", "local-vlm"]
-# A detector or a chat model would take hours, and the cells have no marks to crop by.
+# Their own annotators would take hours.
 TAUGHT_BY_SIMILARITY = ["naive", "vlg-cbm", "local-vlm"]
 STUDY = """
 seeds = [0, 1]
@@ -36,7 +36,7 @@ def commands(data: Path, study: Path) -> dict[str, list[object]]:
     scans = [data / "breast/dataset.csv", "--method=cbm", "--method=lf-cbm", "--folds=5"]
     return {
         "cells": ["run", *cells, *every],
-        "shapes": ["run", "shapes", "--limit=150", "--locality-budget=60", *every[:-1]],
+        "shapes": ["run", "shapes", "--limit=150", "--locality-budget=60", *every],
         "scans": ["run", *scans, "--positive=malignant", "--by=meta:age"],
         "repair": ["repair", *cells, "--simulate", "--budget=50"],
         "study": ["study", study],

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 import cbmlab
 from cbmlab.auditing.api import audit_tables
@@ -109,6 +109,17 @@ def test_val_rows_that_must_judge_take_no_part_in_training(tmp_path):
     assert is_known.tolist() == [True, True, False] * 40
 
 
+def test_copies_count_once_towards_a_verdict():
+    table, features, _ = copied_features(0, sources=16)
+    found = cbmlab.check(table, features=features).concepts
+    assert (found["yes"] + found["no"] == 16).all()
+    truth = table.drop(columns="label")
+    scores = 4 * truth + features[:, :4]
+    concepts = cbmlab.audit(scores, truth, table["label"], metrics=[]).concepts
+    assert concepts["positives"].tolist() == found["yes"].tolist()
+    assert set(concepts["verdict"]) == {"too few labels"}
+
+
 def test_an_audit_leaves_out_the_rows_that_repeat_training_rows():
     data = simulate(400)
     rows = np.r_[:400, :10]
@@ -162,6 +173,18 @@ def test_a_fixed_cameras_pictures_are_not_one_case():
     for number, picture in enumerate(pictures):
         picture.paste((255, 0, 0), (20 + number, 40, 26 + number, 46))
     assert share_merged(same_pictures(as_image_refs(pictures))) < 0.1
+
+
+@pytest.mark.parametrize("noise", [0, 2])
+def test_drawings_of_one_shape_are_no_copies(noise):
+    rng = np.random.default_rng(0)
+    pictures = []
+    for x, y, side, red in rng.integers((4, 4, 20, 0), (20, 20, 40, 256), (30, 4)).tolist():
+        picture = Image.new("RGB", (64, 64), "white")
+        ImageDraw.Draw(picture).ellipse((x, y, x + side, y + side), (red, 0, 99))
+        pixels = picture + noise * rng.normal(size=(64, 64, 3))
+        pictures.append(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)))
+    assert share_merged(same_pictures(as_image_refs(pictures))) == 0
 
 
 def test_rendered_scenes_and_squares_only_look_alike(squares):

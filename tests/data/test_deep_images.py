@@ -145,3 +145,9 @@ def test_deep_colour_in_planes_is_refused(tmp_path):
 def test_white_is_zero_at_any_depth(tmp_path, top, kind):
     path = write_tiff(tmp_path / "a.tif", (top * RAMP).astype(kind), photometric=0)
     np.testing.assert_allclose(greys(ImageFile(path)), 255 * (1 - RAMP), atol=8)
+
+
+def test_a_window_that_shows_nothing_is_refused(tmp_path):
+    with pytest.raises(InputError, match="leaves most images all black"):
+        load_dataset(write_scans(tmp_path), window=(20000, 30000))
+    assert load_dataset(write_scans(tmp_path), window=(-1000, 400)).copies is None

@@ -118,7 +118,10 @@ def audit(
         by=by,
     )
     chosen = choose_metrics(metrics, load_plugins(plugins))
+    design = {"split": split, "folds": folds, "subjects": subjects, "by": by}
+    kept = [f"{name}={name}" for name, value in design.items() if value is not None]
     result = audit_tables({"model": table}, chosen, references, seed)
+    result = replace(result, remedies={"model": Remedies(audit_arguments=kept)})
     for caution in result.models["model"][0].cautions:
         warn(caution)
     return Audit(result)

@@ -61,9 +61,10 @@ def _about_rows(sample: AuditRows) -> Iterator[str]:
         )
     count = sample.count(sample.test)
     if 0 < count < min(_FEW_SUBJECTS, sample.test.sum()):
+        noun = "subject" if table.copies is None else "distinct case"
         yield (
-            f"The test rows come from only {counted(count, 'subject')}. So few subjects can prove "
-            "little, and the intervals of F1(Y) and AUC(C) may be too narrow. Add more subjects."
+            f"The test rows come from only {counted(count, noun)}. So few can prove little, and "
+            "the intervals of F1(Y) and AUC(C) may be too narrow. Add more."
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.copies.datasets import with_copies
+from cbmlab.data.cases import one_of_each
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import fault_lines, find_faults
 from cbmlab.data.splits import codes_of
@@ -25,6 +26,7 @@ from cbmlab.readers.recipes import NO_RECIPE, read_recipe, with_columns
 
 # Among 20 concepts, these show four times in five a within-class AUC of 0.85, and one of 0.7.
 _LEAST_EXCEPTIONS, _AMPLE_EXCEPTIONS = 10, 30
+_MOST_COPIES_SHOWN = 10
 _MOST_SHOWN = 60
 _SIDES = ["train", "val", "test"]
 
@@ -68,15 +70,16 @@ class DataCheck:
     def concepts(self) -> pd.DataFrame:
         """Each concept's `yes`, `no` and `unknown` rows, its `exceptions` (rows that differ from
         most of their class), and what a `verdict` would need: "test rows", "folds", "more labels"
-        or "exceptions".
+        or "exceptions". Copies count once.
         """
         columns = ["yes", "no", "unknown", "exceptions", "verdict"]
         if self.data is None:
             return pd.DataFrame(columns=columns)
         names = list(self.data.vocabulary.names)
-        truth = self.data.truth_for(names)
-        classes = codes_of(self.data.labels)
-        test = self.data.judged
+        once = one_of_each(np.ones(len(self.data), dtype=bool), self.data.copies)
+        truth = self.data.truth_for(names)[once]
+        classes = codes_of(self.data.labels)[once]
+        test = self.data.judged[once]
         rows = []
         for values in truth.T:
             counts = _counts(values, classes)
@@ -116,10 +119,12 @@ class DataCheck:
             lines.append(f"{counted(len(self.unreadable), 'image')} cannot be read:{faults}")
         if self.repeated:
             labels = dict(zip(self.data.ids, self.data.labels, strict=True))
-            lines.append(f"{counted(len(self.repeated), noun)} with more than one row:")
-            for ids in self.repeated[:10]:
+            lines.append(f"{counted(len(self.repeated), noun)} with copies:")
+            for ids in self.repeated[:_MOST_COPIES_SHOWN]:
                 clash = ", in different classes" if len({labels[name] for name in ids}) > 1 else ""
                 lines.append(f"  {listing(ids)}{clash}")
+            if len(self.repeated) > _MOST_COPIES_SHOWN:
+                lines.append(f"  and {len(self.repeated) - _MOST_COPIES_SHOWN:,} more")
         return "\n".join(lines) or f"Every {noun} can be read, and none is repeated."
 
 

@@ -339,7 +339,7 @@ def _provenance(sample: AuditRows) -> dict[str, object]:
         "judged_on": judges,
         "has_split": table.split is not None or table.folds is not None,
         "folds": fold_names(table),
-        "subjects": None if table.subjects is None else sample.count(sample.test),
+        "subjects": None if table.cases is None else sample.count(sample.test),
         "positive": table.positive,
         "threshold": _usual_threshold(sample),
         "leak_fitted_on": fitted_on,

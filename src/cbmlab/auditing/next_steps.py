@@ -31,12 +31,13 @@ class Remedies:
     signed: str | None = None  # trains it again with signs=true
     localise: str | None = None  # trains a model that reads each concept at its region
     audit_flags: Sequence[str] = ()
+    audit_arguments: Sequence[str] = ()  # that a call must keep, or its verdicts would change
     is_ours: bool = False
 
     def audit(self, flags: str, arguments: str, ending: str) -> str:
         """Another audit: the command with these `flags`, or else a call with these `arguments`."""
         if self.scores is None:
-            return f"cbmlab.audit({arguments}, split=split)"
+            return f"cbmlab.audit({', '.join([arguments, *self.audit_arguments])})"
         words = ["cbmlab", "audit", self.scores, *flags.split(), *self.audit_flags]
         words += ["--out", f"{self.out}-{ending}"]
         return command_line(words)

@@ -58,7 +58,8 @@ def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
     classes = counted(len(sizes), "class")
     if len(sizes) <= _MOST_CLASSES_NAMED:
         classes = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
-    subjects = f" of {counted(about['subjects'], 'subject')}" if about.get("subjects") else ""
+    noun = "distinct case" if about.get("has_copies") else "subject"
+    subjects = f" of {counted(about['subjects'], noun)}" if about.get("subjects") else ""
     judged = f"{counted(about['test_rows'], 'image')}{subjects} ({classes})"
     if not (folds := about.get("folds")):
         unjudged = about.get("unjudged_rows", 0)
@@ -72,7 +73,7 @@ def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
             )
         return
     kind = "stratified " if is_ours else ""
-    together = ", keeping each subject's images in one fold" if is_ours and subjects else ""
+    together = f", keeping each {noun}'s images in one fold" if is_ours and subjects else ""
     yield (
         f"We evaluated on {judged} by {kind}{len(folds)}-fold cross-validation{together}, and "
         "pooled the out-of-fold predictions."
@@ -101,6 +102,8 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
             f"Validation images, held out from the training images{share}, stopped training and "
             "set a temperature that calibrated the class probabilities."
         )
+    if window := origin.get("data", {}).get("window"):
+        yield f"Pixel values from {window[0]:g} to {window[1]:g} were shown as black to white."
     evaluation = origin.get("evaluation", {})
     if evaluation.get("sensitivity"):
         yield (
@@ -144,7 +147,8 @@ def _statistics(audit: ModelAudit) -> Iterator[str]:
             "correction." + " Concept scores were compared only within a fold." * has_folds
         )
     units = "subjects" if about.get("subjects") else "images"
-    units += ", with copies counted once" * about.get("has_copies", False)
+    if about.get("has_copies"):
+        units = "cases, in which copies of an image count once"
     rates = ", and for proportions by Wilson's method" if about.get("positive") else ""
     widened = f", with variances multiplied by {FOLD_INFLATION} since folds share training images"
     yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."

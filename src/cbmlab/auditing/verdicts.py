@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.references import ScoreSet
+from cbmlab.data.cases import one_of_each
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.auc import Ranking
@@ -19,7 +20,7 @@ from cbmlab.metrics.concept_leakage import (
     residual_ranks,
 )
 from cbmlab.metrics.intervals import auc_interval
-from cbmlab.metrics.seen import SEEN_FROM, Rival, Sight, judge_sight
+from cbmlab.metrics.seen import SEEN_FROM, Sight, judge_sight
 from cbmlab.metrics.within_folds import residuals_within
 
 # Best first.
@@ -138,6 +139,10 @@ def _accuracy(model: ScoreSet, rankings: Sequence[Ranking]) -> pd.DataFrame:
             auc_interval(ranking, positives / sample.inflation, negatives / sample.inflation)
         )
     table[["auc_low", "auc_high"]] = intervals
+    if sample.table.copies is not None:
+        known = model.truth[one_of_each(sample.test, sample.table.copies)]
+        for column, value in (("positives", 1), ("negatives", 0)):
+            table[column] = np.minimum(table[column], (known == value).sum(axis=0))
     table["ap"] = [ranking.average_precision for ranking in rankings]
     return table
 
@@ -163,7 +168,7 @@ def _verdict(concept: Any, column: int, model: ScoreSet, sight: Sight) -> tuple[
     rival = sight.rivals.get(column)
     if rival is not None and rival.kind != "doubt":
         verdict = "unproven" if concept.seen is pd.NA else "unseen"
-        return verdict, f"It is accurate ({auc}), {_about_rival(rival, verdict, model)}"
+        return verdict, f"It is accurate ({auc}), {_about_rival(column, verdict, model, sight)}"
     if concept.seen is not pd.NA and not concept.seen:
         return "unseen", (
             f"It is accurate ({auc}) only because the class gives it away. Among images of one "
@@ -202,14 +207,16 @@ def _why_unreliable(concept: Any, auc: str) -> str:
     return f"It ranks too many images wrongly ({auc}, where {RELIABLE_FROM} is needed)."
 
 
-def _about_rival(rival: Rival, verdict: str, model: ScoreSet) -> str:
+def _about_rival(column: int, verdict: str, model: ScoreSet, sight: Sight) -> str:
+    rival = sight.rivals[column]
+    more = counted(sight.more_exceptions(column), "more test image")
     names = [model.names[other] for other in rival.concepts]
     other = listing(names or model.sample.table.by)
     among = f"images of one class that agree in {other}"
     if np.isnan(rival.found.auc):
         return (
             f"but reading {other} would score as well: no {among} differ in it. To settle it, "
-            "label some that do."
+            f"label about {more} that do."
         )
     low, high = rival.found.interval
     figure = f"AUC {_under(rival.found.auc, SEEN_FROM)}"
@@ -220,8 +227,8 @@ def _about_rival(rival: Rival, verdict: str, model: ScoreSet) -> str:
         )
     return (
         f"but it may only follow {other}. Among {among}, too little shows that it is seen "
-        f"({figure}, between {low:.2f} and {high:.2f}). To settle it, label more images where the "
-        "two don't go together."
+        f"({figure}, between {low:.2f} and {high:.2f}). To settle it, label about {more} in "
+        "which the two don't go together."
     )
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.data.arrays import filled_with_median
+from cbmlab.data.cases import one_of_each
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.metrics.associations import class_associations, contrary_weights
 from cbmlab.metrics.base import share
@@ -39,13 +40,15 @@ def contrary_notes(sample: AuditRows) -> pd.DataFrame:
     if weights is None or table.scores.ndim == 3 or not table.is_paired or not table.has_labels:
         return notes
     classes = pd.unique(table.labels)
-    associations = class_associations(table.truth, sample.classes)
+    once = one_of_each(np.ones(len(table.labels), dtype=bool), table.copies)
+    truths = np.where(once[:, None], table.truth, np.nan)
+    associations = class_associations(truths, sample.classes)
     known = pd.Index(classes).isin(weights.index)
     classes = classes[known]
     own = weights.loc[classes].to_numpy()
     for found in contrary_weights(own, _spreads(table), associations[known]):
         name = classes[found.favoured_by_data]
-        truth = table.truth[:, found.concept]
+        truth = truths[:, found.concept]
         is_of_class = table.labels == name
         notes.iloc[found.concept] = [
             name,

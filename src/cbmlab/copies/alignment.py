@@ -16,22 +16,24 @@ _FAINTEST = 0.6  # the standard deviation of detail that outlasts compression, i
 
 
 class Likeness(NamedTuple):
-    """For each of m pairs. Both are 0 for a pair that cannot be laid over each other."""
+    """For each of m pairs. All are 0 for a pair that cannot be laid over each other."""
 
     cells: np.ndarray  # how many of the shared cells have texture in both
+    share: np.ndarray  # of the shared cells, that those are
     correlation: np.ndarray  # of the fine detail, on average over those
 
 
 def compare(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> Likeness:
     """Of m pairs of thumbnails. `warps`, (m, 2, 3), roughly map each first onto its second."""
-    found = Likeness(np.zeros(len(first), dtype=int), np.zeros(len(first)))
+    found = Likeness(*np.zeros((3, len(first))))
     pairs = np.arange(len(first))
     for sigma, stride, least in _STAGES:
         templates = _contrast(first[pairs], sigma)
         warps, fits = _aligned(templates, _contrast(second[pairs], sigma), warps, stride)
         pairs = pairs[fits >= least]
         warps = warps[fits >= least]
-    found.cells[pairs], found.correlation[pairs] = _likeness(first[pairs], second[pairs], warps)
+    for column, values in zip(found, _likeness(first[pairs], second[pairs], warps), strict=True):
+        column[pairs] = values
     return found
 
 
@@ -88,7 +90,8 @@ def _likeness(first: np.ndarray, second: np.ndarray, warps: np.ndarray) -> Liken
     counts = is_shared & _has_texture(own) & _has_texture(other)
     counts &= is_shared.sum(axis=1, keepdims=True) >= _LEAST_SHARED_CELLS
     total = (counts * _correlation(_in_cells(own), _in_cells(other))).sum(axis=1)
-    return Likeness(counts.sum(axis=1), total / counts.sum(axis=1).clip(min=1))
+    cells = counts.sum(axis=1)
+    return Likeness(cells, cells / is_shared.sum(axis=1).clip(min=1), total / cells.clip(min=1))
 
 
 def _detail(thumbnails: np.ndarray) -> np.ndarray:

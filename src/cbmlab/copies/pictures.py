@@ -27,9 +27,9 @@ _BATCH = 32
 _SMALLEST_SIDE = 24  # pixels. Smaller images are copies only if they are identical
 _TREES = 8
 _CANDIDATES = 3  # for each image
-_RICH_CELLS, _RICH_CORRELATION = 18, 0.85
+_RICH_CELLS, _RICH_SHARE, _RICH_CORRELATION = 18, 0.6, 0.85
 _PLAIN_CELLS, _PLAIN_CORRELATION = 5, 0.95
-_MOST_COPIES = 64
+_MOST_COPIES, _MOST_PLAIN_COPIES = 64, 5
 
 
 def same_pictures(images: Sequence[ImageRef]) -> np.ndarray:
@@ -46,11 +46,8 @@ def same_pictures(images: Sequence[ImageRef]) -> np.ndarray:
         found = list(ahead(compared, in_batches(range(len(first)), 2 * _BATCH)))
     if not found:
         return identical
-    are_copies = _are_copies(Likeness(*map(np.concatenate, zip(*found, strict=True))))
-    groups = linked(len(distinct), identical[first[are_copies]], identical[second[are_copies]])
-    # So many alike are a fixed camera's view, in which some small thing differs.
-    is_view = np.bincount(groups)[groups] > max(_MOST_COPIES, len(distinct) // 10)
-    return codes_of(np.where(is_view, -1 - np.arange(len(groups)), groups)[identical])
+    likeness = Likeness(*map(np.concatenate, zip(*found, strict=True)))
+    return _grouped(len(distinct), identical[first], identical[second], likeness)[identical]
 
 
 def _described(images: Sequence[ImageRef], thumbnails: np.ndarray) -> tuple[np.ndarray, Keypoints]:
@@ -110,13 +107,18 @@ def _nearest_in_other_images(
     return nearest, least
 
 
-def _are_copies(pairs: Likeness) -> np.ndarray:
-    """Plain images, such as rendered scenes, can agree by chance. Where they do, as many more
-    nearly agree, and then no plain pair counts.
+def _grouped(n: int, first: np.ndarray, second: np.ndarray, pairs: Likeness) -> np.ndarray:
+    """Plain images, such as drawings and rendered scenes, can agree by chance. Where they do, more
+    nearly agree or they form large groups, and then no plain pair counts.
     """
     are_close = pairs.correlation >= _RICH_CORRELATION
-    are_rich = pairs.cells >= _RICH_CELLS
-    are_plain = are_close & ~are_rich & (pairs.cells >= _PLAIN_CELLS)
+    are_copies = are_close & (pairs.cells >= _RICH_CELLS) & (pairs.share >= _RICH_SHARE)
+    are_plain = are_close & ~are_copies & (pairs.cells >= _PLAIN_CELLS)
     agree = are_plain & (pairs.correlation >= _PLAIN_CORRELATION)
-    is_no_chance = agree.sum() >= 4 * (1 + (are_plain & ~agree).sum())
-    return (are_close & are_rich) | (agree & is_no_chance)
+    are_small = np.bincount(linked(n, first[agree], second[agree])).max() <= _MOST_PLAIN_COPIES
+    if are_small and agree.sum() >= 4 * (1 + (are_plain & ~agree).sum()):
+        are_copies |= agree
+    groups = linked(n, first[are_copies], second[are_copies])
+    # So many alike are a fixed camera's view, in which some small thing differs.
+    most = np.clip(n // 3, _MOST_PLAIN_COPIES, max(_MOST_COPIES, n // 10))
+    return codes_of(np.where(np.bincount(groups)[groups] > most, -1 - np.arange(n), groups))

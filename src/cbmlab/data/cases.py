@@ -41,6 +41,13 @@ def apart(rows: np.ndarray, cases: np.ndarray | None) -> np.ndarray:
     return ~in_cases_of(~rows, cases)
 
 
+def one_of_each(rows: np.ndarray, copies: np.ndarray | None) -> np.ndarray:
+    """A mask, less each row that is a copy of an earlier one in it."""
+    if copies is None:
+        return rows
+    return rows & ~pd.DataFrame({"row": rows, "copies": copies}).duplicated().to_numpy()
+
+
 def count_cases(rows: np.ndarray, cases: np.ndarray | None) -> int:
     return int(rows.sum()) if cases is None else len(set(cases[rows].tolist()))
 

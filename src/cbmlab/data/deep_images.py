@@ -38,6 +38,8 @@ def with_window(data: Dataset, chosen: Window | None) -> Dataset:
     images = list(data.images)
     for row, image in deep.items():
         images[row] = replace(image, reading=window)
+    if chosen is not None:
+        _check_shows_something([images[row] for row in deep], chosen)
     reading = f"images deeper than 8 bits: {window.low:.12g} is black, and {window.high:.12g} is "
     reading += "white" if chosen else "white (--window changes that)"
     return replace(data, images=tuple(images), readings=(*data.readings, reading))
@@ -75,6 +77,16 @@ def outside_window(images: Sequence[ImageRef]) -> np.ndarray:
 def count_brighter(images: Sequence[ImageRef], white: float) -> int:
     deep = (image for image in images if isinstance(image, StoredImage) and _is_deep(image))
     return sum((image.own_white or 0) > white for image in deep)
+
+
+def _check_shows_something(images: Sequence[ImageRef], window: Window) -> None:
+    sample = images[:: -(-len(images) // _SAMPLED_IMAGES)]
+    readable = [image for image in sample if not getattr(image, "fault", None)]
+    if 2 * outside_window(readable).sum() > len(readable):
+        raise InputError(
+            f"The window {window} leaves most images all black or all white, since their values "
+            "lie outside it. Give it in the images' own units, or leave --window out."
+        )
 
 
 def _is_outside(image: ImageRef) -> bool:

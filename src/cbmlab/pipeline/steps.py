@@ -11,6 +11,7 @@ import numpy as np
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset, content_hash
+from cbmlab.data.deep_images import window_of
 from cbmlab.data.features import FeatureRow
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.encoders.encoder import Encoder, open_encoder
@@ -147,9 +148,13 @@ def origin_of(
     data: Dataset, reading: Mapping[str, Any], seed: int, models: Mapping[str, ConceptModel]
 ) -> dict[str, Any]:
     """What a report records of how its models were made."""
-    hashes = {"source": data.source, "hash": data.digest(), "split_hash": content_hash(data.split)}
+    about: dict[str, Any] = {"source": data.source, "hash": data.digest()}
+    about["split_hash"] = content_hash(data.split)
+    about |= {key: reading[key] for key in ("limit", "split_seed") if key in reading}
+    if window := window_of(data.images):
+        about["window"] = list(window)
     return {
-        "data": hashes | {key: reading[key] for key in ("limit", "split_seed") if key in reading},
+        "data": about,
         "seed": seed,
         "models": {name: {"backbone": m.backbone, **m.provenance} for name, m in models.items()},
         "libraries": {name: metadata.version(name) for name in ("torch", "transformers")},

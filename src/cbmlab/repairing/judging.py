@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND
-from cbmlab.data.cases import apart, count_cases, in_cases_of
+from cbmlab.data.cases import apart, count_cases, in_cases_of, one_of_each
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of
@@ -151,13 +151,11 @@ def sample_rows(data: Dataset, unavailable: np.ndarray, count: int) -> np.ndarra
 
     It is random within each class, and any start of it has its share of every class.
     """
-    rows = np.flatnonzero(data.judged)
+    rows = np.flatnonzero(one_of_each(data.judged, data.copies))
     unavailable = in_cases_of(unavailable, data.copies)
     images = pd.DataFrame({"label": data.labels[rows], "done": unavailable[rows]}, rows)
     images["chance"] = [_chance(path_key(data.ids[row])) for row in rows]
     images = images.sort_values(["done", "chance"], ascending=[False, True])
-    if data.copies is not None:  # an expert is asked about a picture once
-        images = images[~pd.Series(data.copies[images.index]).duplicated().to_numpy()]
     by_class = images.groupby("label")["chance"]
     start = by_class.transform("sum") % 1  # each class's own, so that a small one has its chance
     images["turn"] = (by_class.cumcount() + start) / by_class.transform("size")
