@@ -24,7 +24,6 @@ class Role(Enum):
     MODEL = "a hub name, or a folder that starts at the study file"
     TABLE = "a mapping, which stays one value in a study file"
     CONNECTION = "it changes no result, so it identifies no job"
-    ADDED = "jobs were stored before it existed, so at its default it identifies no job"
 
 
 class Options(pydantic.BaseModel):

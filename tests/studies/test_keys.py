@@ -1,8 +1,12 @@
-"""Users' finished jobs are found by these keys, which are the first release's."""
+"""Users' finished jobs are found by these keys, so they change only with `TRAINING_VERSION`."""
+
+from dataclasses import dataclass
 
 import cbmlab
+from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.studies.config import read_study_file
 from cbmlab.studies.jobs import StudyContext
+from cbmlab.studies.keys import _options_identity
 from cbmlab.studies.schedule import make_schedule
 
 STUDY = """
@@ -38,13 +42,30 @@ def test_they_have_not_changed(tmp_path):
     context = StudyContext(tmp_path, None, [], "f1_y", [])
     schedule = make_schedule(read_study_file(tmp_path / "study.toml"), loaded, context, False)
     assert {job.method: job.key for job in schedule.jobs} == {
-        "cbm": "68276a84418f4a50",
-        "cbm-joint": "325fb8d01d2c6ab8",
-        "naive": "b2b1f5dc1759b416",
-        "labo": "112a925bfa0d5045",
-        "lf-cbm": "3c57aebe19fe3eb9",
-        "vlg-cbm": "0202364a4581cc23",
-        "ph-cbm": "7dfba967571af933",
-        "dn-cbm": "f287e0f02bb4f1df",
-        "given": "4e979cdc4c353727",
+        "cbm": "ebcead761713ecae",
+        "cbm-joint": "5fadde9070b5bf50",
+        "naive": "c71f7b9a07889914",
+        "labo": "4dc0e79364f81468",
+        "lf-cbm": "b079f55f8931d751",
+        "vlg-cbm": "89dc669607d92be2",
+        "ph-cbm": "e9af79eac66e3719",
+        "dn-cbm": "5fe1fd12a77a559d",
+        "given": "031e645afa422899",
     }
+
+
+def test_a_new_field_or_option_changes_no_identity():
+    @dataclass(frozen=True)
+    class Graded(cbmlab.Concept):
+        grades: int = 2
+
+    class More(SparseHeadOptions):
+        more: bool = False
+
+    plain, graded = (cbmlab.Vocabulary((kind("red"),)) for kind in (cbmlab.Concept, Graded))
+    assert plain.identity() == graded.identity()
+    assert plain.identity() != cbmlab.Vocabulary((cbmlab.Concept("red", ("crimson",)),)).identity()
+    assert _options_identity(More(lam=0.1), True) == _options_identity(
+        SparseHeadOptions(lam=0.1), True
+    )
+    assert _options_identity(More(more=True), True) != _options_identity(More(), True)

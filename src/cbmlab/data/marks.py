@@ -17,7 +17,8 @@ POINT_RADIUS = 0.08  # of the image's shorter side
 
 
 class Mark(Protocol):
-    """Its `repr` identifies it, unless it is a `MaskFile`."""
+    def identity(self) -> tuple[object, ...]:
+        """Plain values, which differ if the mask does."""
 
     def mask(self, size: Size) -> np.ndarray:
         """True inside the mark, for an image of this size."""
@@ -27,6 +28,9 @@ class Mark(Protocol):
 class Point:
     x: float
     y: float
+
+    def identity(self) -> tuple[object, ...]:
+        return "point", self.x, self.y
 
     def mask(self, size: Size) -> np.ndarray:
         across, down = _pixel_centres(size)
@@ -41,6 +45,9 @@ class Box:
     x1: float
     y1: float
 
+    def identity(self) -> tuple[object, ...]:
+        return "box", self.x0, self.y0, self.x1, self.y1
+
     def mask(self, size: Size) -> np.ndarray:
         across, down = _pixel_centres(size)
         columns = (across > np.floor(self.x0)) & (across < np.ceil(self.x1))
@@ -51,6 +58,9 @@ class Box:
 @dataclass(frozen=True)
 class Polygon:
     corners: tuple[tuple[float, float], ...]
+
+    def identity(self) -> tuple[object, ...]:
+        return "polygon", self.corners
 
     def mask(self, size: Size) -> np.ndarray:
         canvas = Image.new("1", size)
@@ -64,6 +74,9 @@ class RunLengths:
 
     counts: tuple[int, ...]
 
+    def identity(self) -> tuple[object, ...]:
+        return "run lengths", self.counts
+
     def mask(self, size: Size) -> np.ndarray:
         inside = np.arange(len(self.counts)) % 2 == 1
         return np.repeat(inside, self.counts).reshape(size).T
@@ -72,6 +85,9 @@ class RunLengths:
 @dataclass(frozen=True)
 class MaskFile:
     path: Path
+
+    def identity(self) -> tuple[object, ...]:
+        return "mask", ImageFile(self.path).digest()
 
     def mask(self, size: Size) -> np.ndarray:
         return self.read()

@@ -1,13 +1,14 @@
 """Where the parts of a data set's images are."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from cbmlab.data.images import ImageFile, Size
-from cbmlab.data.marks import Mark, MaskFile
+from cbmlab.data.images import Size
+from cbmlab.data.marks import Mark
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import counted, listing
 from cbmlab.names import positions
@@ -72,12 +73,8 @@ class Regions:
 
     def digest(self) -> str:
         """A hash of the marks, wherever their files are."""
-        total = hashlib.sha256(repr(self.names).encode())
+        total = hashlib.sha256(json.dumps(self.names).encode())
         for marks in self.marks:
-            described = {name: list(map(_identity, marks[name])) for name in sorted(marks)}
-            total.update(repr(described).encode())
+            described = {name: [mark.identity() for mark in marks[name]] for name in marks}
+            total.update(json.dumps(described, sort_keys=True, default=float).encode())
         return total.hexdigest()[:32]
-
-
-def _identity(mark: Mark) -> str:
-    return ImageFile(mark.path).digest() if isinstance(mark, MaskFile) else repr(mark)

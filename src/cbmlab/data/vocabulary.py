@@ -25,14 +25,13 @@ class Concept:
     'wing colour'
     """
 
-    # Its repr is hashed into the keys of studies, so no field may be added to it or renamed.
     name: str
     prompts: tuple[str, ...] = ()
     group: str | None = None
     contrast: str | None = None  # what the similarity annotator weighs the phrasings against
     classes: tuple[str, ...] = ()  # that it was proposed for
-    region: str | None = field(default=None, repr=False)
-    definition: str | None = field(default=None, repr=False, compare=False)
+    region: str | None = None
+    definition: str | None = field(default=None, compare=False)
 
     @property
     def phrasings(self) -> tuple[str, ...]:
@@ -79,13 +78,12 @@ class Vocabulary:
     def take(self, columns: Iterable[int]) -> "Vocabulary":
         return Vocabulary(tuple(self.concepts[column] for column in columns))
 
+    def identity(self) -> list[object]:
+        """What can change a model, for the keys of studies. Regions count with the marks."""
+        return [[c.name, c.prompts, c.group, c.contrast, c.classes] for c in self.concepts]
+
     def as_json(self) -> list[dict[str, Any]]:
-        entries = [asdict(concept) for concept in self.concepts]
-        for entry in entries:
-            for later in ("region", "definition"):
-                if entry[later] is None:
-                    del entry[later]
-        return entries
+        return [asdict(concept) for concept in self.concepts]
 
     @classmethod
     def from_json(cls, entries: Iterable[Mapping[str, Any]]) -> "Vocabulary":

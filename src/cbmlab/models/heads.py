@@ -1,6 +1,6 @@
 """Ways to learn the label from concept scores."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
@@ -11,14 +11,14 @@ from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import Linear
 from cbmlab.models.sparse_head import SparseHead
 from cbmlab.models.train_loop import OptimiserOptions, train_loop
-from cbmlab.options import Options, Role
+from cbmlab.options import Options
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
 class SignOptions(Options):
-    signs: Annotated[bool, Role.ADDED] = Field(
+    signs: bool = Field(
         default=False,
         description="Let a concept count only for the classes that it goes with in its labels.",
     )

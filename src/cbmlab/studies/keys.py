@@ -1,6 +1,6 @@
 """Hashes of what changes a job's result, and of nothing else: not names, paths or time-outs.
 
-Users' finished jobs are found by these, so what goes into them must stay as it is.
+Each value gives its own `identity`, so a type can gain a field or a new name and keep its jobs.
 """
 
 import hashlib
@@ -26,17 +26,16 @@ from cbmlab.pipeline.spec import ModelSpec
 from cbmlab.plugins import code_identity
 from cbmlab.readers.subgroups import subgroups_of_dataset
 from cbmlab.tables.text_files import read_file
-from cbmlab.version import __version__
 
-_IN_EVERY_KEY = {"words": None}  # as in the first release, whether a method has it or not
+TRAINING_VERSION = 1  # raise it when the same options would train another model
 
 
 def key_of(*parts: object) -> str:
-    return content_hash(json.dumps([__version__, *parts], sort_keys=True, default=str))[:16]
+    return content_hash(json.dumps(parts, sort_keys=True, default=str))[:16]
 
 
 def data_identity(data: Dataset) -> str:
-    return content_hash(data.digest(), data.ids, data.split, data.cases, data.vocabulary)
+    return content_hash(data.digest(), data.ids, data.split, data.cases, data.vocabulary.identity())
 
 
 def training_identity(evaluation: Evaluation) -> list[object]:
@@ -65,22 +64,24 @@ def spec_identity(spec: ModelSpec, given: Annotations | None) -> list[object]:
     """Of a spec that is resolved."""
     assert spec.backbone is not None
     method: object = spec.method.name
-    if spec.method not in METHODS.values():
+    is_built_in = spec.method in METHODS.values()
+    if not is_built_in:
         method = [
             spec.method.name,
             *map(code_identity, filter(None, (spec.method.fit, spec.method.network))),
         ]
-    options = _IN_EVERY_KEY | _options_identity(spec.options)
+    options = _options_identity(spec.options, is_built_in)
     identify = _model_identity if spec.method.reads_patches else _encoder_identity
     backbone = identify(spec.backbone)
-    return [method, options, backbone, spec.bottleneck, supervision_identity(spec, given)]
+    supervision = supervision_identity(spec, given)
+    return [TRAINING_VERSION, method, options, backbone, spec.bottleneck, supervision]
 
 
 def supervision_identity(spec: ModelSpec, given: Annotations | None) -> object:
     if given is None or not spec.reads_annotations:
         return spec.annotator and _annotator_identity(spec.annotator)
     made = {key: getattr(given.traits, key) for key in ("annotator", "architecture", "label_aware")}
-    return content_hash(given.vocabulary, given.scores, given.scale, given.boxes, made)
+    return content_hash(given.vocabulary.identity(), given.scores, given.scale, given.boxes, made)
 
 
 def metrics_identity(metrics: Sequence[Metric]) -> list[object]:
@@ -91,16 +92,17 @@ def file_identity(path: str | Path | None) -> str | None:
     return None if path is None else hashlib.sha256(read_file(Path(path))).hexdigest()
 
 
-def _options_identity(options: Options) -> dict[str, Any]:
+def _options_identity(options: Options, is_built_in: bool) -> dict[str, Any]:
+    """Built-in defaults are left out, so that a new option discards no job."""
     kind = type(options)
-    unused = names_with(Role.ADDED, kind) - options.model_dump(exclude_defaults=True).keys()
-    values = options.model_dump(exclude=names_with(Role.CONNECTION, kind) | unused)
-    files = names_with(Role.FILE, kind)
+    connection = names_with(Role.CONNECTION, kind)
+    values = options.model_dump(exclude=connection, exclude_defaults=is_built_in)
+    files = names_with(Role.FILE, kind) & values.keys()
     return values | {name: file_identity(values[name]) for name in files}
 
 
 def _annotator_identity(spec: AnnotatorSpec) -> dict[str, Any]:
-    identity = _options_identity(spec.options)
+    identity = _options_identity(spec.options, is_built_in=True)
     if isinstance(spec.options, SimilarityOptions | CropsOptions):
         identity["model"] = _encoder_identity(spec.options.model)
     elif spec.options.local_model is not None:

@@ -34,6 +34,9 @@ class Stencil:
         codes[inside] = INSIDE
         return cls(inside.shape[1], base64.b64encode(zlib.compress(codes.tobytes(), 1)).decode())
 
+    def identity(self) -> str:
+        return f"Stencil(width={self.width}, packed='{self.packed}')"
+
     def codes(self, size: Size) -> np.ndarray:
         flat = np.frombuffer(zlib.decompress(base64.b64decode(self.packed)), np.uint8)
         return _stretched(flat.reshape(-1, self.width), size)
@@ -54,7 +57,7 @@ class Hidden:
         return image
 
     def digest(self) -> str:
-        return _digest("hidden", self.image.digest(), self.where, self.colour)
+        return _digest(f"'hidden', '{self.image.digest()}', {self.where.identity()}, {self.colour}")
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,8 @@ class Swapped:
         return image
 
     def digest(self) -> str:
-        donor = self.donor.digest()
-        return _digest("swapped", self.image.digest(), self.where, donor, self.donor_where)
+        own = f"'{self.image.digest()}', {self.where.identity()}"
+        return _digest(f"'swapped', {own}, '{self.donor.digest()}', {self.donor_where.identity()}")
 
     def _patch(self) -> tuple[Image.Image, np.ndarray]:
         donor = self.donor.load()
@@ -123,5 +126,6 @@ def _stretched(values: np.ndarray, size: Size) -> np.ndarray:
     return np.asarray(Image.fromarray(values).resize(size, Image.Resampling.NEAREST))
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr((_DRAWING_VERSION, *parts)).encode()).hexdigest()
+def _digest(described: str) -> str:
+    """Cached embeddings are found by this very text."""
+    return hashlib.sha256(f"({_DRAWING_VERSION}, {described})".encode()).hexdigest()

@@ -54,7 +54,13 @@ class Scene:
         return np.stack([to_floor, to_wall, self._march(np.broadcast_to(eye, rays.shape), rays)])
 
     def digest(self) -> str:
-        return hashlib.sha256(f"{_DRAWING_VERSION} {self}".encode()).hexdigest()
+        """Cached embeddings and saved models know a scene by this very text."""
+        described = (
+            f"{_DRAWING_VERSION} Scene(floor_colour={self.floor_colour}, "
+            f"wall_colour={self.wall_colour}, object_colour={self.object_colour}, "
+            f"radius={self.radius}, shape='{self.shape}', angle={self.angle})"
+        )
+        return hashlib.sha256(described.encode()).hexdigest()
 
     @property
     def _centre(self) -> np.ndarray:
@@ -105,6 +111,9 @@ class Surface:
 
     scene: Scene
     name: str
+
+    def identity(self) -> tuple[object, ...]:
+        return "surface", self.scene.digest(), self.name
 
     def mask(self, size: Size) -> np.ndarray:
         return _nearest_surfaces(self.scene) == SURFACES.index(self.name)
