@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -17,7 +18,7 @@ class InputError(ValueError):
     ...     cbmlab.load_dataset("shapes", limit=0)
     ... except cbmlab.InputError as error:
     ...     print(error)
-    The limit must be a positive whole number of images, not 0.
+    The limit must be a positive whole number, not 0.
     """
 
 
@@ -51,6 +52,26 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield messages
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def errors_about(place: object, advice: str = "") -> Iterator[None]:
+    """Put a file's path, or another place, before the message of any InputError in the block."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error} {advice}".rstrip()) from error
+
+
+def check_whole_number(value: object, name: str, least: int = 1, most: int | None = None) -> int:
+    """An argument as an int. `name` starts the error's sentence, as "The budget" does."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        number = int(value)
+        if least <= number and (most is None or number <= most):
+            return number
+    wanted = "a positive whole number" if least == 1 else f"a whole number from {least}"
+    bound = "" if most is None else f" up to {most:,}"
+    raise InputError(f"{name} must be {wanted}{bound}, not {value!r}.")
 
 
 def require_vision() -> None:

@@ -14,7 +14,7 @@ from cbmlab.data.deep_images import with_window
 from cbmlab.data.images import fault_lines, find_faults
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.data.windows import parse_window
-from cbmlab.errors import InputError, counted, warn
+from cbmlab.errors import InputError, check_whole_number, counted, warn
 from cbmlab.limits import check_size
 from cbmlab.names import check_not_alike
 from cbmlab.readers import datasets
@@ -80,8 +80,8 @@ def load_dataset(
     (40, 2)
     """
     check_seed(split_seed, "split seed")
-    if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
-        raise InputError(f"The limit must be a positive whole number of images, not {limit!r}.")
+    if limit is not None:
+        check_whole_number(limit, "The limit")
     if features is not None and regions is not None:
         raise InputError("Regions are marked in images. Give --regions or --features, not both.")
     chosen_window = None if window is None else parse_window(window)
