@@ -60,7 +60,7 @@ def errors_about(place: object, advice: str = "") -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{place}: {error} {advice}".rstrip()) from error
+        raise type(error)(f"{place}: {error} {advice}".rstrip()) from None
 
 
 def check_whole_number(value: object, name: str, least: int = 1, most: int | None = None) -> int:
