@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.errors import InputError, counted, listing
+from cbmlab.errors import InputError, check_whole_number, counted, listing
 
 _SHARES = {"train": 0.6, "val": 0.1, "test": 0.3}
 # Of the train rows, where there are no val rows. The second is for classes of two or three images.
@@ -19,9 +19,7 @@ def codes_of(values: np.ndarray) -> np.ndarray:
 
 
 def check_seed(seed: object, name: str = "seed") -> int:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**32:
-        raise InputError(f"The {name} must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    return int(seed)
+    return check_whole_number(seed, f"The {name}", least=0, most=2**32 - 1)
 
 
 def make_split(labels: np.ndarray, cases: np.ndarray | None, seed: int) -> np.ndarray:

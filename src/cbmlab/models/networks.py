@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.data.score_tables import scale_of
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, errors_about
 from cbmlab.models.method import Method, TrainingData
 from cbmlab.models.parts import Terms
 from cbmlab.options import Options
@@ -74,10 +74,8 @@ def checked_module(module: Any, method: Method, data: TrainingData) -> Any:
     n, k = data.concepts.shape
     scores = _called(module.concepts, data.features)
     _check_output(scores, (n, k), f"concepts() of '{method.name}'")
-    try:
+    with errors_about(f"'{method.name}'", "Give its Method the right scale=."):
         scale_of(scores, method.scale)
-    except InputError as error:
-        raise InputError(f"'{method.name}': {error} Give its Method the right scale=.") from error
     logits = _called(module.classify, data.features, scores)
     _check_output(logits, (n, len(data.class_names)), f"classify() of '{method.name}'")
     return module

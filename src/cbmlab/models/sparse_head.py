@@ -1,7 +1,7 @@
 """The sparse linear head of LF-CBM and its relatives, as a scikit-learn classifier."""
 
 import warnings
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, check_whole_number
 from cbmlab.solvers.elastic_net import fit_elastic_net
 
 
@@ -107,5 +107,4 @@ class SparseHead(ClassifierMixin, BaseEstimator):
             raise InputError(f"lam must be 0 or more, not {self.lam!r}.")
         if not (isinstance(self.alpha, Real) and 0 < self.alpha <= 1):
             raise InputError(f"alpha must be above 0 and at most 1, not {self.alpha!r}.")
-        if not (isinstance(self.max_iter, Integral) and self.max_iter >= 1):
-            raise InputError(f"max_iter must be a positive whole number, not {self.max_iter!r}.")
+        check_whole_number(self.max_iter, "max_iter")

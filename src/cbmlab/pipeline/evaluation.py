@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from cbmlab.console import say
 from cbmlab.data.cases import check_some_judged, count_cases
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import check_fold_size, check_seed, deal_folds
-from cbmlab.errors import InputError, counted
+from cbmlab.errors import InputError, check_whole_number, counted
 from cbmlab.readers.class_columns import as_positive
 from cbmlab.readers.subgroups import column_list, subgroups_of_dataset
 
@@ -79,8 +79,6 @@ def make_evaluation(
     locality: bool = True,
     locality_budget: int = LOCALITY_BUDGET,
 ) -> Evaluation:
-    if folds is not None and not (isinstance(folds, Integral) and int(folds) >= 2):
-        raise InputError(f"folds must be a whole number from 2, such as 5, not {folds!r}.")
     if sensitivity is not None and not (
         isinstance(sensitivity, Real) and 0 < float(sensitivity) < 1
     ):
@@ -89,20 +87,15 @@ def make_evaluation(
         )
     if sensitivity is not None and positive is None:
         raise InputError("A sensitivity is that of one class. Name it with --positive.")
-    check_count(locality_budget, "locality budget")
+    budget = check_whole_number(locality_budget, "The locality budget")
     return Evaluation(
-        None if folds is None else int(folds),
+        None if folds is None else check_whole_number(folds, "folds", least=2),
         positive,
         None if sensitivity is None else float(sensitivity),
         column_list(by),
         check_seed(split_seed, "split seed"),
-        int(locality_budget) if locality else None,
+        budget if locality else None,
     )
-
-
-def check_count(count: object, name: str) -> None:
-    if not isinstance(count, int | np.integer) or isinstance(count, bool) or count < 1:
-        raise InputError(f"The {name} must be a positive whole number, not {count!r}.")
 
 
 def deal(data: Dataset, count: int, seed: int) -> np.ndarray:

@@ -17,11 +17,11 @@ from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
 from cbmlab.data.splits import check_seed
 from cbmlab.data.vocabulary import Concept, Vocabulary
-from cbmlab.errors import InputError, counted, listing, unknown_name
+from cbmlab.errors import InputError, check_whole_number, counted, listing, unknown_name
 from cbmlab.models import probing
 from cbmlab.models.concept_model import ConceptModel, inputs_of, learned_from
 from cbmlab.names import positions
-from cbmlab.pipeline.evaluation import Evaluation, check_count
+from cbmlab.pipeline.evaluation import Evaluation
 
 _SPLITS = ("test", "val", "train", "all")
 
@@ -69,8 +69,8 @@ def locality(
     """
     check_is_dataset(data)
     check_has_images(data, "The locality test")
-    check_count(budget, "budget")
-    check_count(batch_size, "batch size")
+    check_whole_number(budget, "The budget")
+    check_whole_number(batch_size, "The batch size")
     seed = check_seed(seed)
     rows = _marked_rows(data, split)
     if isinstance(model, ConceptModel):

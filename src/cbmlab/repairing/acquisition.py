@@ -16,11 +16,6 @@ _MOST_CANDIDATES = 3000
 _KERNEL, _NOISE = Kernel(class_share=0.4), 0.5
 
 
-def check_budget(budget: object, least: int, what: str = "budget") -> None:
-    if not isinstance(budget, int | np.integer) or budget < least:
-        raise InputError(f"The {what} must be a positive whole number of images, not {budget!r}.")
-
-
 def pick(
     space: FeatureSpace, free: np.ndarray, asked: np.ndarray, count: int, how: str, seed: int
 ) -> np.ndarray:

@@ -16,7 +16,7 @@ from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.patches import PatchEncoder
-from cbmlab.errors import InputError, warn
+from cbmlab.errors import InputError, check_whole_number, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import note_output, note_own_record
 from cbmlab.models.bottlenecks import check_bottleneck
@@ -138,8 +138,8 @@ def repair(
     'repair/round-1/sheet.csv'
     """
     files = [Path(f) for f in ([labels] if isinstance(labels, str | os.PathLike) else labels or ())]
-    acquisition.check_budget(budget, least=int(simulate))
-    acquisition.check_budget(marks, least=0, what="number of marks")
+    check_whole_number(budget, "The budget", least=int(simulate))
+    check_whole_number(marks, "The number of marks", least=0)
     if simulate and (files or marks):
         raise InputError(f"Give {'--labels' if files else '--marks'} or --simulate, not both.")
     check_bottleneck(bottleneck)

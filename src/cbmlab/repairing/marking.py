@@ -18,12 +18,12 @@ from cbmlab.data.marks import Box, Mark, Point
 from cbmlab.data.splits import check_seed, codes_of, stratified_sample
 from cbmlab.encoders.encoder import Encoder
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
-from cbmlab.errors import InputError, counted, unknown_name, warn
+from cbmlab.errors import InputError, check_whole_number, counted, unknown_name, warn
 from cbmlab.folders import new_result
 from cbmlab.names import check_unique, name_key, plain_text
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.sides import Sides
-from cbmlab.repairing.acquisition import check_budget, pick
+from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.report.expert_page import keeps_progress_under
 from cbmlab.report.marking_page import COLUMNS, marking_key, render_marking_page
@@ -72,7 +72,7 @@ def mark(
     >>> cbmlab.mark("shapes", 3, "marks", limit=20).as_posix()
     'marks/marking.html'
     """
-    check_budget(budget, least=1)
+    check_whole_number(budget, "The budget")
     seed = check_seed(seed)
     folder = Path(out)
     with new_result(folder, replaces=lambda _: False):

@@ -4,7 +4,6 @@ import itertools
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from pydantic import Field
 
 from cbmlab.auditing.api import check_model_names
 from cbmlab.data.windows import parse_window
-from cbmlab.errors import InputError, unknown_name
+from cbmlab.errors import InputError, errors_about, unknown_name
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, UNLESS_REPLACED, choose_metrics, known_metrics
 from cbmlab.models.method import Method
@@ -140,7 +139,7 @@ class _Scope:
 def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
     text = read_text(path)
     home = path.resolve().parent
-    with _place(path):
+    with errors_about(path):
         try:
             given = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
@@ -160,18 +159,10 @@ def read_study_file(path: Path, plugins: Plugins = NO_PLUGINS) -> StudyFile:
         judging = study.model_dump(include={"folds", "locality", "locality_budget"})
         datasets = []
         for number, entry in enumerate(study.datasets, start=1):
-            with _place(f"[[datasets]] number {number}"):
+            with errors_about(f"[[datasets]] number {number}"):
                 datasets.append(_read_data(judging | entry, entries, shared, scope))
         check_unique((data.name for data in datasets), "data set name")
     return StudyFile(path, study.seeds, metrics, study.select, select_metrics, datasets)
-
-
-@contextmanager
-def _place(place: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def _select_metrics(select: str, plugins: Plugins) -> list[Metric]:
@@ -190,7 +181,7 @@ def _read_methods(
     trained = {}
     choices = Choices()
     for number, item in enumerate(given, start=1):
-        with _place(f"methods, number {number}"):
+        with errors_about(f"methods, number {number}"):
             item = item if isinstance(item, dict) else {"method": item}
             entry = _Method.parse(_with_options_gathered(item, plugins), "method")
             name = _checked_name(entry.name or entry.method)
@@ -262,7 +253,7 @@ def _choices(settings: _Settings, scope: _Scope) -> Choices:
     """An `options` and a `grid` table as one, with each value checked."""
     choices = Choices()
     for table in ("options", "grid"):
-        with _place(table):
+        with errors_about(table):
             for key, value in _flattened(getattr(settings, table), scope):
                 if key in choices:
                     raise InputError(f"'{key}' is also fixed under options. Remove one of the two.")

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from cbmlab.console import say
-from cbmlab.errors import InputError, MissingExtraError
+from cbmlab.errors import InputError, MissingExtraError, check_whole_number
 from cbmlab.futures import in_window
 from cbmlab.plugins import packed
 from cbmlab.solvers.runtime import at_most_threads, thread_count
@@ -70,8 +70,7 @@ class Workers:
 
 
 def check_workers(executor: Executor | None, scheduler: str | None, count: int) -> None:
-    if not isinstance(count, int) or count < 1:
-        raise InputError(f"workers must be a positive whole number, not {count!r}.")
+    check_whole_number(count, "workers")
     if (executor is not None) + (scheduler is not None) + (count > 1) > 1:
         raise InputError("Give only one of workers, scheduler and executor.")
     if scheduler is not None and importlib.util.find_spec("distributed") is None:

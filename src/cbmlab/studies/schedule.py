@@ -10,7 +10,7 @@ import numpy as np
 from cbmlab.auditing.locality.stored import VERSION as LOCALITY_VERSION
 from cbmlab.auditing.measuring import FAILED_WITH
 from cbmlab.data.dataset import Dataset
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, errors_about
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.steps import given_annotations, set_up
@@ -118,10 +118,8 @@ def make_schedule(
 
 
 def _source(entry: DataEntry, data: Dataset) -> Source:
-    try:
+    with errors_about(entry.name):
         evaluation = entry.evaluation.checked(data)
-    except InputError as error:
-        raise InputError(f"{entry.name}: {error}") from None
     entry = replace(entry, evaluation=evaluation)
     return Source(
         entry,
