@@ -26,18 +26,14 @@ def find_proxies(
     for concept, score in zip(concepts.tolist(), of_scores.T, strict=True):
         fits, likeness = np.stack([score, of_truth[:, concept]]) @ of_truth
         own = fits[concept]
-        others = [
-            other
-            for other in np.flatnonzero(fits * likeness >= _LEAST_SHARE * abs(own)).tolist()
-            if other != concept
-            and (
-                abs(fits[other]) > own + _CLEARLY_BETTER
-                or not _are_one_attribute(truth[:, concept], truth[:, other])
-            )
-        ]
-        if others:
-            others.sort(key=lambda other: -abs(fits[other]))
-            proxies[concept] = _that_add(score, of_truth, concept, others)
+        others = np.flatnonzero(fits * likeness >= _LEAST_SHARE * abs(own)).tolist()
+        others = sorted(set(others) - {concept}, key=lambda other: -abs(fits[other]))
+        for other in others:
+            fits_better = abs(fits[other]) > own + _CLEARLY_BETTER
+            if fits_better or not _are_one_attribute(truth[:, concept], truth[:, other]):
+                others.remove(other)
+                proxies[concept] = _that_add(score, of_truth, concept, [other, *others])
+                break
     return proxies
 
 
@@ -56,14 +52,17 @@ def _are_one_attribute(own: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _that_add(score: np.ndarray, truth: np.ndarray, concept: int, others: list[int]) -> list[int]:
-    """The first, and those that still move the score with it and the concept held equal."""
+    """The first; and those that fit the score as well as the concept does, or still move it with
+    the concept and the first held equal.
+    """
     chosen = others[:1]
     for other in others[1:]:
         held = truth[:, [concept, *chosen]]
         pair = np.column_stack([score, truth[:, other]])
         left, own = (pair - held @ np.linalg.lstsq(held, pair, rcond=1e-9)[0]).T
         error = np.linalg.norm(left) * np.linalg.norm(own) / np.sqrt(len(score))
-        if abs(left @ own) > _LEAST_Z * error + 1e-9:
+        fits_as_well = abs(score @ truth[:, other]) > score @ truth[:, concept] - _CLEARLY_BETTER
+        if error > 1e-9 and (fits_as_well or abs(left @ own) > _LEAST_Z * error):
             chosen.append(other)
         if len(chosen) == _MOST_PROXIES:
             break

@@ -25,6 +25,7 @@ SEEN_FROM = 0.6
 _LEVEL = 0.025  # one-sided, as an end of a 95% interval is
 _RIVAL_LEVEL = 0.01  # stricter, since a score that reads a rival passes the first test for sure
 _WEAK_CLASS_AUC = 0.7
+_EXCEPTIONS_TO_SHOW_DOUBT = 12  # with fewer, a score that mixes classes shows no sign of it
 _POWER = 0.8
 _HOPED_FOR = (0.68, 0.85)  # the within-class AUCs that advice on labels may assume
 
@@ -104,8 +105,9 @@ def judge_sight(
     passes = _pass(within, _LEVEL)
     passers = np.flatnonzero(passes)
     pooled = standardised_within(scores, folds)
-    are_suspects = passes & may_follow_class
-    if len(others := np.flatnonzero(passes & ~may_follow_class)):
+    are_few = np.array([found.exceptions for found in within]) < _EXCEPTIONS_TO_SHOW_DOUBT
+    are_suspects = passes & (may_follow_class | are_few)
+    if len(others := np.flatnonzero(passes & ~are_suspects)):
         are_suspects[others] = leans_on_class(pooled, truth, classes, others)
     rivals = dict(_doubt_as_rival(rows, np.flatnonzero(are_suspects), probabilities))
     proxies = find_proxies(pooled, truth, classes, passers)
