@@ -57,7 +57,7 @@ def test_the_locality_test_edits_what_the_model_reads(scans, tiny_resnet):
     own = cbmlab.load_dataset(scans, regions=marks, window=(-1000, 400))
     model = cbmlab.train(own, "cbm", backbone=tiny_resnet, epochs=3)
     expected = cbmlab.locality(model, own, budget=30)
-    other = replace(own, images=cbmlab.load_dataset(scans).images)
+    other = replace(own, inputs=cbmlab.load_dataset(scans).inputs)
     found = cbmlab.locality(model, other, budget=30)
     pd.testing.assert_frame_equal(found.concepts, expected.concepts)
 

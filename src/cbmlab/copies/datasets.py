@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +12,10 @@ from cbmlab.copies.pictures import same_pictures
 from cbmlab.copies.vectors import same_features
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, content_hash
-from cbmlab.data.features import FeatureRow
+from cbmlab.data.features import FeatureRows
 from cbmlab.data.images import ImageRef, StoredImage
-from cbmlab.data.splits import extend_split
+from cbmlab.data.inputs import Images, Inputs
+from cbmlab.data.splits import codes_of, extend_split
 from cbmlab.errors import InputError, counted
 
 _VERSION = 1  # of what is cached: raise it when other pictures would count as copies
@@ -20,7 +23,7 @@ _VERSION = 1  # of what is cached: raise it when other pictures would count as c
 
 def with_copies(data: Dataset) -> Dataset:
     """Only the cases that the drawn split divides are dealt again."""
-    groups = _groups(data)
+    groups = find_copies(data.inputs, data.labels)
     firsts = np.unique(groups, return_index=True)[1][groups]
     repeats = np.flatnonzero(firsts != np.arange(len(data)))
     if not len(repeats):
@@ -39,13 +42,22 @@ def with_copies(data: Dataset) -> Dataset:
     return replace(data, split=split, drawn_split=split)
 
 
-def _groups(data: Dataset) -> np.ndarray:
-    vectors = [row.vector for row in data.images if isinstance(row, FeatureRow)]
-    if vectors:
-        return same_features(np.array(vectors), data.labels)
-    if any(isinstance(image, StoredImage) for image in data.images):
-        return _cached_pictures(data.images)
-    return np.arange(len(data))  # rendered scenes, each from factors of its own
+@singledispatch
+def find_copies(inputs: Inputs[Any], labels: np.ndarray) -> np.ndarray:
+    """(n,) numbers from 0, which copies share. A kind with near copies registers its own way."""
+    return codes_of(np.array(inputs.digests()))
+
+
+@find_copies.register
+def _copies_of_features(inputs: FeatureRows, labels: np.ndarray) -> np.ndarray:
+    return same_features(inputs.values, labels)
+
+
+@find_copies.register
+def _copies_of_images(inputs: Images, labels: np.ndarray) -> np.ndarray:
+    if any(isinstance(image, StoredImage) for image in inputs):
+        return _cached_pictures(inputs.images)
+    return np.arange(len(inputs))  # rendered scenes, each from factors of its own
 
 
 def _cached_pictures(images: Sequence[ImageRef]) -> np.ndarray:

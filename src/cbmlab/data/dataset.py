@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from cbmlab.data.cases import apart, cases_of, describe_unjudged
-from cbmlab.data.features import FeatureRow
+from cbmlab.data.features import FeatureRow, FeatureRows
 from cbmlab.data.images import ImageRef, as_image_refs
+from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.regions import Regions
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted
@@ -22,7 +24,7 @@ class Dataset:
     Attributes
     ----------
     ids : (n,) each image, as DATA spells it
-    images : (n,) references to the images, each with a method `load`
+    inputs : (n,) what a model reads: the images, or the features that were given for them
     labels : (n,) class names
     split : (n,) "train", "val" or "test"
     vocabulary : the k concepts
@@ -41,7 +43,7 @@ class Dataset:
 
     source: str
     ids: tuple[str, ...]
-    images: tuple[ImageRef, ...]
+    inputs: Inputs[Any]
     labels: np.ndarray
     split: np.ndarray
     vocabulary: Vocabulary
@@ -61,9 +63,8 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{np.sum(self.split == s):,} {s}" for s in ("train", "val", "test"))
-        noun = "image" if self.has_images else "row"
         return (
-            f"{self.source}: {counted(len(self), noun)} ({sizes}), "
+            f"{self.source}: {counted(len(self), self.inputs.noun)} ({sizes}), "
             f"{counted(len(self.classes), 'class')}, {counted(len(self.vocabulary), 'concept')}"
         )
 
@@ -89,9 +90,14 @@ class Dataset:
         return tuple(sorted(set(self.labels.tolist())))
 
     @property
+    def images(self) -> tuple[ImageRef, ...]:
+        """(n,) references to the images, each with a method `load`; none for other inputs."""
+        return self.inputs.items
+
+    @property
     def has_images(self) -> bool:
         """False if features were given in their place."""
-        return not (self.images and isinstance(self.images[0], FeatureRow))
+        return self.inputs.kind == Images.kind
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """Returns the rows that a mask or an array of indices picks."""
@@ -102,7 +108,7 @@ class Dataset:
         return replace(
             self,
             ids=tuple(self.ids[row] for row in rows),
-            images=tuple(self.images[row] for row in rows),
+            inputs=self.inputs.take(rows),
             labels=self.labels[rows],
             split=self.split[rows],
             truth=None if self.truth is None else self.truth[rows],
@@ -122,9 +128,20 @@ class Dataset:
         return truth
 
     def digest(self) -> str:
-        """A hash of the images' content, the labels and the truth."""
-        images = [image.digest() for image in self.images]
-        return content_hash(images, self.labels, self.vocabulary.names, self.truth)
+        """A hash of the inputs' content, the labels and the truth."""
+        return content_hash(self.inputs.digests(), self.labels, self.vocabulary.names, self.truth)
+
+
+def _taking_images(self: Dataset, *given: Any, images: Any = None, **named: Any) -> None:
+    """Until the readers give `inputs`."""
+    if images is not None:
+        is_features = len(images) and isinstance(images[0], FeatureRow)
+        named["inputs"] = (FeatureRows if is_features else Images)(tuple(images))
+    _init(self, *given, **named)
+
+
+_init = Dataset.__init__
+Dataset.__init__ = _taking_images  # type: ignore[method-assign]
 
 
 def images_of(source: object) -> tuple[ImageRef, ...]:
@@ -144,7 +161,9 @@ def check_is_dataset(data: object) -> None:
 
 def check_has_images(data: Dataset, who: str, advice: str = "Leave out --features.") -> None:
     if not data.has_images:
-        raise InputError(f"{who} needs images, and {data.source} has only features. {advice}")
+        raise InputError(
+            f"{who} needs images, and {data.source} has only {data.inputs.kind}. {advice}"
+        )
 
 
 def content_hash(*parts: object) -> str:

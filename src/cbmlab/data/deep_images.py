@@ -11,6 +11,7 @@ from cbmlab.data.decoding import EarlyReading, Reading
 from cbmlab.data.deep_pixels import deep_values
 from cbmlab.data.held_images import HeldImage
 from cbmlab.data.images import ImageFile, ImageRef, StoredImage
+from cbmlab.data.inputs import Images
 from cbmlab.data.windows import Window, robust_window
 from cbmlab.errors import InputError
 
@@ -42,7 +43,7 @@ def with_window(data: Dataset, chosen: Window | None) -> Dataset:
         _check_shows_something([images[row] for row in deep], chosen)
     reading = f"images deeper than 8 bits: {window.low:.12g} is black, and {window.high:.12g} is "
     reading += "white" if chosen else "white (--window changes that)"
-    return replace(data, images=tuple(images), readings=(*data.readings, reading))
+    return replace(data, inputs=Images(tuple(images)), readings=(*data.readings, reading))
 
 
 def window_of(images: Sequence[ImageRef]) -> Window | None:

@@ -1,4 +1,4 @@
-"""Features that the user computed, each row standing where an image would."""
+"""Features that the user computed, as a kind of input."""
 
 import hashlib
 import math
@@ -12,6 +12,7 @@ import pandas as pd
 
 from cbmlab.data.arrays import as_numbers
 from cbmlab.data.images import ImageRef
+from cbmlab.data.inputs import Inputs
 from cbmlab.errors import InputError, listing
 from cbmlab.limits import check_size
 
@@ -26,6 +27,19 @@ class FeatureRow:
 
     def digest(self) -> str:
         return hashlib.sha256(b"features" + self.vector.tobytes()).hexdigest()
+
+
+class FeatureRows(Inputs[FeatureRow]):
+    kind = "features"
+    noun = "row"
+
+    def digests(self) -> list[str]:
+        return [row.digest() for row in self.items]
+
+    @property
+    def values(self) -> np.ndarray:
+        """(n, d)."""
+        return np.array([row.vector for row in self.items])
 
 
 def as_feature_rows(given: Any, what: str = "features") -> tuple[FeatureRow, ...]:

@@ -85,6 +85,9 @@ class Encoder:
     def reads_text(self) -> bool:
         return self.checkpoint.model_type in _IMAGE_TEXT_TYPES
 
+    def embed(self, inputs: Sequence[Any]) -> np.ndarray:
+        return self.embed_images(inputs)
+
     def embed_images(self, images: Sequence[ImageRef]) -> np.ndarray:
         """Unnormalised embeddings, (n_images, width)."""
         return in_order(self.stream_images(images))

@@ -25,6 +25,7 @@ from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError, counted, require_vision, warn
 from cbmlab.inputs import note_input
 from cbmlab.locating.locator import Locator
+from cbmlab.metrics.base import LEAST_FIT_ROWS
 from cbmlab.models.explanations import Explanation, explanation_of
 from cbmlab.models.familiarity import Familiarity, warn_of_unfamiliar
 from cbmlab.models.forward_pass import ForwardPass
@@ -33,7 +34,7 @@ from cbmlab.models.methods import known_methods
 from cbmlab.models.networks import Network, load_network
 from cbmlab.models.part_readout import PartReadout
 from cbmlab.models.parts import Linear, Parts
-from cbmlab.models.presence import Presence
+from cbmlab.models.presence import Presence, fit_presence
 from cbmlab.models.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.readout import Readout
 from cbmlab.models.saved_backbones import open_backbone
@@ -324,6 +325,10 @@ class ConceptModel:
         return np.select([settings == 1, settings == 0], [present, absent], scores)
 
     @property
+    def _cbm(self) -> Parts | Network:
+        return self._parts
+
+    @property
     def _head(self) -> Linear:
         if isinstance(self._parts, Network):
             raise InputError(f"'{self.method}' has no linear head. Use explain() on an image.")
@@ -366,6 +371,27 @@ def learned_from(model: ConceptModel, images: Sequence[ImageRef]) -> np.ndarray:
     if model._familiarity is None:
         return np.zeros(len(images), dtype=bool)
     return model._familiarity.has_learned_from(model._inputs(images))
+
+
+def split_of(model: ConceptModel, images: Any) -> np.ndarray | None:
+    """Each image's split in training, or "test". None if the model was saved without a record."""
+    return model._familiarity and model._familiarity.split_of(model._inputs(images))
+
+
+def with_true_calibration(model: ConceptModel, learned: Dataset) -> ConceptModel:
+    """Give a model that an annotator taught the true concepts' probabilities, where the rows that
+    it `learned` from have enough labels. No score or prediction changes.
+    """
+    presence = model._presence
+    truth = learned.truth_for(model.vocabulary.names)
+    if presence is None or presence.is_from_truth.all():
+        return model
+    if not (has_labels := (~np.isnan(truth)).sum(axis=0) >= LEAST_FIT_ROWS).any():
+        return model
+    scores = model._forward(learned).scores
+    never_seen = np.ones(len(learned), dtype=bool)
+    true = fit_presence(scores, model.scale, model.vocabulary, truth, never_seen, True)
+    return replace(model, _presence=presence.replacing(has_labels, true))
 
 
 def inputs_of(model: ConceptModel, images: Any) -> tuple[ImageRef, ...]:

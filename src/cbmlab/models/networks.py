@@ -24,6 +24,10 @@ class Network:
     tuned: Mapping[str, np.ndarray] = field(default_factory=dict)  # the backbone's changed weights
     temperature: float = 1.0  # divides the module's logits
 
+    weights = None
+    side_channel = None
+    reads_features = True
+
     def scores(self, features: np.ndarray) -> np.ndarray:
         return _called(self.module.concepts, features)
 

@@ -137,6 +137,21 @@ class Parts:
             return self.head(scores)
         return self.head(scores) + self.residual(features.astype(np.float64))
 
+    @property
+    def weights(self) -> np.ndarray | None:
+        return self.head.weight
+
+    @property
+    def side_channel(self) -> Linear | None:
+        return self.residual
+
+    @property
+    def reads_features(self) -> bool:
+        return self.residual is not None
+
+    def embeddings(self, features: np.ndarray, scores: np.ndarray) -> None:
+        return None
+
     def at_temperature(self, temperature: float) -> "Parts":
         residual = self.residual and self.residual.divided_by(temperature)
         return replace(self, head=self.head.divided_by(temperature), residual=residual)

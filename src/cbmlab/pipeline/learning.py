@@ -10,8 +10,14 @@ from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import collecting_warnings, warn
-from cbmlab.models.concept_model import ConceptModel, encoder_of, log_odds_of, with_threshold
-from cbmlab.models.scoring import score_table, with_true_presence
+from cbmlab.models.concept_model import (
+    ConceptModel,
+    encoder_of,
+    log_odds_of,
+    with_threshold,
+    with_true_calibration,
+)
+from cbmlab.models.scoring import score_table
 from cbmlab.models.training import Trained
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.black_box import black_box
@@ -105,4 +111,4 @@ def for_readers(model: ConceptModel, data: Dataset, verdicts: Mapping[str, objec
     if model.discovered:  # a verdict is that of a true concept, and its units only bear the names
         return model
     own = {name: v for name in model.vocabulary.names if isinstance(v := verdicts.get(name), str)}
-    return replace(with_true_presence(model, learning_rows(data)[0]), verdicts=own)
+    return replace(with_true_calibration(model, learning_rows(data)[0]), verdicts=own)
