@@ -68,7 +68,9 @@ def predict(
         raise InputError("To explain from features, give their .npy file in place of the image.")
     given = read_files(images)
     pictures = [] if picture is None else _picture_files(picture, len(given.ids))
-    explanations = explain_each(fitted, given.images, interventions)
+    explanations = explain_each(
+        fitted, (vars(given).get("inputs") or vars(given)["images"]), interventions
+    )
     explained = list(zip(given.ids, explanations, strict=True))
     for file, (_, explanation) in zip(pictures, explained, strict=False):
         explanation.save(file)
@@ -114,7 +116,7 @@ def _write_predictions(
     if stray := [name for name in ("concepts", "limit", "per_image") if reading[name]]:
         raise InputError(f"--{stray[0].replace('_', '-')} needs DATA with every image's label.")
     rows = pd.DataFrame({"id": given.ids, **given.carried})
-    readable = inputs_of(model, given.images)
+    readable = inputs_of(model, (vars(given).get("inputs") or vars(given)["images"]))
     if reading["skip_unreadable"] and (faults := find_faults(readable)):
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         rows = rows.drop(list(faults))

@@ -342,3 +342,6 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 
 def _image_output(network: Any, inputs: Any) -> Any:
     return getattr(network, "get_image_features", network)(**inputs)
+
+
+ImageEncoder = Encoder
