@@ -12,7 +12,7 @@ from cbmlab.auditing.references import MEANINGS
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import check_seed
-from cbmlab.errors import InputError, warn
+from cbmlab.errors import InputError, errors_about, warn
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.metrics.reuse import shared_work
@@ -171,10 +171,8 @@ def audit_files(
             positive=positive,
             by=by,
         )
-        try:
+        with errors_about(path):
             needs_matching(table, metrics)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         tables[name] = table if images else replace(table, images=None)
     files = dict(zip(tables, paths, strict=True))
     flags = ["--positive", positive] if positive else []

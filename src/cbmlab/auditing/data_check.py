@@ -112,7 +112,7 @@ class DataCheck:
 
     def _on_images(self) -> str:
         assert self.data is not None
-        noun = "image" if self.data.has_images else "row"
+        noun = self.data.inputs.noun
         lines = []
         if self.unreadable:
             faults = fault_lines(dict(enumerate(self.unreadable.values())))

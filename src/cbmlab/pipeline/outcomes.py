@@ -41,7 +41,7 @@ def train_outcomes(
 ) -> dict[str, Outcome]:
     for setup in setups:
         if not setup.spec.trains_backbone:
-            setup.encoder.embed_images(setup.data.images)  # test rows too, under one progress bar
+            setup.encoder.embed(setup.data.inputs)  # test rows too, under one progress bar
     return {
         setup.spec.name: _outcome(setup, annotations, seed, evaluation, with_images)
         for setup, annotations in zip(setups, _annotated(setups), strict=True)

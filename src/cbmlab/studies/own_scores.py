@@ -70,6 +70,6 @@ def read_own_scores(
         subjects=data.subjects,
         copies=data.copies,
         ids=data.ids,
-        images=data.images,
+        images=data.images or None,
         meta={name: np.asarray(values)[rows] for name, values in table.meta.items()},
     )

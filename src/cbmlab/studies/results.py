@@ -40,7 +40,7 @@ class StudyResults:
     def audits(self) -> dict[Job, ModelAudit]:
         """A job's warnings stand among its audit's cautions."""
         images = {
-            name: dict(zip(data.ids, data.images, strict=True)) if self.with_images else {}
+            name: dict(zip(data.ids, data.images, strict=False)) if self.with_images else {}
             for name, data in self.loaded.items()
         }
         audits = {}

@@ -8,7 +8,7 @@ import pytest
 
 import cbmlab
 from cbmlab.auditing.locality.edits import Hidden, Swapped
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.models import probing
 from cbmlab.pipeline import learning as fitting
 from tests.marked_pictures import write_spots
@@ -27,13 +27,13 @@ def spots(tmp_path, monkeypatch):
 def encoded(monkeypatch):
     """The edits that reach a backbone."""
     edits = []
-    encode = Encoder._encode_images
+    encode = ImageEncoder._encode_images
 
     def counting(self, batch):
         edits.extend(image for image in batch.images if isinstance(image, Hidden | Swapped))
         return encode(self, batch)
 
-    monkeypatch.setattr(Encoder, "_encode_images", counting)
+    monkeypatch.setattr(ImageEncoder, "_encode_images", counting)
     return edits
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 import cbmlab
 from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, colours_of, reading
 from cbmlab.data.images import ImageInMemory
+from cbmlab.data.inputs import Images
 from cbmlab.data.marks import Point
 from cbmlab.errors import InputError
 from tests.marked_pictures import SIZE, SPOTS, redness, write_spots
@@ -22,7 +23,7 @@ def spots(tmp_path_factory):
 def test_planted_models_on_shapes_are_told_apart():
     data = cbmlab.load_dataset("shapes", concepts=colours_of("floor", "wall", "object"))
     data = data.take(np.flatnonzero(data.split == "test")[:16])
-    data = replace(data, images=tuple(ImageInMemory(image.load()) for image in data.images))
+    data = replace(data, inputs=Images(tuple(ImageInMemory(image.load()) for image in data.images)))
 
     own = cbmlab.locality(reading(FLOOR, WALL, OBJECT), data)
     assert own.value > 10
@@ -181,7 +182,9 @@ def test_a_large_image_is_hidden_to_the_edge_of_its_mark(spots):
     inside = mark.mask((1500, 900))
     image = ImageInMemory(Image.fromarray(inside).convert("RGB"))
     data = spots.take(np.arange(1))
-    data = replace(data, images=(image,), regions=cbmlab.Regions(("wing",), ({"wing": (mark,)},)))
+    data = replace(
+        data, inputs=Images((image,)), regions=cbmlab.Regions(("wing",), ({"wing": (mark,)},))
+    )
     brightest = set()
 
     def model(images):
