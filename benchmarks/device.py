@@ -23,7 +23,7 @@ from PIL import Image
 
 import cbmlab
 from cbmlab.data.images import as_image_refs
-from cbmlab.encoders.encoder import DEFAULT_MODEL, Batch, Encoder, open_encoder, unit_rows
+from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, ImageBatch, open_encoder, unit_rows
 from cbmlab.encoders.hardware import choose_hardware
 from cbmlab.futures import core_count, in_batches
 
@@ -106,7 +106,7 @@ def stand_in(device: str) -> None:
         encoder.batch_of(as_image_refs(paths[:1]))
         for rate in (30, 60, 1000):
 
-            def sleep(batch: Batch, rate: int = rate) -> np.ndarray:
+            def sleep(batch: ImageBatch, rate: int = rate) -> np.ndarray:
                 time.sleep(len(batch.images) / rate)
                 return np.zeros((len(batch.images), 768))
 

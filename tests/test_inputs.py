@@ -9,7 +9,7 @@ import pytest
 
 import cbmlab
 from cbmlab.folders import new_result
-from cbmlab.pipeline.sides import Sides
+from cbmlab.pipeline.sides import SplitRecord
 from cbmlab.storage import write_bytes
 from cbmlab.tables.text_files import read_file
 from tests.pictures import write_squares
@@ -143,7 +143,7 @@ def test_a_damaged_record_stops_a_run_before_its_work(home, command, name, damag
     assert "delete it" in said
     (home / name).unlink()
     with new_result(home / "out"):
-        Sides(home / "out").record(cbmlab.load_dataset("data.csv"))
+        SplitRecord(home / "out").record(cbmlab.load_dataset("data.csv"))
 
 
 def test_a_damaged_summary_or_journal_is_replaced(home, command):

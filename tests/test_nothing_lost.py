@@ -16,7 +16,7 @@ import cbmlab
 from cbmlab.data.splits import extend_split, make_split
 from cbmlab.errors import CbmlabWarning
 from cbmlab.folders import locked, new_result
-from cbmlab.pipeline.sides import LastingSides, Sides
+from cbmlab.pipeline.sides import LastingSplitRecord, SplitRecord
 from cbmlab.storage import write_bytes
 from tests.pictures import write_squares
 from tests.processes import Command
@@ -209,18 +209,20 @@ def test_a_file_that_cannot_be_moved_leaves_the_earlier_result(out, monkeypatch,
 
 def test_whose_split_stands(table, tmp_path, out):
     data = cbmlab.load_dataset(path := tmp_path / "squares/data.csv")
-    Sides(out).record(data)
-    LastingSides(out).record(data)
+    SplitRecord(out).record(data)
+    LastingSplitRecord(out).record(data)
     reseeded = cbmlab.load_dataset(path, split_seed=1)
     table[:-1].assign(split=reseeded.split).to_csv(path, index=False)
     for chosen in (reseeded, cbmlab.load_dataset(path)):
-        assert Sides(out).kept(chosen).split.tolist() == reseeded.split.tolist()
+        assert SplitRecord(out).kept(chosen).split.tolist() == reseeded.split.tolist()
         with pytest.warns(CbmlabWarning, match="The split of the earlier rounds stands"):
-            assert LastingSides(out).kept(chosen).split.tolist() == data.split.tolist()
+            assert LastingSplitRecord(out).kept(chosen).split.tolist() == data.split.tolist()
 
-    LastingSides(out).record(data.take(np.arange(10)))  # the others leave DATA, and then return
+    LastingSplitRecord(out).record(
+        data.take(np.arange(10))
+    )  # the others leave DATA, and then return
     table[:-1][::-1].to_csv(path, index=False)
-    returned = LastingSides(out).kept(cbmlab.load_dataset(path))
+    returned = LastingSplitRecord(out).kept(cbmlab.load_dataset(path))
     assert returned.split.tolist() == data.split.tolist()[::-1]
 
 

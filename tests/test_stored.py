@@ -17,7 +17,7 @@ from cbmlab.auditing.stored import audit_from_json
 from cbmlab.cache import VectorCache
 from cbmlab.folders import locked, new_result
 from cbmlab.models.concept_model import learned_from
-from cbmlab.pipeline.sides import LastingSides
+from cbmlab.pipeline.sides import LastingSplitRecord
 from cbmlab.readers.annotations import read_annotations
 from cbmlab.readers.audit_files import read_score_table
 from cbmlab.readers.concept_lists import read_concept_list
@@ -131,7 +131,7 @@ def test_a_folders_bookkeeping_of_format_1(tmp_path):
     assert [path.name for path in folder.glob("previous-1/*")] == ["curve.csv"]
     data = replace(scenes().take(np.arange(3)), split=np.array(["val"] * 3, dtype=object))
     with pytest.warns(UserWarning, match="The split of the earlier rounds stands"):
-        assert LastingSides(folder).kept(data).split.tolist() == ["train", "test", "val"]
+        assert LastingSplitRecord(folder).kept(data).split.tolist() == ["train", "test", "val"]
 
 
 def test_annotations_of_format_1():
@@ -221,7 +221,7 @@ def test_a_cache_of_format_1(private_cache):
         ),
         (
             "folder-1/.cbmlab/sides/rounds.json",
-            lambda home: LastingSides(home / "folder-1").kept(scenes()),
+            lambda home: LastingSplitRecord(home / "folder-1").kept(scenes()),
         ),
         ("study-1/audit.json", lambda home: stored(home / "study-1/audit.json")),
         ("locality-1/summary.json", lambda home: check_locality_folder(home / "locality-1")),

@@ -38,7 +38,7 @@ _TEXT_BATCH = 16
 _in_use: WeakValueDictionary[tuple[object, ...], "Encoder"] = WeakValueDictionary()
 
 
-class Batch(NamedTuple):
+class ImageBatch(NamedTuple):
     images: Sequence[ImageRef]
     inputs: Any  # their tensors, not yet on the device
 
@@ -146,9 +146,11 @@ class Encoder:
             return self._squeezed(images, (width, height))
         return self._image_processor(images, return_tensors="pt")
 
-    def batch_of(self, images: Sequence[ImageRef]) -> Batch:
+    def batch_of(self, images: Sequence[ImageRef]) -> ImageBatch:
         """One at a time, so that a thread holds only one image at its full size."""
-        return Batch(images, concatenated([self.preprocessed([image.load()]) for image in images]))
+        return ImageBatch(
+            images, concatenated([self.preprocessed([image.load()]) for image in images])
+        )
 
     def features(self, network: Any, inputs: Any) -> Any:
         """(n_images, width), as a tensor."""
@@ -180,7 +182,7 @@ class Encoder:
     def _streamed(
         self, images: Sequence[ImageRef], cache: VectorCache
     ) -> Iterator[tuple[int, np.ndarray]]:
-        def prepare(rows: list[int]) -> Batch:
+        def prepare(rows: list[int]) -> ImageBatch:
             return self.batch_of([images[row] for row in rows])
 
         try:
@@ -206,7 +208,7 @@ class Encoder:
             screen(output_for, self._pooled, self.checkpoint)
             passed.write_bytes({"passed": b"yes"})
 
-    def _encode_images(self, batch: Batch) -> np.ndarray:
+    def _encode_images(self, batch: ImageBatch) -> np.ndarray:
         parts = self._in_parts(
             lambda rows: self._pooled(self._output(batch.inputs, rows)), len(batch.images)
         )

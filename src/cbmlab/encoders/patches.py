@@ -12,7 +12,7 @@ from cbmlab.cache import VectorCache
 from cbmlab.data.images import DECODING_VERSION, ImageRef
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, load_part
-from cbmlab.encoders.encoder import Batch, Encoder
+from cbmlab.encoders.encoder import Encoder, ImageBatch
 from cbmlab.encoders.hardware import Hardware, choose_hardware
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
@@ -80,7 +80,7 @@ class PatchEncoder(Encoder):
     def stream_patches(
         self, images: Sequence[ImageRef], layers: Sequence[int]
     ) -> Iterator[tuple[slice, Patches]]:
-        """Batch after batch, in order, with none of them held."""
+        """ImageBatch after batch, in order, with none of them held."""
         for start in range(0, len(images), _IMAGES_AT_ONCE):
             rows = slice(start, start + _IMAGES_AT_ONCE)
             yield rows, self.patches(images[rows], layers)
@@ -89,10 +89,12 @@ class PatchEncoder(Encoder):
         side = self.grid * self._config.patch_size
         return self._squeezed(images, (side, side))
 
-    def _encode_images(self, batch: Batch) -> np.ndarray:
+    def _encode_images(self, batch: ImageBatch) -> np.ndarray:
         return self._encode(batch, self.usual_layers)[0]
 
-    def _encode(self, batch: Batch, layers: Sequence[int]) -> tuple[np.ndarray, dict[str, bytes]]:
+    def _encode(
+        self, batch: ImageBatch, layers: Sequence[int]
+    ) -> tuple[np.ndarray, dict[str, bytes]]:
         """The class tokens; and the patches by their keys, which it also stores."""
         import torch
         from torch.nn.functional import layer_norm

@@ -39,7 +39,7 @@ class ClassifierOptions(OptimiserOptions, BackboneOptions):
 
 
 @dataclass(frozen=True, eq=False)
-class Extras:
+class CropAugmentation:
     """More examples, one of which takes a train row's place with the given chance."""
 
     features: np.ndarray
@@ -54,15 +54,15 @@ class ConceptClassifier:
         hidden: tuple[int, ...],
         balanced: bool,
         tuner: FineTuner | None = None,
-        extras: Extras | None = None,
+        crops: CropAugmentation | None = None,
     ) -> None:
-        self.data, self.tuner, self.extras = data, tuner, extras
+        self.data, self.tuner, self.crops = data, tuner, crops
         self.rng = np.random.default_rng(data.seed)
         features, labels = data.features, data.concepts
         yes, no = ((labels[data.train] == value).sum(axis=0).clip(min=1) for value in (1, 0))
-        if extras is not None:
-            features = np.vstack([features, extras.features])
-            labels = np.vstack([labels, extras.labels])
+        if crops is not None:
+            features = np.vstack([features, crops.features])
+            labels = np.vstack([labels, crops.labels])
         cost = np.where(labels == 1, 1 / yes, 1 / no) * (yes + no) / 2 if balanced else 1.0
         self._targets = data.tensor(np.nan_to_num(labels))
         self._costs = data.tensor(cost * ~np.isnan(labels))
@@ -86,7 +86,7 @@ class ConceptClassifier:
 
     def fit(self, settings: OptimiserOptions) -> tuple[TrainingData, Extractor]:
         def loss(rows: "Tensor") -> "Tensor":
-            rows = self._with_extras(rows)
+            rows = self._with_crops(rows)
             return self.loss(self.logits(rows), rows)
 
         return self.trained(
@@ -114,15 +114,13 @@ class ConceptClassifier:
         data = self.data.seen_by(self.tuner.kept_encoder()) if self.tuner else self.data
         return data, Extractor((first.after_standardising(self._mean, self._spread), *rest))
 
-    def _with_extras(self, rows: "Tensor") -> "Tensor":
+    def _with_crops(self, rows: "Tensor") -> "Tensor":
         import torch
 
-        if self.extras is None or not torch.is_grad_enabled():
+        if self.crops is None or not torch.is_grad_enabled():
             return rows
-        swapped = self.rng.random(len(rows)) < self.extras.chance
-        others = len(self.data.features) + self.rng.integers(
-            len(self.extras.labels), size=len(rows)
-        )
+        swapped = self.rng.random(len(rows)) < self.crops.chance
+        others = len(self.data.features) + self.rng.integers(len(self.crops.labels), size=len(rows))
         return self.data.tensor(np.where(swapped, others, rows.cpu().numpy()))
 
 

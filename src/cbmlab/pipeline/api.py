@@ -24,7 +24,7 @@ from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, make_evaluation
 from cbmlab.pipeline.learning import learn
 from cbmlab.pipeline.outcomes import audit_outcomes, save_outcomes, train_outcomes
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
-from cbmlab.pipeline.sides import Sides
+from cbmlab.pipeline.sides import SplitRecord
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
 from cbmlab.plugins import load_plugins
 from cbmlab.storage import PathLike, check_results_folder
@@ -182,7 +182,7 @@ def run(
     if folds is not None and isinstance(data, Dataset):
         data_options.pop("split_seed", None)  # which still deals the folds of loaded data
     with locked(folder):
-        sides = Sides(folder)
+        sides = SplitRecord(folder)
         data = sides.kept(evaluation.prepared(steps.load(data, data_options)))
         if folds is not None:
             say(f"That split is set aside: each image is judged once, in one of {folds} folds.")

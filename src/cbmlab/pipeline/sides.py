@@ -20,11 +20,11 @@ from cbmlab.tables.table import read_table
 FORMAT = 1
 _IF_DAMAGED = "Restore it, or delete it: an image may then change its side of the split."
 _SIDES = {"train", "val", "test"}
-Images = dict[str, dict[str, str]]  # by path, each one's side and label
+SidesByPath = dict[str, dict[str, str]]  # by path, each one's side and label
 
 
 @dataclass(frozen=True)
-class Sides:
+class SplitRecord:
     """A folder's record for one data set. It remembers images that have since left DATA."""
 
     folder: Path
@@ -39,7 +39,7 @@ class Sides:
         images = self._that_bind(data) | _images_of(data)
         write_json(self._path, {"format": FORMAT, "seed": seed, "images": images})
 
-    def _that_bind(self, data: Dataset) -> Images:
+    def _that_bind(self, data: Dataset) -> SidesByPath:
         record = self._read()
         images = record.get("images", {})
         own = _images_of(data)
@@ -54,7 +54,7 @@ class Sides:
     def _read(self) -> dict[str, Any]:
         if not self._path.exists():
             return {}
-        fields = {"seed": int | None, "images": Images}
+        fields = {"seed": int | None, "images": SidesByPath}
         record = read_versioned_json(self._path, FORMAT, fields, _IF_DAMAGED)
         with reading_record(self._path, _IF_DAMAGED):
             if strange := {image["side"] for image in record["images"].values()} - _SIDES:
@@ -67,7 +67,7 @@ class Sides:
 
 
 @dataclass(frozen=True)
-class LastingSides(Sides):
+class LastingSplitRecord(SplitRecord):
     """For an expert's rounds, where an image that a model chose must never come to judge it."""
 
     name: str = "rounds"
@@ -83,7 +83,7 @@ class LastingSides(Sides):
             )
         return kept
 
-    def _that_bind(self, data: Dataset) -> Images:
+    def _that_bind(self, data: Dataset) -> SidesByPath:
         """Rounds that were begun before this record was kept have only `split.csv`."""
         split_file = self.folder / "split.csv"
         has_rounds = split_file.exists() and (self.folder / "repair.json").exists()
@@ -102,12 +102,12 @@ def _is_drawn(data: Dataset) -> bool:
     return data.drawn_split is not None and bool((data.split == data.drawn_split).all())
 
 
-def _images_of(data: Dataset) -> Images:
+def _images_of(data: Dataset) -> SidesByPath:
     rows = zip(data.ids, data.split, data.labels, strict=True)
     return {path_key(name): {"side": side, "label": label} for name, side, label in rows}
 
 
-def _with_sides(data: Dataset, images: Images, folder: Path) -> Dataset:
+def _with_sides(data: Dataset, images: SidesByPath, folder: Path) -> Dataset:
     recorded = (images.get(path_key(name), {}).get("side") for name in data.ids)
     known = np.array(list(recorded), dtype=object)
     is_new = pd.isna(known)

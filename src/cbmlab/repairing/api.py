@@ -23,7 +23,7 @@ from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.training_data import check_has_classes
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.remedies import as_flags, option_flags
-from cbmlab.pipeline.sides import LastingSides, Sides
+from cbmlab.pipeline.sides import LastingSplitRecord, SplitRecord
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, make_specs, present
 from cbmlab.readers.concept_lists import read_concept_list
 from cbmlab.repairing import acquisition, rounds
@@ -152,7 +152,7 @@ def repair(
 
     with locked(folder):
         _check_folder(folder)
-        sides = Sides(folder) if simulate else LastingSides(folder)
+        sides = SplitRecord(folder) if simulate else LastingSplitRecord(folder)
         data = sides.kept(steps.load(data, data_options))
         data, given = _prepared(data, spec.annotations or annotations, simulate)
         regions = regions_to_mark(data) if marks else {}

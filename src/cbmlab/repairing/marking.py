@@ -22,7 +22,7 @@ from cbmlab.errors import InputError, check_whole_number, counted, unknown_name,
 from cbmlab.folders import new_result
 from cbmlab.names import check_unique, name_key, plain_text
 from cbmlab.pipeline import steps
-from cbmlab.pipeline.sides import Sides
+from cbmlab.pipeline.sides import SplitRecord
 from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.report.expert_page import keeps_progress_under
@@ -76,7 +76,7 @@ def mark(
     seed = check_seed(seed)
     folder = Path(out)
     with new_result(folder, replaces=lambda _: False):
-        sides = Sides(folder)
+        sides = SplitRecord(folder)
         data = sides.kept(steps.load(data, data_options))
         check_has_images(data, "Marking")
         regions = regions_to_mark(data, [region] if isinstance(region, str) else region or ())

@@ -15,7 +15,7 @@ from cbmlab.data.images import check_images
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import guarding_inputs, note_output
-from cbmlab.pipeline.sides import Sides
+from cbmlab.pipeline.sides import SplitRecord
 from cbmlab.pipeline.steps import write_split
 from cbmlab.plugins import load_plugins
 from cbmlab.readers.loading import load_dataset
@@ -150,8 +150,8 @@ def study(
     return Study(_job_table(schedule, "failed"), outcomes.results, as_text(results_table(outcomes)))
 
 
-def _sides(entry: DataEntry, folder: Path) -> Sides:
-    return Sides(folder, f"study-{entry.name}")
+def _sides(entry: DataEntry, folder: Path) -> SplitRecord:
+    return SplitRecord(folder, f"study-{entry.name}")
 
 
 def _load(entry: DataEntry, folder: Path) -> Dataset:

@@ -89,7 +89,7 @@ class _Data(_Settings):
 
 
 @dataclass(frozen=True)
-class Point:
+class GridPoint:
     """One point of a method's grid."""
 
     settings: Mapping[str, Any]  # those that vary
@@ -105,7 +105,7 @@ class DataEntry:
     path: str
     reading: Mapping[str, Any]  # for `load_dataset`
     # By name: a grid, or the path of a user's tables, with {dataset} and {seed} still in it.
-    methods: Mapping[str, Sequence[Point] | str]
+    methods: Mapping[str, Sequence[GridPoint] | str]
     evaluation: Evaluation
 
 
@@ -233,7 +233,7 @@ def _read_data(
     if isinstance(data.recipe, dict):
         reading["recipe"] = parse_recipe(data.recipe, home)
     by_owner = route_options(shared | _choices(data, scope), scope.owners)
-    methods: dict[str, Sequence[Point] | str] = {}
+    methods: dict[str, Sequence[GridPoint] | str] = {}
     for name in map(plain_text, data.methods or entries):
         if name not in entries:
             raise unknown_name("method of this study", name, entries)
@@ -281,12 +281,12 @@ def _flattened(table: Mapping[str, Any], scope: _Scope) -> Iterator[tuple[str, A
             yield key, value
 
 
-def _grid(name: str, by_owner: Mapping[str, Choices], scope: _Scope) -> list[Point]:
+def _grid(name: str, by_owner: Mapping[str, Choices], scope: _Scope) -> list[GridPoint]:
     """Points that differ only for an annotator that the method doesn't ask are one point."""
     method = {name: scope.methods[name]}
     owners = (name, *annotators_for(method.values(), {}, scope.plugins))
     choices = {f"{o}.{key}": values for o in owners for key, values in by_owner[o].items()}
-    points: list[Point] = []
+    points: list[GridPoint] = []
     for values in itertools.product(*choices.values()):
         options = dict(zip(choices, values, strict=True))
         # As an option, it also reaches the workers and the commands that reports offer.
@@ -299,7 +299,7 @@ def _grid(name: str, by_owner: Mapping[str, Choices], scope: _Scope) -> list[Poi
             if len(choices[key]) > 1 and key.startswith(used)
         }
         if all(spec != point.spec for point in points):
-            points.append(Point(varying, spec))
+            points.append(GridPoint(varying, spec))
     return points
 
 

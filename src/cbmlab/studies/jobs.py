@@ -27,7 +27,7 @@ from cbmlab.pipeline.locality import judged_locality
 from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
 from cbmlab.storage import read_if_intact, write_json
-from cbmlab.studies.config import DataEntry, Point
+from cbmlab.studies.config import DataEntry, GridPoint
 from cbmlab.studies.executors import at_most
 from cbmlab.studies.keys import data_identity, key_of, marks_identity, metrics_identity
 from cbmlab.studies.own_scores import read_own_scores
@@ -40,7 +40,7 @@ _loaded: OrderedDict[str, Dataset] = OrderedDict()
 
 
 @dataclass(frozen=True)
-class Source:
+class StudyData:
     """A data set, as a worker finds it again."""
 
     entry: DataEntry
@@ -95,11 +95,11 @@ class Job:
     """One model: a data set, a method, a point of its grid and a seed."""
 
     context: StudyContext
-    source: Source
+    source: StudyData
     method: str
     seed: int
     key: str = "unknown"  # until its data and its files are found
-    point: Point | None = None
+    point: GridPoint | None = None
     scores: Path | None = None  # a user's own table, in place of a point to train
 
     def __str__(self) -> str:
@@ -132,14 +132,14 @@ def stored(path: Path) -> dict[str, Any] | None:
     return read_if_intact(path, FORMAT)
 
 
-def encode_shard(source: Source, rows: np.ndarray, open_network: Callable[[], Encoder]) -> None:
+def encode_shard(source: StudyData, rows: np.ndarray, open_network: Callable[[], Encoder]) -> None:
     encoder = open_network()
     _last_used[:] = [encoder]
     encoder.embed_images(source.load().take(rows).images)
 
 
 def annotate_shard(
-    source: Source, rows: np.ndarray, annotator_spec: AnnotatorSpec, device: str | None
+    source: StudyData, rows: np.ndarray, annotator_spec: AnnotatorSpec, device: str | None
 ) -> None:
     scorer = annotator_spec.kind.make(annotator_spec.options, device)
     with collecting_warnings():  # a part of the images proves nothing; the jobs see them all

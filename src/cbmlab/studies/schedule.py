@@ -16,8 +16,8 @@ from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.steps import given_annotations, set_up
 from cbmlab.storage import reading_record
 from cbmlab.studies import keys
-from cbmlab.studies.config import DataEntry, Point, StudyFile
-from cbmlab.studies.jobs import Job, Source, StudyContext, stored
+from cbmlab.studies.config import DataEntry, GridPoint, StudyFile
+from cbmlab.studies.jobs import Job, StudyContext, StudyData, stored
 
 IF_DAMAGED = "Delete it, and run the study again: only that step is repeated."
 Grid = list[list[Job]]  # a method on a data set: by point, by seed
@@ -106,7 +106,7 @@ def make_schedule(
     schedule = Schedule()
     for entry in study.datasets:
         data = loaded[entry.name]
-        source = Source(entry, "") if data is None else _source(entry, data)
+        source = StudyData(entry, "") if data is None else _source(entry, data)
         for method, points in entry.methods.items():
             blank = [Job(context, source, method, seed) for seed in study.seeds]
             if isinstance(points, str):
@@ -117,11 +117,11 @@ def make_schedule(
     return schedule
 
 
-def _source(entry: DataEntry, data: Dataset) -> Source:
+def _source(entry: DataEntry, data: Dataset) -> StudyData:
     with errors_about(entry.name):
         evaluation = entry.evaluation.checked(data)
     entry = replace(entry, evaluation=evaluation)
-    return Source(
+    return StudyData(
         entry,
         keys.data_identity(data),
         keys.audit_identity(evaluation, data),
@@ -145,7 +145,7 @@ def _own_job(schedule: Schedule, job: Job, pattern: str) -> Job:
 
 
 def _point_jobs(
-    schedule: Schedule, blank: Sequence[Job], point: Point, data: Dataset | None, checking: bool
+    schedule: Schedule, blank: Sequence[Job], point: GridPoint, data: Dataset | None, checking: bool
 ) -> list[Job]:
     seeds = [replace(job, point=point) for job in blank]
     spec = point.spec

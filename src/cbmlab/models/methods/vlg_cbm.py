@@ -8,7 +8,7 @@ from cbmlab.data.images import Crop
 from cbmlab.encoders.given_features import GivenFeatures
 from cbmlab.errors import warn
 from cbmlab.models.backbones import BackboneOptions
-from cbmlab.models.classifiers import ConceptClassifier, Extras
+from cbmlab.models.classifiers import ConceptClassifier, CropAugmentation
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
 from cbmlab.models.method import FittedCBM, Method, TrainingData, passing
 from cbmlab.models.train_loop import OptimiserOptions
@@ -39,12 +39,12 @@ def fit(data: TrainingData, options: VlgCbmOptions) -> FittedCBM:
 
     hidden = (max(len(data.vocabulary), _LEAST_WIDTH),) * options.hidden_layers
     crops = crops_to_concepts(data, options)
-    _, extractor = ConceptClassifier(data, hidden, options.balanced, extras=crops).fit(options)
+    _, extractor = ConceptClassifier(data, hidden, options.balanced, crops=crops).fit(options)
     extractor = extractor.standardised_on(data.features[data.train])
     return FittedCBM(data, extractor, fit_sparse_head(extractor(data.features), data, options))
 
 
-def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> Extras | None:
+def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> CropAugmentation | None:
     """Boxes of present concepts, each labelled with the concepts that have a box in that place."""
     if data.annotations is None or data.annotations.boxes is None:
         return None
@@ -70,7 +70,7 @@ def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> Extras | No
         crops.append(Crop(data.images[row], tuple(box.round().astype(int).tolist())))
         labels.append((found[row] & (overlaps(corners[row], box) > _SAME_REGION)).any(axis=1))
     features = data.encoder.embed_images(crops)
-    return Extras(features, np.array(labels, dtype=float), options.crop_probability)
+    return CropAugmentation(features, np.array(labels, dtype=float), options.crop_probability)
 
 
 METHOD = Method("vlg-cbm", fit, VlgCbmOptions, "detector")
