@@ -35,7 +35,7 @@ _SPLIT_HEADERS = (b"image,label,split\n", b"image,label,split,fold\n")
 
 
 @dataclass(eq=False)
-class Batch:
+class PendingFiles:
     """Files that are written, and wait under other names to take their places together."""
 
     partials: dict[Path, Path] = field(default_factory=dict)  # by the path that each will have
@@ -43,7 +43,7 @@ class Batch:
     folder: Path | None = None  # a locked one, in whose STAGING the files wait, with a journal
 
 
-_batch: ContextVar[Batch | None] = ContextVar("batch", default=None)
+_batch: ContextVar[PendingFiles | None] = ContextVar("batch", default=None)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -68,12 +68,12 @@ def _replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def written_together() -> Iterator[Batch]:
+def written_together() -> Iterator[PendingFiles]:
     """The files that the block writes all appear at its end; after a failure, none does."""
     if (outer := _batch.get()) is not None:
         yield outer
         return
-    batch = Batch()
+    batch = PendingFiles()
     token = _batch.set(batch)
     try:
         yield batch
@@ -84,7 +84,7 @@ def written_together() -> Iterator[Batch]:
             partial.unlink(missing_ok=True)
 
 
-def _commit(batch: Batch) -> None:
+def _commit(batch: PendingFiles) -> None:
     """The old files all leave before a new one comes, so that the two never stand side by side."""
     arrivals = [(partial, path) for path, partial in batch.partials.items()]
     if len(arrivals) == 1 and not batch.retired:  # in one step, as others may be reading it
@@ -140,7 +140,7 @@ def _move(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def _spare_name(path: Path, batch: Batch) -> Path:
+def _spare_name(path: Path, batch: PendingFiles) -> Path:
     home = path.parent if batch.folder is None else batch.folder / STAGING
     return home / f".{uuid.uuid4().hex}.partial"
 

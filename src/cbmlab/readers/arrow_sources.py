@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from cbmlab.data.held_images import HeldImage
 from cbmlab.names import positions, told_apart
-from cbmlab.readers.sources import Source
+from cbmlab.readers.sources import RawData
 from cbmlab.tables.arrow_tables import is_list, opened_parquet, read_parquet
 from cbmlab.tables.table import from_arrow
 
@@ -21,7 +21,7 @@ Columns = dict[str, pa.Array | pa.ChunkedArray]
 
 
 @dataclass(frozen=True)
-class Held:
+class ImageColumn:
     """A column of images."""
 
     header: str
@@ -31,8 +31,8 @@ class Held:
 
 
 def arrow_source(
-    columns: Columns, title: Path, root: Path, held: Held | None, expected: Sequence[str]
-) -> Source:
+    columns: Columns, title: Path, root: Path, held: ImageColumn | None, expected: Sequence[str]
+) -> RawData:
     plain: list[tuple[str, Any]] = []
     notes = []
     for name, column in columns.items():
@@ -47,26 +47,26 @@ def arrow_source(
     text = from_arrow(table, title, expected)
     text = replace(text, notes=(*text.notes, *notes))
     if held is None:
-        return Source(text, root)
+        return RawData(text, root)
     rows = text.cells[text.require(held.header)].items()
-    return Source(
+    return RawData(
         text, root, {row: HeldImage(f"{title}, {name}", held.fetch, row - 1) for row, name in rows}
     )
 
 
-def parquet_source(path: Path, image_names: Sequence[str], expected: Sequence[str]) -> Source:
+def parquet_source(path: Path, image_names: Sequence[str], expected: Sequence[str]) -> RawData:
     """As Hugging Face exports a data set, or any other."""
     with opened_parquet(path) as file:
         schema = file.schema_arrow
         header = find_name(image_names, schema.names)
         kind = None if header is None else schema.field(header).type
         held = None
-        if header is not None and holds_images(kind):
+        if header is not None and is_image_type(kind):
             sizes = [file.metadata.row_group(g).num_rows for g in range(file.num_row_groups)]
             fetch = _ParquetImages(path.absolute(), header, tuple(np.cumsum([0, *sizes]).tolist()))
             is_named = pa.types.is_struct(kind)
             names = file.read([f"{header}.path"]).flatten()[0].to_pylist() if is_named else ()
-            held = Held(header, sum(sizes), fetch, names)
+            held = ImageColumn(header, sum(sizes), fetch, names)
     table = read_parquet(path, without=header if held else None)
     about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     columns = with_class_names(table, about.get("info", {}).get("features", {}))
@@ -91,7 +91,7 @@ def with_class_names(table: pa.Table, features: Mapping[str, Any]) -> Columns:
     return columns
 
 
-def holds_images(kind: pa.DataType) -> bool:
+def is_image_type(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):
         return {field.name for field in kind} == {"bytes", "path"}
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
@@ -101,7 +101,7 @@ def find_name(wanted: Sequence[str], names: Sequence[str]) -> str | None:
     return next((names[place] for place in positions(wanted, names) if place is not None), None)
 
 
-def _with_names(columns: list[tuple[str, Any]], held: Held) -> list[tuple[str, Any]]:
+def _with_names(columns: list[tuple[str, Any]], held: ImageColumn) -> list[tuple[str, Any]]:
     """In place of each image its id, else its file's name, else its row."""
     own = find_name(("id", "file_name"), [name for name, _ in columns])
     if own is not None:

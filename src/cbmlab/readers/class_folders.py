@@ -15,13 +15,13 @@ from cbmlab.inputs import note_input
 from cbmlab.names import path_key, plain_text
 from cbmlab.readers.arrow_sources import arrow_source, with_class_names
 from cbmlab.readers.listings import images_under, is_image_file, metadata_file, subfolders
-from cbmlab.readers.sources import Source, splits_of_files, stacked, unknown_split
+from cbmlab.readers.sources import RawData, splits_of_files, stacked, unknown_split
 from cbmlab.readers.split_folders import are_splits, split_folders
 from cbmlab.readers.split_names import split_of, splits_of
 from cbmlab.tables.table import TextTable, read_table
 
 
-def folder_source(root: Path, label_names: Sequence[str], needs_splits: bool) -> Source:
+def folder_source(root: Path, label_names: Sequence[str], needs_splits: bool) -> RawData:
     """`label_names` are the columns in which the user says that the classes are.
 
     `needs_splits` is false where a recipe gives the split, so that the folders' names need not.
@@ -40,10 +40,10 @@ def folder_source(root: Path, label_names: Sequence[str], needs_splits: bool) ->
     found = (path.relative_to(root).as_posix() for home in homes for path in images_under(home))
     if unnamed := [name for name in found if path_key(name) not in named]:
         warn(f"{root}: no metadata file lists {listing(unnamed, 3)}, which are left out.")
-    return replace(source, is_incidental=True, is_ordered=len(parts) == 1)
+    return replace(source, is_folder_metadata=True, is_ordered=len(parts) == 1)
 
 
-def class_folders_source(root: Path, splits: Mapping[Path, str]) -> Source:
+def class_folders_source(root: Path, splits: Mapping[Path, str]) -> RawData:
     """`splits` has the folders that hold the class folders, unless `root` itself does."""
     for parent in splits or [root]:
         if loose := sorted(path.name for path in parent.iterdir() if is_image_file(path)):
@@ -68,7 +68,7 @@ def class_folders_source(root: Path, splits: Mapping[Path, str]) -> Source:
     notes = [f"classes: the folders {listing(sorted(set(labels)))}"]
     notes += [f"{listing(tables)}: not read"] if tables else []
     images = {row: ImageFile(path.absolute()) for row, path in enumerate(paths, start=1)}
-    return Source(TextTable(root, cells, notes=tuple(notes)), root, images, is_ordered=False)
+    return RawData(TextTable(root, cells, notes=tuple(notes)), root, images, is_ordered=False)
 
 
 def _check_sorted_into_classes(cells: pd.DataFrame, root: Path, hint: str) -> None:
@@ -84,13 +84,13 @@ def _check_sorted_into_classes(cells: pd.DataFrame, root: Path, hint: str) -> No
 
 def _described(
     homes: Sequence[Path], root: Path, label_names: Sequence[str], needs_splits: bool
-) -> dict[str, Source]:
+) -> dict[str, RawData]:
     """The tables of those folders that have a metadata file, by its path."""
     parts = {}
     for file in filter(None, map(metadata_file, homes)):
         if (table := _metadata(file, root)) is not None:
             table = _with_folders(table, root, label_names, needs_splits)
-            parts[file.relative_to(root).as_posix()] = Source(table, root)
+            parts[file.relative_to(root).as_posix()] = RawData(table, root)
     return parts
 
 

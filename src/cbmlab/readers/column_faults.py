@@ -20,12 +20,12 @@ _MOST_STRAYS = 2  # in a column of 0 and 1; with more, it is something else
 _MOST_SHOWN = 10
 _PATH = r"(?i)\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|json|txt)$|^\w+://|^[/\\]"
 
-Kind = Literal["marks", "stray", "paths", "measurements", "text", "lists", "id", "label"]
+FaultKind = Literal["ticks", "stray", "paths", "measurements", "text", "lists", "id", "label"]
 
 
 @dataclass(frozen=True)
-class Fault:
-    kind: Kind
+class ColumnFault:
+    kind: FaultKind
     finding: str
     remedy: str
 
@@ -44,7 +44,7 @@ def check_columns(
     faults = [
         f"column '{header}' {fault.finding}. {fault.remedy}, or leave it out by renaming it "
         f"'meta:{header}'"
-        for header, fault in find_faults(columns, labels).items()
+        for header, fault in find_column_faults(columns, labels).items()
         if fault.kind != "label" or header not in meant
     ]
     if faults:
@@ -60,7 +60,9 @@ def check_columns(
             warn(f"{table.path}, column '{column.header}'{doubt}")
 
 
-def find_faults(columns: Sequence[ConceptColumn], labels: np.ndarray | None) -> dict[str, Fault]:
+def find_column_faults(
+    columns: Sequence[ConceptColumn], labels: np.ndarray | None
+) -> dict[str, ColumnFault]:
     """By header."""
     varying = [~column.blank for column in columns if len(column.distinct) > 1]
     labelled = np.any(varying, axis=0) if varying else slice(None)
@@ -104,13 +106,13 @@ def _shortened(lines: list[str]) -> list[str]:
     return [*lines[:_MOST_SHOWN], f"and {more} more"] if more > 0 else lines
 
 
-def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> Fault | None:
+def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> ColumnFault | None:
     values = column.distinct
     says_no = column.is_list or (column.binary is not None and (column.binary == 0).any())
-    # Rows that nobody labelled are blank throughout, and are no sign of marks.
+    # Rows that nobody labelled are blank throughout, and are no sign of ticks.
     if len(values) == 1 and not says_no and column.blank[labelled].any():
         found = f"has only '{values[0]}' among blanks, and blank means unknown"
-        return Fault("marks", found, "Write 0 for no")
+        return ColumnFault("ticks", found, "Write 0 for no")
     if column.binary is not None or not values:
         return None
     is_zero_one = {"0", "1"} == set(filter(is_integer, values))
@@ -118,27 +120,31 @@ def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> Fault | None:
         is_error = re.fullmatch(r"#[A-Z/0]+[!?]", value, re.IGNORECASE)
         if is_error or (is_zero_one and not is_integer(value) and len(values) <= _MOST_STRAYS + 2):
             found = f"has '{value}' among its values"
-            return Fault("stray", found, "Correct that cell, or blank it for unknown")
+            return ColumnFault("stray", found, "Correct that cell, or blank it for unknown")
 
     def example(pattern: str) -> str | None:
         return next((f"('{value[:60]}')" for value in values if re.search(pattern, value)), None)
 
     if shown := example(_PATH):
         remedy = "Name it with --image-column if it holds the images"
-        return Fault("paths", f"looks like paths {shown}", remedy)
+        return ColumnFault("paths", f"looks like paths {shown}", remedy)
     if shown := example(r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"):
         remedy = "Recode it as yes/no or as a few named ranges"
-        return Fault("measurements", f"holds measurements {shown}", remedy)
+        return ColumnFault("measurements", f"holds measurements {shown}", remedy)
     if column.is_list:
         return None
     if shown := example(rf"(\S+\s+){{{_MOST_WORDS}}}\S"):
-        return Fault("text", f"looks like free text {shown}", "Recode it as a few short values")
+        return ColumnFault(
+            "text", f"looks like free text {shown}", "Recode it as a few short values"
+        )
     if shown := example(r"[;|,]|^[\[{].*[\]}]$"):
-        return Fault("lists", f"looks like lists {shown}", "Give each item a 0/1 column of its own")
+        return ColumnFault(
+            "lists", f"looks like lists {shown}", "Give each item a 0/1 column of its own"
+        )
     all_differ = len(values) == (~column.blank).sum() > 5
     is_code = all(map(is_integer, values)) and max(abs(int(v)) for v in values) > _LARGEST_CODE
     if len(values) > MOST_VALUES or all_differ or is_code or is_named_id(column.header):
-        return Fault(
+        return ColumnFault(
             "id",
             f"looks like an id or a measurement ({len(values):,} different values)",
             "Rename it 'subject' if its rows belong together, recode it as a few values",
@@ -146,7 +152,7 @@ def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> Fault | None:
     return None
 
 
-def _copied_label(column: ConceptColumn, classes: np.ndarray | None) -> Fault | None:
+def _copied_label(column: ConceptColumn, classes: np.ndarray | None) -> ColumnFault | None:
     known = ~column.blank
     if classes is None or known.mean() < 0.5:  # a few rows can match by chance
         return None
@@ -157,7 +163,7 @@ def _copied_label(column: ConceptColumn, classes: np.ndarray | None) -> Fault | 
     meant = {(column.meanings[pair // count], pair % count) for pair in pairs.tolist()}
     if len(meant) == count == len(set(pairs % count)):
         found = "copies the label: each value goes with exactly one class"
-        return Fault("label", found, "Remove it")
+        return ColumnFault("label", found, "Remove it")
     return None
 
 

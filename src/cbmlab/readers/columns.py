@@ -13,7 +13,7 @@ from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import listing
 from cbmlab.names import name_key
 from cbmlab.readers.cells import MISSING, SAID_UNKNOWN, whole, wholes, yes_or_no
-from cbmlab.readers.lists import Items, plain_lists
+from cbmlab.readers.lists import CellItems, plain_lists
 from cbmlab.tables.table import TextTable
 
 MOST_VALUES = 20
@@ -27,7 +27,7 @@ class ConceptColumn:
 
     header: str
     codes: np.ndarray  # (n,) each row's place in `meanings`
-    meanings: Sequence[Items | None]  # of each different cell: its values, or None for unknown
+    meanings: Sequence[CellItems | None]  # of each different cell: its values, or None for unknown
     binary: np.ndarray | None
     is_list: bool = False
     unknown_words: Sequence[str] = ()  # that were read as blank, though they might mean no

@@ -14,15 +14,15 @@ from cbmlab.data.splits import make_split
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import path_key
 from cbmlab.readers import cells
-from cbmlab.readers.column_faults import find_faults
+from cbmlab.readers.column_faults import find_column_faults
 from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
-from cbmlab.readers.datasets.layouts import Request
+from cbmlab.readers.datasets.layouts import ReadOptions
 from cbmlab.readers.feature_files import features_of_rows
 from cbmlab.readers.joining import id_key
 from cbmlab.readers.recipes import Recipe
-from cbmlab.readers.reshaping import IMAGE_COLUMNS, Reshaping
-from cbmlab.readers.sources import Source
+from cbmlab.readers.reshaping import IMAGE_COLUMNS, ReshapedTable
+from cbmlab.readers.sources import RawData
 from cbmlab.readers.subjects import Subjects, find_subjects
 from cbmlab.readers.truth import named_headers, read_truth
 from cbmlab.tables.table import TextTable
@@ -48,9 +48,9 @@ class MissingImagesError(InputError):
 
 
 def read_data_table(
-    source: Source, recipe: Recipe, request: Request, image_root: Path | None, features: Any
+    source: RawData, recipe: Recipe, options: ReadOptions, image_root: Path | None, features: Any
 ) -> Dataset:
-    shaped = Reshaping(source, recipe, has_features=features is not None)
+    shaped = ReshapedTable(source, recipe, has_features=features is not None)
     table = shaped.table
     if features is None and shaped.image is None:
         advice = f"Name the images' column with --image-column, give --features, {_SEE_CHECK}"
@@ -62,18 +62,18 @@ def read_data_table(
 
     roles = {label: "the classes"} | column_roles(table)
     headers = [h for h in table.headers if h not in roles and h != shaped.image]
-    subjects = _subjects(shaped, headers, labels, request.listed)
+    subjects = _subjects(shaped, headers, labels, options.listed)
     roles |= dict.fromkeys(subjects.headers, "rows that stay together")
     headers = [header for header in headers if header not in roles]
-    if source.is_incidental and request.listed is None:
+    if source.is_folder_metadata and options.listed is None:
         headers = _without_faults(table, headers, labels)
-    truth = read_truth(table, headers, labels, request.listed, shaped=shaped)
+    truth = read_truth(table, headers, labels, options.listed, shaped=shaped)
     items = read_items(source, shaped, image_root, features)
     readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]
     readings += truth.readings
     drawn = None
     if split is None:
-        seed = request.split_seed
+        seed = options.split_seed
         split = drawn = make_split(labels, subjects.values, seed)
         readings.append(f"no split column: made a stratified one with split seed {seed}")
     data = Dataset(
@@ -88,16 +88,16 @@ def read_data_table(
         meta=cells.read_meta(table),
         readings=tuple(readings),
         drawn_split=drawn,
-        split_seed=request.split_seed,
+        split_seed=options.split_seed,
     )
-    if items.missing and not request.skip_unreadable:
+    if items.missing and not options.skip_unreadable:
         error = MissingImagesError(items.missing)
         error.data = data
         raise error
     return data
 
 
-def read_items(source: Source, shaped: Reshaping, root: Path | None, features: Any) -> Items:
+def read_items(source: RawData, shaped: ReshapedTable, root: Path | None, features: Any) -> Items:
     table = shaped.table
     header = shaped.image
     if features is not None:
@@ -139,7 +139,7 @@ def read_ids(table: TextTable, header: str) -> np.ndarray:
 
 
 def _subjects(
-    shaped: Reshaping,
+    shaped: ReshapedTable,
     headers: Sequence[str],
     labels: np.ndarray,
     listed: Sequence[ListedConcept] | None,
@@ -190,7 +190,7 @@ def _places(name: str) -> Iterator[str]:
 
 
 def _without_faults(table: TextTable, headers: Sequence[str], labels: np.ndarray) -> list[str]:
-    faults = find_faults([read_column(table, header) for header in headers], labels)
+    faults = find_column_faults([read_column(table, header) for header in headers], labels)
     for header, fault in faults.items():
         warn(f"{table.path}: column '{header}' {fault.finding}, so it is left out.")
     return [header for header in headers if header not in faults]

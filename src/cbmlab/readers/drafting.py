@@ -14,7 +14,7 @@ import pandas as pd
 from cbmlab.errors import counted
 from cbmlab.names import name_key
 from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole
-from cbmlab.readers.column_faults import Fault, find_faults
+from cbmlab.readers.column_faults import ColumnFault, find_column_faults
 from cbmlab.readers.column_questions import excluding_values, question_about
 from cbmlab.readers.columns import MOST_VALUES, ConceptColumn, concept_column
 from cbmlab.readers.data_tables import column_roles
@@ -22,7 +22,7 @@ from cbmlab.readers.image_patterns import find_patterns
 from cbmlab.readers.lists import SEPARATORS, plain_lists, split_cell
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.reshaping import IMAGE_COLUMNS
-from cbmlab.readers.sources import Source
+from cbmlab.readers.sources import RawData
 from cbmlab.readers.split_names import is_split_column
 from cbmlab.readers.subjects import repeating_identifiers
 from cbmlab.readers.vectors import with_vectors_spread
@@ -31,14 +31,14 @@ _LABEL_WORDS = ("label", "class", "dx", "diagnos", "target", "categor", "species
 _ENDS_AS_LABEL = re.compile(rf"({'|'.join(_LABEL_WORDS)})[a-z]*[^a-z]*$")
 _UNKNOWN = MISSING - {"", "none", "-"}
 _LEAST_CLASS = 5
-_LEAST_MARKED = 0.9  # of the rows, by one-hot columns
+_LEAST_TICKED = 0.9  # of the rows, by one-hot columns
 _WIDTH = 96
 
 
 class Draft:
     """`given` holds what the user has said already; of that, the draft keeps image and label."""
 
-    def __init__(self, source: Source, given: Recipe, root: Path, needs_images: bool) -> None:
+    def __init__(self, source: RawData, given: Recipe, root: Path, needs_images: bool) -> None:
         self.table, _ = with_vectors_spread(source.table, but=given.label)
         self.cells = self.table.cells
         self.lines: list[str] = []
@@ -51,7 +51,7 @@ class Draft:
         self._subject(labels)
         self._unknown()
         columns = self._lists()
-        self._sort_out(columns, find_faults(columns, labels))
+        self._sort_out(columns, find_column_faults(columns, labels))
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
@@ -96,9 +96,9 @@ class Draft:
         if headers != [self.table.find("label")]:
             self._write("label", headers if headers[1:] else headers[0], comment)
         if headers[1:]:
-            marks = np.array([_marked(self.cells[header]) for header in headers])
-            if unmarked := int((marks.sum(axis=0) == 0).sum()):
-                self._write("drop_classes", [""], f"{counted(unmarked, 'row')} with no mark")
+            ticks = np.array([_ticked(self.cells[header]) for header in headers])
+            if unticked := int((ticks.sum(axis=0) == 0).sum()):
+                self._write("drop_classes", [""], f"{counted(unticked, 'row')} with no mark")
             return None
         if headers[0] not in self.cells:
             return None
@@ -127,15 +127,15 @@ class Draft:
         return guess or ["COLUMN"], "a guess: name the classes' column"
 
     def _one_hot(self) -> list[str]:
-        """Neighbouring columns of which exactly one is marked in each row, or nearly each."""
+        """Neighbouring columns of which exactly one is ticked in each row, or nearly each."""
         headers = self._open
-        marked = [_marked(self.cells[header]) for header in headers]
+        ticked = [_ticked(self.cells[header]) for header in headers]
         best: list[str] = []
-        most = _LEAST_MARKED
+        most = _LEAST_TICKED
         for start in range(len(headers)):
             total = np.zeros(len(self.cells))
             for end in range(start, len(headers)):
-                total = total + marked[end]
+                total = total + ticked[end]
                 if not (total <= 1).all():
                     break
                 if total.mean() > most and end > start:
@@ -177,20 +177,20 @@ class Draft:
         for header in self._open:
             cells = self.cells[header]
             values = [value for value in cells.unique() if value]
-            marks = [
+            separators = [
                 m for m in SEPARATORS if any(re.search(rf"\D{re.escape(m)}", v) for v in values)
             ]
-            if marks and plain_lists(values) is None:
+            if separators and plain_lists(values) is None:
                 # As in "not smooth - rough&jagged", where a heading stands before the items.
-                marks += [" - "] * any(" - " in value for value in values)
-                lists = {value: split_cell(value, marks) for value in values}
+                separators += [" - "] * any(" - " in value for value in values)
+                lists = {value: split_cell(value, separators) for value in values}
                 if len(set().union(*lists.values())) <= MOST_VALUES:
-                    self._separators[header] = marks
+                    self._separators[header] = separators
                     cells = cells.map({"": "", **{v: json.dumps(lists[v]) for v in values}})
             columns.append(concept_column(header, cells))
         return columns
 
-    def _sort_out(self, columns: Sequence[ConceptColumn], faults: dict[str, Fault]) -> None:
+    def _sort_out(self, columns: Sequence[ConceptColumn], faults: dict[str, ColumnFault]) -> None:
         kinds = {header: fault.kind for header, fault in faults.items()}
         for column in columns:
             if yes := excluding_values(column):
@@ -198,9 +198,9 @@ class Draft:
                 kinds[column.header] = "id"
                 self._settled.add(column.header)
         repeating = [h for h in kinds if h in self._open and self.cells[h].duplicated().any()]
-        if marks := [header for header in kinds if kinds[header] == "marks"]:
-            self._write("marks", marks, "a blank is then a no")
-        concepts = [c.header for c in columns if kinds.get(c.header) in (None, "marks", "stray")]
+        if ticked := [header for header in kinds if kinds[header] == "ticks"]:
+            self._write("marks", ticked, "a blank is then a no")
+        concepts = [c.header for c in columns if kinds.get(c.header) in (None, "ticks", "stray")]
         groups = []
         for column in (
             c for c in columns if c.header in concepts and kinds.get(c.header) != "stray"
@@ -238,12 +238,12 @@ def _share_with_class(cells: pd.Series) -> float:
     return float((~cells.isin(_classless(cells)) & ~cells.str.lower().isin(_UNKNOWN)).mean())
 
 
-def _marked(cells: pd.Series) -> np.ndarray:
-    """NaN throughout for a column that is neither yes and no nor marks among blanks."""
+def _ticked(cells: pd.Series) -> np.ndarray:
+    """NaN throughout for a column that is neither yes and no nor ticks among blanks."""
     if (answers := as_binary(cells)) is not None:
         return answers == 1
-    is_marks = cells.nunique() == 2 and (cells == "").any()
-    return (cells != "").to_numpy() if is_marks else np.full(len(cells), np.nan)
+    is_ticks = cells.nunique() == 2 and (cells == "").any()
+    return (cells != "").to_numpy() if is_ticks else np.full(len(cells), np.nan)
 
 
 def _is_stray(value: str, column: ConceptColumn) -> bool:

@@ -16,19 +16,19 @@ from cbmlab.errors import InputError, listing
 from cbmlab.limits import check_size
 from cbmlab.names import check_unique
 from cbmlab.readers.arrow_sources import (
-    Held,
+    ImageColumn,
     arrow_source,
     find_name,
-    holds_images,
+    is_image_type,
     with_class_names,
 )
-from cbmlab.readers.sources import Source
+from cbmlab.readers.sources import RawData
 from cbmlab.readers.torch_items import columns_of_items
 
 FRAME, DATA_SET = "<data frame>", "<data set>"  # in place of a file's name
 
 
-def source_in_memory(data: Any, image_names: Sequence[str], expected: Sequence[str]) -> Source:
+def source_in_memory(data: Any, image_names: Sequence[str], expected: Sequence[str]) -> RawData:
     title = DATA_SET
     if hasattr(data, "features") and hasattr(data, "with_format") and hasattr(data, "__len__"):
         columns, held = _from_hugging_face(data, image_names)
@@ -51,7 +51,9 @@ def _is_map_style(data: Any) -> bool:
     return hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "ndim")
 
 
-def _from_frame(frame: Any, image_names: Sequence[str]) -> tuple[dict[str, Any], Held | None]:
+def _from_frame(
+    frame: Any, image_names: Sequence[str]
+) -> tuple[dict[str, Any], ImageColumn | None]:
     check_size(FRAME, rows=frame.shape[0], columns=frame.shape[1])
     if isinstance(frame, pd.DataFrame):
         is_named = any(frame.index.names) or pd.api.types.is_string_dtype(frame.index)
@@ -68,11 +70,13 @@ def _from_frame(frame: Any, image_names: Sequence[str]) -> tuple[dict[str, Any],
         fetch = _Cells(cells)
         if is_image(fetch(0)):
             files = [c.get("path") for c in cells if isinstance(c, Mapping)]
-            held = Held(header, len(columns.pop(header)), fetch, files)
+            held = ImageColumn(header, len(columns.pop(header)), fetch, files)
     return {name: _as_arrow(column) for name, column in columns.items()}, held
 
 
-def _from_hugging_face(data: Any, image_names: Sequence[str]) -> tuple[dict[str, Any], Held | None]:
+def _from_hugging_face(
+    data: Any, image_names: Sequence[str]
+) -> tuple[dict[str, Any], ImageColumn | None]:
     features = data.features.to_dict()
     pictures = [name for name in features if type(data.features[name]).__name__ == "Image"]
     header = find_name(image_names, list(features))
@@ -80,13 +84,13 @@ def _from_hugging_face(data: Any, image_names: Sequence[str]) -> tuple[dict[str,
         raise InputError(f"The images are in {listing(pictures)}. Say so with image_column=.")
     data = data.with_format("arrow")  # as it is stored, so nothing is decoded
     held = None
-    if header is not None and holds_images(data.features.arrow_schema.field(header).type):
+    if header is not None and is_image_type(data.features.arrow_schema.field(header).type):
         images = data.select_columns([header])
         names = []
         if header in pictures:
             for batch in images.iter(batch_size=1000):
                 names += pc.struct_field(batch[0], "path").to_pylist()
-        held = Held(header, len(data), _ArrowRows(images), names)
+        held = ImageColumn(header, len(data), _ArrowRows(images), names)
         data = data.remove_columns([header])
     return (with_class_names(data[:], features) if data.column_names else {}), held
 

@@ -88,7 +88,7 @@ def split_by_numbers(count: int, files: Mapping[str, str], first: int) -> np.nda
     return sides
 
 
-def class_columns(labels: pd.Series, file: Path) -> pd.DataFrame:
+def concepts_of_classes(labels: pd.Series, file: Path) -> pd.DataFrame:
     """Each row's concepts, from a matrix with a row, or else a column, for each class."""
     classes = labels.unique().tolist()
     table = read_table(file, (), required=[_LABEL_HEADERS])

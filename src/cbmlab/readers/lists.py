@@ -8,11 +8,11 @@ from cbmlab.names import name_key, plain_text
 
 SEPARATORS = ("&", ";", "|", ",")
 _JOINER = re.compile(r"[-+]| and ", re.IGNORECASE)  # these also occur within a value
-_ANY_MARK = re.compile("|".join([*map(re.escape, SEPARATORS), _JOINER.pattern]), re.IGNORECASE)
-Items = tuple[str, ...]
+_ANY_SEPARATOR = re.compile("|".join([*map(re.escape, SEPARATORS), _JOINER.pattern]), re.IGNORECASE)
+CellItems = tuple[str, ...]
 
 
-def json_items(cell: str) -> Items | None:
+def json_items(cell: str) -> CellItems | None:
     """The words of a JSON list, or of Label Studio's `{"choices": [...]}`; else None."""
     if not cell.startswith(("[", "{")):
         return None
@@ -27,7 +27,7 @@ def json_items(cell: str) -> Items | None:
     return None
 
 
-def split_cell(cell: str, separators: Sequence[str] = SEPARATORS) -> Items:
+def split_cell(cell: str, separators: Sequence[str] = SEPARATORS) -> CellItems:
     if (items := json_items(cell)) is not None:
         return items
     if re.fullmatch(r"\[.*\]", cell):  # as Python prints a list
@@ -37,7 +37,7 @@ def split_cell(cell: str, separators: Sequence[str] = SEPARATORS) -> Items:
     return tuple(filter(None, map(plain_text, parts)))
 
 
-def plain_lists(values: Sequence[str]) -> list[Items] | None:
+def plain_lists(values: Sequence[str]) -> list[CellItems] | None:
     """The items of a column's distinct values, if it is beyond doubt that they are lists.
 
     It is for JSON, and where each item of every list is also a value by itself.
@@ -45,7 +45,7 @@ def plain_lists(values: Sequence[str]) -> list[Items] | None:
     as_json = [json_items(value) for value in values]
     if any(items is not None for items in as_json):
         return [(v,) if items is None else items for v, items in zip(values, as_json, strict=True)]
-    if not any(_ANY_MARK.search(value) for value in values):
+    if not any(_ANY_SEPARATOR.search(value) for value in values):
         return None
     alone = set(map(name_key, values))
     lists = [split_cell(value) for value in values]
@@ -61,7 +61,7 @@ def has_words(items: Sequence[str]) -> bool:
     return all(re.search(r"[^\W\d]", item) for item in items)
 
 
-def _unjoined(value: str, alone: Collection[str]) -> Items:
+def _unjoined(value: str, alone: Collection[str]) -> CellItems:
     """`a` and `b` for `a-b` or `a + b`, if both stand alone. Else it is one, as `well-defined`."""
     items = []
     start = 0

@@ -21,7 +21,7 @@ from cbmlab.readers import datasets
 from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub, shapes
-from cbmlab.readers.datasets.layouts import Request
+from cbmlab.readers.datasets.layouts import ReadOptions
 from cbmlab.readers.feature_files import features_of_rows, paired_by_index
 from cbmlab.readers.opening import open_source
 from cbmlab.readers.recipes import NO_RECIPE, RecipeSource, read_recipe, with_columns
@@ -87,12 +87,14 @@ def load_dataset(
     chosen_window = None if window is None else parse_window(window)
     features = paired_by_index(features, path)
     listed = None if concepts is None else read_concept_list(concepts)
-    request = Request(listed, limit, split_seed, per_image, skip_unreadable, regions is not None)
+    options = ReadOptions(
+        listed, limit, split_seed, per_image, skip_unreadable, regions is not None
+    )
     root = None if image_root is None else Path(image_root)
     steps = read_recipe(recipe)
-    if (data := _read_known(path, request)) is None:
+    if (data := _read_known(path, options)) is None:
         steps = with_columns(steps, image_column, label_column)
-        data = read_data_table(open_source(path, steps), steps, request, root, features)
+        data = read_data_table(open_source(path, steps), steps, options, root, features)
     elif steps != NO_RECIPE:
         raise InputError(f"{path} is read as it is published, so it takes no recipe.")
     data = replace(data, has_concept_list=listed is not None)
@@ -126,14 +128,14 @@ def is_known(data: Any) -> bool:
     return is_path and (data == "shapes" or datasets.reader_for(Path(data)) is not None)
 
 
-def _read_known(data: Any, request: Request) -> Dataset | None:
+def _read_known(data: Any, options: ReadOptions) -> Dataset | None:
     path = Path(data if isinstance(data, str | os.PathLike) else type(data).__name__)
-    if request.per_image and not cub.is_at(path) and datasets.where_to_get(path) != cub.ADVICE:
+    if options.per_image and not cub.is_at(path) and datasets.where_to_get(path) != cub.ADVICE:
         raise InputError(f"--per-image is for the official CUB download, which {path} is not.")
     if not is_known(data):
         return None
     if data != "shapes" and (reader := datasets.reader_for(path)):
-        return reader(path, request)
-    check_size("The limit", rows=request.limit or 0)
-    size = max(request.limit or 0, shapes.DEFAULT_SIZE)
-    return shapes.make_shapes(size, request.listed, request.split_seed)
+        return reader(path, options)
+    check_size("The limit", rows=options.limit or 0)
+    size = max(options.limit or 0, shapes.DEFAULT_SIZE)
+    return shapes.make_shapes(size, options.listed, options.split_seed)

@@ -1,4 +1,4 @@
-"""Whatever is given as DATA, but for the known data sets, as one `Source`."""
+"""Whatever is given as DATA, but for the known data sets, as one `RawData`."""
 
 import glob
 import os
@@ -16,7 +16,7 @@ from cbmlab.readers.in_memory import DATA_SET, source_in_memory
 from cbmlab.readers.listings import holds_images, metadata_file, subfolders
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.reshaping import IMAGE_COLUMNS, named_columns
-from cbmlab.readers.sources import Source, splits_of_files, stacked
+from cbmlab.readers.sources import RawData, splits_of_files, stacked
 from cbmlab.readers.split_names import SPLITS, split_of
 from cbmlab.tables.other_files import PARQUET
 from cbmlab.tables.table import read_table
@@ -26,7 +26,7 @@ _ARCHIVES = (".zip", ".tgz", ".gz", ".tar", ".7z")
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 
 
-def open_source(data: Any, recipe: Recipe) -> Source:
+def open_source(data: Any, recipe: Recipe) -> RawData:
     if isinstance(data, str | os.PathLike):
         return _at(Path(data), recipe)
     if isinstance(data, Mapping):
@@ -41,7 +41,7 @@ def open_source(data: Any, recipe: Recipe) -> Source:
     return source_in_memory(data, _image_names(recipe), named_columns(recipe))
 
 
-def _at(path: Path, recipe: Recipe) -> Source:
+def _at(path: Path, recipe: Recipe) -> RawData:
     advice = where_to_get(path)
     if not path.exists():
         if "*" in str(path) and (found := glob.glob(str(path))):  # noqa: PTH207
@@ -64,13 +64,13 @@ def _at(path: Path, recipe: Recipe) -> Source:
         raise InputError(f"{error} {advice or ''}".strip()) from error
 
 
-def _table(path: Path, recipe: Recipe) -> Source:
+def _table(path: Path, recipe: Recipe) -> RawData:
     named = named_columns(recipe)
     if read_file(path, 4) == PARQUET:
         return parquet_source(path, _image_names(recipe), named)
     expected = (*IMAGE_COLUMNS, "label", "split", "subject", "meta:", *named)
     required = [_image_names(recipe), recipe.label or ["label"]]
-    return Source(read_table(path, expected, required), path.parent)
+    return RawData(read_table(path, expected, required), path.parent)
 
 
 def _parquet_export(folder: Path) -> list[Path]:
@@ -91,19 +91,19 @@ def _shards(folder: Path) -> list[Path]:
     return next(filter(None, (sorted_paths(folder.glob(pattern)) for pattern in patterns)), [])
 
 
-def _of_found(paths: list[Path], given: Path, recipe: Recipe) -> Source:
+def _of_found(paths: list[Path], given: Path, recipe: Recipe) -> RawData:
     """Files whose order the user did not choose."""
     source = _of_files(paths, str(given), recipe)
     return source if len(paths) == 1 else replace(source, is_ordered=False)
 
 
-def _of_files(paths: list[Path], title: str, recipe: Recipe) -> Source:
+def _of_files(paths: list[Path], title: str, recipe: Recipe) -> RawData:
     home = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     parts = {p.absolute().relative_to(home).as_posix(): _at(p, recipe) for p in paths}
     return _together(parts, title, recipe)
 
 
-def _together(parts: Mapping[str, Source], title: str, recipe: Recipe) -> Source:
+def _together(parts: Mapping[str, RawData], title: str, recipe: Recipe) -> RawData:
     """Paths stay relative to the table that holds them."""
     splits = splits_of_files(parts, title, is_needed=recipe.split is None)
     roots = {part.root.absolute() for part in parts.values() if part.images is None}

@@ -17,7 +17,7 @@ from cbmlab.readers import joining
 from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole, yes_or_no
 from cbmlab.readers.lists import SEPARATORS, json_items, split_cell
 from cbmlab.readers.recipes import Recipe
-from cbmlab.readers.sources import Source
+from cbmlab.readers.sources import RawData
 from cbmlab.readers.vectors import places_of, with_vectors_spread
 from cbmlab.tables.table import TextTable
 
@@ -26,17 +26,19 @@ _FIELD = re.compile(r"\{(.+?)(\.name)?\}")
 _ONE_HOT = "the class"  # the header of the column that is made of them
 
 
-class Reshaping:
+class ReshapedTable:
     """`image` and `label` are those columns' headers in `table`, if it has them.
 
     Where features stand for the images, a column `id` can be `image`.
     """
 
-    def __init__(self, source: Source, recipe: Recipe, has_features: bool) -> None:
+    def __init__(self, source: RawData, recipe: Recipe, has_features: bool) -> None:
         self.table = source.table
         self.recipe = recipe
         self.readings = list(source.table.notes)
-        self.of_classes = list(source.of_classes)  # columns that are meant to follow the class
+        self.per_class_columns = list(
+            source.per_class_columns
+        )  # columns that are meant to follow the class
         self.groups: list[str] = []  # columns whose values are meant as they stand
         self.left_out = source.table.cells[[]]  # columns that are gone, though not by `ignore`
         self._is_ordered = source.is_ordered
@@ -51,7 +53,7 @@ class Reshaping:
         self._drop_rows()
         self.label = self._label()
         self._regroup_classes()
-        self._read_marks()
+        self._read_ticks()
         self._blank_unknown()
         self._split_lists()
         self._replace()
@@ -140,11 +142,11 @@ class Reshaping:
                 names[0], advice="Name the classes' column with --label-column."
             )
         headers = self._headers(names)
-        marks = self._as_yes_and_no(headers)
-        if len(set(map(_key, marks))) > 1:
+        ticks = self._as_yes_and_no(headers)
+        if len(set(map(_key, ticks))) > 1:
             raise InputError(
                 f"The recipe's label names several columns, so each must hold one mark for its "
-                f"class. They hold {listing(marks)}."
+                f"class. They hold {listing(ticks)}."
             )
         chosen = (self.table.cells[headers] == "1").to_numpy(dtype=bool)
         for header, is_second in zip(headers, (chosen & (chosen.cumsum(1) > 1)).T, strict=True):
@@ -202,19 +204,19 @@ class Reshaping:
             changes = (f"'{old}' is {repr(to) if to else 'blank'}" for old, to in pairs.items())
             self.readings.append(f"{name}: {', '.join(changes)}")
 
-    def _read_marks(self) -> None:
+    def _read_ticks(self) -> None:
         if headers := self._headers(self.recipe.marks):
-            marks = self._as_yes_and_no(headers)
+            ticks = self._as_yes_and_no(headers)
             for header in self._unjoined.keys() & headers:
                 cells = self.table.cells
                 lacking = cells.index.isin(self._unjoined[header])
                 self._set(cells.assign(**{header: cells[header].mask(lacking, "")}))
-            self.readings.append(f"{listing(headers)}: {listing(marks)} is yes, and a blank is no")
+            self.readings.append(f"{listing(headers)}: {listing(ticks)} is yes, and a blank is no")
 
     def _as_yes_and_no(self, headers: Sequence[str]) -> list[str]:
-        """Returns the marks. What means unknown is blank afterwards."""
+        """Returns the ticks, such as x and yes. What means unknown is blank afterwards."""
         unknown = (MISSING - {"", "-", "none"}).union(map(_key, self.recipe.unknown))
-        marks = set()
+        ticks = set()
         has_minus_one = any("-1" in map(whole, self.table.cells[h].unique()) for h in headers)
         is_minus_one_open = has_minus_one and where_minus_one_is_not_no(self.given)
 
@@ -225,19 +227,19 @@ class Reshaping:
                 return cell
             if (said := yes_or_no([cell])) is not None and said[0] != 1:
                 return "0"
-            marks.add(cell)
+            ticks.add(cell)
             return "1"
 
         self._change(headers, answer)
-        return sorted(marks)
+        return sorted(ticks)
 
     def _add_class_concepts(self) -> None:
         if self.recipe.class_concepts and self.label:
             file = Path(self.recipe.class_concepts)
             self.table.filled(self.label)
-            columns = joining.class_columns(self.table.cells[self.label], file)
+            columns = joining.concepts_of_classes(self.table.cells[self.label], file)
             self._add(columns)
-            self.of_classes += list(columns)
+            self.per_class_columns += list(columns)
             self.readings.append(f"{listing(columns)}: the same within a class, from {file.name}")
 
     def _give_roles(self) -> None:
@@ -253,7 +255,9 @@ class Reshaping:
         used_up = set(self._used_up) - roles - wanted
         ignored = set(self._headers(recipe.ignore)) - {self.image, self.label}
         if recipe.concepts is not None:
-            ignored |= set(self.table.headers) - roles - wanted - used_up - set(self.of_classes)
+            ignored |= (
+                set(self.table.headers) - roles - wanted - used_up - set(self.per_class_columns)
+            )
         self.groups = [new.get(header, header) for header in self._headers(recipe.groups)]
         unnamed = (used_up | ignored) - set(self._headers(recipe.ignore))
         self.left_out = self.table.cells[[h for h in self.table.headers if h in unnamed]]
@@ -265,7 +269,7 @@ class Reshaping:
         self.readings += [f"{old}: called '{name}'" for old, name in renamed.items()]
         self._rename(new)
         self.image, self.label = (new.get(h or "", h) for h in (self.image, self.label))
-        self.of_classes = [new.get(header, header) for header in self.of_classes]
+        self.per_class_columns = [new.get(header, header) for header in self.per_class_columns]
 
     @property
     def _role_names(self) -> list[str]:

@@ -15,17 +15,17 @@ from cbmlab.tables.table import TextTable
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class RawData:
     table: TextTable
     root: Path  # where its paths start
     # By the table's row, where DATA holds the images. Its image column then has their names.
     images: Mapping[Any, ImageRef] | None = None
-    is_incidental: bool = False  # the user gave a folder, and this table happened to lie in it
-    of_classes: Sequence[str] = ()  # columns that are meant to follow the class
+    is_folder_metadata: bool = False  # the user gave a folder, and this table happened to lie in it
+    per_class_columns: Sequence[str] = ()  # columns that are meant to follow the class
     is_ordered: bool = True  # false where its rows are in the order of a folder's listing
 
 
-def splits_of_files(parts: Mapping[str, Source], title: str, is_needed: bool) -> dict[str, str]:
+def splits_of_files(parts: Mapping[str, RawData], title: str, is_needed: bool) -> dict[str, str]:
     """The splits that the files' names give, as `attr_v1_val.csv` or `validation/0.parquet` do.
 
     Files that all name the same split, or none, are pieces of one table, which is yet to be split.
@@ -52,8 +52,8 @@ def unknown_split(title: object, names: Sequence[str]) -> InputError:
 
 
 def stacked(
-    parts: Mapping[str, Source], splits: Mapping[str, str], title: str, image_names: Sequence[str]
-) -> Source:
+    parts: Mapping[str, RawData], splits: Mapping[str, str], title: str, image_names: Sequence[str]
+) -> RawData:
     """One below another. A part's rows get its entry of `splits`, unless they have their own."""
     first = next(iter(parts.values()))
     headers: dict[str, str] = {}

@@ -33,7 +33,7 @@ _CASE = re.compile(
 _CODE = re.compile(r"(?=.*\d)([A-Za-z][\w-]*|(?=.*[A-Za-z])[\w-]{8,})")  # such as P017, or a hash
 _LEAST_VALUES = 5  # with fewer, a column names sites or cohorts, or counts a patient's lesions
 
-Kind = Literal["person", "case", "unclear"]
+IdKind = Literal["person", "case", "unclear"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +60,9 @@ def find_subjects(table: TextTable, others: pd.DataFrame, labels: np.ndarray | N
     return Subjects()
 
 
-def repeating_identifiers(cells: pd.DataFrame, labels: np.ndarray | None) -> dict[str, Kind]:
+def repeating_identifiers(cells: pd.DataFrame, labels: np.ndarray | None) -> dict[str, IdKind]:
     """By header, with persons first."""
-    found: dict[str, Kind] = {}
+    found: dict[str, IdKind] = {}
     for header, column in cells.items():
         known = column[column != ""]
         kind = _kind(header, known.unique().tolist())
@@ -84,7 +84,7 @@ def _blanks_follow(column: pd.Series, labels: np.ndarray | None) -> bool:
     return labels is not None and bool((labels[blank] == labels[blank - 1]).mean() > 0.9)
 
 
-def _kind(header: str, values: list[str]) -> Kind | None:
+def _kind(header: str, values: list[str]) -> IdKind | None:
     name = re.sub(r"^meta\s*:|[\W_]", "", header.lower())
     if _PERSON.fullmatch(name) and yes_or_no(values) is None:
         return "person"
@@ -96,7 +96,7 @@ def _kind(header: str, values: list[str]) -> Kind | None:
     return "unclear" if has_codes or is_named_id(header) else None
 
 
-def _linked(table: TextTable, kinds: Mapping[str, Kind]) -> np.ndarray:
+def _linked(table: TextTable, kinds: Mapping[str, IdKind]) -> np.ndarray:
     """Rows that share any of these identifiers have one subject, named after the first."""
     ids = pd.DataFrame({header: read_identifiers(table, header) for header in kinds})
     first, *later = kinds

@@ -15,7 +15,7 @@ from cbmlab.data.held_images import HeldImage, is_image
 from cbmlab.errors import InputError, warn
 from cbmlab.limits import check_size
 from cbmlab.names import check_unique, told_apart
-from cbmlab.readers.arrow_sources import Held, find_name
+from cbmlab.readers.arrow_sources import ImageColumn, find_name
 
 _CONCEPTS = "concept"
 _MOST_CLASSES_CHECKED = 20
@@ -25,7 +25,7 @@ Place = tuple[Any, ...]  # the keys or positions that lead to a part of an item
 
 def columns_of_items(
     data: Any, image_names: Sequence[str]
-) -> tuple[dict[str, list[Any]], Held | None]:
+) -> tuple[dict[str, list[Any]], ImageColumn | None]:
     """No image is kept. Where the data set lists its `targets`, hardly any is read."""
     if not len(data):
         raise InputError("The data set is empty.")
@@ -35,7 +35,7 @@ def columns_of_items(
     header = find_name(image_names, list(places))
     held = None
     if header is not None and is_image(_part(first, places[header])):
-        held = Held(header, len(data), _Items(data, places.pop(header)))
+        held = ImageColumn(header, len(data), _Items(data, places.pop(header)))
         _warn_of_augmentation(held)
     columns = _listed_targets(data, places) or _gathered(data, places)
 
@@ -155,7 +155,7 @@ def _plain(value: Any) -> Any:
     return to_numpy(value, "An item").tolist() if hasattr(value, "tolist") else value
 
 
-def _warn_of_augmentation(held: Held) -> None:
+def _warn_of_augmentation(held: ImageColumn) -> None:
     reads = [HeldImage("The data set's first image", held.fetch, 0) for _ in range(4)]
     if len({image.digest() for image in reads}) > 1:
         warn(

@@ -13,7 +13,7 @@ from cbmlab.readers.cells import whole
 from cbmlab.readers.column_faults import check_columns, check_questions
 from cbmlab.readers.columns import ConceptColumn, read_column
 from cbmlab.readers.concept_lists import ListedConcept
-from cbmlab.readers.reshaping import Reshaping
+from cbmlab.readers.reshaping import ReshapedTable
 from cbmlab.tables.table import TextTable
 
 _MOST_LINES = 30
@@ -32,7 +32,7 @@ def read_truth(
     labels: np.ndarray | None,
     listed: Sequence[ListedConcept] | None,
     all_known: bool = False,
-    shaped: Reshaping | None = None,
+    shaped: ReshapedTable | None = None,
 ) -> Truth:
     """Read every one of `headers`, or with a list only those that it draws on.
 
@@ -50,7 +50,7 @@ def read_truth(
     columns = list(map(read, wanted))
     given = shaped.given if shaped else table.cells
     # A listed concept is meant, even if in these classes it happens to equal the label.
-    meant = headers if listed else shaped.of_classes if shaped else ()
+    meant = headers if listed else shaped.per_class_columns if shaped else ()
     check_columns(table, columns, labels, set(meant), given)
     found_in = [column.concepts() for column in columns]
     try:

@@ -14,7 +14,7 @@ from cbmlab.readers.listings import images_under
 from cbmlab.readers.loading import is_known
 from cbmlab.readers.opening import open_source
 from cbmlab.readers.recipes import read_recipe, with_columns
-from cbmlab.readers.reshaping import Reshaping
+from cbmlab.readers.reshaping import ReshapedTable
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
     recipe = read_recipe(reading["recipe"])
     recipe = with_columns(recipe, reading["image_column"], reading["label_column"])
     source = open_source(path, recipe)
-    shaped = Reshaping(source, recipe, has_features=reading["features"] is not None)
+    shaped = ReshapedTable(source, recipe, has_features=reading["features"] is not None)
     table = shaped.table
     if shaped.label is not None and (table.cells[shaped.label] != "").all():
         return None

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.readers.datasets import awa2, celeba, cub, shapes3d
-from cbmlab.readers.datasets.layouts import Request
+from cbmlab.readers.datasets.layouts import ReadOptions
 
 _SETS = (cub, celeba, shapes3d)
 
 
-def reader_for(path: Path) -> Callable[[Path, Request], Dataset] | None:
+def reader_for(path: Path) -> Callable[[Path, ReadOptions], Dataset] | None:
     """The reader of the data set whose files `path` holds, if any."""
     return next((known.read for known in _SETS if known.is_at(path)), None)
 

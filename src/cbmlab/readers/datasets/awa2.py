@@ -9,7 +9,7 @@ import pandas as pd
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.readers.class_folders import class_folders_source
 from cbmlab.readers.datasets.layouts import damaged, pairs
-from cbmlab.readers.sources import Source
+from cbmlab.readers.sources import RawData
 from cbmlab.tables.text_files import read_text
 
 NAME = re.compile(r"awa_?2|animals_with_attributes")
@@ -24,7 +24,7 @@ def is_at(path: Path) -> bool:
     return (_home(path) / _MATRIX).is_file()
 
 
-def source(path: Path) -> Source:
+def source(path: Path) -> RawData:
     root = _home(path)
     needed = ("JPEGImages", "classes.txt", "predicates.txt")
     if lacking := [name for name in needed if not (root / name).exists()]:
@@ -46,7 +46,7 @@ def source(path: Path) -> Source:
     cells = pd.concat([cells.assign(label=cells["label"].str.replace("+", " ")), truth], axis=1)
     note = "AwA2; concepts are the same within a class, and its zero-shot split is not used"
     table = replace(found.table, path=path, cells=cells, notes=(note,))
-    return replace(found, table=table, of_classes=tuple(concepts))
+    return replace(found, table=table, per_class_columns=tuple(concepts))
 
 
 def _home(path: Path) -> Path:

@@ -10,7 +10,7 @@ from cbmlab.data.images import ImageFile
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError
 from cbmlab.readers.datasets import layouts
-from cbmlab.readers.datasets.layouts import Request, damaged, find
+from cbmlab.readers.datasets.layouts import ReadOptions, damaged, find
 from cbmlab.readers.truth import choose_concepts
 from cbmlab.tables.text_files import read_text
 
@@ -29,7 +29,7 @@ def is_at(path: Path) -> bool:
     return any((_attributes_file(path), _partition_file(path), _image_folder(path)))
 
 
-def read(root: Path, request: Request) -> Dataset:
+def read(root: Path, options: ReadOptions) -> Dataset:
     attributes = _attributes_file(root)
     partition = _partition_file(root)
     folder = _image_folder(root)
@@ -52,7 +52,7 @@ def read(root: Path, request: Request) -> Dataset:
     columns = dict(zip(names, values[rows].T.astype(float), strict=True))
     labels = np.where(columns.pop(_LABEL), "male", "female").astype(object)
     known = {Concept(_PAPERS_NAMES.get(n, n.replace("_", " "))): v for n, v in columns.items()}
-    truth = choose_concepts(known, request.listed, len(rows))
+    truth = choose_concepts(known, options.listed, len(rows))
     ids = tuple(files[r] for r in rows)
     data = Dataset(
         source=str(root),
@@ -64,7 +64,7 @@ def read(root: Path, request: Request) -> Dataset:
         truth=truth.values,
         readings=(f"CelebA; the label is its attribute {_LABEL}",),
     )
-    return layouts.check_complete(data, folder, (), request, ADVICE)
+    return layouts.check_complete(data, folder, (), options, ADVICE)
 
 
 def _attributes_file(root: Path) -> Path | None:
@@ -93,9 +93,9 @@ def _read_attributes(path: Path) -> tuple[list[str], list[str], np.ndarray]:
     files = []
     values = np.zeros((len(lines) - 1, len(names)), dtype=bool)
     for row, line in enumerate(lines[1:]):
-        file, *marks = line.split()
-        if len(marks) != len(names) or not {"1", "-1"}.issuperset(marks):
+        file, *flags = line.split()
+        if len(flags) != len(names) or not {"1", "-1"}.issuperset(flags):
             raise damaged(path, f"'{file}' doesn't have {len(names)} values of 1 or -1")
         files.append(file)
-        values[row] = [mark == "1" for mark in marks]
+        values[row] = [flag == "1" for flag in flags]
     return names, files, values

@@ -12,7 +12,7 @@ from cbmlab.data.images import ImageFile
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, listing
 from cbmlab.readers.datasets import cub_parts
-from cbmlab.readers.datasets.layouts import Request, check_complete, damaged, find, pairs
+from cbmlab.readers.datasets.layouts import ReadOptions, check_complete, damaged, find, pairs
 from cbmlab.readers.truth import choose_concepts
 from cbmlab.tables.text_files import read_text
 
@@ -31,7 +31,7 @@ def is_at(path: Path) -> bool:
     return sum((_root(path) / name).is_file() for name in (*_LISTS, _LABELS)) >= 3
 
 
-def read(path: Path, request: Request) -> Dataset:
+def read(path: Path, options: ReadOptions) -> Dataset:
     root = _root(path)
     if lacking := [name for name in _LISTS if not (root / name).is_file()]:
         raise InputError(f"{root} lacks {listing(lacking)}. {ADVICE}")
@@ -46,29 +46,29 @@ def read(path: Path, request: Request) -> Dataset:
     values = np.full((len(files), _ATTRIBUTES), np.nan)
     if has_labels:
         values = _image_labels(root / _LABELS, list(files))
-        values = values if request.per_image else _class_votes(values, labels, is_train)
-    names = _names(root, everything=request.listed is not None)
+        values = values if options.per_image else _class_votes(values, labels, is_train)
+    names = _names(root, everything=options.listed is not None)
     known = {
         Concept(name, region=cub_parts.region_of(attribute)): values[:, attribute - 1]
         for name, attribute in names.items()
     }
-    truth = choose_concepts(known, request.listed, len(files))
+    truth = choose_concepts(known, options.listed, len(files))
     ids = tuple(f"images/{file}" for file in files.values())
-    origin = "each image's own labels" if request.per_image else "each class's majority on train"
+    origin = "each image's own labels" if options.per_image else "each class's majority on train"
     data = Dataset(
         source=str(root),
         ids=ids,
         images=tuple(ImageFile(root.absolute() / name) for name in ids),
         labels=labels,
-        split=_split(is_train, labels, request.split_seed),
+        split=_split(is_train, labels, options.split_seed),
         vocabulary=truth.vocabulary,
         truth=truth.values,
         readings=(f"CUB-200-2011; true concepts: {origin if has_labels else 'none'}",),
         regions=cub_parts.read_keypoints(root, list(files)),
     )
     lacking = [] if has_labels else [f"{_LABELS}, from which the true concepts come"]
-    data = check_complete(data, root, lacking, request, ADVICE)
-    return data if request.has_own_regions else cub_parts.without_misplaced_keypoints(data)
+    data = check_complete(data, root, lacking, options, ADVICE)
+    return data if options.has_own_regions else cub_parts.without_misplaced_keypoints(data)
 
 
 def _root(path: Path) -> Path:

@@ -13,7 +13,7 @@ from cbmlab.tables.text_files import read_file, read_text
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadOptions:
     """How the user wants DATA read."""
 
     listed: Sequence[ListedConcept] | None
@@ -52,9 +52,9 @@ def damaged(path: Path, fault: str) -> InputError:
 
 
 def check_complete(
-    data: Dataset, folder: Path, lacking_files: Sequence[str], request: Request, advice: str
+    data: Dataset, folder: Path, lacking_files: Sequence[str], options: ReadOptions, advice: str
 ) -> Dataset:
-    """Say exactly what a partial copy lacks; go on without it only on request."""
+    """Say exactly what a partial copy lacks; go on without it only on options."""
     present = np.array([(folder / name).is_file() for name in data.ids])
     lacks = list(lacking_files)
     if not present.all():
@@ -63,7 +63,7 @@ def check_complete(
     if not lacks:
         return data
     message = f"{data.source} is a partial copy. It lacks {', and '.join(lacks)}."
-    if not request.skip_unreadable or not present.any():
+    if not options.skip_unreadable or not present.any():
         go_on = " --skip-unreadable goes on with what is there." if present.any() else ""
         raise InputError(f"{message}{go_on} {advice}")
     warn(message)

@@ -20,7 +20,7 @@ from cbmlab.errors import MissingExtraError
 from cbmlab.inputs import note_input
 from cbmlab.limits import check_size
 from cbmlab.readers.datasets import shapes
-from cbmlab.readers.datasets.layouts import Request, check_not_a_web_page, damaged
+from cbmlab.readers.datasets.layouts import ReadOptions, check_not_a_web_page, damaged
 
 NAME = re.compile(r"3d[-_]?shapes|shapes[-_]?3d")
 ADVICE = (
@@ -38,7 +38,7 @@ def is_at(path: Path) -> bool:
     return _file(path).is_file() and _file(path).suffix.lower() in (".h5", ".hdf5")
 
 
-def read(path: Path, request: Request) -> Dataset:
+def read(path: Path, options: ReadOptions) -> Dataset:
     path = _file(path)
     check_not_a_web_page(path, ADVICE)
     with _opened(path) as file:
@@ -49,11 +49,11 @@ def read(path: Path, request: Request) -> Dataset:
         factors = labelled[:]
     codes = np.column_stack([_codes(*pair) for pair in zip(factors.T, _GRIDS, strict=False)])
     labels = shapes.labels_of(codes)
-    rows, split = _papers_rows(labels, request.split_seed)
-    if request.limit is not None and request.limit < len(rows):
-        sample = stratified_sample(labels[rows], split, request.limit, request.split_seed)
+    rows, split = _papers_rows(labels, options.split_seed)
+    if options.limit is not None and options.limit < len(rows):
+        sample = stratified_sample(labels[rows], split, options.limit, options.split_seed)
         rows, split = rows[sample], split[sample]
-    truth = shapes.truth_of(codes[rows], request.listed)
+    truth = shapes.truth_of(codes[rows], options.listed)
     store = _Store(path.absolute(), rows)
     return Dataset(
         source=str(path),
