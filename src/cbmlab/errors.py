@@ -63,6 +63,17 @@ def errors_about(place: object, advice: str = "") -> Iterator[None]:
         raise type(error)(f"{place}: {error} {advice}".rstrip()) from None
 
 
+@contextmanager
+def refusing(*kinds: type[Exception], problem: str, advice: str = "") -> Iterator[None]:
+    """Turn a library's errors of these kinds into an InputError that quotes them."""
+    try:
+        yield
+    except InputError:
+        raise
+    except kinds as error:
+        raise InputError(f"{problem} ({error}). {advice}".rstrip()) from error
+
+
 def check_whole_number(value: object, name: str, least: int = 1, most: int | None = None) -> int:
     """An argument as an int. `name` starts the error's sentence, as "The budget" does."""
     if isinstance(value, Integral) and not isinstance(value, bool):
@@ -108,8 +119,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{plural}"
 
 
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append, with the nearest known name; empty if none is near."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
 def unknown_name(kind: str, name: object, known: Collection[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
-    nearest = difflib.get_close_matches(str(name), list(known), n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+    hint = did_you_mean(str(name), known)
     return InputError(f"Unknown {kind} '{name}'.{hint} Choose from {listing(known, 20)}.")

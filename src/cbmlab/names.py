@@ -68,6 +68,11 @@ def positions(wanted: Iterable[str], available: Sequence[str]) -> list[int | Non
     return [index.get(name_key(name)) for name in wanted]
 
 
+def find_name(wanted: Sequence[str], available: Sequence[str]) -> str | None:
+    """The first of `wanted` that is available, as it is spelled there."""
+    return next((available[at] for at in positions(wanted, available) if at is not None), None)
+
+
 def absent(wanted: Sequence[str], available: Sequence[str]) -> list[str]:
     found = positions(wanted, available)
     return [name for name, position in zip(wanted, found, strict=True) if position is None]
@@ -76,6 +81,11 @@ def absent(wanted: Sequence[str], available: Sequence[str]) -> list[str]:
 def path_key(path: str) -> str:
     """One spelling for an image's path, as Windows, macOS or Linux wrote it."""
     return unicodedata.normalize("NFC", path).replace("\\", "/").removeprefix("./")
+
+
+def base_name(path: str) -> str:
+    """The last part of a `path_key`."""
+    return path.rpartition("/")[2]
 
 
 def sorted_paths(paths: Iterable[Path]) -> list[Path]:

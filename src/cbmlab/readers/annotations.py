@@ -16,8 +16,7 @@ from cbmlab.inputs import note_input
 from cbmlab.names import name_key, path_key, positions
 from cbmlab.options import without_secrets
 from cbmlab.readers.cells import read_numbers
-from cbmlab.readers.data_tables import read_ids
-from cbmlab.readers.reshaping import IMAGE_COLUMNS
+from cbmlab.readers.ids import IMAGE_COLUMNS, read_ids
 from cbmlab.storage import PathLike, beside, read_versioned_json, reading_record
 from cbmlab.tables.table import read_table
 
@@ -31,7 +30,7 @@ def read_annotations(file: PathLike) -> Annotations:
     ids = tuple(read_ids(table, table.require(*IMAGE_COLUMNS, "id")))
     scores = read_numbers(table, list(scored.values()))
     companion = beside(table.path, "provenance.json")
-    boxes = beside(table.path, "boxes.csv")
+    box_file = beside(table.path, "boxes.csv")
     note_input(companion)
     advice = "Restore or remove it."
     described = read_versioned_json(companion, FORMAT, advice=advice) if companion.exists() else {}
@@ -49,17 +48,10 @@ def read_annotations(file: PathLike) -> Annotations:
         Concept(name) if found is None else known.concepts[found]
         for name, found in zip(scored, positions(scored, known.names), strict=True)
     ]
-    return Annotations(
-        ids,
-        Vocabulary(tuple(concepts)),
-        scores,
-        scale_of(scores, scale),
-        provenance,
-        _read_boxes(boxes, ids, list(scored))
-        if described.get("has_boxes") and boxes.exists()
-        else None,
-        traits,
-    )
+    vocabulary = Vocabulary(tuple(concepts))
+    has_boxes = described.get("has_boxes") and box_file.exists()
+    boxes = _read_boxes(box_file, ids, list(scored)) if has_boxes else None
+    return Annotations(ids, vocabulary, scores, scale_of(scores, scale), provenance, boxes, traits)
 
 
 def _read_boxes(path: Path, ids: Sequence[str], names: Sequence[str]) -> np.ndarray:

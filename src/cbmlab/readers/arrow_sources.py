@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cbmlab.data.held_images import HeldImage
-from cbmlab.names import positions, told_apart
+from cbmlab.names import find_name, told_apart
 from cbmlab.readers.sources import RawData
 from cbmlab.tables.arrow_tables import is_list, opened_parquet, read_parquet
 from cbmlab.tables.table import from_arrow
@@ -63,7 +63,7 @@ def parquet_source(path: Path, image_names: Sequence[str], expected: Sequence[st
         held = None
         if header is not None and is_image_type(kind):
             sizes = [file.metadata.row_group(g).num_rows for g in range(file.num_row_groups)]
-            fetch = _ParquetImages(path.absolute(), header, tuple(np.cumsum([0, *sizes]).tolist()))
+            fetch = partial(_parquet_image, path.absolute(), header, np.cumsum([0, *sizes]))
             is_named = pa.types.is_struct(kind)
             names = file.read([f"{header}.path"]).flatten()[0].to_pylist() if is_named else ()
             held = ImageColumn(header, sum(sizes), fetch, names)
@@ -97,10 +97,6 @@ def is_image_type(kind: pa.DataType) -> bool:
     return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
 
 
-def find_name(wanted: Sequence[str], names: Sequence[str]) -> str | None:
-    return next((names[place] for place in positions(wanted, names) if place is not None), None)
-
-
 def _with_names(columns: list[tuple[str, Any]], held: ImageColumn) -> list[tuple[str, Any]]:
     """In place of each image its id, else its file's name, else its row."""
     own = find_name(("id", "file_name"), [name for name, _ in columns])
@@ -122,16 +118,10 @@ def _concept_vectors(column: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
     return values if np.isin(values[~np.isnan(values)], (-1, 0, 1)).all() else None
 
 
-@dataclass(frozen=True)
-class _ParquetImages:
-    path: Path
-    header: str
-    starts: tuple[int, ...]  # of the row groups, which are the least that can be read
-
-    def __call__(self, row: int) -> Any:
-        group = int(np.searchsorted(self.starts, row, side="right")) - 1
-        images = _row_group(self.path, self.path.stat().st_mtime_ns, self.header, group)
-        return images[row - self.starts[group]].as_py()
+def _parquet_image(path: Path, header: str, starts: np.ndarray, row: int) -> Any:
+    """`starts` are the first rows of the row groups, which are the least that can be read."""
+    group = int(np.searchsorted(starts, row, side="right")) - 1
+    return _row_group(path, path.stat().st_mtime_ns, header, group)[row - starts[group]].as_py()
 
 
 @lru_cache(4)

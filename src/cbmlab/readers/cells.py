@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.errors import InputError
-from cbmlab.names import plain_text
+from cbmlab.names import name_key, plain_text
 from cbmlab.readers.split_names import splits_of
 from cbmlab.tables.table import TextTable
 
@@ -16,6 +16,8 @@ from cbmlab.tables.table import TextTable
 # due: a class or a concept may really be called NA.
 SAID_UNKNOWN = frozenset({"not applicable", "not available", "not assessed", "unknown", "n.a."})
 MISSING = SAID_UNKNOWN | {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "?", "-"}
+# Without those that may mean "no" in a column of ticks.
+SURELY_UNKNOWN = MISSING - {"", "none", "-"}
 _YES = ("1", "+1", "true", "yes", "present", "y", "t", "wahr", "vrai", "verdadero")
 _NO = ("0", "-1", "false", "no", "absent", "n", "f", "falsch", "faux", "falso")
 _BINARY = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | dict.fromkeys(MISSING, np.nan)
@@ -34,9 +36,18 @@ def whole(value: str) -> str:
     return found[1] if found else value
 
 
+def cell_key(cell: str) -> str:
+    """What spellings of one value share, such as `Round` and `round`, or `1` and `1.0`."""
+    return name_key(whole(cell))
+
+
+def is_integer(value: str) -> bool:
+    return bool(re.fullmatch(r"[+-]?[0-9]+", value))
+
+
 def wholes(values: Sequence[str]) -> list[str]:
     """As `whole`, for a column's distinct values. Beside a plain `10`, `1,000` is a thousand."""
-    has_plain = any(re.fullmatch(r"[+-]?\d+", value) for value in values)
+    has_plain = any(map(is_integer, values))
     thousand = r"[+-]?[1-9]\d{0,2}[.,]000"
     return [v if has_plain and re.fullmatch(thousand, v) else whole(v) for v in values]
 
@@ -91,7 +102,7 @@ def read_classes(table: TextTable, header: str) -> np.ndarray:
     codes, names = pd.factorize(table.filled(header))
     names = [plain_text(name) for name in names]
     integers = wholes(names)
-    if all(re.fullmatch(r"[+-]?\d+", name) for name in integers):
+    if all(map(is_integer, integers)):
         names = integers
     return np.array(names, dtype=object)[codes]
 

@@ -39,10 +39,9 @@ def _read(path: Path) -> dict[str, list[str]]:
     table = read_table(path, ("name", "classes", "label"))
     lists = dict[str, list[str]]()
     if header := table.find("classes"):
-        for name, cell in zip(
-            table.filled(table.require("name")), table.cells[header], strict=True
-        ):
-            for label in split_items(cell, r"\|"):
+        names = table.filled(table.require("name"))
+        for name, cell in zip(names, table.cells[header], strict=True):
+            for label in split_items(cell):
                 lists.setdefault(label, []).append(name)
         return lists
     advice = "Give a row for each class with 0/1 concept columns, or 'name' and 'classes' columns."

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.json
 
 from cbmlab.data.images import ImageFile
-from cbmlab.errors import InputError, listing, warn
+from cbmlab.errors import InputError, listing, refusing, warn
 from cbmlab.inputs import note_input
 from cbmlab.names import path_key, plain_text
 from cbmlab.readers.arrow_sources import arrow_source, with_class_names
 from cbmlab.readers.listings import images_under, is_image_file, metadata_file, subfolders
-from cbmlab.readers.sources import RawData, splits_of_files, stacked, unknown_split
+from cbmlab.readers.sources import RawData, stacked, unknown_split
 from cbmlab.readers.split_folders import are_splits, split_folders
 from cbmlab.readers.split_names import split_of, splits_of
 from cbmlab.tables.table import TextTable, read_table
@@ -34,8 +34,7 @@ def folder_source(root: Path, label_names: Sequence[str], needs_splits: bool) ->
         parts = _described(homes, root, label_names, needs_splits)
         if not parts:
             return class_folders_source(root, splits)
-    given = splits_of_files(parts, str(root), needs_splits)
-    source = stacked(parts, given, str(root), ("file_name",))
+    source = stacked(parts, str(root), ("file_name",), needs_splits)
     named = set(map(path_key, source.table.cells[source.table.require("file_name")]))
     found = (path.relative_to(root).as_posix() for home in homes for path in images_under(home))
     if unnamed := [name for name in found if path_key(name) not in named]:
@@ -98,10 +97,8 @@ def _metadata(file: Path, root: Path) -> TextTable | None:
     """As in Hugging Face's image folders, but with paths from `root`."""
     if file.suffix == ".jsonl":
         note_input(file)
-        try:
+        with refusing(pa.ArrowException, problem=f"{file} is not a JSON object on each line"):
             columns = with_class_names(pyarrow.json.read_json(file), {})
-        except pa.ArrowException as error:
-            raise InputError(f"{file} is not a JSON object on each line ({error}).") from error
         table = arrow_source(columns, file, root, None, ()).table
     else:
         table = read_table(file, ("label",), required=[["file_name"]])

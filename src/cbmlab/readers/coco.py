@@ -12,7 +12,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from cbmlab.data.images import Size
 from cbmlab.data.marks import Box, Mark, Point, Polygon, RunLengths
-from cbmlab.errors import InputError, listing
+from cbmlab.errors import InputError, errors_about, listing, refusing
 from cbmlab.names import plain_text
 from cbmlab.readers.region_entries import RegionEntry
 from cbmlab.tables.text_files import read_text
@@ -75,11 +75,9 @@ def read_coco(path: Path) -> list[RegionEntry]:
         if isinstance(annotation.segmentation, _Runs):
             size = annotation.segmentation.size[::-1]
         category = categories[annotation.category_id]
-        try:
+        with errors_about(place, "Export the file again."):
             keypoints = list(_keypoints(annotation, category))
             outlines = list(_outlines(annotation))
-        except ValueError as error:
-            raise InputError(f"{place}: {error}. Export the file again.") from error
         entry = partial(RegionEntry, place, image.file_name, drawn_on=size)
         is_optional = bool(category.keypoints)
         entries += [entry(plain_text(name), point) for name, point in keypoints]
@@ -92,10 +90,8 @@ def read_coco(path: Path) -> list[RegionEntry]:
 
 
 def _parse(path: Path) -> _Coco:
-    try:
+    with refusing(json.JSONDecodeError, problem=f"{path} is not JSON, or is cut short"):
         content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not JSON, or is cut short: {error}.") from error
     try:
         return _Coco.model_validate(content)
     except ValidationError as error:
@@ -123,13 +119,13 @@ def _outlines(annotation: _Annotation) -> Iterator[Mark]:
     elif annotation.segmentation and any(annotation.segmentation):
         for outline in filter(None, annotation.segmentation):
             if len(outline) < 6 or len(outline) % 2:
-                raise ValueError("its polygon isn't three or more pairs of x and y")
+                raise InputError("its polygon isn't three or more pairs of x and y.")
             yield Polygon(tuple(zip(outline[::2], outline[1::2], strict=True)))
     elif annotation.bbox and len(annotation.bbox) == 4:
         if not _only_bounds_keypoints(annotation.bbox, annotation.keypoints):
             yield _box(annotation.bbox, annotation.attributes)
     elif not annotation.keypoints:
-        raise ValueError("it has no keypoints, no segmentation and no bbox of four numbers")
+        raise InputError("it has no keypoints, no segmentation and no bbox of four numbers.")
 
 
 def _only_bounds_keypoints(bbox: Sequence[float], keypoints: Sequence[float] | None) -> bool:
@@ -154,7 +150,7 @@ def _keypoints(annotation: _Annotation, category: _Category) -> Iterator[tuple[s
         return
     names = category.keypoints or [category.name] * (len(values) // 3)
     if len(values) != 3 * len(names):
-        raise ValueError(f"its keypoints aren't x, y and a flag for each of {len(names)} names")
+        raise InputError(f"its keypoints aren't x, y and a flag for each of {len(names)} names.")
     for name, x, y, flag in zip(names, values[::3], values[1::3], values[2::3], strict=True):
         if flag != _UNLABELLED:
             yield name, Point(x, y) if flag == _VISIBLE else None
@@ -175,7 +171,7 @@ def _box(bbox: Sequence[float], attributes: object) -> Mark:
 def _run_lengths(counts: list[int] | str, size: Size) -> RunLengths:
     runs = _unpacked(counts) if isinstance(counts, str) else counts
     if sum(runs) != size[0] * size[1] or min(runs, default=-1) < 0:
-        raise ValueError("its mask's runs don't add up to its size")
+        raise InputError("its mask's runs don't add up to its size.")
     return RunLengths(tuple(runs))
 
 

@@ -8,16 +8,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from cbmlab.errors import InputError, listing, warn
-from cbmlab.readers.cells import SAID_UNKNOWN, where_minus_one_is_not_no
-from cbmlab.readers.column_questions import about_exclusion, about_minus_one, question_about
-from cbmlab.readers.columns import MOST_VALUES, ConceptColumn, is_integer
+from cbmlab.errors import listing, warn
+from cbmlab.readers.cells import SAID_UNKNOWN, is_integer
+from cbmlab.readers.column_questions import check_questions, refuse_columns
+from cbmlab.readers.columns import MOST_VALUES, ConceptColumn
 from cbmlab.tables.table import TextTable
 
 _LARGEST_CODE = 100
 _MOST_WORDS = 6
 _MOST_STRAYS = 2  # in a column of 0 and 1; with more, it is something else
-_MOST_SHOWN = 10
 _PATH = r"(?i)\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|json|txt)$|^\w+://|^[/\\]"
 
 FaultKind = Literal["ticks", "stray", "paths", "measurements", "text", "lists", "id", "label"]
@@ -52,8 +51,7 @@ def check_columns(
             "A concept list (--concepts) also leaves out every column that it doesn't name, and "
             "`cbmlab check` drafts a recipe that reads the table as it is."
         )
-        title = f"{table.path} has columns that aren't concepts:"
-        raise InputError("\n  ".join([title, *_shortened(faults), advice]))
+        refuse_columns(table, "aren't concepts", faults, advice)
     check_questions(table, columns, meant, given)
     for column in columns:
         for doubt in _doubts(column):
@@ -71,26 +69,6 @@ def find_column_faults(
     return {header: fault for header, fault in faults.items() if fault}
 
 
-def check_questions(
-    table: TextTable, columns: Sequence[ConceptColumn], meant: Collection[str], given: pd.DataFrame
-) -> None:
-    """Stop if any column can be read in two ways."""
-    with_minus_one = [c for c in columns if c.binary is not None and "-1" in c.distinct]
-    other = where_minus_one_is_not_no(given) if with_minus_one else None
-    lines = []
-    for column in columns:
-        question = question_about(column)
-        if other and column in with_minus_one:
-            question = about_minus_one(column, other)
-        if column.header not in meant:
-            question = question or about_exclusion(column)
-        if question:
-            lines.append(f"column '{column.header}' {question.text}.")
-    if lines:
-        title = f"{table.path} has columns that can be read in two ways:"
-        raise InputError("\n  ".join([title, *_shortened(lines)]))
-
-
 def _doubts(column: ConceptColumn) -> Iterator[str]:
     if said := [word for word in column.unknown_words if word.lower() in SAID_UNKNOWN]:
         yield f": {listing(said)} is read as unknown."
@@ -99,11 +77,6 @@ def _doubts(column: ConceptColumn) -> Iterator[str]:
             f" always says {listing(column.distinct)}, and is read as a concept. If it is a note, "
             f"rename it 'meta:{column.header}'."
         )
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    more = len(lines) - _MOST_SHOWN
-    return [*lines[:_MOST_SHOWN], f"and {more} more"] if more > 0 else lines
 
 
 def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> ColumnFault | None:

@@ -2,15 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
-from cbmlab.errors import listing
+import pandas as pd
+
+from cbmlab.errors import InputError, listing
 from cbmlab.names import lookalike_classes, name_key
-from cbmlab.readers.cells import MISSING, yes_or_no
+from cbmlab.readers.cells import MISSING, where_minus_one_is_not_no, yes_or_no
 from cbmlab.readers.columns import ConceptColumn
 from cbmlab.readers.lists import has_words, split_cell
+from cbmlab.tables.table import TextTable
 
+_MOST_SHOWN = 10
 _EXCLUDES = re.compile(r"(?i)\b(do not|don'?t|exclude[ds]?|discard(ed)?|ignored?|unusable)\b")
 
 
@@ -18,6 +23,32 @@ _EXCLUDES = re.compile(r"(?i)\b(do not|don'?t|exclude[ds]?|discard(ed)?|ignored?
 class Question:
     text: str  # it follows "column 'name'"
     separator: str | None = None  # where the question is whether the column holds lists
+
+
+def check_questions(
+    table: TextTable, columns: Sequence[ConceptColumn], meant: Collection[str], given: pd.DataFrame
+) -> None:
+    """Stop if any column can be read in two ways."""
+    with_minus_one = [c for c in columns if c.binary is not None and "-1" in c.distinct]
+    other = where_minus_one_is_not_no(given) if with_minus_one else None
+    lines = []
+    for column in columns:
+        question = question_about(column)
+        if other and column in with_minus_one:
+            question = _about_minus_one(column, other)
+        if column.header not in meant:
+            question = question or _about_exclusion(column)
+        if question:
+            lines.append(f"column '{column.header}' {question.text}.")
+    if lines:
+        refuse_columns(table, "can be read in two ways", lines)
+
+
+def refuse_columns(table: TextTable, problem: str, lines: list[str], *advice: str) -> NoReturn:
+    """Stop, with a line about each of the first columns that have the problem."""
+    if len(lines) > _MOST_SHOWN:
+        lines = [*lines[:_MOST_SHOWN], f"and {len(lines) - _MOST_SHOWN} more"]
+    raise InputError("\n  ".join([f"{table.path} has columns that {problem}:", *lines, *advice]))
 
 
 def question_about(column: ConceptColumn) -> Question | None:
@@ -52,7 +83,7 @@ def excluding_values(column: ConceptColumn) -> list[str]:
     return [value for value in column.distinct if yes_or_no([value]) == 1]
 
 
-def about_exclusion(column: ConceptColumn) -> Question | None:
+def _about_exclusion(column: ConceptColumn) -> Question | None:
     if not (yes := excluding_values(column)):
         return None
     flags = " ".join(f'--recipe "drop.{column.header}={value}"' for value in yes)
@@ -62,7 +93,7 @@ def about_exclusion(column: ConceptColumn) -> Question | None:
     )
 
 
-def about_minus_one(column: ConceptColumn, other: str) -> Question:
+def _about_minus_one(column: ConceptColumn, other: str) -> Question:
     """`other` is a column in which -1 stands beside 0."""
     return Question(
         f"has {listing(column.distinct)}, but in '{other}' -1 is not no. If -1 means unknown, "

@@ -1,6 +1,5 @@
 """The rules that turn a DATA table's columns into true concepts."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,15 @@ import pandas as pd
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import listing
 from cbmlab.names import name_key
-from cbmlab.readers.cells import MISSING, SAID_UNKNOWN, whole, wholes, yes_or_no
+from cbmlab.readers.cells import (
+    MISSING,
+    SAID_UNKNOWN,
+    cell_key,
+    is_integer,
+    whole,
+    wholes,
+    yes_or_no,
+)
 from cbmlab.readers.lists import CellItems, plain_lists
 from cbmlab.tables.table import TextTable
 
@@ -81,7 +88,7 @@ def read_column(table: TextTable, header: str, named: Iterable[str] = ()) -> Con
 
 def concept_column(header: str, cells: pd.Series, named: Iterable[str] = ()) -> ConceptColumn:
     """`named` are known to be values. If `blue-green` is among them, the column holds no lists."""
-    keys = {name_key(whole(value)) for value in named}
+    keys = set(map(cell_key, named))
     codes, found = pd.factorize(cells)
     written = list(found)
     answers = yes_or_no(written)
@@ -110,7 +117,3 @@ def concept_column(header: str, cells: pd.Series, named: Iterable[str] = ()) -> 
     words = sorted(word for word in unknown if word.lower() in {*SAID_UNKNOWN, "none", "-"})
     binary = None if answers is None else answers[codes]
     return ConceptColumn(header, codes, meanings, binary, bool(lists), words, keys, is_hyphened)
-
-
-def is_integer(value: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?[0-9]+", value))

@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from cbmlab.data.vocabulary import Concept, Vocabulary
-from cbmlab.errors import InputError, listing, warn
+from cbmlab.errors import InputError, errors_about, listing, warn
 from cbmlab.limits import check_size
-from cbmlab.names import check_unique, lookalike_classes, name_key, plain_text
+from cbmlab.names import absent, check_unique, lookalike_classes, name_key, plain_text
 from cbmlab.readers.cells import MISSING, whole
 from cbmlab.storage import PathLike
 from cbmlab.tables import sheets
-from cbmlab.tables.other_files import PARQUET, check_is_table
+from cbmlab.tables.formats import table_format
 from cbmlab.tables.table import TextTable, read_table
-from cbmlab.tables.text_files import read_file, read_text
+from cbmlab.tables.text_files import read_text
 
 _COLUMNS = (
     *("name", "prompt", "group", "contrast", "classes"),
@@ -48,11 +50,10 @@ def read_concept_list(source: ConceptSource) -> list[ListedConcept]:
 
 def _plain_names(path: Path) -> list[str] | None:
     """The names, if the file is a bare list and not a table with a header."""
-    check_is_table(path)
-    signature = read_file(path, 4)
-    if signature == PARQUET:
+    kind = table_format(path)
+    if kind == "parquet":
         return None
-    if signature == b"PK\x03\x04":
+    if kind == "xlsx":
         found, _ = sheets.workbook_rows(path, lambda _: 0)
         rows = [[cell for cell in row if cell] for row in found]
         lines = [row[0].strip() for row in rows if row]
@@ -78,38 +79,31 @@ def _plain_names(path: Path) -> list[str] | None:
 
 
 def _from_table(table: TextTable) -> list[ListedConcept]:
-    names = table.filled(table.require("name", advice="Head the concepts' column 'name'."))
-    found = {column: table.find(column) for column in _COLUMNS}
-    used = [*found.values(), table.find("flags"), *table.prefixed("meta").values()]
-    if unused := [header for header in table.headers if header not in used]:
-        _check_spelling(unused, [column for column in _COLUMNS if not found[column]], table.path)
+    table.filled(table.require("name", advice="Head the concepts' column 'name'."))
+    if unused := table.other_headers(*map(table.find, (*_COLUMNS, "flags"))):
+        _check_spelling(unused, absent(_COLUMNS, table.headers), table.path)
         warn(
             f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
         )
-
-    def cells(column: str) -> list[str]:
-        header = found[column]
-        return [""] * len(table) if header is None else list(table.cells[header])
-
-    if alike := lookalike_classes(map(name_key, cells("group")), "groups"):
+    cells = pd.DataFrame({name: table.optional(name) for name in _COLUMNS})
+    if alike := lookalike_classes(map(name_key, cells["group"]), "groups"):
         raise InputError(f"{table.path}: {alike} Spell them alike, or name them apart.")
     listed = []
-    rows = zip(table.cells.index, names, *map(cells, _COLUMNS[1:]), strict=True)
-    for row, name, prompt, group, contrast, classes, column, values, region, definition in rows:
-        if values and not column:
-            raise InputError(f"{table.path}, row {row}: 'values' needs a 'column' to look in.")
-        prompts = split_items(prompt, r"\|")
-        proposers = split_items(classes, r"\|")
+    for row in cells.itertuples():
+        if row.values and not row.column:
+            raise InputError(
+                f"{table.path}, row {row.Index}: 'values' needs a 'column' to look in."
+            )
         concept = Concept(
-            plain_text(name),
-            prompts,
-            plain_text(group) or None,
-            contrast or None,
-            proposers,
-            _region(region),
-            None if definition.lower() in MISSING else plain_text(definition),
+            plain_text(row.name),
+            split_items(row.prompt),
+            plain_text(row.group) or None,
+            row.contrast or None,
+            split_items(row.classes),
+            None if row.region.lower() in MISSING else whole(plain_text(row.region)),
+            None if row.definition.lower() in MISSING else plain_text(row.definition),
         )
-        listed.append(ListedConcept(concept, column or None, split_items(values, "[|;,]")))
+        listed.append(ListedConcept(concept, row.column or None, split_items(row.values, "[|;,]")))
     return listed
 
 
@@ -123,12 +117,7 @@ def _check_spelling(unused: Sequence[str], lacking: Sequence[str], path: Path) -
             )
 
 
-def _region(cell: str) -> str | None:
-    """R and pandas write a blank as NA or nan."""
-    return None if cell.lower() in MISSING else whole(plain_text(cell))
-
-
-def split_items(cell: str, separators: str) -> tuple[str, ...]:
+def split_items(cell: str, separators: str = r"\|") -> tuple[str, ...]:
     return tuple(plain_text(item) for item in re.split(separators, cell) if item.strip())
 
 
@@ -136,8 +125,6 @@ def _checked(listed: list[ListedConcept], source: object) -> list[ListedConcept]
     if not listed:
         raise InputError(f"{source} names no concepts. Write one name a line.")
     check_size(source, concepts=len(listed))
-    try:
+    with errors_about(source):
         check_unique((entry.concept.name for entry in listed), "concept")
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
     return listed

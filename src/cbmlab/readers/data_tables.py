@@ -19,9 +19,9 @@ from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.datasets.layouts import ReadOptions
 from cbmlab.readers.feature_files import features_of_rows
-from cbmlab.readers.joining import id_key
+from cbmlab.readers.ids import IMAGE_COLUMNS, id_key, read_ids
 from cbmlab.readers.recipes import Recipe
-from cbmlab.readers.reshaping import IMAGE_COLUMNS, ReshapedTable
+from cbmlab.readers.reshaping import ReshapedTable
 from cbmlab.readers.sources import RawData
 from cbmlab.readers.subjects import Subjects, find_subjects
 from cbmlab.readers.truth import named_headers, read_truth
@@ -111,9 +111,8 @@ def read_items(source: RawData, shaped: ReshapedTable, root: Path | None, featur
         reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
         return Items(ids.tolist(), given, reading)
     if header is None:
-        header = table.require(
-            *IMAGE_COLUMNS, advice="Name the images' column with --image-column."
-        )
+        advice = "Name the images' column with --image-column."
+        header = table.require(*IMAGE_COLUMNS, advice=advice)
     ids = read_ids(table, header)
     if source.images is not None:
         held = [source.images[row] for row in table.cells.index]
@@ -131,13 +130,6 @@ def column_roles(table: TextTable) -> dict[str, str]:
     return {header: role for header, role in roles.items() if header is not None}
 
 
-def read_ids(table: TextTable, header: str) -> np.ndarray:
-    ids = table.filled(header)
-    repeated = pd.Series(ids).map(path_key).duplicated()
-    table.refuse(header, repeated, "is a duplicate of an earlier row. Keep one row for each")
-    return ids
-
-
 def _subjects(
     shaped: ReshapedTable,
     headers: Sequence[str],
@@ -153,7 +145,8 @@ def _subjects(
     open_headers = [] if shaped.recipe.concepts is not None else headers
     meta = [header for header in table.prefixed("meta").values() if header != shaped.image]
     others = table.cells[[header for header in (*open_headers, *meta) if header not in concepts]]
-    return find_subjects(table, pd.concat([others, shaped.left_out], axis=1), labels)
+    candidates = pd.concat([others, shaped.left_out], axis=1)
+    return find_subjects(table, candidates, labels, is_strict=True)
 
 
 def _files(table: TextTable, header: str, root: Path) -> Items:

@@ -13,15 +13,15 @@ import pandas as pd
 
 from cbmlab.errors import counted
 from cbmlab.names import name_key
-from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole
+from cbmlab.readers.cells import SURELY_UNKNOWN, as_binary, where_minus_one_is_not_no, whole
 from cbmlab.readers.column_faults import ColumnFault, find_column_faults
 from cbmlab.readers.column_questions import excluding_values, question_about
 from cbmlab.readers.columns import MOST_VALUES, ConceptColumn, concept_column
 from cbmlab.readers.data_tables import column_roles
+from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.readers.image_patterns import find_patterns
 from cbmlab.readers.lists import SEPARATORS, plain_lists, split_cell
 from cbmlab.readers.recipes import Recipe
-from cbmlab.readers.reshaping import IMAGE_COLUMNS
 from cbmlab.readers.sources import RawData
 from cbmlab.readers.split_names import is_split_column
 from cbmlab.readers.subjects import repeating_identifiers
@@ -29,7 +29,6 @@ from cbmlab.readers.vectors import with_vectors_spread
 
 _LABEL_WORDS = ("label", "class", "dx", "diagnos", "target", "categor", "species", "patholog")
 _ENDS_AS_LABEL = re.compile(rf"({'|'.join(_LABEL_WORDS)})[a-z]*[^a-z]*$")
-_UNKNOWN = MISSING - {"", "none", "-"}
 _LEAST_CLASS = 5
 _LEAST_TICKED = 0.9  # of the rows, by one-hot columns
 _WIDTH = 96
@@ -61,10 +60,10 @@ class Draft:
         return [header for header in self.table.headers if header not in self._settled]
 
     def _write(self, key: str, value: Any, comment: str = "") -> None:
-        line = f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        line = f"{key} = {_toml(value)}"
         if len(line) > _WIDTH and isinstance(value, list):
             rows = [""]
-            for item in (json.dumps(item, ensure_ascii=False) for item in value):
+            for item in map(_toml, value):
                 rows += [""] * (len(rows[-1]) + len(item) > _WIDTH - 6)
                 rows[-1] += f" {item},"
             line = "\n".join([f"{key} = [", *(f" {row}" for row in rows if row), "]"])
@@ -165,7 +164,7 @@ class Draft:
 
     def _unknown(self) -> None:
         found = {cell for header in self._open for cell in self.cells[header].unique()}
-        words = sorted(cell for cell in found if cell.lower() in _UNKNOWN)
+        words = sorted(cell for cell in found if cell.lower() in SURELY_UNKNOWN)
         if mixed := where_minus_one_is_not_no(self.cells):
             words += sorted(cell for cell in found if whole(cell) == "-1")
         if words:
@@ -202,9 +201,7 @@ class Draft:
             self._write("marks", ticked, "a blank is then a no")
         concepts = [c.header for c in columns if kinds.get(c.header) in (None, "ticks", "stray")]
         groups = []
-        for column in (
-            c for c in columns if c.header in concepts and kinds.get(c.header) != "stray"
-        ):
+        for column in (c for c in columns if kinds.get(c.header) in (None, "ticks")):
             question = question_about(column)
             separators = self._separators.get(column.header, [])
             if question and question.separator:
@@ -223,8 +220,13 @@ class Draft:
         self._write("concepts", concepts, "keep what is seen; drop diagnoses and grades")
 
 
+def _toml(value: Any) -> str:
+    """For text and lists of text, TOML is written as JSON is."""
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _alternatives(names: Sequence[str]) -> str:
-    return " ".join(f"or {json.dumps(name, ensure_ascii=False)}" for name in names[:2])
+    return " ".join(f"or {_toml(name)}" for name in names[:2])
 
 
 def _classless(cells: pd.Series) -> list[str]:
@@ -235,7 +237,7 @@ def _classless(cells: pd.Series) -> list[str]:
 
 
 def _share_with_class(cells: pd.Series) -> float:
-    return float((~cells.isin(_classless(cells)) & ~cells.str.lower().isin(_UNKNOWN)).mean())
+    return float((~cells.isin(_classless(cells)) & ~cells.str.lower().isin(SURELY_UNKNOWN)).mean())
 
 
 def _ticked(cells: pd.Series) -> np.ndarray:
@@ -252,4 +254,4 @@ def _is_stray(value: str, column: ConceptColumn) -> bool:
 
 
 def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)

@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,15 +13,16 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.features import FeatureRow, as_feature_rows
-from cbmlab.errors import InputError, counted, listing
+from cbmlab.errors import InputError, counted, listing, refusing
 from cbmlab.limits import check_size, unpacked_size
-from cbmlab.names import name_key
-from cbmlab.readers.joining import id_key
+from cbmlab.names import base_name, name_key
+from cbmlab.readers.ids import id_key
 from cbmlab.tables.text_files import read_file
 
 FEATURE_SUFFIXES = (".npy", ".npz")
 _ID_COLUMNS = ("id", "image", "file_name")
 _ID_ARRAY = re.compile(r"(?i)(?!feature|col)(.*_)?(id|image|file|(file)?name|(file)?path|key)s?")
+_DAMAGE = (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error)
 _ADD_IDS = (
     "Give the features their ids: numpy.savez(FILE, features=..., id=...), or a frame that is "
     "indexed by them."
@@ -127,7 +129,7 @@ def _matched(own: pd.Index, names: Sequence[Sequence[str]]) -> np.ndarray | None
     """Features may name an image without its folder or suffix."""
     for column in names:
         full = pd.Index(map(id_key, column))
-        for keys in (full, full.map(lambda key: key.rpartition("/")[2])):
+        for keys in (full, full.map(base_name)):
             places = own.get_indexer(keys)
             if keys.is_unique and places.min() >= 0:
                 return places
@@ -155,19 +157,14 @@ def _in_file(path: Path, sizes: Sequence[int]) -> tuple[np.ndarray, pd.Index | N
     start = read_file(path, 6)
     if not start.startswith((b"\x93NUMPY", b"PK")):
         raise InputError(f"{path} is not a .npy or .npz file. Save the features with numpy.save.")
-    try:
+    problem = f"{path} cannot be read as plain numbers"
+    advice = "Save the features with numpy.save, and any ids with dtype=str."
+    with refusing(*_DAMAGE, problem=problem, advice=advice):
         if start == b"\x93NUMPY":
             return np.load(path, mmap_mode="r", allow_pickle=False), None
         check_size(path, bytes_of_arrays=unpacked_size(path))
         with np.load(path, allow_pickle=False) as file:
             arrays = {name: np.asarray(file[name]) for name in file.files}
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path} cannot be read as plain numbers ({error}). Save the features with numpy.save, "
-            "and any ids with dtype=str."
-        ) from error
     tables = [name for name, array in arrays.items() if array.ndim == 2]
     fitting = [name for name in tables if len(arrays[name]) in sizes] or tables
     if "features" not in arrays and len(fitting) != 1:

@@ -1,16 +1,16 @@
 """How a table's cells lead to the image files beside it, for the draft of a recipe."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 
 from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
-from cbmlab.names import path_key
+from cbmlab.names import base_name, path_key
+from cbmlab.readers.listings import files_under, is_image_file
 
 _MOST_FILES = 300_000
 _SAMPLE = 200  # rows
@@ -27,10 +27,9 @@ def find_patterns(
     `headers` are tried only if the column `chosen` finds none.
     """
     files = defaultdict(list)
-    for path in islice(_image_files(root), _MOST_FILES):
-        name = path.rpartition("/")[2]
-        for key in (name, name.rpartition(".")[0]):
-            files[key].append(path)
+    for path in islice(filter(is_image_file, files_under(root)), _MOST_FILES):
+        for key in (path.name, path.stem):
+            files[key].append(path.relative_to(root).as_posix())
     found = _found_by(cells[chosen], files, root) if chosen else {}
     for header in () if found else headers:
         found |= _found_by(cells[header], files, root)
@@ -51,7 +50,7 @@ def _found_by(
     existing = {path for path in paths if ImageFile(root / path).exists}
     if len(existing) > len(values) / 2:
         return {(header, f"{{{header}}}"): existing}
-    names = [value.rpartition("/")[2] for value in values]
+    names = list(map(base_name, values))
     names_differ = len(set(names)) == len(names)
     found = defaultdict(set)
     for value, name in zip(values, names, strict=True):
@@ -61,14 +60,3 @@ def _found_by(
             elif names_differ:  # else several rows would get one file
                 found[header, path.replace(name, f"{{{header}.name}}")].add(path)
     return dict(found)
-
-
-def _image_files(root: Path) -> Iterator[str]:
-    for folder, inner, names in os.walk(root):
-        inner[:] = sorted(name for name in inner if not name.startswith("."))
-        home = Path(folder).relative_to(root)
-        yield from (
-            (home / name).as_posix()
-            for name in sorted(names)
-            if Path(name).suffix.lower() in IMAGE_SUFFIXES
-        )

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,8 @@ import pyarrow.compute as pc
 from cbmlab.data.held_images import is_image
 from cbmlab.errors import InputError, listing
 from cbmlab.limits import check_size
-from cbmlab.names import check_unique
-from cbmlab.readers.arrow_sources import (
-    ImageColumn,
-    arrow_source,
-    find_name,
-    is_image_type,
-    with_class_names,
-)
+from cbmlab.names import check_unique, find_name
+from cbmlab.readers.arrow_sources import ImageColumn, arrow_source, is_image_type, with_class_names
 from cbmlab.readers.sources import RawData
 from cbmlab.readers.torch_items import columns_of_items
 
@@ -35,7 +29,7 @@ def source_in_memory(data: Any, image_names: Sequence[str], expected: Sequence[s
     elif isinstance(data, pd.DataFrame | pa.Table) or hasattr(data, "to_arrow"):
         title = FRAME
         columns, held = _from_frame(data, image_names)
-    elif _is_map_style(data):
+    elif hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "ndim"):
         found, held = columns_of_items(data, image_names)
         columns = {name: _as_arrow(pd.Series(cells)) for name, cells in found.items()}
     else:
@@ -45,10 +39,6 @@ def source_in_memory(data: Any, image_names: Sequence[str], expected: Sequence[s
             "DataLoader give its .dataset. An array goes beside its labels, as features=."
         )
     return arrow_source(columns, Path(title), Path(), held, expected)
-
-
-def _is_map_style(data: Any) -> bool:
-    return hasattr(data, "__len__") and hasattr(data, "__getitem__") and not hasattr(data, "ndim")
 
 
 def _from_frame(
@@ -67,7 +57,7 @@ def _from_frame(
     if (header := find_name(image_names, names)) and len(frame):
         column = columns[header]
         cells = column.to_numpy() if isinstance(column, pd.Series) else column
-        fetch = _Cells(cells)
+        fetch = partial(_frame_cell, cells)
         if is_image(fetch(0)):
             files = [c.get("path") for c in cells if isinstance(c, Mapping)]
             held = ImageColumn(header, len(columns.pop(header)), fetch, files)
@@ -90,7 +80,7 @@ def _from_hugging_face(
         if header in pictures:
             for batch in images.iter(batch_size=1000):
                 names += pc.struct_field(batch[0], "path").to_pylist()
-        held = ImageColumn(header, len(data), _ArrowRows(images), names)
+        held = ImageColumn(header, len(data), partial(_hugging_face_cell, images), names)
         data = data.remove_columns([header])
     return (with_class_names(data[:], features) if data.column_names else {}), held
 
@@ -112,18 +102,10 @@ def _cell_text(cell: Any) -> str:
     return json.dumps(list(map(str, cell))) if is_list else str(cell)
 
 
-@dataclass(frozen=True, eq=False)
-class _Cells:
-    cells: Any
-
-    def __call__(self, row: int) -> Any:
-        cell = self.cells[row]
-        return cell.as_py() if isinstance(cell, pa.Scalar) else cell
+def _frame_cell(cells: Any, row: int) -> Any:
+    cell = cells[row]
+    return cell.as_py() if isinstance(cell, pa.Scalar) else cell
 
 
-@dataclass(frozen=True, eq=False)
-class _ArrowRows:
-    data: Any
-
-    def __call__(self, row: int) -> Any:
-        return self.data[row][0][0].as_py()
+def _hugging_face_cell(images: Any, row: int) -> Any:
+    return images[row][0][0].as_py()

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.images import IMAGE_SUFFIXES
 from cbmlab.errors import InputError, counted, listing, unknown_name, warn
-from cbmlab.names import absent, name_key, path_key
-from cbmlab.readers.cells import whole
+from cbmlab.names import absent, base_name, name_key
+from cbmlab.readers.cells import cell_key, whole
+from cbmlab.readers.ids import id_key, read_ids
 from cbmlab.readers.split_names import SPLITS, split_of
 from cbmlab.tables.table import TextTable, read_table
 from cbmlab.tables.text_files import read_text
@@ -29,9 +29,9 @@ def joined_columns(table: TextTable, file: Path, on: Sequence[str]) -> pd.DataFr
             "then the other's."
         )
     other = read_table(file, (), required=[on[-1:]])
-    ours, theirs = table.require(on[0]), other.require(on[-1])
-    keys = pd.Index(map(id_key, other.filled(theirs)))
-    other.refuse(theirs, keys.duplicated(), "is a duplicate of an earlier row. Keep one for each")
+    ours = table.require(on[0])
+    theirs = other.require(on[-1])
+    keys = pd.Index(map(id_key, read_ids(other, theirs, id_key)))
     rows = keys.get_indexer(table.cells[ours].map(id_key))
     if unmatched := table.cells[ours][rows < 0].tolist():
         message = (
@@ -54,7 +54,7 @@ def joined_columns(table: TextTable, file: Path, on: Sequence[str]) -> pd.DataFr
 def split_by_ids(ids: pd.Series, files: Mapping[str, str]) -> np.ndarray:
     """Each row's side, or "". A file may name an image without its folder or suffix."""
     full = ids.map(id_key)
-    bare = full.map(lambda key: PurePosixPath(key).name)
+    bare = full.map(base_name)
     sides = np.full(len(ids), "", dtype=object)
     for side, file in _files_of_sides(files):
         listed = {id_key(line): line for line in _entries(file, str(ids.name))}
@@ -100,15 +100,8 @@ def concepts_of_classes(labels: pd.Series, file: Path) -> pd.DataFrame:
     names = [whole(name) for name in matrix.index]
     if lacking := absent([whole(name) for name in classes], names):
         raise InputError(f"{file} has no row for {listing(lacking)}; it has {listing(names)}.")
-    rows = pd.Index(map(name_key, names)).get_indexer(labels.map(whole).map(name_key))
+    rows = pd.Index(map(name_key, names)).get_indexer(labels.map(cell_key))
     return matrix.iloc[rows].set_axis(labels.index)
-
-
-def id_key(name: str) -> str:
-    """One table may name an image with its suffix, and another without."""
-    name = path_key(whole(name))
-    stem, dot, suffix = name.rpartition(".")
-    return stem if dot + suffix.lower() in IMAGE_SUFFIXES else name
 
 
 def _files_of_sides(files: Mapping[str, str]) -> list[tuple[str, Path]]:

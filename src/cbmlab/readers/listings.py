@@ -1,5 +1,7 @@
 """What a folder holds, without hidden files, and in one order on every system."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from cbmlab.data.images import IMAGE_SUFFIXES
@@ -20,18 +22,20 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted_paths(p for p in folder.iterdir() if p.is_dir() and not _is_hidden(p.name))
 
 
+def files_under(folder: Path) -> Iterator[Path]:
+    """At any depth, but not through links to folders. A folder's own files come first."""
+    for home, inner, names in os.walk(folder):
+        inner[:] = sorted(name for name in inner if not _is_hidden(name))
+        yield from (Path(home, name) for name in sorted(names) if not _is_hidden(name))
+
+
 def holds_images(folder: Path) -> bool:
-    # `rglob` doesn't enter links, which class folders often are.
-    homes = [folder, *subfolders(folder)]
-    return any(is_image_file(path) for home in homes for path in home.rglob("*"))
+    homes = [folder, *subfolders(folder)]  # class folders are often links
+    return any(is_image_file(path) for home in homes for path in files_under(home))
 
 
 def images_under(folder: Path) -> list[Path]:
-    files = sorted_paths(
-        path
-        for path in folder.rglob("*")
-        if not path.is_dir() and not any(map(_is_hidden, path.relative_to(folder).parts))
-    )
+    files = sorted_paths(files_under(folder))
     readable = IMAGE_SUFFIXES | _HARMLESS_SUFFIXES
     if odd := [path.name for path in files if path.suffix.lower() not in readable]:
         warn(f"{folder}: ignoring {counted(len(odd), 'file')} of no image type: {listing(odd)}.")

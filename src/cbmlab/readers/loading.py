@@ -20,7 +20,7 @@ from cbmlab.names import check_not_alike
 from cbmlab.readers import datasets
 from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
-from cbmlab.readers.datasets import cub, shapes
+from cbmlab.readers.datasets import cub
 from cbmlab.readers.datasets.layouts import ReadOptions
 from cbmlab.readers.feature_files import features_of_rows, paired_by_index
 from cbmlab.readers.opening import open_source
@@ -92,11 +92,15 @@ def load_dataset(
     )
     root = None if image_root is None else Path(image_root)
     steps = read_recipe(recipe)
-    if (data := _read_known(path, options)) is None:
+    if per_image:
+        _check_is_cub(path)
+    if (reader := datasets.reader_for(path)) is None:
         steps = with_columns(steps, image_column, label_column)
         data = read_data_table(open_source(path, steps), steps, options, root, features)
-    elif steps != NO_RECIPE:
-        raise InputError(f"{path} is read as it is published, so it takes no recipe.")
+    else:
+        data = reader(Path(path), options)
+        if steps != NO_RECIPE:
+            raise InputError(f"{path} is read as it is published, so it takes no recipe.")
     data = replace(data, has_concept_list=listed is not None)
     check_not_alike(data.classes, "classes", " A recipe's 'classes' can do either.")
     n_given = len(data)
@@ -124,18 +128,10 @@ def load_dataset(
 
 def is_known(data: Any) -> bool:
     """Whether it is a data set that has a reader of its own."""
-    is_path = isinstance(data, str | os.PathLike)
-    return is_path and (data == "shapes" or datasets.reader_for(Path(data)) is not None)
+    return datasets.reader_for(data) is not None
 
 
-def _read_known(data: Any, options: ReadOptions) -> Dataset | None:
+def _check_is_cub(data: Any) -> None:
     path = Path(data if isinstance(data, str | os.PathLike) else type(data).__name__)
-    if options.per_image and not cub.is_at(path) and datasets.where_to_get(path) != cub.ADVICE:
+    if not cub.is_at(path) and datasets.where_to_get(path) != cub.ADVICE:
         raise InputError(f"--per-image is for the official CUB download, which {path} is not.")
-    if not is_known(data):
-        return None
-    if data != "shapes" and (reader := datasets.reader_for(path)):
-        return reader(path, options)
-    check_size("The limit", rows=options.limit or 0)
-    size = max(options.limit or 0, shapes.DEFAULT_SIZE)
-    return shapes.make_shapes(size, options.listed, options.split_seed)

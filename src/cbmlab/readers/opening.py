@@ -12,15 +12,15 @@ from cbmlab.names import sorted_paths
 from cbmlab.readers.arrow_sources import parquet_source
 from cbmlab.readers.class_folders import folder_source
 from cbmlab.readers.datasets import awa2, where_to_get
+from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.readers.in_memory import DATA_SET, source_in_memory
 from cbmlab.readers.listings import holds_images, metadata_file, subfolders
 from cbmlab.readers.recipes import Recipe
-from cbmlab.readers.reshaping import IMAGE_COLUMNS, named_columns
-from cbmlab.readers.sources import RawData, splits_of_files, stacked
+from cbmlab.readers.reshaping import named_columns
+from cbmlab.readers.sources import RawData, stacked
 from cbmlab.readers.split_names import SPLITS, split_of
-from cbmlab.tables.other_files import PARQUET
+from cbmlab.tables.formats import table_format
 from cbmlab.tables.table import read_table
-from cbmlab.tables.text_files import read_file
 
 _ARCHIVES = (".zip", ".tgz", ".gz", ".tar", ".7z")
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -35,7 +35,7 @@ def open_source(data: Any, recipe: Recipe) -> RawData:
         if not data:
             raise InputError("DATA is empty.")
         parts = {str(name): open_source(part, recipe) for name, part in data.items()}
-        return _together(parts, DATA_SET, recipe)
+        return stacked(parts, DATA_SET, _image_names(recipe), needs_splits=recipe.split is None)
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
         return _of_files(list(map(Path, data)), str(data[0]), recipe)
     return source_in_memory(data, _image_names(recipe), named_columns(recipe))
@@ -66,7 +66,7 @@ def _at(path: Path, recipe: Recipe) -> RawData:
 
 def _table(path: Path, recipe: Recipe) -> RawData:
     named = named_columns(recipe)
-    if read_file(path, 4) == PARQUET:
+    if table_format(path) == "parquet":
         return parquet_source(path, _image_names(recipe), named)
     expected = (*IMAGE_COLUMNS, "label", "split", "subject", "meta:", *named)
     required = [_image_names(recipe), recipe.label or ["label"]]
@@ -100,24 +100,7 @@ def _of_found(paths: list[Path], given: Path, recipe: Recipe) -> RawData:
 def _of_files(paths: list[Path], title: str, recipe: Recipe) -> RawData:
     home = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     parts = {p.absolute().relative_to(home).as_posix(): _at(p, recipe) for p in paths}
-    return _together(parts, title, recipe)
-
-
-def _together(parts: Mapping[str, RawData], title: str, recipe: Recipe) -> RawData:
-    """Paths stay relative to the table that holds them."""
-    splits = splits_of_files(parts, title, is_needed=recipe.split is None)
-    roots = {part.root.absolute() for part in parts.values() if part.images is None}
-    if len(roots) < 2:
-        return stacked(parts, splits, title, _image_names(recipe))
-    root = Path(os.path.commonpath(roots))
-    moved = {}
-    for name, part in parts.items():
-        cells = part.table.cells
-        if key := part.table.find(*_image_names(recipe)):
-            home = part.root.absolute().relative_to(root)
-            cells = cells.assign(**{key: [(home / path).as_posix() for path in cells[key]]})
-        moved[name] = replace(part, table=replace(part.table, cells=cells), root=root, images=None)
-    return stacked(moved, splits, title, _image_names(recipe))
+    return stacked(parts, title, _image_names(recipe), needs_splits=recipe.split is None)
 
 
 def _image_names(recipe: Recipe) -> tuple[str, ...]:

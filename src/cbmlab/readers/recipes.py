@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cbmlab.errors import InputError, NewerFormatError
+from cbmlab.errors import InputError, NewerFormatError, errors_about, refusing
 from cbmlab.options import Options
 from cbmlab.storage import PathLike
 from cbmlab.tables.text_files import read_text
@@ -100,13 +100,11 @@ def with_columns(recipe: Recipe, image: str | None, label: str | None) -> Recipe
 
 def _from_file(path: Path) -> dict[str, Any]:
     text = read_text(path)
-    try:
-        recipe = parse_recipe(tomllib.loads(text), path.parent)
-    except tomllib.TOMLDecodeError as error:
-        hint = "Write paths with /." if "\\" in text else 'Put text between straight quotes: "so".'
-        raise InputError(f"{path} is not TOML: {error}. {hint}") from error
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from error
+    hint = "Write paths with /." if "\\" in text else 'Put text between straight quotes: "so".'
+    with refusing(tomllib.TOMLDecodeError, problem=f"{path} is not TOML", advice=hint):
+        given = tomllib.loads(text)
+    with errors_about(path):
+        recipe = parse_recipe(given, path.parent)
     if recipe == NO_RECIPE:
         raise InputError(f"{path} is an empty recipe. `cbmlab check` drafts one.")
     return recipe.model_dump(exclude_defaults=True)

@@ -1,17 +1,19 @@
 """A regions table: a row for each point, box or mask."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.data.images import ImageFile
 from cbmlab.data.marks import Box, Mark, MaskFile, Point
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.names import as_words, path_key, plain_text
+from cbmlab.names import as_words, path_key
 from cbmlab.readers.cells import MISSING, read_binary, read_classes, read_numbers
-from cbmlab.readers.data_tables import IMAGE_COLUMNS
+from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.readers.region_entries import RegionEntry
 from cbmlab.tables.table import TextTable, read_table
 
@@ -32,9 +34,11 @@ def read_region_table(path: Path, image_root: Path | None) -> list[RegionEntry]:
     images = table.filled(table.require(*IMAGE_COLUMNS))
     regions = read_classes(table, table.require("region"))
     geometry = _geometry_headers(table)
-    coordinates = _read_coordinates(table, geometry)
-    masks = _read_mask_names(table)
-    hidden = _read_hidden(table)
+    numbers = read_numbers(table, list(geometry.values()))
+    coordinates = pd.DataFrame(numbers, columns=list(geometry)).to_dict("index")
+    masks = table.optional("mask").tolist()
+    visible = table.find("visible")
+    hidden = read_binary(table, visible) == 0 if visible else np.zeros(len(table), dtype=bool)
     _check_other_columns(table, geometry)
 
     entries = []
@@ -44,7 +48,7 @@ def read_region_table(path: Path, image_root: Path | None) -> list[RegionEntry]:
         if not hidden[position]:
             mask = _find_mask(masks[position], path, image_root)
             mark = _one_mark(coordinates[position], mask, place)
-        entries.append(RegionEntry(place, images[position], plain_text(regions[position]), mark))
+        entries.append(RegionEntry(place, images[position], regions[position], mark))
     return entries
 
 
@@ -66,17 +70,8 @@ def _geometry_headers(table: TextTable) -> dict[str, str]:
     return headers
 
 
-def _read_coordinates(table: TextTable, headers: Mapping[str, str]) -> np.ndarray:
-    """(n, 8): x, y, x0, y0, x1, y1, width, height, with NaN for those that a row doesn't have."""
-    coordinates = np.full((len(table), 8), np.nan)
-    given = [column in headers for column in (*_POINT, *_BOX, *_SIZE)]
-    coordinates[:, given] = read_numbers(table, list(headers.values()))
-    return coordinates
-
-
 def _check_other_columns(table: TextTable, geometry: Mapping[str, str]) -> None:
-    used = [*map(table.find, _COLUMNS), *geometry.values(), *table.prefixed("meta").values()]
-    unused = [header for header in table.headers if header not in used]
+    unused = table.other_headers(*map(table.find, _COLUMNS), *geometry.values())
     telling = _OF_ANY_MARK | _OF_A_POINT if "x" in geometry else _OF_ANY_MARK
     for header in unused:
         words = set(re.findall("[a-z]+", as_words(header).lower()))
@@ -90,33 +85,19 @@ def _check_other_columns(table: TextTable, geometry: Mapping[str, str]) -> None:
         warn(f"{table.path}: ignoring {listing(unused)}. Each row of a regions table has {_KINDS}.")
 
 
-def _read_mask_names(table: TextTable) -> list[str]:
-    header = table.find("mask")
-    if header is None:
-        return [""] * len(table)
-    return ["" if name.lower() in MISSING else name for name in table.cells[header]]
-
-
-def _read_hidden(table: TextTable) -> np.ndarray:
-    header = table.find("visible")
-    if header is None:
-        return np.zeros(len(table), dtype=bool)
-    return read_binary(table, header) == 0
-
-
 def _find_mask(name: str, table: Path, image_root: Path | None) -> MaskFile | None:
-    if not name:
+    if name.lower() in MISSING:
         return None
     roots = [table.parent] if image_root is None else [table.parent, image_root]
     paths = [root.absolute() / spelling for root in roots for spelling in (name, path_key(name))]
     return MaskFile(next((path for path in paths if ImageFile(path).exists), paths[0]))
 
 
-def _one_mark(coordinates: np.ndarray, mask: MaskFile | None, place: str) -> Mark:
+def _one_mark(coordinates: Mapping[str, float], mask: MaskFile | None, place: str) -> Mark:
     marks: list[Mark] = [] if mask is None else [mask]
-    point = _all_or_none(coordinates[:2], _POINT, "point", place)
-    box = _all_or_none(coordinates[2:6], _BOX, "box", place)
-    if point and (size := _all_or_none(coordinates[6:], _SIZE, "box", place)):
+    point = _all_or_none(coordinates, _POINT, "point", place)
+    box = _all_or_none(coordinates, _BOX, "box", place)
+    if point and (size := _all_or_none(coordinates, _SIZE, "box", place)):
         x, y = point
         if min(size) <= 0:
             raise InputError(f"{place}: a box's width and height must be over 0.")
@@ -135,8 +116,8 @@ def _one_mark(coordinates: np.ndarray, mask: MaskFile | None, place: str) -> Mar
     return marks[0]
 
 
-def _all_or_none(values: np.ndarray, columns: Sequence[str], kind: str, place: str) -> list[float]:
-    blank = [column for column, value in zip(columns, values, strict=True) if np.isnan(value)]
-    if 0 < len(blank) < len(columns):
-        raise InputError(f"{place}: the {kind} lacks {listing(blank)}.")
-    return [] if blank else values.tolist()
+def _all_or_none(row: Mapping[str, float], names: Sequence[str], kind: str, at: str) -> list[float]:
+    blank = [name for name in names if math.isnan(row.get(name, math.nan))]
+    if 0 < len(blank) < len(names):
+        raise InputError(f"{at}: the {kind} lacks {listing(blank)}.")
+    return [] if blank else [row[name] for name in names]

@@ -12,11 +12,10 @@ from cbmlab.data.images import ImageRef, Size, upright_size
 from cbmlab.data.marks import Box, Mark, MaskFile, Point, Polygon
 from cbmlab.data.regions import Regions
 from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
+from cbmlab.errors import InputError, collecting_warnings, counted, errors_about, listing, warn
 from cbmlab.names import absent, name_key
 from cbmlab.readers.coco import read_coco
-from cbmlab.readers.region_entries import RegionEntry
-from cbmlab.readers.region_images import find_rows
+from cbmlab.readers.region_entries import RegionEntry, find_rows
 from cbmlab.readers.region_tables import read_region_table
 from cbmlab.tables.text_files import read_file
 
@@ -126,10 +125,8 @@ def _check_fits(entry: RegionEntry, size: Size) -> bool:
     if entry.drawn_on is not None:
         _check_same_size(entry, "it was drawn on an image of", entry.drawn_on, size)
     if isinstance(mark, MaskFile):
-        try:
+        with errors_about(f"{entry.place}: the mask cannot be read"):
             mask = mark.read()
-        except InputError as error:
-            raise entry.refusal(f"the mask cannot be read. {error}") from error
         _check_same_size(entry, "the mask has", (mask.shape[1], mask.shape[0]), size)
         return bool(mask.any())
     if isinstance(mark, Box) and (mark.x1 <= mark.x0 or mark.y1 <= mark.y0):

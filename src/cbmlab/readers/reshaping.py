@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,17 +11,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cbmlab.errors import InputError, counted, listing, unknown_name
-from cbmlab.names import check_unique, name_key, path_key, plain_text
+from cbmlab.errors import InputError, counted, errors_about, listing, unknown_name
+from cbmlab.names import base_name, check_unique, name_key, path_key, plain_text
 from cbmlab.readers import joining
-from cbmlab.readers.cells import MISSING, as_binary, where_minus_one_is_not_no, whole, yes_or_no
+from cbmlab.readers.cells import (
+    SURELY_UNKNOWN,
+    as_binary,
+    cell_key,
+    where_minus_one_is_not_no,
+    whole,
+    yes_or_no,
+)
+from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.readers.lists import SEPARATORS, json_items, split_cell
 from cbmlab.readers.recipes import Recipe
 from cbmlab.readers.sources import RawData
 from cbmlab.readers.vectors import places_of, with_vectors_spread
-from cbmlab.tables.table import TextTable
 
-IMAGE_COLUMNS = ("image", "file_name")
 _FIELD = re.compile(r"\{(.+?)(\.name)?\}")
 _ONE_HOT = "the class"  # the header of the column that is made of them
 
@@ -42,7 +48,7 @@ class ReshapedTable:
         self.groups: list[str] = []  # columns whose values are meant as they stand
         self.left_out = source.table.cells[[]]  # columns that are gone, though not by `ignore`
         self._is_ordered = source.is_ordered
-        self._unjoined: dict[str, pd.Index] = {}  # by joined column, the rows that its file lacks
+        self._lacking = dict(source.lacking)  # also the rows that a joined file lacks
         self._used_up: list[str] = []  # columns that made others, and are no concepts
 
         self._join()
@@ -64,7 +70,7 @@ class ReshapedTable:
     def _join(self) -> None:
         for file in self.recipe.join:
             columns = joining.joined_columns(self.table, Path(file), self.recipe.join_on)
-            self._unjoined |= dict.fromkeys(columns, columns.index[columns.isna().any(axis=1)])
+            self._lacking |= dict.fromkeys(columns, columns.index[columns.isna().any(axis=1)])
             self._add(columns.fillna(""))
             self._used_up.append(self._header(self.recipe.join_on[0]))
             self.readings.append(f"{Path(file).name}: joined, with {listing(columns)}")
@@ -88,7 +94,7 @@ class ReshapedTable:
             header = self._header(name)
             cells = pd.Series(self.table.filled(header), paths.index).map(whole)
             if wants_name:
-                cells = cells.map(lambda path: path_key(path).rpartition("/")[2])
+                cells = cells.map(path_key).map(base_name)
             paths = paths + cells + text
             self._used_up.append(header)
         self._add({pattern: paths})
@@ -129,7 +135,7 @@ class ReshapedTable:
             header = self._header(name)
             if as_binary(given.cells[header]) is not None and len(values) == 1 and values[0]:
                 self._used_up.append(header)  # a flag, which now always says the same
-            _check_values(given, header, values)
+            _check_values(header, values, given.cells[header].unique())
             where = _is_any_of(self.table.cells[header], values)
             self._drop(where, f"where {header} is {listing(values)}")
 
@@ -138,12 +144,11 @@ class ReshapedTable:
         if not names:
             return self.table.find("label")
         if len(names) == 1 and "*" not in names[0]:
-            return self.table.require(
-                names[0], advice="Name the classes' column with --label-column."
-            )
+            advice = "Name the classes' column with --label-column."
+            return self.table.require(names[0], advice=advice)
         headers = self._headers(names)
         ticks = self._as_yes_and_no(headers)
-        if len(set(map(_key, ticks))) > 1:
+        if len(set(map(cell_key, ticks))) > 1:
             raise InputError(
                 f"The recipe's label names several columns, so each must hold one mark for its "
                 f"class. They hold {listing(ticks)}."
@@ -157,30 +162,35 @@ class ReshapedTable:
         return _ONE_HOT
 
     def _regroup_classes(self) -> None:
-        dropped, merged = self.recipe.drop_classes, self.recipe.classes
+        dropped = self.recipe.drop_classes
+        merged = self.recipe.classes
         if self.label is None or not (dropped or merged):
             return
         old_names = [old for olds in merged.values() for old in olds]
         # Two spellings that the recipe names apart, such as "Mel" and "mel", each get their own.
         if twice := [old for old, count in Counter(old_names).items() if count > 1]:
             raise InputError(f"The recipe's class '{twice[0]}' appears twice. Remove one.")
-        check_unique([*dropped, *{_key(old): old for old in old_names}.values()], "recipe's class")
-        _check_values(self.table, self.label, [*dropped, *old_names])
+        check_unique(
+            [*dropped, *{cell_key(old): old for old in old_names}.values()], "recipe's class"
+        )
+        _check_values(self.label, [*dropped, *old_names], self.table.cells[self.label].unique())
         if dropped:
             where = _is_any_of(self.table.cells[self.label], dropped)
             self._drop(where, f"of the class {listing(dropped)}")
         exact = {plain_text(old): new for new, olds in merged.items() for old in olds}
-        alike = {_key(old): new for old, new in exact.items()}
-        self._change([self.label], lambda c: exact.get(plain_text(c)) or alike.get(_key(c)) or c)
+        alike = {cell_key(old): new for old, new in exact.items()}
+        self._change(
+            [self.label], lambda c: exact.get(plain_text(c)) or alike.get(cell_key(c)) or c
+        )
         self.readings += [f"class '{new}': {listing(olds, 12)}" for new, olds in merged.items()]
 
     def _blank_unknown(self) -> None:
         if not self.recipe.unknown:
             return
-        words = set(map(_key, self.recipe.unknown))
+        words = set(map(cell_key, self.recipe.unknown))
         roles = {self.image, self.label, *map(self.table.find, self._role_names)}
         others = [header for header in self.table.headers if header not in roles]
-        changed = self._change(others, lambda cell: "" if _key(cell) in words else cell)
+        changed = self._change(others, lambda cell: "" if cell_key(cell) in words else cell)
         found = listing(self.recipe.unknown, 12)
         self.readings.append(f"{found}: read as unknown, in {counted(changed, 'cell')}")
 
@@ -195,11 +205,9 @@ class ReshapedTable:
     def _replace(self) -> None:
         for name, pairs in self.recipe.replace.items():
             headers = self._headers([name])
-            new = {_key(old): value for old, value in pairs.items()}
+            new = {cell_key(old): value for old, value in pairs.items()}
             cells = {cell for header in headers for cell in self.table.cells[header].unique()}
-            found = {item for cell in cells for item in json_items(cell) or (cell,)}
-            if lacking := [old for old in pairs if _key(old) not in set(map(_key, found))]:
-                raise unknown_name(f"value of {name}", lacking[0], sorted(found))
+            _check_values(name, pairs, {item for c in cells for item in json_items(c) or (c,)})
             self._change(headers, lambda cell, new=new: _replaced(cell, new))
             changes = (f"'{old}' is {repr(to) if to else 'blank'}" for old, to in pairs.items())
             self.readings.append(f"{name}: {', '.join(changes)}")
@@ -207,21 +215,21 @@ class ReshapedTable:
     def _read_ticks(self) -> None:
         if headers := self._headers(self.recipe.marks):
             ticks = self._as_yes_and_no(headers)
-            for header in self._unjoined.keys() & headers:
+            for header in self._lacking.keys() & headers:
                 cells = self.table.cells
-                lacking = cells.index.isin(self._unjoined[header])
+                lacking = cells.index.isin(self._lacking[header])
                 self._set(cells.assign(**{header: cells[header].mask(lacking, "")}))
             self.readings.append(f"{listing(headers)}: {listing(ticks)} is yes, and a blank is no")
 
     def _as_yes_and_no(self, headers: Sequence[str]) -> list[str]:
         """Returns the ticks, such as x and yes. What means unknown is blank afterwards."""
-        unknown = (MISSING - {"", "-", "none"}).union(map(_key, self.recipe.unknown))
+        unknown = SURELY_UNKNOWN.union(map(cell_key, self.recipe.unknown))
         ticks = set()
         has_minus_one = any("-1" in map(whole, self.table.cells[h].unique()) for h in headers)
         is_minus_one_open = has_minus_one and where_minus_one_is_not_no(self.given)
 
         def answer(cell: str) -> str:
-            if _key(cell) in unknown:
+            if cell_key(cell) in unknown:
                 return ""
             if is_minus_one_open and whole(cell) == "-1":
                 return cell
@@ -302,10 +310,8 @@ class ReshapedTable:
             self._set(self.table.cells.rename(columns=new))
 
     def _set(self, cells: pd.DataFrame) -> None:
-        try:
+        with errors_about(f"{self.table.path}, with its recipe"):
             check_unique(cells.columns, "column")
-        except InputError as error:
-            raise InputError(f"{self.table.path}, with its recipe: {error}") from error
         self.table = replace(self.table, cells=cells)
 
     def _change(self, headers: Sequence[str], new_cell: Callable[..., str]) -> int:
@@ -340,28 +346,23 @@ def named_columns(recipe: Recipe) -> list[str]:
     return [*in_pattern, *names, *chain(*several, *keyed, *chosen)]
 
 
-def _key(cell: str) -> str:
-    return name_key(whole(cell))
-
-
 def _is_meta(header: str) -> bool:
     return name_key(header).startswith("meta:")
 
 
 def _is_any_of(cells: pd.Series, values: Iterable[str]) -> np.ndarray:
-    wanted = set(map(_key, values))
-    return cells.isin([cell for cell in cells.unique() if _key(cell) in wanted]).to_numpy()
+    wanted = set(map(cell_key, values))
+    return cells.isin([cell for cell in cells.unique() if cell_key(cell) in wanted]).to_numpy()
 
 
-def _check_values(table: TextTable, header: str, values: Sequence[str]) -> None:
-    """A slip of the pen would otherwise do nothing, in silence."""
-    found = sorted(table.cells[header].unique())
-    keys = set(map(_key, found))
-    if lacking := [value for value in values if _key(value) not in keys]:
-        raise unknown_name(f"value of {header}", lacking[0], found)
+def _check_values(column: str, named: Iterable[str], found: Collection[str]) -> None:
+    """A misspelt value in a recipe would otherwise do nothing, in silence."""
+    keys = set(map(cell_key, found))
+    if lacking := [value for value in named if cell_key(value) not in keys]:
+        raise unknown_name(f"value of {column}", lacking[0], sorted(found))
 
 
 def _replaced(cell: str, new: Mapping[str, str]) -> str:
     if (items := json_items(cell)) is None:
-        return new.get(_key(cell), cell)
-    return json.dumps([kept for item in items if (kept := new.get(_key(item), item))])
+        return new.get(cell_key(cell), cell)
+    return json.dumps([kept for item in items if (kept := new.get(cell_key(item), item))])

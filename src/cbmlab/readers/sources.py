@@ -1,7 +1,9 @@
 """The rows of DATA before they are interpreted, and several such as one."""
 
+import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +25,11 @@ class RawData:
     is_folder_metadata: bool = False  # the user gave a folder, and this table happened to lie in it
     per_class_columns: Sequence[str] = ()  # columns that are meant to follow the class
     is_ordered: bool = True  # false where its rows are in the order of a folder's listing
+    # By column, the rows that are blank in it only because their own file lacks it.
+    lacking: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
 
-def splits_of_files(parts: Mapping[str, RawData], title: str, is_needed: bool) -> dict[str, str]:
+def _splits_of_files(parts: Mapping[str, RawData], title: str, is_needed: bool) -> dict[str, str]:
     """The splits that the files' names give, as `attr_v1_val.csv` or `validation/0.parquet` do.
 
     Files that all name the same split, or none, are pieces of one table, which is yet to be split.
@@ -52,13 +56,15 @@ def unknown_split(title: object, names: Sequence[str]) -> InputError:
 
 
 def stacked(
-    parts: Mapping[str, RawData], splits: Mapping[str, str], title: str, image_names: Sequence[str]
+    parts: Mapping[str, RawData], title: str, image_names: Sequence[str], needs_splits: bool
 ) -> RawData:
-    """One below another. A part's rows get its entry of `splits`, unless they have their own."""
-    first = next(iter(parts.values()))
-    headers: dict[str, str] = {}
-    frames = []
+    """One below another. A part's name gives its rows' split, unless they have their own."""
+    splits = _splits_of_files(parts, title, needs_splits)
+    parts = _with_one_root(parts, image_names)
+    headers: dict[str, str] = {}  # the first spelling of each
+    frames = {}
     images: dict[object, ImageRef] = {}
+    lacking = defaultdict(list)
     notes = []
     for name, part in parts.items():
         cells = part.table.cells.rename(columns=lambda h: headers.setdefault(name_key(h), h))
@@ -66,17 +72,43 @@ def stacked(
         if name in splits and part.table.find("split") is None:
             cells = cells.assign(**{headers.setdefault("split", "split"): splits[name]})
             note += f", as {splits[name]}"
-        frames.append(cells.rename(index=lambda row, name=name: f"{row} of {name}"))
+        frames[name] = cells.set_axis([f"{row} of {name}" for row in cells.index])
         images |= {f"{row} of {name}": image for row, image in (part.images or {}).items()}
+        for header, rows in part.lacking.items():
+            lacking[headers[name_key(header)]] += [f"{row} of {name}" for row in rows]
         notes += [note, *part.table.notes]
-    for name, frame in zip(parts, frames, strict=True):
-        if lacking := [header for header in headers.values() if header not in frame]:
-            warn(f"{name} has no {listing(lacking)}, so its rows are blank there.")
-    table = TextTable(Path(title), pd.concat(frames).fillna(""), notes=tuple(notes))
+    for name, frame in frames.items():
+        if absent := [header for header in headers.values() if header not in frame]:
+            warn(f"{name} has no {listing(absent)}, so its rows are blank there.")
+        for header in absent:
+            lacking[header] += list(frame.index)
+
+    table = TextTable(Path(title), pd.concat(frames.values()).fillna(""), notes=tuple(notes))
     key = table.find(*image_names)
     if key and images and table.cells[key].duplicated().any():
-        owners = [name for name, frame in zip(parts, frames, strict=True) for _ in frame.index]
+        owners = [name for name, frame in frames.items() for _ in frame.index]
         names = [f"{owner}/{own}" for owner, own in zip(owners, table.cells[key], strict=True)]
         table = replace(table, cells=table.cells.assign(**{key: names}))
+    first = next(iter(parts.values()))
     is_ordered = all(part.is_ordered for part in parts.values())
-    return replace(first, table=table, images=images or None, is_ordered=is_ordered)
+    return replace(
+        first, table=table, images=images or None, is_ordered=is_ordered, lacking=lacking
+    )
+
+
+def _with_one_root(
+    parts: Mapping[str, RawData], image_names: Sequence[str]
+) -> Mapping[str, RawData]:
+    """Tables in different folders get paths that start at the folder that holds them all."""
+    roots = {part.root.absolute() for part in parts.values() if part.images is None}
+    if len(roots) < 2:
+        return parts
+    root = Path(os.path.commonpath(roots))
+    moved = {}
+    for name, part in parts.items():
+        cells = part.table.cells
+        if key := part.table.find(*image_names):
+            home = part.root.absolute().relative_to(root)
+            cells = cells.assign(**{key: [(home / path).as_posix() for path in cells[key]]})
+        moved[name] = replace(part, table=replace(part.table, cells=cells), root=root, images=None)
+    return moved

@@ -1,7 +1,7 @@
 """Which rows of a table belong together: its `subject` column, or identifiers that repeat."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -9,14 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.cases import linked
-from cbmlab.errors import InputError, listing
-from cbmlab.readers.cells import (
-    is_written_once,
-    named_subjects,
-    read_identifiers,
-    read_subjects,
-    yes_or_no,
-)
+from cbmlab.errors import InputError, listing, warn
+from cbmlab.names import plain_text
+from cbmlab.readers.cells import MISSING, wholes, yes_or_no
 from cbmlab.readers.column_faults import is_named_id
 from cbmlab.readers.columns import MOST_VALUES
 from cbmlab.tables.table import TextTable
@@ -42,13 +37,20 @@ class Subjects:
     headers: tuple[str, ...] = ()
 
 
-def find_subjects(table: TextTable, others: pd.DataFrame, labels: np.ndarray | None) -> Subjects:
-    """From the column `subject`; else from `others`, the columns that have no use yet."""
+def find_subjects(
+    table: TextTable, others: pd.DataFrame, labels: np.ndarray | None, *, is_strict: bool = False
+) -> Subjects:
+    """From the column `subject`; else from `others`, the columns that have no use yet.
+
+    Names such as `P01` and `p1` count as one subject, or with `is_strict` are refused. An audit
+    table cannot be strict, since it may hold the results of a run that allowed them.
+    """
     if header := table.find("subject"):
-        return Subjects(read_subjects(table), (header,))
+        return Subjects(read_subjects(table, is_strict), (header,))
     kinds = repeating_identifiers(others, labels)
     if certain := {header: kind for header, kind in kinds.items() if kind != "unclear"}:
-        return Subjects(_linked(replace(table, cells=others), certain), tuple(certain))
+        with_ids = replace(table, cells=table.cells.assign(**others[list(certain)]))
+        return Subjects(_linked(with_ids, certain, is_strict), tuple(certain))
     # A column that the user calls meta has been given a role.
     if unclear := [header for header in kinds if header not in table.prefixed("meta").values()]:
         raise InputError(
@@ -60,6 +62,20 @@ def find_subjects(table: TextTable, others: pd.DataFrame, labels: np.ndarray | N
     return Subjects()
 
 
+def read_subjects(table: TextTable, is_strict: bool = False) -> np.ndarray | None:
+    """(n,) from the column `subject`, if there is one."""
+    if (header := table.find("subject")) is None:
+        return None
+    subjects = _read_identifiers(table, header, is_strict)
+    found = subjects.dropna().unique().tolist()
+    if len(subjects) > 2 and len(found) > 1 and yes_or_no(found) is not None:
+        raise InputError(
+            f"{table.path}: column '{header}' names the rows that stay together, but holds yes and "
+            "no. If it is a concept, rename it."
+        )
+    return _with_blanks_named(subjects)
+
+
 def repeating_identifiers(cells: pd.DataFrame, labels: np.ndarray | None) -> dict[str, IdKind]:
     """By header, with persons first."""
     found: dict[str, IdKind] = {}
@@ -68,7 +84,7 @@ def repeating_identifiers(cells: pd.DataFrame, labels: np.ndarray | None) -> dic
         kind = _kind(header, known.unique().tolist())
         if kind is None:
             continue
-        if kind == "person" and is_written_once(column) and _blanks_follow(column, labels):
+        if kind == "person" and _is_written_once(column) and _blanks_follow(column, labels):
             found[header] = kind  # to be refused
         elif known.is_unique:
             if kind == "person" and len(known) == len(column):
@@ -76,6 +92,63 @@ def repeating_identifiers(cells: pd.DataFrame, labels: np.ndarray | None) -> dic
         elif labels is None or column.groupby(labels).nunique().max() > 1:  # not the class's id
             found[header] = kind
     return dict(sorted(found.items(), key=lambda item: item[1] != "person"))
+
+
+def _read_identifiers(table: TextTable, header: str, is_strict: bool) -> pd.Series:
+    """With None for a blank."""
+    column = table.cells[header]
+    if _is_written_once(column):
+        problem = (
+            "is blank, and no subject repeats. Name the subject in each of its rows, or if they "
+            "are all independent, leave the column out"
+        )
+        table.refuse(header, column == "", problem)
+    codes, written = pd.factorize(column)
+    names = wholes([plain_text(name) for name in written])
+    known = [None if name.lower() in MISSING else name for name in names]
+    subjects = pd.Series(np.array(known, dtype=object)[codes], dtype=object)
+    firsts = _first_spellings(filter(None, known))
+    if not (respelled := [name for name, first in firsts.items() if name != first]):
+        return subjects
+
+    place = f"{table.path}, column '{header}'"
+    pair = f"'{firsts[respelled[0]]}' and '{respelled[0]}'"
+    advice = "give them names that differ by more than case, punctuation or leading zeros"
+    if is_strict:
+        raise InputError(
+            f"{place}: are {pair} one subject? If so, spell them alike. If not, {advice}."
+        )
+    merged = subjects.map(firsts)
+    # One subject in two folds would be refused, and the folds cannot be dealt again.
+    if table.optional("fold").groupby(merged.to_numpy()).nunique().max() > 1:
+        warn(f"{place}: names such as {pair} count as two subjects, as the folds took them.")
+        return subjects
+    warn(f"{place}: names such as {pair} count as one subject. If they are two, {advice}.")
+    return merged
+
+
+def _first_spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the first that differs from it only in case, punctuation or leading zeros."""
+    by_parts: dict[tuple[str, ...], str] = {}
+    firsts = {}
+    for name in names:
+        parts = re.findall(r"\d+|[^\W\d_]+", name.casefold())
+        firsts[name] = by_parts.setdefault(tuple(part.lstrip("0") for part in parts), name)
+    return firsts
+
+
+def _is_written_once(column: pd.Series) -> bool:
+    """Whether its blanks may mean "as above", where a patient is named in their first row only."""
+    blank = column == ""
+    return bool(blank.any() and not blank.iloc[0] and column[~blank].is_unique)
+
+
+def _with_blanks_named(subjects: pd.Series) -> np.ndarray:
+    """Each row without a subject becomes one of its own."""
+    names = subjects.to_numpy(dtype=object, copy=True)
+    blank = np.flatnonzero(subjects.isna())
+    names[blank] = [f"(none, row {row + 1})" for row in blank]
+    return names
 
 
 def _blanks_follow(column: pd.Series, labels: np.ndarray | None) -> bool:
@@ -96,9 +169,9 @@ def _kind(header: str, values: list[str]) -> IdKind | None:
     return "unclear" if has_codes or is_named_id(header) else None
 
 
-def _linked(table: TextTable, kinds: Mapping[str, IdKind]) -> np.ndarray:
+def _linked(table: TextTable, kinds: Mapping[str, IdKind], is_strict: bool) -> np.ndarray:
     """Rows that share any of these identifiers have one subject, named after the first."""
-    ids = pd.DataFrame({header: read_identifiers(table, header) for header in kinds})
+    ids = pd.DataFrame({header: _read_identifiers(table, header, is_strict) for header in kinds})
     first, *later = kinds
     for header in later:
         if kinds[first] == "person" and kinds[header] == "case":
@@ -111,4 +184,4 @@ def _linked(table: TextTable, kinds: Mapping[str, IdKind]) -> np.ndarray:
     codes, names = pd.factorize(ids.to_numpy(dtype=object)[rows, columns])
     groups = linked(len(ids) + len(names), rows, len(ids) + codes)[: len(ids)]
     name_of_group = pd.Series(names[codes]).groupby(groups[rows]).first()
-    return named_subjects(name_of_group.reindex(groups))
+    return _with_blanks_named(name_of_group.reindex(groups))

@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from typing import Any
 
@@ -14,8 +13,8 @@ from cbmlab.data.arrays import to_numpy
 from cbmlab.data.held_images import HeldImage, is_image
 from cbmlab.errors import InputError, warn
 from cbmlab.limits import check_size
-from cbmlab.names import check_unique, told_apart
-from cbmlab.readers.arrow_sources import ImageColumn, find_name
+from cbmlab.names import check_unique, find_name, told_apart
+from cbmlab.readers.arrow_sources import ImageColumn
 
 _CONCEPTS = "concept"
 _MOST_CLASSES_CHECKED = 20
@@ -35,7 +34,7 @@ def columns_of_items(
     header = find_name(image_names, list(places))
     held = None
     if header is not None and is_image(_part(first, places[header])):
-        held = ImageColumn(header, len(data), _Items(data, places.pop(header)))
+        held = ImageColumn(header, len(data), partial(_part_of_row, data, places.pop(header)))
         _warn_of_augmentation(held)
     columns = _listed_targets(data, places) or _gathered(data, places)
 
@@ -47,9 +46,8 @@ def columns_of_items(
     if names and len(vectors) == 1:
         if clashes := set(names) & set(columns) - set(vectors):
             raise InputError(f"A concept cannot be called '{min(clashes)}'. Rename it.")
-        columns |= dict(
-            zip(names, map(list, zip(*columns.pop(vectors[0]), strict=True)), strict=True)
-        )
+        by_concept = map(list, zip(*columns.pop(vectors[0]), strict=True))
+        columns |= zip(names, by_concept, strict=True)
     return columns, held
 
 
@@ -125,6 +123,10 @@ def _part(item: Any, place: Place) -> Any:
     return reduce(getitem, place, item)
 
 
+def _part_of_row(data: Any, place: Place, row: int) -> Any:
+    return _part(data[row], place)
+
+
 def _listed_targets(data: Any, places: Mapping[str, Place]) -> dict[str, list[Any]]:
     """As torchvision's data sets have them, unless a subclass gives other labels."""
     if list(places) != ["label"] or getattr(data, "target_transform", None):
@@ -162,12 +164,3 @@ def _warn_of_augmentation(held: ImageColumn) -> None:
             "The data set gives another image each time it is read, so results will vary, and "
             "nothing is cached. Give it without random transforms."
         )
-
-
-@dataclass(frozen=True, eq=False)
-class _Items:
-    data: Any
-    place: Place
-
-    def __call__(self, row: int) -> Any:
-        return _part(self.data[row], self.place)

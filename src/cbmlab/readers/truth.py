@@ -1,16 +1,16 @@
 """The concepts of a data set and their true values, from its columns and its concept list."""
 
-import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cbmlab.data.vocabulary import Concept, Vocabulary
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.errors import InputError, counted, did_you_mean, errors_about, listing, warn
 from cbmlab.names import absent, check_unique, name_key
 from cbmlab.readers.cells import whole
-from cbmlab.readers.column_faults import check_columns, check_questions
+from cbmlab.readers.column_faults import check_columns
+from cbmlab.readers.column_questions import check_questions
 from cbmlab.readers.columns import ConceptColumn, read_column
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.reshaping import ReshapedTable
@@ -53,10 +53,8 @@ def read_truth(
     meant = headers if listed else shaped.per_class_columns if shaped else ()
     check_columns(table, columns, labels, set(meant), given)
     found_in = [column.concepts() for column in columns]
-    try:
+    with errors_about(table.path, "A column's value is named so, too."):
         check_unique((concept.name for concepts in found_in for concept in concepts), "concept")
-    except InputError as error:
-        raise InputError(f"{table.path}: {error} A column's value is named so, too.") from error
     known = {concept: truth for concepts in found_in for concept, truth in concepts.items()}
     readings = _readings(columns)
 
@@ -120,11 +118,13 @@ def _select(
         texts = (definitions.get(name_key(name)) for name in (_column_of(concept), concept.name))
         return replace(concept, definition="\n".join(filter(None, texts)) or None)
 
-    chosen, untrue = {}, []
+    chosen = {}
+    untrue = []
     for wanted in (entry.concept for entry in listed):
         key = name_key(wanted.name)
         if found := by_name.get(key):
-            prompts, group = wanted.prompts or found.prompts, wanted.group or found.group
+            prompts = wanted.prompts or found.prompts
+            group = wanted.group or found.group
             region = wanted.region or found.region
             chosen[replace(wanted, prompts=prompts, group=group, region=region)] = known[found]
         elif members := by_column.get(key):
@@ -135,8 +135,7 @@ def _select(
             chosen[wanted] = np.full(n_rows, np.nan)
             untrue.append(wanted.name)
     if untrue and (names := [*(concept.name for concept in known), *offered]):
-        nearest = difflib.get_close_matches(untrue[0], names, n=1)
-        hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+        hint = did_you_mean(untrue[0], names)
         warn(f"DATA has no truth for {listing(untrue)}, so it cannot be audited.{hint}")
     return {defined(concept): truth for concept, truth in chosen.items()}
 

@@ -20,8 +20,7 @@ _VECTOR = re.compile(
 
 def with_vectors_spread(table: TextTable, but: Iterable[str]) -> tuple[TextTable, list[str]]:
     """The table with a column for each place of its vectors; and the vectors' headers."""
-    kept = {*map(table.find, (*but, "label", "subject", "id")), *table.prefixed("meta").values()}
-    headers = [header for header in table.headers if header not in kept]
+    headers = table.other_headers(*map(table.find, (*but, "label", "subject", "id")))
     first_row = table.cells.iloc[0]
     likely = (h for h in headers if not first_row[h] or _VECTOR.fullmatch(first_row[h]))
     spread = {h: found for h in likely if (found := places_of(table.cells[h])) is not None}

@@ -6,23 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet
+from pyarrow.parquet import ParquetFile
 
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, refusing
 from cbmlab.inputs import note_input
 from cbmlab.limits import check_size
 
 
 @contextmanager
-def opened_parquet(path: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
+def opened_parquet(path: Path) -> Iterator[ParquetFile]:
     note_input(path)
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            rows, columns = file.metadata.num_rows, file.metadata.num_columns
-            check_size(path, rows=rows, columns=columns, cells=rows * columns)
-            yield file
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}).") from error
+    problem = f"{path} is not a readable Parquet file"
+    with refusing(pa.ArrowException, OSError, problem=problem), ParquetFile(path) as file:
+        rows, columns = file.metadata.num_rows, file.metadata.num_columns
+        check_size(path, rows=rows, columns=columns, cells=rows * columns)
+        yield file
 
 
 def read_parquet(path: Path, without: str | None = None) -> pa.Table:

@@ -12,7 +12,7 @@ from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
-from cbmlab.errors import InputError
+from cbmlab.errors import InputError, refusing
 from cbmlab.limits import check_size, unpacked_size
 from cbmlab.tables.text_files import read_text
 
@@ -122,7 +122,8 @@ def _fill_merged(rows: list[list[str]], merged: list[Merged], header: int) -> No
 def _visible_sheets(path: Path, stored_values: bool) -> Iterator[dict[str, Any]]:
     import openpyxl
 
-    try:
+    damage = (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError)
+    with refusing(*damage, problem=f"{path} is not a readable xlsx workbook"):
         check_size(path, bytes_when_unpacked=unpacked_size(path))
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(file, read_only=True, data_only=stored_values)
@@ -130,10 +131,6 @@ def _visible_sheets(path: Path, stored_values: bool) -> Iterator[dict[str, Any]]
             for sheet in visible.values():
                 sheet.reset_dimensions()  # other programs record them wrongly
             yield visible
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError) as error:
-        raise InputError(f"{path} is not a readable xlsx workbook ({error}).") from error
 
 
 def _check_formulas_have_values(path: Path, title: str, valueless: set[str]) -> None:

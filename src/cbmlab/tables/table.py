@@ -15,14 +15,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cbmlab.errors import InputError, listing
+from cbmlab.errors import InputError, errors_about, listing
 from cbmlab.limits import check_size
 from cbmlab.names import check_unique, name_key
 from cbmlab.storage import PathLike, write_bytes
 from cbmlab.tables import sheets
 from cbmlab.tables.arrow_tables import as_text, read_parquet
-from cbmlab.tables.other_files import PARQUET, check_is_table
-from cbmlab.tables.text_files import read_file
+from cbmlab.tables.formats import table_format
 
 _INDEX_HEADER = re.compile(r"|unnamed:\d+|index|level_0|\.\.\.1|__index_level_\d+__")
 # What a spreadsheet would run as a formula. A leading apostrophe keeps it text.
@@ -70,6 +69,16 @@ class TextTable:
             if name_key(header).startswith(f"{prefix}:")
         }
 
+    def other_headers(self, *used: str | None) -> list[str]:
+        """The headers that are neither among `used` nor of the form `meta:name`."""
+        taken = {*used, *self.prefixed("meta").values()}
+        return [header for header in self.headers if header not in taken]
+
+    def optional(self, name: str) -> pd.Series:
+        """A column, which is blank throughout if the table lacks it."""
+        header = self.find(name)
+        return pd.Series("", self.cells.index) if header is None else self.cells[header]
+
     def filled(self, header: str) -> np.ndarray:
         """A column that must have a value in every row."""
         column = self.cells[header]
@@ -77,7 +86,7 @@ class TextTable:
         return column.to_numpy(dtype=object)
 
     def refuse(self, header: str, wrong: pd.Series | np.ndarray, problem: str) -> None:
-        """Stop at the first cell that the mask `wrong` marks."""
+        """Stop at the first cell that is true in the mask `wrong`."""
         if wrong.any():
             row = self.cells.index[np.argmax(wrong)]
             value = self.cells.at[row, header]
@@ -104,13 +113,12 @@ def read_table(
             return sys.maxsize
         return sum(key in keys or f"{key.split(':')[0]}:" in keys for key in found)
 
-    check_is_table(path)
-    signature = read_file(path, 4)
-    if signature == PARQUET:
+    kind = table_format(path)
+    if kind == "parquet":
         return from_arrow(read_parquet(path), path, keys)
     separator = ""
     notes = []
-    if signature == b"PK\x03\x04":
+    if kind == "xlsx":
         rows, other_sheets = sheets.workbook_rows(path, header_test)
         notes += [f"sheet '{title}': not read" for title in other_sheets]
     else:
@@ -268,10 +276,8 @@ def _tidied(
                 header = "id"
         kept.append((header, column))
         is_filled |= np.asarray(pc.binary_length(column)) > 0
-    try:
+    with errors_about(path):
         check_unique((header for header, _ in kept), "column")
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
     if not is_filled.any():
         raise InputError(f"{path} is empty: it has no rows under its header.")
     cells = pa.table(dict(kept)).to_pandas().set_axis(numbers)

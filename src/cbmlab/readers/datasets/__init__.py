@@ -1,18 +1,23 @@
 """The paper's three data sets and AwA2, as their authors publish them. cbmlab downloads none."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.readers.datasets import awa2, celeba, cub, shapes3d
+from cbmlab.readers.datasets import awa2, celeba, cub, shapes, shapes3d
 from cbmlab.readers.datasets.layouts import ReadOptions
 
 _SETS = (cub, celeba, shapes3d)
 
 
-def reader_for(path: Path) -> Callable[[Path, ReadOptions], Dataset] | None:
-    """The reader of the data set whose files `path` holds, if any."""
-    return next((known.read for known in _SETS if known.is_at(path)), None)
+def reader_for(data: object) -> Callable[[Path, ReadOptions], Dataset] | None:
+    """The reader of the data set that DATA names, or whose files it holds, if any."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    if data == "shapes":
+        return shapes.read
+    return next((known.read for known in _SETS if known.is_at(Path(data))), None)
 
 
 def where_to_get(path: Path) -> str | None:

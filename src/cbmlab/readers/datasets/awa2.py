@@ -8,7 +8,7 @@ import pandas as pd
 
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.readers.class_folders import class_folders_source
-from cbmlab.readers.datasets.layouts import damaged, pairs
+from cbmlab.readers.datasets.layouts import check_has, damaged, pairs
 from cbmlab.readers.sources import RawData
 from cbmlab.tables.text_files import read_text
 
@@ -27,8 +27,7 @@ def is_at(path: Path) -> bool:
 def source(path: Path) -> RawData:
     root = _home(path)
     needed = ("JPEGImages", "classes.txt", "predicates.txt")
-    if lacking := [name for name in needed if not (root / name).exists()]:
-        raise InputError(f"{root} lacks {listing(lacking)}. {ADVICE}")
+    check_has(root, needed, ADVICE)
     classes, concepts = ([name for _, name in pairs(root / file, ADVICE)] for file in needed[1:])
     rows = [line.split() for line in read_text(root / _MATRIX).splitlines() if line.strip()]
     is_whole = len(rows) == len(classes) and all(len(row) == len(concepts) for row in rows)

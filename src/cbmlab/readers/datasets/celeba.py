@@ -11,7 +11,7 @@ from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError
 from cbmlab.readers.datasets import layouts
 from cbmlab.readers.datasets.layouts import ReadOptions, damaged, find
-from cbmlab.readers.truth import choose_concepts
+from cbmlab.readers.split_names import SPLITS
 from cbmlab.tables.text_files import read_text
 
 NAME = re.compile(r"celeb_?a")
@@ -20,21 +20,27 @@ ADVICE = (
     "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html, or Kaggle's copy. The folder should hold "
     "img_align_celeba/ (unpacked), list_attr_celeba.txt and list_eval_partition.txt, or their .csv."
 )
-_LABEL, _IMAGES = "Male", "img_align_celeba"
+_LABEL = "Male"
+_IMAGES = "img_align_celeba"
+_ATTRIBUTES = "list_attr_celeba"
+_PARTITION = "list_eval_partition"
+_PLACES = {
+    _ATTRIBUTES: (f"{_ATTRIBUTES}.txt", f"Anno/{_ATTRIBUTES}.txt", f"{_ATTRIBUTES}.csv"),
+    _PARTITION: (f"{_PARTITION}.txt", f"Eval/{_PARTITION}.txt", f"{_PARTITION}.csv"),
+    _IMAGES: (f"{_IMAGES}/{_IMAGES}", _IMAGES, f"Img/{_IMAGES}"),
+}
 _PAPERS_NAMES = {"High_Cheekbones": "High Cheekbone"}
 _TRAIN_END, _TRAIN_ROWS, _VAL_ROWS = 50_000, 25_000, 5_000
 
 
 def is_at(path: Path) -> bool:
-    return any((_attributes_file(path), _partition_file(path), _image_folder(path)))
+    return any(find(path, *places) for places in _PLACES.values())
 
 
 def read(root: Path, options: ReadOptions) -> Dataset:
-    attributes = _attributes_file(root)
-    partition = _partition_file(root)
-    folder = _image_folder(root)
+    parts = {name: find(root, *places) for name, places in _PLACES.items()}
+    attributes, partition, folder = parts.values()
     if not (attributes and partition and folder):
-        parts = {"list_attr_celeba": attributes, "list_eval_partition": partition, _IMAGES: folder}
         lacking = " and ".join(name for name, found in parts.items() if not found)
         if not folder and (archive := find(root, f"{_IMAGES}.zip", f"Img/{_IMAGES}.zip")):
             layouts.check_not_a_web_page(archive, ADVICE)
@@ -52,32 +58,12 @@ def read(root: Path, options: ReadOptions) -> Dataset:
     columns = dict(zip(names, values[rows].T.astype(float), strict=True))
     labels = np.where(columns.pop(_LABEL), "male", "female").astype(object)
     known = {Concept(_PAPERS_NAMES.get(n, n.replace("_", " "))): v for n, v in columns.items()}
-    truth = choose_concepts(known, options.listed, len(rows))
-    ids = tuple(files[r] for r in rows)
-    data = Dataset(
-        source=str(root),
-        ids=ids,
-        images=tuple(ImageFile(folder.absolute() / name) for name in ids),
-        labels=labels,
-        split=np.array(["train", "val", "test"], dtype=object)[side[rows].astype(int)],
-        vocabulary=truth.vocabulary,
-        truth=truth.values,
-        readings=(f"CelebA; the label is its attribute {_LABEL}",),
-    )
+    ids = [files[row] for row in rows]
+    images = (ImageFile(folder.absolute() / name) for name in ids)
+    split = np.array(SPLITS, dtype=object)[side[rows].astype(int)]
+    reading = f"CelebA; the label is its attribute {_LABEL}"
+    data = layouts.known_dataset(root, ids, images, labels, split, known, options, reading)
     return layouts.check_complete(data, folder, (), options, ADVICE)
-
-
-def _attributes_file(root: Path) -> Path | None:
-    return find(root, "list_attr_celeba.txt", "Anno/list_attr_celeba.txt", "list_attr_celeba.csv")
-
-
-def _partition_file(root: Path) -> Path | None:
-    stem = "list_eval_partition"
-    return find(root, f"{stem}.txt", f"Eval/{stem}.txt", f"{stem}.csv")
-
-
-def _image_folder(root: Path) -> Path | None:
-    return find(root, f"{_IMAGES}/{_IMAGES}", _IMAGES, f"Img/{_IMAGES}")
 
 
 def _read_attributes(path: Path) -> tuple[list[str], list[str], np.ndarray]:

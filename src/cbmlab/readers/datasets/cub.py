@@ -1,7 +1,7 @@
 """CUB-200-2011 (Wah et al., 2011), with the 112 concepts of Koh et al. (2020)."""
 
-import io
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,8 @@ import pandas as pd
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import ImageFile
 from cbmlab.data.vocabulary import Concept
-from cbmlab.errors import InputError, listing
-from cbmlab.readers.datasets import cub_parts
-from cbmlab.readers.datasets.layouts import ReadOptions, check_complete, damaged, find, pairs
-from cbmlab.readers.truth import choose_concepts
+from cbmlab.readers.datasets import cub_parts, layouts
+from cbmlab.readers.datasets.layouts import ReadOptions, damaged, find, pairs
 from cbmlab.tables.text_files import read_text
 
 NAME = re.compile(r"^cub($|[^a-z])")
@@ -24,7 +22,9 @@ ADVICE = (
 )
 _LISTS = ("images.txt", "classes.txt", "image_class_labels.txt", "train_test_split.txt")
 _LABELS = "attributes/image_attribute_labels.txt"
-_ATTRIBUTES, _NOT_VISIBLE, _VAL_SHARE = 312, 1, 0.2
+_ATTRIBUTES = 312
+_NOT_VISIBLE = 1  # a certainty
+_VAL_EVERY = 5
 
 
 def is_at(path: Path) -> bool:
@@ -33,8 +33,7 @@ def is_at(path: Path) -> bool:
 
 def read(path: Path, options: ReadOptions) -> Dataset:
     root = _root(path)
-    if lacking := [name for name in _LISTS if not (root / name).is_file()]:
-        raise InputError(f"{root} lacks {listing(lacking)}. {ADVICE}")
+    layouts.check_has(root, _LISTS, ADVICE)
     files, species, classes, sides = (dict(pairs(root / name, ADVICE)) for name in _LISTS)
     try:
         labels = np.array([species[classes[number]] for number in files], dtype=object)
@@ -52,22 +51,15 @@ def read(path: Path, options: ReadOptions) -> Dataset:
         Concept(name, region=cub_parts.region_of(attribute)): values[:, attribute - 1]
         for name, attribute in names.items()
     }
-    truth = choose_concepts(known, options.listed, len(files))
-    ids = tuple(f"images/{file}" for file in files.values())
+    ids = [f"images/{file}" for file in files.values()]
+    images = (ImageFile(root.absolute() / name) for name in ids)
+    split = _split(is_train, labels, options.split_seed)
     origin = "each image's own labels" if options.per_image else "each class's majority on train"
-    data = Dataset(
-        source=str(root),
-        ids=ids,
-        images=tuple(ImageFile(root.absolute() / name) for name in ids),
-        labels=labels,
-        split=_split(is_train, labels, options.split_seed),
-        vocabulary=truth.vocabulary,
-        truth=truth.values,
-        readings=(f"CUB-200-2011; true concepts: {origin if has_labels else 'none'}",),
-        regions=cub_parts.read_keypoints(root, list(files)),
-    )
+    reading = f"CUB-200-2011; true concepts: {origin if has_labels else 'none'}"
+    data = layouts.known_dataset(root, ids, images, labels, split, known, options, reading)
+    data = replace(data, regions=cub_parts.read_keypoints(root, list(files)))
     lacking = [] if has_labels else [f"{_LABELS}, from which the true concepts come"]
-    data = check_complete(data, root, lacking, options, ADVICE)
+    data = layouts.check_complete(data, root, lacking, options, ADVICE)
     return data if options.has_own_regions else cub_parts.without_misplaced_keypoints(data)
 
 
@@ -81,22 +73,15 @@ def _names(root: Path, everything: bool) -> dict[str, int]:
     names = dict(zip(fixed["name"], fixed["attribute"], strict=True))
     places = ("attributes/attributes.txt", "attributes.txt", "../attributes.txt")
     if everything and (official := find(root, *places)):
-        lines = (
-            line.split(maxsplit=1) for line in read_text(official).splitlines() if line.strip()
-        )
-        names |= {name.strip(): int(number) for number, name in lines}
+        for line in filter(str.strip, read_text(official).splitlines()):
+            number, name = line.split(maxsplit=1)
+            names[name.strip()] = int(number)
     return names
 
 
 def _image_labels(path: Path, images: list[str]) -> np.ndarray:
     """(n, 312). A no for a part that the labeller could not see is unknown."""
-    try:  # some lines have a sixth field
-        table = pd.read_csv(
-            io.StringIO(read_text(path)), sep=r"\s+", header=None, usecols=range(4), dtype=int
-        )
-    except ValueError as error:
-        raise damaged(path, "not every line starts with four whole numbers") from error
-    image, attribute, present, certainty = table.to_numpy().T
+    image, attribute, present, certainty = layouts.leading_numbers(path, 4, int).T
     rows = pd.Index(images).astype(int).get_indexer(image)
     usable = (rows >= 0) & (attribute >= 1) & (attribute <= _ATTRIBUTES)
     values = np.full((len(images), _ATTRIBUTES), -1.0)
@@ -118,6 +103,5 @@ def _split(is_train: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
     split = np.where(is_train, "train", "test").astype(object)
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(is_train))
     rows = rows[np.argsort(labels[rows], kind="stable")]
-    every = round(1 / _VAL_SHARE)
-    split[rows[every - 1 :: every]] = "val"
+    split[rows[_VAL_EVERY - 1 :: _VAL_EVERY]] = "val"
     return split

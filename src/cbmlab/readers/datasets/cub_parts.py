@@ -1,20 +1,16 @@
 """CUB's keypoints, as ten regions, and the region that each of its attributes describes."""
 
-import io
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import upright_size
 from cbmlab.data.marks import Mark, Point
 from cbmlab.data.regions import Regions
 from cbmlab.errors import InputError, warn
-from cbmlab.readers.datasets.layouts import damaged
-from cbmlab.tables.text_files import read_text
+from cbmlab.readers.datasets.layouts import leading_numbers
 
 _KEYPOINTS = "parts/part_locs.txt"
 # By the official ids. The forehead counts as crown, and the eyes are too small to hide alone.
@@ -59,14 +55,9 @@ def read_keypoints(root: Path, images: Sequence[str]) -> Regions | None:
     path = root / _KEYPOINTS
     if not path.is_file():
         return None
-    try:
-        text = io.StringIO(read_text(path))
-        table = pd.read_csv(text, sep=r"\s+", header=None, usecols=range(5), dtype=float)
-    except ValueError as error:
-        raise damaged(path, "not every line has five numbers") from error
     regions = {part: region for region, parts in _PARTS.items() for part in parts}
     marks: dict[float, dict[str, tuple[Mark, ...]]] = {float(image): {} for image in images}
-    for image, part, x, y, visible in table.to_numpy().tolist():
+    for image, part, x, y, visible in leading_numbers(path, 5, float).tolist():
         if image in marks and part in regions:
             seen = (Point(x, y),) if visible == 1 else ()
             marks[image][regions[part]] = marks[image].get(regions[part], ()) + seen

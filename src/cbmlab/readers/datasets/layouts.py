@@ -1,14 +1,19 @@
 """What the readers of the official downloads share."""
 
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.images import ImageRef
+from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.readers.truth import choose_concepts
 from cbmlab.tables.text_files import read_file, read_text
 
 
@@ -22,6 +27,30 @@ class ReadOptions:
     per_image: bool
     skip_unreadable: bool
     has_own_regions: bool = False
+
+
+def known_dataset(
+    source: object,
+    ids: Sequence[str],
+    images: Iterable[ImageRef],
+    labels: np.ndarray,
+    split: np.ndarray,
+    concepts: Mapping[Concept, np.ndarray],
+    options: ReadOptions,
+    reading: str = "",
+) -> Dataset:
+    """`concepts` are all that it has, with their truth; a concept list picks from them."""
+    truth = choose_concepts(concepts, options.listed, len(ids))
+    return Dataset(
+        source=str(source),
+        ids=tuple(ids),
+        images=tuple(images),
+        labels=labels,
+        split=split,
+        vocabulary=truth.vocabulary,
+        truth=truth.values,
+        readings=(reading,) if reading else (),
+    )
 
 
 def find(root: Path, *places: str) -> Path | None:
@@ -45,6 +74,22 @@ def pairs(path: Path, advice: str) -> Iterator[tuple[str, str]]:
             if len(fields) != 2:
                 raise damaged(path, f"line {number} doesn't have two fields")
             yield fields[0], fields[1]
+
+
+def leading_numbers(path: Path, count: int, kind: type) -> np.ndarray:
+    """(lines, count). Some of CUB's lines have more fields than the others."""
+    text = io.StringIO(read_text(path))
+    try:
+        table = pd.read_csv(text, sep=r"\s+", header=None, usecols=range(count), dtype=kind)
+    except ValueError as error:
+        numbers = "whole numbers" if kind is int else "numbers"
+        raise damaged(path, f"not every line starts with {count} {numbers}") from error
+    return table.to_numpy()
+
+
+def check_has(root: Path, names: Sequence[str], advice: str) -> None:
+    if lacking := [name for name in names if not (root / name).exists()]:
+        raise InputError(f"{root} lacks {listing(lacking)}. {advice}")
 
 
 def damaged(path: Path, fault: str) -> InputError:

@@ -1,6 +1,7 @@
 """The built-in data set: Shapes3d-like scenes, with its 42 concepts and the red-pill label."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -8,9 +9,9 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.regions import Regions
 from cbmlab.data.splits import make_split
 from cbmlab.data.vocabulary import Concept
-from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.limits import check_size
+from cbmlab.readers.datasets.layouts import ReadOptions, known_dataset
 from cbmlab.readers.datasets.rendering import SURFACES, Scene, Surface
-from cbmlab.readers.truth import Truth, choose_concepts
 
 DEFAULT_SIZE = 450
 # Shapes3d spaces its hues evenly, so that its "lime" is no lime. These look like their names.
@@ -44,24 +45,18 @@ _RED, _PILL = list(COLOURS).index("red"), SHAPES.index("pill")
 _RED_PILL_EVERY = 6  # left to chance they are one scene in 40: too few to learn or to test on
 
 
-def make_shapes(size: int, listed: Sequence[ListedConcept] | None, split_seed: int) -> Dataset:
-    """The first `size` scenes of one fixed sequence."""
+def read(path: Path, options: ReadOptions) -> Dataset:
+    """The first scenes of one fixed sequence: more than usual only if the limit asks for more."""
+    size = max(options.limit or 0, DEFAULT_SIZE)
+    check_size("The limit", rows=size)
     scenes, factors = zip(*map(_draw_scene, range(size)), strict=True)
-    labels = labels_of(np.array(factors))
-    truth = truth_of(np.array(factors), listed)
-    split = make_split(labels, None, split_seed)
-    return Dataset(
-        source="shapes",
-        ids=tuple(f"scene-{index:05}" for index in range(size)),
-        images=scenes,
-        labels=labels,
-        split=split,
-        vocabulary=truth.vocabulary,
-        truth=truth.values,
-        regions=Regions(SURFACES, tuple(map(_surfaces, scenes))),
-        drawn_split=split,
-        split_seed=split_seed,
-    )
+    codes = np.array(factors)
+    ids = [f"scene-{index:05}" for index in range(size)]
+    labels = labels_of(codes)
+    split = make_split(labels, None, options.split_seed)
+    data = known_dataset(path, ids, scenes, labels, split, concepts_of(codes), options)
+    regions = Regions(SURFACES, tuple(map(_surfaces, scenes)))
+    return replace(data, regions=regions, drawn_split=split, split_seed=options.split_seed)
 
 
 def labels_of(codes: np.ndarray) -> np.ndarray:
@@ -70,15 +65,12 @@ def labels_of(codes: np.ndarray) -> np.ndarray:
     return np.where(is_red_pill, "red pill", "other").astype(object)
 
 
-def truth_of(codes: np.ndarray, listed: Sequence[ListedConcept] | None) -> Truth:
-    known = {
-        Concept(name, group=group, region=_REGIONS[factor]): (codes[:, factor] == code).astype(
-            float
-        )
-        for factor, (group, names) in enumerate(_FACTORS.items())
+def concepts_of(codes: np.ndarray) -> dict[Concept, np.ndarray]:
+    return {
+        Concept(name, group=group, region=region): (column == code).astype(float)
+        for (group, names), region, column in zip(_FACTORS.items(), _REGIONS, codes.T, strict=True)
         for code, name in enumerate(names)
     }
-    return choose_concepts(known, listed, len(codes))
 
 
 def _surfaces(scene: Scene) -> dict[str, tuple[Surface]]:

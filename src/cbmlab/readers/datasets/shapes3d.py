@@ -20,7 +20,12 @@ from cbmlab.errors import MissingExtraError
 from cbmlab.inputs import note_input
 from cbmlab.limits import check_size
 from cbmlab.readers.datasets import shapes
-from cbmlab.readers.datasets.layouts import ReadOptions, check_not_a_web_page, damaged
+from cbmlab.readers.datasets.layouts import (
+    ReadOptions,
+    check_not_a_web_page,
+    damaged,
+    known_dataset,
+)
 
 NAME = re.compile(r"3d[-_]?shapes|shapes[-_]?3d")
 ADVICE = (
@@ -53,18 +58,12 @@ def read(path: Path, options: ReadOptions) -> Dataset:
     if options.limit is not None and options.limit < len(rows):
         sample = stratified_sample(labels[rows], split, options.limit, options.split_seed)
         rows, split = rows[sample], split[sample]
-    truth = shapes.truth_of(codes[rows], options.listed)
+    ids = [f"image-{row:06}" for row in rows]
     store = _Store(path.absolute(), rows)
-    return Dataset(
-        source=str(path),
-        ids=tuple(f"image-{row:06}" for row in rows),
-        images=tuple(_StoredImage(store, row) for row in rows.tolist()),
-        labels=labels[rows],
-        split=split,
-        vocabulary=truth.vocabulary,
-        truth=truth.values,
-        readings=("Shapes3d; the label is whether the object is a red pill",),
-    )
+    stored = (_StoredImage(store, row) for row in rows.tolist())
+    concepts = shapes.concepts_of(codes[rows])
+    reading = "Shapes3d; the label is whether the object is a red pill"
+    return known_dataset(path, ids, stored, labels[rows], split, concepts, options, reading)
 
 
 def _file(path: Path) -> Path:

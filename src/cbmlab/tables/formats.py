@@ -1,11 +1,11 @@
-"""Files that people give in place of a table: what each is, and what to do with it."""
+"""A table file's format, and advice for the files that people give in place of a table."""
 
 from pathlib import Path
+from typing import Literal
 
 from cbmlab.errors import InputError
 from cbmlab.tables.text_files import read_file
 
-PARQUET = b"PAR1"
 _PICKLE = (
     "a pickle, which cbmlab never opens, since that would run any code in it. If you trust it, "
     "load it yourself, and give it to load_dataset as a data frame or save it as CSV. For Koh et "
@@ -29,8 +29,12 @@ _BY_START = {
 }
 
 
-def check_is_table(path: Path) -> None:
+def table_format(path: Path) -> Literal["parquet", "xlsx", "text"]:
+    """By its first bytes, since a suffix may be wrong. Refuses a file that is no table."""
     start = read_file(path, 8)
+    if start.startswith(b"PAR1"):
+        return "parquet"
     kinds = (kind for signature, kind in _BY_START.items() if start.startswith(signature))
     if kind := next(kinds, _BY_SUFFIX.get(path.suffix.lower())):
         raise InputError(f"{path} is {kind}.")
+    return "xlsx" if start.startswith(b"PK\x03\x04") else "text"
