@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageFile, ImageRef
+from cbmlab.data.features import FeatureRows
+from cbmlab.data.images import ImageFile
+from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.splits import make_split
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import path_key
@@ -36,7 +38,7 @@ class Items:
     """A table's rows, whether or not their classes are known."""
 
     ids: Sequence[str]
-    images: Sequence[ImageRef]
+    inputs: Inputs[Any]
     reading: str
     missing: str | None = None  # the error to give, if some files aren't there
 
@@ -79,7 +81,7 @@ def read_data_table(
     data = Dataset(
         source=str(table.path),
         ids=tuple(items.ids),
-        images=tuple(items.images),
+        inputs=items.inputs,
         labels=labels,
         split=split,
         vocabulary=truth.vocabulary,
@@ -109,13 +111,13 @@ def read_items(source: RawData, shaped: ReshapedTable, root: Path | None, featur
         given = features_of_rows(features, rows, len(source.table), names, source.is_ordered)
         named = "are numbered from 0" if header is None else f"are named by {header}"
         reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
-        return Items(ids.tolist(), given, reading)
+        return Items(ids.tolist(), FeatureRows(given), reading)
     if header is None:
         advice = "Name the images' column with --image-column."
         header = table.require(*IMAGE_COLUMNS, advice=advice)
     ids = read_ids(table, header)
     if source.images is not None:
-        held = [source.images[row] for row in table.cells.index]
+        held = Images(tuple(source.images[row] for row in table.cells.index))
         return Items(ids.tolist(), held, f"{header}: the images")
     return _files(table, header, root or source.root)
 
@@ -170,7 +172,8 @@ def _files(table: TextTable, header: str, root: Path) -> Items:
             f"{root}; --image-root names another folder, "
             "and --skip-unreadable goes on without them."
         )
-    return Items(table.cells[header].tolist(), images, f"{header}: the images{how}", fault)
+    reading = f"{header}: the images{how}"
+    return Items(table.cells[header].tolist(), Images(tuple(images)), reading, fault)
 
 
 def _places(name: str) -> Iterator[str]:

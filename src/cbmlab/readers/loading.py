@@ -11,6 +11,7 @@ import numpy as np
 from cbmlab.copies.datasets import with_copies
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.deep_images import with_window
+from cbmlab.data.features import FeatureRows
 from cbmlab.data.images import fault_lines, find_faults
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.data.windows import parse_window
@@ -114,7 +115,7 @@ def load_dataset(
         data = replace(data, regions=marks)
     if features is not None and data.has_images:
         rows = features_of_rows(features, kept, n_given, [data.ids])
-        data = replace(data, images=rows, regions=None)
+        data = replace(data, inputs=FeatureRows(rows), regions=None)
     n = len(data)
     k = len(data.vocabulary)
     check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)

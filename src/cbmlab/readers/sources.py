@@ -64,7 +64,7 @@ def stacked(
     headers: dict[str, str] = {}  # the first spelling of each
     frames = {}
     images: dict[object, ImageRef] = {}
-    lacking = defaultdict(list)
+    lacking = defaultdict[str, list[str]](list)
     notes = []
     for name, part in parts.items():
         cells = part.table.cells.rename(columns=lambda h: headers.setdefault(name_key(h), h))

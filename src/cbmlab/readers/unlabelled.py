@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile, ImageRef
+from cbmlab.data.features import FeatureRows
+from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
+from cbmlab.data.inputs import Images, Inputs
 from cbmlab.errors import InputError
 from cbmlab.readers import cells
 from cbmlab.readers.data_tables import read_items
@@ -20,17 +22,17 @@ from cbmlab.readers.reshaping import ReshapedTable
 @dataclass(frozen=True)
 class Unlabelled:
     ids: Sequence[str]
-    images: Sequence[ImageRef]
+    inputs: Inputs[Any]
     carried: Mapping[str, Any]  # the table's columns that go along, by header
 
 
 def read_files(given: Sequence[str]) -> Unlabelled:
     """Image files, or one file of features."""
     if len(given) > 1 or Path(given[0]).suffix.lower() not in FEATURE_SUFFIXES:
-        return Unlabelled(given, [ImageFile(Path(name)) for name in given], {})
+        return Unlabelled(given, Images(tuple(ImageFile(Path(name)) for name in given)), {})
     features = read_features(given[0])
     ids = range(len(features.rows)) if features.ids is None else features.ids
-    return Unlabelled(list(map(str, ids)), features.rows, {})
+    return Unlabelled(list(map(str, ids)), FeatureRows(features.rows), {})
 
 
 def read_unlabelled(given: Sequence[str], reading: Mapping[str, Any]) -> Unlabelled | None:
@@ -50,7 +52,7 @@ def _from_folder(folder: Path) -> Unlabelled | None:
     paths = images_under(folder)
     if not paths or any(path.parent != folder for path in paths):
         return None
-    return Unlabelled([path.name for path in paths], [ImageFile(path) for path in paths], {})
+    return Unlabelled([path.name for path in paths], Images(tuple(map(ImageFile, paths))), {})
 
 
 def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
@@ -67,4 +69,4 @@ def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
     items = read_items(source, shaped, reading["image_root"], reading["features"])
     if items.missing and not reading["skip_unreadable"]:
         raise InputError(items.missing)
-    return Unlabelled(items.ids, items.images, carried)
+    return Unlabelled(items.ids, items.inputs, carried)

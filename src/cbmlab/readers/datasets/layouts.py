@@ -10,6 +10,7 @@ import pandas as pd
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import ImageRef
+from cbmlab.data.inputs import Images
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.readers.concept_lists import ListedConcept
@@ -44,7 +45,7 @@ def known_dataset(
     return Dataset(
         source=str(source),
         ids=tuple(ids),
-        images=tuple(images),
+        inputs=Images(tuple(images)),
         labels=labels,
         split=split,
         vocabulary=truth.vocabulary,
