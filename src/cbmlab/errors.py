@@ -96,7 +96,7 @@ def require_vision() -> None:
 
 
 def is_out_of_device_memory(error: RuntimeError) -> bool:
-    """By torch's words, since only CUDA's error has a class of its own."""
+    """By the error's message, since only CUDA's error has a class of its own."""
     return "out of memory" in str(error) or "can't allocate memory" in str(error)
 
 

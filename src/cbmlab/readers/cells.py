@@ -28,7 +28,10 @@ _POINT_GROUPED = r"[+-]?[1-9]\d{0,2}(?:\.\d{3})+"
 
 
 def whole(value: str) -> str:
-    """`1` for `1.0`, `1,00` and `1E+00`: one blank makes pandas save integers as floats."""
+    """An integer spelt plainly: `1` for `1.0`, `1,00` and `1E+00`. Other text is unchanged.
+
+    pandas saves a column of integers as floats if it has a blank.
+    """
     number = unicodedata.normalize("NFKC", value).replace("\N{MINUS SIGN}", "-")
     if re.fullmatch(r"[+-]?\d+(\.\d*)?[eE][+-]\d\d", number) and float(number).is_integer():
         return str(int(float(number)))
@@ -56,7 +59,7 @@ def yes_or_no(values: Sequence[str]) -> np.ndarray | None:
     """0, 1 or NaN for a column's distinct values; None unless all are yes, no or unknown."""
     words = [value.lower() for value in wholes(values)]
     found = set(words)
-    # Letters of two pairs, such as N and F, stand for something else.
+    # A column with both Y or N and T or F holds codes, not answers.
     is_mixed = {"0", "-1"} <= found or (found & {"y", "n"} and found & {"t", "f"})
     if is_mixed or not found <= _BINARY.keys():
         return None

@@ -1,4 +1,4 @@
-"""Columns that would silently become wrong concepts, and those that might."""
+"""Columns that cannot be concepts, such as ids, paths, measurements and free text."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -33,18 +33,18 @@ def check_columns(
     table: TextTable,
     columns: Sequence[ConceptColumn],
     labels: np.ndarray | None,
-    meant: Collection[str],
+    declared: Collection[str],
     given: pd.DataFrame,
 ) -> None:
     """Stop, naming them all, if any column would silently become a wrong concept.
 
-    The columns `meant` are concepts by the user's word. `given` is the table before any recipe.
+    The user has said that `declared` are concepts. `given` is the table before any recipe.
     """
     faults = [
         f"column '{header}' {fault.finding}. {fault.remedy}, or leave it out by renaming it "
         f"'meta:{header}'"
         for header, fault in find_column_faults(columns, labels).items()
-        if fault.kind != "label" or header not in meant
+        if fault.kind != "label" or header not in declared
     ]
     if faults:
         advice = (
@@ -52,7 +52,7 @@ def check_columns(
             "`cbmlab check` drafts a recipe that reads the table as it is."
         )
         refuse_columns(table, "aren't concepts", faults, advice)
-    check_questions(table, columns, meant, given)
+    check_questions(table, columns, declared, given)
     for column in columns:
         for doubt in _doubts(column):
             warn(f"{table.path}, column '{column.header}'{doubt}")

@@ -26,7 +26,10 @@ class Question:
 
 
 def check_questions(
-    table: TextTable, columns: Sequence[ConceptColumn], meant: Collection[str], given: pd.DataFrame
+    table: TextTable,
+    columns: Sequence[ConceptColumn],
+    declared: Collection[str],
+    given: pd.DataFrame,
 ) -> None:
     """Stop if any column can be read in two ways."""
     with_minus_one = [c for c in columns if c.binary is not None and "-1" in c.distinct]
@@ -36,7 +39,7 @@ def check_questions(
         question = question_about(column)
         if other and column in with_minus_one:
             question = _about_minus_one(column, other)
-        if column.header not in meant:
+        if column.header not in declared:
             question = question or _about_exclusion(column)
         if question:
             lines.append(f"column '{column.header}' {question.text}.")

@@ -34,7 +34,7 @@ _SEE_CHECK = "or let `cbmlab check` draft a recipe."
 
 
 @dataclass(frozen=True, eq=False)
-class Items:
+class TableRows:
     """A table's rows, whether or not their classes are known."""
 
     ids: Sequence[str]
@@ -70,7 +70,7 @@ def read_data_table(
     if source.is_folder_metadata and options.listed is None:
         headers = _without_faults(table, headers, labels)
     truth = read_truth(table, headers, labels, options.listed, shaped=shaped)
-    items = read_items(source, shaped, image_root, features)
+    items = read_rows(source, shaped, image_root, features)
     readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]
     readings += truth.readings
     drawn = None
@@ -99,7 +99,9 @@ def read_data_table(
     return data
 
 
-def read_items(source: RawData, shaped: ReshapedTable, root: Path | None, features: Any) -> Items:
+def read_rows(
+    source: RawData, shaped: ReshapedTable, root: Path | None, features: Any
+) -> TableRows:
     table = shaped.table
     header = shaped.image
     if features is not None:
@@ -111,14 +113,14 @@ def read_items(source: RawData, shaped: ReshapedTable, root: Path | None, featur
         given = features_of_rows(features, rows, len(source.table), names, source.is_ordered)
         named = "are numbered from 0" if header is None else f"are named by {header}"
         reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
-        return Items(ids.tolist(), FeatureRows(given), reading)
+        return TableRows(ids.tolist(), FeatureRows(given), reading)
     if header is None:
         advice = "Name the images' column with --image-column."
         header = table.require(*IMAGE_COLUMNS, advice=advice)
     ids = read_ids(table, header)
     if source.images is not None:
         held = Images(tuple(source.images[row] for row in table.cells.index))
-        return Items(ids.tolist(), held, f"{header}: the images")
+        return TableRows(ids.tolist(), held, f"{header}: the images")
     return _files(table, header, root or source.root)
 
 
@@ -151,7 +153,7 @@ def _subjects(
     return find_subjects(table, candidates, labels, is_strict=True)
 
 
-def _files(table: TextTable, header: str, root: Path) -> Items:
+def _files(table: TextTable, header: str, root: Path) -> TableRows:
     images = []
     missing = {}
     how = ""
@@ -173,7 +175,7 @@ def _files(table: TextTable, header: str, root: Path) -> Items:
             "and --skip-unreadable goes on without them."
         )
     reading = f"{header}: the images{how}"
-    return Items(table.cells[header].tolist(), Images(tuple(images)), reading, fault)
+    return TableRows(table.cells[header].tolist(), Images(tuple(images)), reading, fault)
 
 
 def _places(name: str) -> Iterator[str]:

@@ -1,6 +1,4 @@
-"""A first recipe for a table that cannot be read as it is. Here guesses are welcome, since the
-user reads each one before it has any effect.
-"""
+"""A draft recipe for a table that cannot be read as it is. It may guess: the user reviews it."""
 
 import json
 import re

@@ -52,11 +52,11 @@ def joined_columns(table: TextTable, file: Path, on: Sequence[str]) -> pd.DataFr
 
 
 def split_by_ids(ids: pd.Series, files: Mapping[str, str]) -> np.ndarray:
-    """Each row's side, or "". A file may name an image without its folder or suffix."""
+    """Each row's split, or "". A file may name an image without its folder or suffix."""
     full = ids.map(id_key)
     bare = full.map(base_name)
-    sides = np.full(len(ids), "", dtype=object)
-    for side, file in _files_of_sides(files):
+    splits = np.full(len(ids), "", dtype=object)
+    for split, file in _files_of_splits(files):
         listed = {id_key(line): line for line in _entries(file, str(ids.name))}
         keys = full if full.isin(listed).any() or bare.nunique() < full.nunique() else bare
         if not (chosen := keys.isin(listed).to_numpy()).any():
@@ -68,15 +68,15 @@ def split_by_ids(ids: pd.Series, files: Mapping[str, str]) -> np.ndarray:
         known = set(keys)
         if strays := [line for key, line in listed.items() if key not in known]:
             warn(f"{file} lists {listing(strays, 3)}, which no row of DATA has.")
-        _assign(sides, chosen, side, file, ids.to_numpy())
-    return sides
+        _assign(splits, chosen, split, file, ids.to_numpy())
+    return splits
 
 
 def split_by_numbers(count: int, files: Mapping[str, str], first: int) -> np.ndarray:
-    """Each row's side, or "". The row under the header has the number `first`."""
+    """Each row's split, or "". The row under the header has the number `first`."""
     numbers = np.arange(first, first + count)
-    sides = np.full(count, "", dtype=object)
-    for side, file in _files_of_sides(files):
+    splits = np.full(count, "", dtype=object)
+    for split, file in _files_of_splits(files):
         lines = [whole(line) for line in _entries(file, "")]
         lines = lines[bool(lines) and not lines[0].isdecimal() :]  # under any header
         if wrong := [n for n in lines if not (n.isdecimal() and first <= int(n) < first + count)]:
@@ -84,8 +84,8 @@ def split_by_numbers(count: int, files: Mapping[str, str], first: int) -> np.nda
                 f"{file} lists {listing(wrong, 3)}, and DATA's rows are numbered {first} to "
                 f"{numbers[-1]}. Check 'split_rows_from'."
             )
-        _assign(sides, np.isin(numbers, list(map(int, lines))), side, file, numbers)
-    return sides
+        _assign(splits, np.isin(numbers, list(map(int, lines))), split, file, numbers)
+    return splits
 
 
 def concepts_of_classes(labels: pd.Series, file: Path) -> pd.DataFrame:
@@ -104,12 +104,12 @@ def concepts_of_classes(labels: pd.Series, file: Path) -> pd.DataFrame:
     return matrix.iloc[rows].set_axis(labels.index)
 
 
-def _files_of_sides(files: Mapping[str, str]) -> list[tuple[str, Path]]:
+def _files_of_splits(files: Mapping[str, str]) -> list[tuple[str, Path]]:
     found = []
     for name, file in files.items():
-        if (side := split_of(name)) is None:
+        if (split := split_of(name)) is None:
             raise unknown_name("split", name, SPLITS)
-        found.append((side, Path(file)))
+        found.append((split, Path(file)))
     return found
 
 
@@ -126,10 +126,12 @@ def _entries(file: Path, header: str) -> list[str]:
     return lines
 
 
-def _assign(sides: np.ndarray, chosen: np.ndarray, side: str, file: Path, ids: np.ndarray) -> None:
-    if (twice := chosen & (sides != "")).any():
+def _assign(
+    splits: np.ndarray, chosen: np.ndarray, split: str, file: Path, ids: np.ndarray
+) -> None:
+    if (twice := chosen & (splits != "")).any():
         raise InputError(
-            f"{file} lists {listing(ids[twice], 3)}, and so does the file for {sides[twice][0]}. "
+            f"{file} lists {listing(ids[twice], 3)}, and so does the file for {splits[twice][0]}. "
             "Put each on one side."
         )
-    sides[chosen] = side
+    splits[chosen] = split

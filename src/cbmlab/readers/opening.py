@@ -1,4 +1,4 @@
-"""Whatever is given as DATA, but for the known data sets, as one `RawData`."""
+"""Any DATA that has no reader in `datasets`, opened as one `RawData`."""
 
 import glob
 import os
@@ -37,7 +37,7 @@ def open_source(data: Any, recipe: Recipe) -> RawData:
         parts = {str(name): open_source(part, recipe) for name, part in data.items()}
         return stacked(parts, DATA_SET, _image_names(recipe), needs_splits=recipe.split is None)
     if isinstance(data, list | tuple) and data and isinstance(data[0], str | os.PathLike):
-        return _of_files(list(map(Path, data)), str(data[0]), recipe)
+        return _of_files(list(map(Path, data)), data[0], recipe, is_ordered=True)
     return source_in_memory(data, _image_names(recipe), named_columns(recipe))
 
 
@@ -45,7 +45,7 @@ def _at(path: Path, recipe: Recipe) -> RawData:
     advice = where_to_get(path)
     if not path.exists():
         if "*" in str(path) and (found := glob.glob(str(path))):  # noqa: PTH207
-            return _of_found(sorted(map(Path, found), key=Path.as_posix), path, recipe)
+            return _of_files(sorted(map(Path, found), key=Path.as_posix), path, recipe)
         usual = "DATA is a table, a folder of class folders, or 'shapes'."
         is_table = path.suffix.lower() in _TABLES
         raise InputError(f"{path} does not exist. {usual if is_table else advice or usual}")
@@ -57,7 +57,7 @@ def _at(path: Path, recipe: Recipe) -> RawData:
     if awa2.is_at(path):
         return awa2.source(path)
     if shards := _parquet_export(path):
-        return _of_found(shards, path, recipe)
+        return _of_files(shards, path, recipe)
     try:
         return folder_source(path, recipe.label, needs_splits=recipe.split is None)
     except InputError as error:
@@ -91,16 +91,14 @@ def _shards(folder: Path) -> list[Path]:
     return next(filter(None, (sorted_paths(folder.glob(pattern)) for pattern in patterns)), [])
 
 
-def _of_found(paths: list[Path], given: Path, recipe: Recipe) -> RawData:
-    """Files whose order the user did not choose."""
-    source = _of_files(paths, str(given), recipe)
-    return source if len(paths) == 1 else replace(source, is_ordered=False)
-
-
-def _of_files(paths: list[Path], title: str, recipe: Recipe) -> RawData:
+def _of_files(
+    paths: list[Path], title: object, recipe: Recipe, is_ordered: bool = False
+) -> RawData:
+    """`is_ordered` says that the user chose the files' order."""
     home = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     parts = {p.absolute().relative_to(home).as_posix(): _at(p, recipe) for p in paths}
-    return stacked(parts, title, _image_names(recipe), needs_splits=recipe.split is None)
+    source = stacked(parts, str(title), _image_names(recipe), needs_splits=recipe.split is None)
+    return source if is_ordered or len(paths) == 1 else replace(source, is_ordered=False)
 
 
 def _image_names(recipe: Recipe) -> tuple[str, ...]:

@@ -23,7 +23,7 @@ _SIZE = ("width", "height")
 _SIZES = (*_SIZE, "w", "h")
 _COLUMNS = (*IMAGE_COLUMNS, "region", *_POINT, *_BOX, "mask", "visible")
 _KINDS = "a point (x, y), a box (x0, y0, x1, y1; or x, y, width, height) or a mask"
-# Words in the headers of columns that would make any mark another; and a point, a larger shape.
+# A header with one of these words changes what any mark means, or makes a point a larger shape.
 _OF_ANY_MARK = frozenset({"angle", "rotation", "visible", "visibility", "occluded", "hidden"})
 _OF_A_POINT = frozenset({*_SIZES, *_POINT, "r", "rx", "ry", "radius", "diameter", "xmax", "ymax"})
 

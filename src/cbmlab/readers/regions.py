@@ -85,8 +85,8 @@ def _region_names(
     for key, marked in by_region.items():
         if not known or key in known or all(entry.is_optional for entry in marked):
             continue
-        # A short concept list leaves regions spare, which still serve as controls. Not so a name
-        # that is rare, is like a known one, or may stand for one that has no marks.
+        # A region that no concept uses still serves as a control. It is taken for a misspelling
+        # if it is rare, if it is like a known name, or if some concept's region has no marks.
         nearest = difflib.get_close_matches(key, list(known), n=1, cutoff=0.75)
         is_rare = len({entry.image for entry in marked}) < _FEWEST_IMAGES_OF_A_SPARE_REGION
         if nearest or is_rare or unmarked:

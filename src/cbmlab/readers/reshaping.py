@@ -29,7 +29,7 @@ from cbmlab.readers.sources import RawData
 from cbmlab.readers.vectors import places_of, with_vectors_spread
 
 _FIELD = re.compile(r"\{(.+?)(\.name)?\}")
-_ONE_HOT = "the class"  # the header of the column that is made of them
+_ONE_HOT = "the class"  # the header of the label that one-hot columns make
 
 
 class ReshapedTable:
@@ -42,17 +42,15 @@ class ReshapedTable:
         self.table = source.table
         self.recipe = recipe
         self.readings = list(source.table.notes)
-        self.per_class_columns = list(
-            source.per_class_columns
-        )  # columns that are meant to follow the class
+        self.per_class_columns = list(source.per_class_columns)  # constant within a class
         self.groups: list[str] = []  # columns whose values are meant as they stand
-        self.left_out = source.table.cells[[]]  # columns that are gone, though not by `ignore`
+        self.left_out = source.table.cells[[]]  # dropped, but may still name the subjects
         self._is_ordered = source.is_ordered
         self._lacking = dict(source.lacking)  # also the rows that a joined file lacks
         self._used_up: list[str] = []  # columns that made others, and are no concepts
 
         self._join()
-        self._spread_vectors(but=named_columns(recipe))  # the others, once the recipe is done
+        self._spread_vectors(but=named_columns(recipe))  # those it names are spread last
         self.given = self.table.cells  # before any cell is changed
         self.image = self._image_paths() or (self._ids() if has_features else None)
         self._split_from_files()
@@ -118,16 +116,16 @@ class ReshapedTable:
                     "numbers. List ids in the files of the split, or give DATA as one table."
                 )
             first = int(recipe.split_rows_from)
-            sides = joining.split_by_numbers(len(self.table), recipe.split, first)
+            splits = joining.split_by_numbers(len(self.table), recipe.split, first)
         else:
             ids = self._header(recipe.split_ids or self.image or "id")
-            sides = joining.split_by_ids(self.table.cells[ids], recipe.split)
+            splits = joining.split_by_ids(self.table.cells[ids], recipe.split)
             self._used_up.append(ids)
         if own := self.table.find("split"):
             self._rename({own: f"meta:{own}"})
-        self._add({"split": sides})
+        self._add({"split": splits})
         self.readings.append(f"split: from {listing(Path(f).name for f in recipe.split.values())}")
-        self._drop(sides == "", "that no file of the split lists")
+        self._drop(splits == "", "that no file of the split lists")
 
     def _drop_rows(self) -> None:
         given = self.table  # a value counts as found even if an earlier rule dropped its rows
@@ -188,7 +186,7 @@ class ReshapedTable:
         if not self.recipe.unknown:
             return
         words = set(map(cell_key, self.recipe.unknown))
-        roles = {self.image, self.label, *map(self.table.find, self._role_names)}
+        roles = self._role_headers()
         others = [header for header in self.table.headers if header not in roles]
         changed = self._change(others, lambda cell: "" if cell_key(cell) in words else cell)
         found = listing(self.recipe.unknown, 12)
@@ -222,7 +220,7 @@ class ReshapedTable:
             self.readings.append(f"{listing(headers)}: {listing(ticks)} is yes, and a blank is no")
 
     def _as_yes_and_no(self, headers: Sequence[str]) -> list[str]:
-        """Returns the ticks, such as x and yes. What means unknown is blank afterwards."""
+        """Recode the columns as 1, 0 and blank for unknown. Returns the ticks, such as `x`."""
         unknown = SURELY_UNKNOWN.union(map(cell_key, self.recipe.unknown))
         ticks = set()
         has_minus_one = any("-1" in map(whole, self.table.cells[h].unique()) for h in headers)
@@ -257,8 +255,7 @@ class ReshapedTable:
         for role, name in (("subject", recipe.subject), ("split", recipe.split)):
             if name and isinstance(name, str):
                 new[self._header(name)] = role
-        roles = {self.image, self.label, *map(self.table.find, self._role_names)}
-        roles |= {header for header in self.table.headers if _is_meta(new.get(header, header))}
+        roles = self._role_headers() | {h for h in self.table.headers if _is_meta(new.get(h, h))}
         wanted = set(self._headers(recipe.concepts or ())) | set(new)
         used_up = set(self._used_up) - roles - wanted
         ignored = set(self._headers(recipe.ignore)) - {self.image, self.label}
@@ -278,6 +275,9 @@ class ReshapedTable:
         self._rename(new)
         self.image, self.label = (new.get(h or "", h) for h in (self.image, self.label))
         self.per_class_columns = [new.get(header, header) for header in self.per_class_columns]
+
+    def _role_headers(self) -> set[str | None]:
+        return {self.image, self.label, *map(self.table.find, self._role_names)}
 
     @property
     def _role_names(self) -> list[str]:
@@ -336,7 +336,7 @@ class ReshapedTable:
 
 
 def named_columns(recipe: Recipe) -> list[str]:
-    """Those that a table must have, by which its header can be told from the rows above it."""
+    """The columns that a recipe names. They tell a table's header from the rows above it."""
     in_pattern = [name for name, _ in _FIELD.findall(recipe.image or "")]
     single = (recipe.image, recipe.subject, recipe.split, recipe.split_ids)
     several = (recipe.label, recipe.join_on, recipe.marks, recipe.groups, recipe.meta)

@@ -1,4 +1,4 @@
-"""The rows of DATA before they are interpreted, and several such as one."""
+"""The rows of DATA before they are interpreted, and how several tables are stacked into one."""
 
 import os
 from collections import defaultdict
@@ -22,8 +22,8 @@ class RawData:
     root: Path  # where its paths start
     # By the table's row, where DATA holds the images. Its image column then has their names.
     images: Mapping[Any, ImageRef] | None = None
-    is_folder_metadata: bool = False  # the user gave a folder, and this table happened to lie in it
-    per_class_columns: Sequence[str] = ()  # columns that are meant to follow the class
+    is_folder_metadata: bool = False  # then a column that is no concept is skipped, not refused
+    per_class_columns: Sequence[str] = ()  # constant within a class, so they may equal the label
     is_ordered: bool = True  # false where its rows are in the order of a folder's listing
     # By column, the rows that are blank in it only because their own file lacks it.
     lacking: Mapping[str, Sequence[Any]] = field(default_factory=dict)

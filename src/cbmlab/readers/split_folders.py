@@ -42,7 +42,7 @@ def split_folders(root: Path) -> dict[Path, str]:
 
 
 def are_splits(folders: Sequence[str], labels: Sequence[str]) -> bool:
-    """Whether the top folders of a table's paths are splits. A class's would hold no other."""
+    """Whether the top folders of a table's paths are splits. A class folder holds one class."""
     is_named = pd.notna(splits_of(folders))
     mixes_classes = pd.Series(labels).groupby(list(folders)).nunique().max() > 1
     return bool(is_named.all() or (is_named.any() and mixes_classes))

@@ -49,9 +49,9 @@ def read_truth(
 
     columns = list(map(read, wanted))
     given = shaped.given if shaped else table.cells
-    # A listed concept is meant, even if in these classes it happens to equal the label.
-    meant = headers if listed else shaped.per_class_columns if shaped else ()
-    check_columns(table, columns, labels, set(meant), given)
+    # A listed concept is kept, even if in these classes it happens to equal the label.
+    declared = headers if listed else shaped.per_class_columns if shaped else ()
+    check_columns(table, columns, labels, set(declared), given)
     found_in = [column.concepts() for column in columns]
     with errors_about(table.path, "A column's value is named so, too."):
         check_unique((concept.name for concepts in found_in for concept in concepts), "concept")

@@ -10,7 +10,7 @@ from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.errors import InputError
 from cbmlab.readers import cells
-from cbmlab.readers.data_tables import read_items
+from cbmlab.readers.data_tables import read_rows
 from cbmlab.readers.feature_files import FEATURE_SUFFIXES, read_features
 from cbmlab.readers.listings import images_under
 from cbmlab.readers.loading import is_known
@@ -66,7 +66,7 @@ def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
     plain = {"label": shaped.label, "subject": table.find("subject")}
     carried = {name: table.cells[header].to_numpy() for name, header in plain.items() if header}
     carried |= {f"meta:{name}": values for name, values in cells.read_meta(table).items()}
-    items = read_items(source, shaped, reading["image_root"], reading["features"])
+    items = read_rows(source, shaped, reading["image_root"], reading["features"])
     if items.missing and not reading["skip_unreadable"]:
         raise InputError(items.missing)
     return Unlabelled(items.ids, items.inputs, carried)
