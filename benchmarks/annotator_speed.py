@@ -24,6 +24,7 @@ from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.checkpoints import load_network, load_part
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
+from cbmlab.encoders.hardware import as_compute
 
 
 def timed(work: Callable[[], np.ndarray]) -> tuple[float, np.ndarray]:
@@ -42,7 +43,7 @@ def scenes_on_disk(folder: Path, count: int, concepts: int) -> Dataset:
 
 
 def chat(folder: Path) -> None:
-    data, annotator = scenes_on_disk(folder, 1, 30), Chat(ChatOptions(), None)
+    data, annotator = scenes_on_disk(folder, 1, 30), Chat(ChatOptions(), as_compute())
     model, template = annotator.model, annotator.usual_template(label_aware=False)
     assert isinstance(model, LocalChat)
     prompts = [model.prompt([template.format(concept=name)]) for name in data.vocabulary.names]
@@ -63,7 +64,7 @@ def chat(folder: Path) -> None:
 
 
 def similarity(folder: Path) -> None:
-    encoder = open_encoder(DEFAULT_MODEL, None)  # held, so that annotate finds it loaded
+    encoder = open_encoder(DEFAULT_MODEL, as_compute())  # held, so that annotate finds it loaded
     checkpoint, hardware = encoder.checkpoint, encoder.hardware
     network = load_network("AutoModel", checkpoint, hardware)
     processor = load_part("AutoImageProcessor", checkpoint, backend="pil")

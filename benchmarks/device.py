@@ -23,8 +23,8 @@ from PIL import Image
 
 import cbmlab
 from cbmlab.data.images import as_image_refs
-from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, ImageBatch, open_encoder, unit_rows
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageBatch, ImageEncoder, open_encoder, unit_rows
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.futures import core_count, in_batches
 
 SMALL_BACKBONE = "timm/resnet18.a1_in1k"
@@ -67,7 +67,7 @@ def agreement(device: str) -> None:
         assert gap < 0.05
 
 
-def rate_of_decoding(encoder: Encoder, paths: list[Path]) -> float:
+def rate_of_decoding(encoder: ImageEncoder, paths: list[Path]) -> float:
     """With preprocessing, on all cores."""
     with ThreadPoolExecutor(core_count()) as pool:
         start = time.perf_counter()
@@ -76,10 +76,10 @@ def rate_of_decoding(encoder: Encoder, paths: list[Path]) -> float:
         return len(paths) / (time.perf_counter() - start)
 
 
-def share_of_the_slower(encoder: Encoder, paths: list[Path], network_rate: float) -> float:
+def share_of_the_slower(encoder: ImageEncoder, paths: list[Path], network_rate: float) -> float:
     decoding_rate = max(rate_of_decoding(encoder, paths) for _ in range(2))
     start = time.perf_counter()
-    encoder.embed_images(as_image_refs(paths))
+    encoder.embed(as_image_refs(paths))
     rate = len(paths) / (time.perf_counter() - start)
     share = rate / min(network_rate, decoding_rate)
     print(
@@ -90,9 +90,9 @@ def share_of_the_slower(encoder: Encoder, paths: list[Path], network_rate: float
 
 
 def feeding(device: str) -> None:
-    encoder = open_encoder(DEFAULT_MODEL, device)
+    encoder = open_encoder(DEFAULT_MODEL, as_compute(device))
     with photos(encoder.batch_size * (5 if device == "cpu" else 32)) as paths, afresh():
-        encoder.embed_images(as_image_refs(Image.new("RGB", (8, 8))))
+        encoder.embed(as_image_refs(Image.new("RGB", (8, 8))))
         batch = encoder.batch_of(as_image_refs(paths[: encoder.batch_size]))
         start = time.perf_counter()
         count = sum(len(encoder._encode_images(batch)) for _ in range(3))
@@ -100,7 +100,7 @@ def feeding(device: str) -> None:
 
 
 def stand_in(device: str) -> None:
-    encoder = open_encoder(DEFAULT_MODEL, device)
+    encoder = open_encoder(DEFAULT_MODEL, as_compute(device))
     encoder.needs_screening = False
     with photos(400) as paths:
         encoder.batch_of(as_image_refs(paths[:1]))
@@ -128,8 +128,8 @@ def memory(device: str) -> None:
     torch.cuda.set_per_process_memory_fraction(1.3e9 / total, index)
     try:
         with afresh(batch_size="400"):
-            encoder = open_encoder(DEFAULT_MODEL, device)
-            found = unit_rows(encoder.embed_images(images))
+            encoder = open_encoder(DEFAULT_MODEL, as_compute(device))
+            found = unit_rows(encoder.embed(images))
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0, index)
     assert encoder._in_parts._most, "the batch was never halved"
@@ -156,6 +156,6 @@ if __name__ == "__main__":
     parser.add_argument("--device")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print(hardware := choose_hardware(arguments.device))
+    print(hardware := as_compute(arguments.device).hardware())
     for name in arguments.parts:
         parts[name](hardware.device)

@@ -27,6 +27,7 @@ from cbmlab.annotators.api import CROPS, AnnotatorSpec
 from cbmlab.annotators.crops import CropsOptions
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import as_image_refs, upright_size
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
 from cbmlab.locating.targets import is_hit
 from cbmlab.locating.training import Marked, fit_locator
@@ -75,7 +76,7 @@ def aucs(scores: pd.DataFrame, data: Dataset, least: int = 5) -> pd.Series:
 
 def pointing(folder: Path, rows: str) -> pd.DataFrame:
     """The share of visible regions that are found, for three draws of the marked images."""
-    encoder = open_patch_encoder(DEFAULT_PATCH_MODEL, None)
+    encoder = open_patch_encoder(DEFAULT_PATCH_MODEL, as_compute())
     sets = {name: load(folder, name) for name in ("cub", "breast")}
     found = {}
     for name, count in (("cub", 5), ("cub", MARKS), ("breast", 5), ("breast", MARKS)):
@@ -181,7 +182,7 @@ def cells(folder: Path, rows: str) -> pd.DataFrame:
 def ask_crops(data: Dataset, rows: np.ndarray, templates: tuple[str, ...] = ()) -> pd.DataFrame:
     """About `rows` alone, with the marks of 30 of the data's train images."""
     spec = AnnotatorSpec(CROPS, CropsOptions(templates=templates))
-    found = spec.ask(with_few_marks(data), None, rows)
+    found = spec.ask(with_few_marks(data), as_compute(), rows)
     return pd.DataFrame(found.scores, columns=data.vocabulary.names)
 
 
@@ -248,12 +249,12 @@ def cost(folder: Path, rows: str, count: int = 300) -> pd.DataFrame:
     """From an empty cache. On a sample, what costs the same for any number of birds weighs more."""
     data = load(folder, "cub")
     data = with_few_marks(sample(data.take(data.split != "test"), count))
-    encoder = open_patch_encoder(DEFAULT_PATCH_MODEL, None)
+    encoder = open_patch_encoder(DEFAULT_PATCH_MODEL, as_compute())
     with tempfile.TemporaryDirectory() as cache:
         os.environ["CBMLAB_CACHE"] = cache
-        encoder.embed_images(as_image_refs(Image.new("RGB", (224, 224))))  # loads the weights
+        encoder.embed(as_image_refs(Image.new("RGB", (224, 224))))  # loads the weights
         start = time.process_time()
-        encoder.embed_images(data.images)  # which is also training's first step
+        encoder.embed(data.images)  # which is also training's first step
         encoded = time.process_time()
         cbmlab.train(data, "local-cbm")
         ratio = (time.process_time() - start) / (encoded - start)

@@ -31,7 +31,8 @@ from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, Model, co
 from cbmlab.auditing.locality.measuring import Outputs, measure
 from cbmlab.auditing.locality.plan import Targets, make_plan
 from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder
+from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder
+from cbmlab.encoders.hardware import as_compute
 
 SHOWN = ["locality", "low", "high", "floor", "bystanders", "follows", "follows_control", "images"]
 BIRD_PROMPT = "a photo of a bird with {concept}"
@@ -117,7 +118,7 @@ def class_only(data: Dataset) -> cbmlab.Locality:
     rows = np.flatnonzero(data.regions.marked & (data.split == "test"))
     plan = make_plan(data, rows, targets, budget=1000, seed=0)
     edits = [image for case in plan.cases for image in case.images]
-    chances = classifier.predict_proba(open_encoder(DEFAULT_MODEL, None).embed_images(edits))
+    chances = classifier.predict_proba(open_encoder(DEFAULT_MODEL, as_compute()).embed(edits))
     return cbmlab.Locality(measure(plan, Outputs(chances @ usual, chances)), "class-only")
 
 
@@ -167,7 +168,7 @@ def cost(folder: Path, backbone: str) -> pd.DataFrame:
 def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
     """A pass is preprocessing and the network. Decoding and editing count against the test."""
     inside = []
-    originals = {name: getattr(Encoder, name) for name in ("preprocessed", "_output")}
+    originals = {name: getattr(ImageEncoder, name) for name in ("preprocessed", "_output")}
 
     def timed(name: str) -> object:
         def call(*arguments: Sequence[object]) -> object:
@@ -184,13 +185,13 @@ def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
     model.concepts(Image.new("RGB", (224, 224)))  # loads the weights
     try:
         for name in originals:
-            setattr(Encoder, name, timed(name))
+            setattr(ImageEncoder, name, timed(name))
         start = time.process_time()
         cbmlab.locality(model, data, budget=200)
         return (time.process_time() - start) / sum(inside)
     finally:
         for name, original in originals.items():
-            setattr(Encoder, name, original)
+            setattr(ImageEncoder, name, original)
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from cbmlab.auditing.api import audit_tables
 from cbmlab.auditing.result import Audit
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import make_split
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.models.scoring import score_table
 from cbmlab.pipeline.spec import make_specs
@@ -40,7 +41,7 @@ class Trial:
 
     def __init__(self, data: Dataset, **options: Any) -> None:
         (spec,) = make_specs({REPAIR.name: REPAIR}, options)
-        self.state = RepairState(set_up_repair(spec, data, None, None), seed=0)
+        self.state = RepairState(set_up_repair(spec, data, None, as_compute()), seed=0)
         self.retrainer: Retrainer = self.state.retrainer()
         self.test = data.take(data.split == "test")
         self.features = self.state.features_of(self.test)

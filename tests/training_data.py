@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from cbmlab.data.inputs import Images
 from cbmlab.data.vocabulary import Concept, Vocabulary
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.models.method import TrainingData
 
 _CLASSIFIER = {"lr": 0.02, "epochs": 60}
@@ -28,8 +29,8 @@ def planted_data(features, concepts, classes):
     """The first three quarters of the rows are train rows."""
     n, k = concepts.shape
     return TrainingData(
-        encoder=SimpleNamespace(hardware=choose_hardware("cpu")),
-        images=(),
+        encoder=SimpleNamespace(hardware=as_compute("cpu").hardware()),
+        inputs=Images(()),
         features=features,
         classes=classes,
         class_names=tuple(map(str, np.unique(classes))),

@@ -7,7 +7,8 @@ import pytest
 import cbmlab
 from cbmlab.annotators.crops import worded_for_a_crop
 from cbmlab.data.vocabulary import Concept
-from cbmlab.encoders.encoder import Encoder, open_encoder, unit_rows
+from cbmlab.encoders.encoder import ImageEncoder, open_encoder, unit_rows
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.locating.boxes import around_area, around_point
 from tests.marked_pictures import SIZE
 
@@ -36,7 +37,7 @@ def test_scores_are_centred_cosines_of_the_crop_at_the_region(
             few.images, places.query("region == 'wing'").itertuples(), strict=True
         )
     ]
-    texts = open_encoder(tiny_clip, None).embed_texts(["blue", "red"])
+    texts = open_encoder(tiny_clip, as_compute()).embed_texts(["blue", "red"])
     cosines = unit_rows(cbmlab.embed(crops, tiny_clip)) @ unit_rows(texts).T
     assert found.vocabulary.names[2:] == ("wing: blue", "wing: red")
     centred = cosines - cosines.mean(axis=1, keepdims=True)
@@ -48,7 +49,7 @@ def test_scores_are_centred_cosines_of_the_crop_at_the_region(
 
 def test_it_sees_no_class_truth_or_test_mark_and_encodes_nothing_twice(annotate, few, monkeypatch):
     first = annotate()
-    monkeypatch.setattr(Encoder, "features", None)
+    monkeypatch.setattr(ImageEncoder, "features", None)
     blind = replace(
         few, labels=few.labels[::-1], truth=None, regions=few.regions.only(few.split != "test")
     )

@@ -7,6 +7,7 @@ from transformers import AutoModel, AutoProcessor
 
 import cbmlab
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
+from cbmlab.encoders.hardware import as_compute
 
 
 def own_cosines(folder, images, texts, **padding):
@@ -31,13 +32,13 @@ def test_real_siglip_sees_the_scenes():
     data = cbmlab.load_dataset("shapes", limit=24, concepts=names)
     scores = cbmlab.annotate(data, "similarity").scores
     assert roc_auc_score(data.truth, scores) > 0.8
-    folder = open_encoder(DEFAULT_MODEL, None).checkpoint.folder
+    folder = open_encoder(DEFAULT_MODEL, as_compute()).checkpoint.folder
     expected = own_cosines(folder, data.images[:2], names, padding="max_length")
     np.testing.assert_allclose(scores[:2], expected, atol=0.005)
 
 
 def test_siglip_ignores_case_hyphens_and_the_other_texts(monkeypatch, tmp_path):
-    encoder = open_encoder(DEFAULT_MODEL, None)
+    encoder = open_encoder(DEFAULT_MODEL, as_compute())
     (alone,) = encoder.embed_texts(["red wing"])
     monkeypatch.setenv("CBMLAB_CACHE", str(tmp_path))
     together = encoder.embed_texts(["Red-Wing", "a far longer text than the first one is"])
@@ -60,11 +61,11 @@ def test_templates_phrasings_and_contrasts(squares, tiny_clip):
     found = cbmlab.annotate(
         data, model=tiny_clip, templates=["a {}", "the {concept}"], contrast="no {concept}"
     )
-    encoder = open_encoder(tiny_clip, None)
+    encoder = open_encoder(tiny_clip, as_compute())
 
     def cosines(*texts):
         return (
-            normalize(encoder.embed_images(data.images))
+            normalize(encoder.embed(data.images))
             @ normalize(normalize(encoder.embed_texts(texts)).mean(axis=0, keepdims=True))[0]
         )
 

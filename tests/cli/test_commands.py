@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import cbmlab
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
 from tests.simulated import simulate
 
 METHODS = ["--method", "cbm", "--method", "labo", "--method", "lf-cbm"]
@@ -44,7 +44,9 @@ def test_run_writes_everything_and_a_second_run_loads_no_network(
         list(pair) for pair in zip(data.ids, data.split, strict=True)
     ]
 
-    monkeypatch.setattr(Encoder, "_network", property(lambda _: pytest.fail("loaded the network")))
+    monkeypatch.setattr(
+        ImageEncoder, "_network", property(lambda _: pytest.fail("loaded the network"))
+    )
     assert command(*arguments, "--no-images")[0] == 0
     assert rows_of(out) == rows
     assert "data:image/jpeg" not in (out / "report.private.js").read_text()

@@ -5,7 +5,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import cbmlab
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.fine_tuning import FineTuner
 from tests.marked_pictures import with_marks_on, write_spots
 
@@ -88,12 +88,12 @@ def test_fine_tuning_halves_the_batches_that_need_no_gradient(spots, tiny_resnet
     monkeypatch.setenv("CBMLAB_BATCH_SIZE", "16")
     options = {"backbone": tiny_resnet, "unfreeze": 1, "epochs": 1, "batch_size": 3}
     expected = cbmlab.train(spots, "cbm", **options).concepts(spots)
-    features = Encoder.features
+    features = ImageEncoder.features
 
     def cramped(self, network, inputs):
         found = features(self, network, inputs)
         return run_out() if len(found) > 3 else found
 
-    monkeypatch.setattr(Encoder, "features", cramped)
+    monkeypatch.setattr(ImageEncoder, "features", cramped)
     found = cbmlab.train(spots, "cbm", **options).concepts(spots)
     assert found.to_numpy() == pytest.approx(expected.to_numpy(), abs=0.01)

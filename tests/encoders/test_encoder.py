@@ -11,8 +11,8 @@ from transformers import AutoImageProcessor, AutoModel
 import cbmlab
 from cbmlab import InputError
 from cbmlab.cache import VectorCache
-from cbmlab.encoders.encoder import Encoder
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import CbmlabWarning
 from tests import tiny_models
 
@@ -20,9 +20,9 @@ from tests import tiny_models
 @pytest.fixture
 def encoded(monkeypatch):
     """Counts the images that reach the network."""
-    seen, encode = [], Encoder._encode_images
+    seen, encode = [], ImageEncoder._encode_images
     monkeypatch.setattr(
-        Encoder, "_encode_images", lambda self, x: seen.extend(x.images) or encode(self, x)
+        ImageEncoder, "_encode_images", lambda self, x: seen.extend(x.images) or encode(self, x)
     )
     return seen
 
@@ -41,7 +41,7 @@ def test_images_are_cached_by_content_and_by_weights(squares, tiny_clip, encoded
 
 
 def test_an_interrupted_job_resumes(squares, tiny_clip, encoded, monkeypatch):
-    data, encode = cbmlab.load_dataset(squares), Encoder._encode_images
+    data, encode = cbmlab.load_dataset(squares), ImageEncoder._encode_images
 
     def interrupted(self, images):
         if len(encoded) >= 64:
@@ -49,7 +49,7 @@ def test_an_interrupted_job_resumes(squares, tiny_clip, encoded, monkeypatch):
         return encode(self, images)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Encoder, "_encode_images", interrupted)
+        patch.setattr(ImageEncoder, "_encode_images", interrupted)
         cbmlab.embed(data, tiny_clip)
     cbmlab.embed(data, tiny_clip)
     assert len(encoded) == 120
@@ -72,9 +72,9 @@ def test_a_plain_vision_model_gives_its_class_token(squares, tmp_path):
 )
 def test_precision_follows_the_processor(monkeypatch, features, precision):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
-    assert choose_hardware("cpu").precision == precision
+    assert as_compute("cpu").hardware().precision == precision
     with pytest.raises(InputError, match="Device 'tpu' is not available"):
-        choose_hardware("tpu")
+        as_compute("tpu").hardware()
 
 
 def test_damage_to_the_cache_costs_only_what_was_damaged():

@@ -10,8 +10,8 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.annotators.api import ANNOTATORS, AnnotatorSpec
 from cbmlab.encoders import checkpoints
-from cbmlab.encoders.encoder import Encoder
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.futures import ahead
 from cbmlab.studies import jobs
 from tests import tiny_models
@@ -40,7 +40,7 @@ def test_work_is_done_ahead_in_order_and_never_far_ahead(cores, most, monkeypatc
 def test_a_batch_that_does_not_fit_is_halved_for_good(squares, tiny_clip, monkeypatch, tmp_path):
     images = cbmlab.load_dataset(squares).images[:32]
     expected = cbmlab.embed(images, tiny_clip)
-    sizes, output = [], Encoder._output
+    sizes, output = [], ImageEncoder._output
 
     def cramped(self, inputs, rows):
         sizes.append(len(inputs["pixel_values"][rows]))
@@ -48,7 +48,7 @@ def test_a_batch_that_does_not_fit_is_halved_for_good(squares, tiny_clip, monkey
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return output(self, inputs, rows)
 
-    monkeypatch.setattr(Encoder, "_output", cramped)
+    monkeypatch.setattr(ImageEncoder, "_output", cramped)
     monkeypatch.setenv("CBMLAB_BATCH_SIZE", "16")
     monkeypatch.setenv("CBMLAB_CACHE", str(tmp_path / "other"))
     found = cbmlab.embed(images, tiny_clip, device=torch.device("cpu"))
@@ -57,11 +57,11 @@ def test_a_batch_that_does_not_fit_is_halved_for_good(squares, tiny_clip, monkey
 
 
 def test_flags_set_the_precision_for_one_command(command, squares, tiny_clip, tmp_path):
-    usual = choose_hardware("cpu")
+    usual = as_compute("cpu").hardware()
     annotate = "annotate", squares, "--limit", 12, "--model", tiny_clip, "--out", tmp_path / "a.csv"
     assert command(*annotate, "--precision", "float16", "--batch-size", 5)[0] == 0
     assert '"precision": "float16"' in (tmp_path / "a.provenance.json").read_text()
-    assert choose_hardware("cpu") == usual
+    assert as_compute("cpu").hardware() == usual
     assert "Unknown precision 'half'" in command(*annotate, "--precision", "half")[2]
     assert "positive whole number" in command(*annotate, "--batch-size", 0)[2]
 
@@ -104,7 +104,7 @@ def test_a_worker_loads_a_detector_once_for_all_its_shards(detector, squares, mo
     kind = ANNOTATORS["detector"]
     spec = AnnotatorSpec(kind, kind.options(model=str(detector)))
     for row in range(3):
-        jobs.annotate_shard(Source(), np.array([row]), spec, "cpu")
+        jobs.annotate_shard(Source(), np.array([row]), spec, as_compute("cpu"))
     assert len(loads) == 1
 
 
@@ -112,4 +112,4 @@ def test_grounding_dino_is_not_rounded(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True})
     kind = ANNOTATORS["detector"]
     options = kind.options(model=str(tiny_models.save_grounding_dino(tmp_path)))
-    assert kind.make(options, "cpu").hardware.precision == "float32"
+    assert kind.make(options, as_compute("cpu")).hardware.precision == "float32"

@@ -11,6 +11,7 @@ from cbmlab import InputError
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.encoder import open_encoder
 from cbmlab.encoders.fine_tuning import FineTuner
+from cbmlab.encoders.hardware import as_compute
 from tests import tiny_models
 
 RESNET = "timm/resnet18.a1_in1k"
@@ -43,7 +44,9 @@ def test_resnet_18_is_the_network_that_its_weights_describe(data):
 
 
 def test_five_layers_of_resnet_18_are_its_last_stage(data):
-    tuner = FineTuner(open_encoder(RESNET, None, image_size=32), data.images[:4], 5, False, 0)
+    tuner = FineTuner(
+        open_encoder(RESNET, as_compute(), image_size=32), data.images[:4], 5, False, 0
+    )
     tuner.keep()
     assert {name[:16] for name in tuner.kept_encoder().tuned} == {"encoder.stages.3"}
     assert sum(parameter.ndim == 4 for parameter in tuner.parameters) == 5
@@ -54,9 +57,9 @@ def test_five_layers_of_resnet_18_are_its_last_stage(data):
 def test_kept_outputs_give_the_networks_own_features_without_the_images(
     data, tmp_path, kind, layers
 ):
-    encoder = open_encoder(getattr(tiny_models, f"save_{kind}")(tmp_path / kind), None)
+    encoder = open_encoder(getattr(tiny_models, f"save_{kind}")(tmp_path / kind), as_compute())
     expected, tuner = (
-        encoder.embed_images(data.images[:9]),
+        encoder.embed(data.images[:9]),
         FineTuner(encoder, data.images[:9], layers, False, 0),
     )
     shutil.rmtree(data.images[0].path.parent)
@@ -96,7 +99,7 @@ def test_pre_training_puts_the_class_into_the_features_once(train, data, tiny_re
     first, second = train("lf-cbm", **options), train("cbm", seed=1, **options)
     assert capsys.readouterr().err.count("Pre-training") == 1
     assert first.backbone == second.backbone
-    after = first._encoder.embed_images(data.images)
+    after = first._encoder.embed(data.images)
     assert separation(after) > 3 * separation(cbmlab.embed(data, tiny_resnet))
 
 

@@ -5,9 +5,10 @@ from scipy.stats import spearmanr
 import cbmlab
 from cbmlab.models.bottlenecks import with_bottleneck
 from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import FittedCBM
 from cbmlab.models.methods import METHODS, cbm
-from cbmlab.models.parts import Extractor, Linear
+from cbmlab.solvers.linear import Linear
 from tests.training_data import planted_data
 
 
@@ -28,7 +29,7 @@ def test_a_harder_bottleneck_leaks_less_of_the_same_concepts():
     training = planted_data(features, truth, classes)
     fitted = cbm.fit_sequential(training, cbm.CbmOptions(lr=0.05, epochs=10))
     logits, chances, hard = (
-        with_bottleneck(fitted, kind, SparseHeadOptions()).extractor(features)
+        with_bottleneck(fitted, kind, SparseHeadOptions()).concept_layer(features)
         for kind in ("logits", "probabilities", "hard")
     )
     assert spearmanr(logits[:, 0], chances[:, 0])[0] == pytest.approx(1)
@@ -45,7 +46,7 @@ def test_debiasing_takes_out_the_class_and_keeps_the_order_within_it(bias):
     features = np.column_stack([logits, 10 * classes + rng.normal(size=2000)])
     extractor = Extractor((Linear.without_bias(np.eye(1, 2)),))
     fitted = FittedCBM(planted_data(features, truth, classes), extractor, None, is_calibrated=True)
-    scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).extractor(features)
+    scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).concept_layer(features)
 
     design = np.column_stack([classes, truth, np.ones(2000)])
     before, after = (np.linalg.lstsq(design, own[:, 0])[0][:2] for own in (logits, scores))
@@ -62,7 +63,7 @@ def test_debiasing_hides_no_class_in_a_sum_that_was_constant():
     truth[50:, 1] = np.nan  # so that the two estimates of the class's part differ
     extractor = Extractor((Linear.without_bias(np.array([[1.0, 0], [-1, 0]])),))
     fitted = FittedCBM(planted_data(features, truth, classes), extractor, None, is_calibrated=True)
-    scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).extractor(features)
+    scores = with_bottleneck(fitted, "debiased", SparseHeadOptions()).concept_layer(features)
     assert scores.sum(axis=1).std() < 1e-6
 
 

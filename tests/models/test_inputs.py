@@ -15,6 +15,7 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.encoders.adjustments import Adjustments
 from cbmlab.encoders.encoder import open_encoder
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import CbmlabWarning, collecting_warnings
 from cbmlab.models.concept_model import learned_from
 from cbmlab.studies.config import read_study_file
@@ -82,7 +83,7 @@ def test_a_new_model_sees_the_edges_that_an_earlier_one_cropped(request, backbon
     edged = plain.copy()
     edged.paste("red", (0, 0, 12, 48))
     images = cbmlab.data.images.as_image_refs([plain, edged])
-    cropped = open_encoder(folder, None, adjustments=Adjustments()).embed_images(images)
+    cropped = open_encoder(folder, as_compute(), adjustments=Adjustments()).embed(images)
     np.testing.assert_allclose(*cropped, atol=1e-5)  # and these wait in the cache
     scores = saved(cbmlab.load_dataset(scans), folder, tmp_path / "model").concepts(images)
     assert abs(scores["dense"][0] - scores["dense"][1]) > 0.01
@@ -90,8 +91,8 @@ def test_a_new_model_sees_the_edges_that_an_earlier_one_cropped(request, backbon
 
 def test_a_backbone_that_never_cropped_keeps_its_cache(tmp_path):
     folder = tiny_models.save_vit_classifier(tmp_path)
-    new = open_encoder(folder, None)
-    assert new is open_encoder(folder, None, adjustments=Adjustments())
+    new = open_encoder(folder, as_compute())
+    assert new is open_encoder(folder, as_compute(), adjustments=Adjustments())
     assert set(new.provenance) == {"model", "revision", "precision"}
 
 
@@ -190,7 +191,10 @@ def test_a_folder_stands_for_the_hub_only_if_it_holds_the_same_files(hub, scans,
 
     def offline(has_record):
         model = cbmlab.load_model(tmp_path / "model", backbone=copy)
-        return (model if has_record else replace(model, _backbone_files={})).concepts(data)
+        if not has_record:
+            featuriser = replace(model._cbm.featuriser, file_hashes={})
+            model = replace(model, _cbm=replace(model._cbm, featuriser=featuriser))
+        return model.concepts(data)
 
     for has_record in (True, False):
         with collecting_warnings() as warned:

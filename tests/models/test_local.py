@@ -12,6 +12,7 @@ from scipy.special import expit
 
 import cbmlab
 from cbmlab.encoders import patches
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import CbmlabWarning
 from cbmlab.models.methods import local
 from tests.marked_pictures import SIZE, with_marks_on
@@ -174,7 +175,7 @@ def test_it_saves_and_takes_interventions(model, unseen, tmp_path):
     assert set(loaded.predict(unseen, {"wing: blue": 1, "head: blue": 1})) == {"a"}
 
     described = json.loads((tmp_path / "model/model.json").read_text())
-    described["readout"]["locator"]["regions"].pop()
+    described["parts"]["featuriser"]["readout"]["pooling"]["locator"]["regions"].pop()
     (tmp_path / "model/model.json").write_text(json.dumps(described))
     with pytest.raises(cbmlab.InputError, match="is damaged"):
         cbmlab.load_model(tmp_path / "model")
@@ -187,7 +188,7 @@ def test_pooling_one_site_at_a_time_gives_the_same_model(train, model, unseen, m
 
 def test_the_patches_of_many_images_are_never_held_together(model, roaming):
     images = roaming.images * 10
-    encoder = patches.open_patch_encoder(model.backbone["model"], None)
+    encoder = patches.open_patch_encoder(model.backbone["model"], as_compute())
     all_patches = len(images) * encoder.depth * encoder.grid**2 * encoder.width * 4
     model.concepts(roaming)
     tracemalloc.start()
@@ -203,7 +204,7 @@ def test_patches_are_the_networks_own_in_reading_order(tiny_dinov2):
 
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
     image = Image.fromarray(pixels)
-    encoder = patches.open_patch_encoder(tiny_dinov2, "cpu")
+    encoder = patches.open_patch_encoder(tiny_dinov2, as_compute("cpu"))
     ours = encoder.patches(cbmlab.data.images.as_image_refs(image), [2])[2][0]
     with torch.no_grad():
         network = AutoModel.from_pretrained(tiny_dinov2)

@@ -41,7 +41,7 @@ def test_few_like_features_are_unfamiliar_and_all_unlike_ones(squares):
     mixing = rng.normal(size=(5, 60))
     features = rng.normal(size=(1120, 5)) @ mixing + 0.3 * rng.normal(size=(1120, 60))
     data = planted_data(features[:120], np.zeros((120, 1)), np.arange(120) % 2)
-    familiarity = fit_familiarity(replace(data, images=cbmlab.load_dataset(squares).images))
+    familiarity = fit_familiarity(replace(data, inputs=cbmlab.load_dataset(squares).inputs))
     assert familiarity.is_unfamiliar(features[120:]).mean() < 0.04
     assert familiarity.is_unfamiliar(features[120:, ::-1]).mean() > 0.95
 

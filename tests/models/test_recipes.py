@@ -12,6 +12,7 @@ import cbmlab
 from cbmlab.data.annotations import AnnotatorTraits
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import open_encoder, unit_rows
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.models.autoencoder import AutoencoderOptions, fit_dictionary
 from cbmlab.models.methods import cbm, vlg_cbm
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no, yes_no
@@ -40,7 +41,7 @@ def test_joint_training_leaks_more_as_the_concept_weight_falls():
             training, cbm.JointOptions(concept_weight=weight, lr=0.01, epochs=25)
         )
         leaks.append(
-            cbmlab.metrics.leak(fitted.extractor(features), truth, classes, training.train)
+            cbmlab.metrics.leak(fitted.concept_layer(features), truth, classes, training.train)
         )
     assert leaks[0].value < 0.15
     assert leaks[0].value < leaks[1].value < leaks[2].value
@@ -55,7 +56,7 @@ def test_balancing_lifts_a_rare_concepts_recall():
     def recall(balanced):
         options = cbm.CbmOptions(balanced=balanced, lr=0.02, epochs=15)
         return np.mean(
-            cbm.fit_sequential(training, options).extractor(training.features)[truth] > 0
+            cbm.fit_sequential(training, options).concept_layer(training.features)[truth] > 0
         )
 
     assert recall(True) > 0.75 > 0.4 > recall(False)
@@ -69,7 +70,9 @@ def test_early_stopping_keeps_the_best_weights_not_the_last():
         cbm.fit_sequential(training, cbm.CbmOptions(lr=0.05, epochs=n, patience=99))
         for n in (3, 60)
     )
-    assert (prompt_spec.extractor(training.features) == long.extractor(training.features)).all()
+    assert (
+        prompt_spec.concept_layer(training.features) == long.concept_layer(training.features)
+    ).all()
 
 
 def test_naive_has_an_svm_head(train, data, answers, tiny_clip):
@@ -103,7 +106,7 @@ def test_vlg_cbm_drops_what_is_never_detected_and_has_hidden_layers(
     detected = replace(answers, scores=scores, scale="probabilities")
     model = train("vlg-cbm", annotations=detected, backbone=tiny_clip, threshold=0.15)
     assert model.provenance["dropped"] == ["colour: green"]
-    assert len(model._parts.extractor.layers) == 4
+    assert len(model._cbm.concept_layer.layers) == 4
     with pytest.raises(cbmlab.InputError, match="threshold 0.9 gives no concept both"):
         train("vlg-cbm", annotations=detected, backbone=tiny_clip, threshold=0.9)
 
@@ -117,9 +120,9 @@ def test_a_crop_has_the_concepts_whose_boxes_lie_on_it(train, data, answers, tin
         [0.1, 0, 0, 16, 16],
     ]
     boxed = replace(answers, scores=boxes[:, :, 0, 0], scale="probabilities", boxes=boxes)
-    encoder = open_encoder(tiny_clip, "cpu")
+    encoder = open_encoder(tiny_clip, as_compute("cpu"))
     training = planted_data(np.zeros((120, 1)), boxed.scores, np.arange(120) % 2)
-    training = replace(training, annotations=boxed, images=data.images, encoder=encoder)
+    training = replace(training, annotations=boxed, inputs=data.inputs, encoder=encoder)
     training = replace(training, concepts=yes_no(training, YesNoOptions()))
     crops = vlg_cbm.crops_to_concepts(training, vlg_cbm.VlgCbmOptions(crop_probability=0.5))
     assert {tuple(row) for row in crops.labels} == {(1, 1, 0, 0), (0, 0, 1, 0)}
@@ -136,9 +139,9 @@ def test_a_crop_has_the_concepts_whose_boxes_lie_on_it(train, data, answers, tin
 
 
 def test_ph_cbm_projects_onto_the_texts_or_onto_vectors_from_examples(train, data, tiny_clip):
-    encoder = open_encoder(tiny_clip, None)
+    encoder = open_encoder(tiny_clip, as_compute())
     texts = unit_rows(encoder.embed_texts([c.phrasings[0] for c in data.vocabulary]))
-    projected = encoder.embed_images(data.images) @ texts.T
+    projected = encoder.embed(data.images) @ texts.T
     np.testing.assert_allclose(train("ph-cbm").concepts(data), projected, atol=1e-5)
     assert roc_auc_score(data.truth, projected) < 0.8  # random weights know no words
     from_examples = train("ph-cbm", bank="examples", examples=10, svm_c=10)

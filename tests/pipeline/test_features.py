@@ -73,7 +73,7 @@ def test_the_others_say_why_not(files, method, options, why):
 def test_features_follow_their_rows_through_a_recipe_and_a_sample(files):
     numbers = np.arange(200.0)[:, None]
     data = load_dataset(files / "data.csv", features=numbers, recipe="drop.a=1", limit=30)
-    assert [f"item {row.vector[0]:.0f}" for row in data.images] == list(data.ids)
+    assert [f"item {row.vector[0]:.0f}" for row in data.inputs] == list(data.ids)
     for wrong, message in (
         (numbers[1:], "has 199 rows, and DATA has 200"),
         (np.where(numbers == 7, np.nan, numbers), "row 7 .from 0. has a missing"),
@@ -92,7 +92,7 @@ def test_a_frame_of_features_in_another_order_is_not_paired_by_guess(files):
     with pytest.raises(InputError, match="in another order"):
         load_dataset(frame, features=features)
     data = load_dataset(frame, features=features.loc[frame.index])
-    assert [f"item {row.vector[0]:.0f}" for row in data.images] == list(data.ids)
+    assert [f"item {row.vector[0]:.0f}" for row in data.inputs] == list(data.ids)
 
 
 def test_folds_and_then_predictions_from_the_command(files, command):

@@ -9,7 +9,7 @@ import pytest
 
 import cbmlab
 from cbmlab.annotators import crops
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.locating.training import fit_locator
 from cbmlab.models.methods import local
 
@@ -50,13 +50,13 @@ def test_a_study_trains_local_models_anew_when_marks_change(
         '[[datasets]]\npath = "data.csv"\nconcepts = "concepts.csv"\nregions = "regions.csv"'
     )
     networks = set()
-    encode = Encoder._encode_images
+    encode = ImageEncoder._encode_images
 
     def recording(encoder, *arguments):
         networks.add(encoder.checkpoint.model_type)
         return encode(encoder, *arguments)
 
-    monkeypatch.setattr(Encoder, "_encode_images", recording)
+    monkeypatch.setattr(ImageEncoder, "_encode_images", recording)
     found = cbmlab.study("study.toml", "out")
     assert found.failures.empty
     assert found.results["f1_y"].min() > 0.9

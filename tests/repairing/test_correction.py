@@ -10,11 +10,11 @@ from cbmlab.metrics.ece import ece
 from cbmlab.models.bottlenecks import with_bottleneck
 from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.models.method import FittedCBM
-from cbmlab.models.parts import Linear
 from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.correction import correct
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.solvers.gaussian_process import LinearProcess, most_informative
+from cbmlab.solvers.linear import Linear
 from tests.training_data import planted_data
 
 N, WIDTH = 1200, 60
@@ -122,7 +122,7 @@ def test_a_hard_bottleneck_keeps_each_classes_rate_of_yes(world):
     extractor = correct(space, paying_for(600, truth), annotator([0]), []).extractor
     training = planted_data(space.features, truth, space.classes)
     fitted = FittedCBM(training, extractor, None, is_calibrated=True)
-    hard = with_bottleneck(fitted, "hard", SparseHeadOptions()).extractor(space.features)
+    hard = with_bottleneck(fitted, "hard", SparseHeadOptions()).concept_layer(space.features)
     assert np.mean(extractor(space.features)[rates < 0.5] > 0) < 0.05
     assert [hard[rates == rate].mean() for rate in (0.2, 0.8)] == pytest.approx(
         [0.2, 0.8], abs=0.07

@@ -8,11 +8,12 @@ from sklearn.metrics import roc_auc_score
 
 import cbmlab
 from cbmlab import InputError
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.models.part_readout import fit_part_readout
-from cbmlab.models.parts import Linear
 from cbmlab.repairing.correction import correct
 from cbmlab.repairing.feature_space import FeatureSpace
+from cbmlab.solvers.linear import Linear
 from tests.repairing.sheets import ids_on
 
 SITES = 10 + np.arange(8 * 2 * 10).reshape(8, 2, 10)
@@ -56,7 +57,7 @@ def test_a_local_concept_depends_on_its_site_alone(world):
 
 
 def test_the_parts_ignore_the_order_of_the_images(roaming, tiny_dinov2):
-    encoder = open_patch_encoder(tiny_dinov2, "cpu")
+    encoder = open_patch_encoder(tiny_dinov2, as_compute("cpu"))
     images = roaming.images[:20]
     one, other = (fit_part_readout(encoder, own, None) for own in (images, images[::-1]))
     np.testing.assert_allclose(one(encoder, images), other(encoder, images), atol=1e-5)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import cbmlab
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.models.heads import SparseHeadOptions
 from cbmlab.studies.config import read_study_file
 from cbmlab.studies.jobs import StudyContext
@@ -39,7 +40,7 @@ def test_they_have_not_changed(tmp_path):
     (tmp_path / "words.txt").write_text("round")
     (tmp_path / "study.toml").write_text(STUDY)
     loaded = {tmp_path.name: cbmlab.load_dataset(tmp_path / "data.csv")}
-    context = StudyContext(tmp_path, None, [], "f1_y", [])
+    context = StudyContext(tmp_path, as_compute(), [], "f1_y", [])
     schedule = make_schedule(read_study_file(tmp_path / "study.toml"), loaded, context, False)
     assert {job.method: job.key for job in schedule.jobs} == {
         "cbm": "ebcead761713ecae",

@@ -9,6 +9,7 @@ import cbmlab
 from cbmlab import cache
 from cbmlab.annotators.chat.client import Server
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import CbmlabWarning
 from cbmlab.vocab.api import ProposalOptions
@@ -123,11 +124,11 @@ def test_the_list_is_filtered_flagged_saved_and_usable(command, server, tmp_path
 
 
 def test_the_papers_invalid_concepts_are_flagged_and_its_bird_attributes_are_not():
-    sentences = SentenceEncoder("sentence-transformers/all-mpnet-base-v2", None)
+    sentences = SentenceEncoder("sentence-transformers/all-mpnet-base-v2", as_compute())
     unseen = ["a Mohs hardness of 10", "loud, rasping voice", "song is a trill", "a loud caw"]
     seen = ["dagger beak", "brown wing", "striped breast", "notched tail", "black eye", "grey leg"]
     assert cannot_be_seen(unseen + seen, sentences).tolist() == [True] * 4 + [False] * 6
-    likeness = text_likeness(sentences, open_encoder(DEFAULT_MODEL, None))
+    likeness = text_likeness(sentences, open_encoder(DEFAULT_MODEL, as_compute()))
     assert list(reasons_to_drop(["albatrosses", *seen], ["albatross"], likeness)) == ["albatrosses"]
 
 

@@ -17,6 +17,7 @@ from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scorer
 from cbmlab.annotators.similarity import SimilarityOptions, make_similarity
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
 from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
+from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.locating.training import Marked
 from cbmlab.options import Options, Role
@@ -29,7 +30,7 @@ from cbmlab.version import __version__
 class AnnotatorKind:
     name: str
     options: type[PromptOptions]
-    make: Callable[[Any, str | None], Scorer] = field(compare=False)  # from options and a device
+    make: Callable[[Any, Compute], Scorer] = field(compare=False)  # from its options
     own: Annotator | None = None  # the user's object, unless it is built in
     reads_marks: bool = False  # so its answers depend on which rows are train rows
 
@@ -67,15 +68,15 @@ class AnnotatorSpec:
     label_aware: bool = False
     class_concepts: ClassConcepts | None = None
 
-    def check(self, data: Dataset, device: str | None) -> None:
+    def check(self, data: Dataset, compute: Compute) -> None:
         """Find the model and fill in the templates as `ask` would, and ask nothing."""
-        self.kind.make(self.options, device)
+        self.kind.make(self.options, compute)
         self._prompt_specs(data)[0].prompts(self.options.templates)
 
     def ask(
         self,
         data: Dataset,
-        device: str | None,
+        compute: Compute,
         rows: np.ndarray | None = None,
         scorer: Scorer | None = None,
     ) -> Annotations:
@@ -86,7 +87,7 @@ class AnnotatorSpec:
         if rows is not None:
             prompt_specs = [prompt_specs[row] for row in rows]
             data = data.take(rows)
-        scorer = scorer or self.kind.make(self.options, device)
+        scorer = scorer or self.kind.make(self.options, compute)
         scored = scorer.score(data.images, prompt_specs)
         provenance: AnnotationsProvenance = {
             "annotator": self.kind.name,
@@ -184,7 +185,8 @@ def annotate(
     check_has_images(data, "An annotator")
     kind = find_annotator(annotator, load_plugins(plugins))
     settings = kind.options.parse(options, kind.name)
-    return AnnotatorSpec(kind, settings, bool(label_aware), class_concepts).ask(data, device)
+    spec = AnnotatorSpec(kind, settings, bool(label_aware), class_concepts)
+    return spec.ask(data, as_compute(device))
 
 
 def known_annotators(plugins: Plugins, wanted: str | None = None) -> dict[str, AnnotatorKind]:

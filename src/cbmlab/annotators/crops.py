@@ -13,6 +13,7 @@ from cbmlab.annotators.similarity import Similarity, SimilarityOptions
 from cbmlab.data.images import Crop, ImageRef, upright_size
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder, unit_rows
+from cbmlab.encoders.hardware import Compute
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.locating.boxes import around_area, around_point
@@ -47,11 +48,11 @@ class CropsOptions(PromptOptions):
 
 
 class Crops:
-    def __init__(self, options: CropsOptions, device: str | None) -> None:
+    def __init__(self, options: CropsOptions, compute: Compute) -> None:
         self.options = options
-        self.encoder = open_encoder(options.model, device)
+        self.encoder = open_encoder(options.model, compute)
         self.encoder.check_reads_text()
-        self.patch_encoder = open_patch_encoder(options.locator, device)
+        self.patch_encoder = open_patch_encoder(options.locator, compute)
 
     def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
         """A concept is unknown where its region isn't visible."""

@@ -10,6 +10,7 @@ from PIL import Image
 from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.arrays import as_numbers
+from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError
 
 _BATCH = 16
@@ -44,7 +45,7 @@ def name_of_annotator(item: object) -> str | None:
 
 
 class Custom(CachedAnnotator):
-    def __init__(self, annotator: Annotator, options: PromptOptions, _device: str | None) -> None:
+    def __init__(self, annotator: Annotator, options: PromptOptions, _compute: Compute) -> None:
         self.annotator = annotator
         self.templates = options.templates
 

@@ -9,7 +9,8 @@ from pydantic import Field
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
-from cbmlab.encoders.encoder import DEFAULT_MODEL, Encoder, open_encoder, unit_rows
+from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder, unit_rows
+from cbmlab.encoders.hardware import Compute
 from cbmlab.options import Role
 
 _PRECISION_GAP = 0.02  # between cosines computed in bfloat16 and in float32
@@ -29,7 +30,7 @@ class SimilarityOptions(PromptOptions):
 
 
 class Similarity:
-    def __init__(self, options: SimilarityOptions, encoder: Encoder) -> None:
+    def __init__(self, options: SimilarityOptions, encoder: ImageEncoder) -> None:
         self.options, self.encoder = options, encoder
 
     def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
@@ -75,20 +76,25 @@ class Similarity:
         return self.options.templates or (usual,)
 
 
-def make_similarity(options: SimilarityOptions, device: str | None) -> Similarity:
-    return Similarity(options, open_encoder(options.model, device))
+def make_similarity(options: SimilarityOptions, compute: Compute) -> Similarity:
+    return Similarity(options, open_encoder(options.model, compute))
 
 
 def directions_behind(
-    annotations: Annotations, encoder: Encoder, features: np.ndarray
+    annotations: Annotations, encoder: ImageEncoder, features: np.ndarray
 ) -> np.ndarray | None:
     """The directions that give these annotations from the encoder's `features`, if there are any.
 
     There are none for another annotator or model, for prompts that held the class, or for scores
     that were edited afterwards.
     """
-    source, vocabulary = annotations.traits.similarity, annotations.vocabulary
-    if source is None or source.revision != encoder.checkpoint.revision or annotations.label_aware:
+    source = annotations.traits.similarity
+    vocabulary = annotations.vocabulary
+    if (
+        source is None
+        or source.revision != encoder.provenance["revision"]
+        or annotations.label_aware
+    ):
         return None
     options = SimilarityOptions(templates=source.templates, contrast=source.contrast)
     annotator = Similarity(options, encoder)

@@ -48,7 +48,6 @@ def annotate(
         Path | None,
         Option(metavar="FILE", help="With --label-aware: the concepts to ask for each class."),
     ] = None,
-    seed: Annotated[int, Option(help="Accepted as by every command; no annotator is random.")] = 0,
     device: flags.Device = None,
     settings: flags.Settings = None,
     no_images: flags.NoImages = False,

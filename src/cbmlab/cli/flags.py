@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -184,27 +183,16 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def with_hardware(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command that takes --device the flags for precision and batch size.
-
-    They travel in the environment, where Python's users set them, and so reach a study's workers.
-    """
+    """Add --precision and --batch-size beside --device. The command's `device` holds all three."""
     own = inspect.signature(command).parameters
     if "device" not in own:
         return command
 
     @functools.wraps(command)
-    def with_settings(**arguments: Any) -> None:
-        from cbmlab.encoders.hardware import check_settings
+    def with_settings(device: Any, precision: Any, batch_size: Any, **arguments: Any) -> None:
+        from cbmlab.encoders.hardware import as_compute
 
-        check_settings(arguments["precision"], arguments["batch_size"])
-        chosen = {f"CBMLAB_{name.upper()}": arguments.pop(name) for name in _HARDWARE}
-        chosen = {variable: str(value) for variable, value in chosen.items() if value is not None}
-        earlier = {variable: os.environ.get(variable, "") for variable in chosen}
-        os.environ.update(chosen)
-        try:
-            command(**arguments)
-        finally:
-            os.environ.update(earlier)
+        command(device=as_compute(device, precision, batch_size), **arguments)
 
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)

@@ -40,7 +40,6 @@ def predict(
         Path | None,
         Option(metavar="FILE", help="Write a table of predictions; with labels, an audit table."),
     ] = None,
-    seed: Annotated[int, Option(help="Accepted as by every command; nothing is random.")] = 0,
     device: flags.Device = None,
     plugins: flags.Plugins = None,
     **reading: Any,
@@ -68,9 +67,7 @@ def predict(
         raise InputError("To explain from features, give their .npy file in place of the image.")
     given = read_files(images)
     pictures = [] if picture is None else _picture_files(picture, len(given.ids))
-    explanations = explain_each(
-        fitted, (vars(given).get("inputs") or vars(given)["images"]), interventions
-    )
+    explanations = explain_each(fitted, given.inputs, interventions)
     explained = list(zip(given.ids, explanations, strict=True))
     for file, (_, explanation) in zip(pictures, explained, strict=False):
         explanation.save(file)
@@ -116,12 +113,12 @@ def _write_predictions(
     if stray := [name for name in ("concepts", "limit", "per_image") if reading[name]]:
         raise InputError(f"--{stray[0].replace('_', '-')} needs DATA with every image's label.")
     rows = pd.DataFrame({"id": given.ids, **given.carried})
-    readable = inputs_of(model, (vars(given).get("inputs") or vars(given)["images"]))
-    if reading["skip_unreadable"] and (faults := find_faults(readable)):
+    readable = inputs_of(model, given.inputs)
+    if reading["skip_unreadable"] and (faults := find_faults(readable.images)):
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         rows = rows.drop(list(faults))
-    images = [readable[row] for row in rows.index]
-    check_images(images)
+    images = readable.take(rows.index)
+    check_images(images.images)
     predicted = model.predict_table(images, interventions).set_axis(rows.index)
     write_table(out, {**rows, **predicted})
     print(f"Predictions for {counted(len(rows), 'image')}: {out}")

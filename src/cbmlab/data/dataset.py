@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from cbmlab.data.cases import apart, cases_of, describe_unjudged
-from cbmlab.data.features import FeatureRow, FeatureRows
 from cbmlab.data.images import ImageRef, as_image_refs
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.regions import Regions
@@ -92,7 +91,7 @@ class Dataset:
     @property
     def images(self) -> tuple[ImageRef, ...]:
         """(n,) references to the images, each with a method `load`; none for other inputs."""
-        return self.inputs.items
+        return self.inputs.images
 
     @property
     def has_images(self) -> bool:
@@ -132,20 +131,10 @@ class Dataset:
         return content_hash(self.inputs.digests(), self.labels, self.vocabulary.names, self.truth)
 
 
-def _taking_images(self: Dataset, *given: Any, images: Any = None, **named: Any) -> None:
-    """Until the readers give `inputs`."""
-    if images is not None:
-        is_features = len(images) and isinstance(images[0], FeatureRow)
-        named["inputs"] = (FeatureRows if is_features else Images)(tuple(images))
-    _init(self, *given, **named)
-
-
-_init = Dataset.__init__
-Dataset.__init__ = _taking_images  # type: ignore[method-assign]
-
-
 def images_of(source: object) -> tuple[ImageRef, ...]:
     """The images of a data set, or one or more paths or PIL images."""
+    if isinstance(source, Dataset):
+        check_has_images(source, "A backbone")
     images = source.images if isinstance(source, Dataset) else as_image_refs(source)
     if not images:
         raise InputError("No images were given.")

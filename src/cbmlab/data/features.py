@@ -2,16 +2,14 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NoReturn, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbmlab.data.arrays import as_numbers
-from cbmlab.data.images import ImageRef
 from cbmlab.data.inputs import Inputs
 from cbmlab.errors import InputError, listing
 from cbmlab.limits import check_size
@@ -21,9 +19,6 @@ from cbmlab.limits import check_size
 class FeatureRow:
     vector: np.ndarray  # (d,) float32
     columns: tuple[str, ...] | None = None  # their names, if they came from a frame
-
-    def load(self) -> NoReturn:
-        raise InputError("That needs the images, and only their features were given.")
 
     def digest(self) -> str:
         return hashlib.sha256(b"features" + self.vector.tobytes()).hexdigest()
@@ -40,6 +35,17 @@ class FeatureRows(Inputs[FeatureRow]):
     def values(self) -> np.ndarray:
         """(n, d)."""
         return np.array([row.vector for row in self.items])
+
+    def in_columns(self, wanted: tuple[str, ...]) -> "FeatureRows":
+        """With the features that a model learned from, in its order."""
+        matched: list[FeatureRow] = []
+        for given, alike in groupby(self.items, lambda row: row.columns):
+            if given is None or given == wanted:
+                matched += alike
+            else:
+                order = _column_order(given, wanted)
+                matched += (FeatureRow(row.vector[order], wanted) for row in alike)
+        return FeatureRows(tuple(matched))
 
 
 def as_feature_rows(given: Any, what: str = "features") -> tuple[FeatureRow, ...]:
@@ -63,18 +69,6 @@ def as_feature_rows(given: Any, what: str = "features") -> tuple[FeatureRow, ...
     names = given.index if isinstance(given, pd.Series) else getattr(given, "columns", None)
     columns = None if names is None else tuple(map(str, names))
     return tuple(FeatureRow(vector, columns) for vector in values)
-
-
-def in_columns(rows: Sequence[ImageRef], wanted: tuple[str, ...]) -> tuple[ImageRef, ...]:
-    """With the features that a model learned from, in its order."""
-    matched: list[ImageRef] = []
-    for given, alike in groupby(rows, lambda row: getattr(row, "columns", None)):
-        if given is None or given == wanted:
-            matched += alike
-        else:
-            order = _column_order(given, wanted)
-            matched += (FeatureRow(cast(FeatureRow, row).vector[order], wanted) for row in alike)
-    return tuple(matched)
 
 
 def is_numeric(given: Any) -> bool:

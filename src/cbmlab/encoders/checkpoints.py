@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from cbmlab.encoders import timm_resnets
@@ -21,7 +21,8 @@ from cbmlab.inputs import note_input
 
 _LEAST_TOKENS = 10
 _IMAGE_FILES = re.compile(r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)")
-_networks: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
+_open: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(frozen=True)
@@ -170,12 +171,16 @@ def load_skeleton(checkpoint: Checkpoint) -> Any:
         return AutoModel.from_config(config, trust_remote_code=False)
 
 
+def shared(load: Callable[..., Loaded], *arguments: Hashable) -> Loaded:
+    """`load(*arguments)`, unless this process still holds the result. Weights then load once."""
+    key = load, *arguments
+    if (loaded := _open.get(key)) is None:
+        loaded = _open[key] = load(*arguments)
+    return loaded
+
+
 def shared_network(kind: str, checkpoint: Checkpoint, hardware: Hardware) -> Any:
-    """Loaded only if nobody in this process holds it already."""
-    key = kind, checkpoint, hardware
-    if (network := _networks.get(key)) is None:
-        network = _networks[key] = load_network(kind, checkpoint, hardware)
-    return network
+    return shared(load_network, kind, checkpoint, hardware)
 
 
 def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:

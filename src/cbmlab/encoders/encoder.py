@@ -4,28 +4,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 import numpy as np
 from PIL import Image
 
 from cbmlab.cache import VectorCache
 from cbmlab.data.dataset import Dataset, content_hash, images_of
-from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import DECODING_VERSION, ImageRef, Size, check_images
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.adjustments import Adjustments, needed_adjustments
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,
-    hash_image_files,
     identity,
     known_revision,
     load_image_processor,
     load_network,
     load_part,
+    shared,
 )
-from cbmlab.encoders.hardware import Halving, Hardware, choose_hardware
+from cbmlab.encoders.hardware import Compute, Halving, Hardware, as_compute
 from cbmlab.encoders.screening import pooled, screen
 from cbmlab.errors import InputError
 from cbmlab.storage import PathLike
@@ -35,7 +33,6 @@ _SIGLIP_TYPES = ("siglip", "siglip2")
 _IMAGE_TEXT_TYPES = ("clip", "metaclip_2", *_SIGLIP_TYPES)
 _ANY_SIZE_TYPES = ("resnet", "convnext", "convnextv2", "regnet", timm_resnets.MODEL_TYPE)
 _TEXT_BATCH = 16
-_in_use: WeakValueDictionary[tuple[object, ...], "Encoder"] = WeakValueDictionary()
 
 
 class ImageBatch(NamedTuple):
@@ -43,7 +40,7 @@ class ImageBatch(NamedTuple):
     inputs: Any  # their tensors, not yet on the device
 
 
-class Encoder:
+class ImageEncoder:
     """A pretrained network behind the cache. Its weights load only when something is missing."""
 
     def __init__(
@@ -59,23 +56,23 @@ class Encoder:
                 f"'{checkpoint.name}' is a {checkpoint.model_type} model, which takes images of "
                 "one size. Leave out image_size, or use a convolutional backbone such as ResNet."
             )
-        self.checkpoint, self.hardware, self.image_size = checkpoint, hardware, image_size
+        self.checkpoint = checkpoint
+        self.hardware = hardware
+        self.image_size = image_size
         self.adjustments = adjustments or Adjustments()
         self.tuned = dict(sorted((tuned or {}).items()))  # in place of the checkpoint's own
         self.needs_screening = False  # a saved model's backbone is taken as it is
         self._in_parts = Halving()
 
-    def with_weights(self, tuned: Mapping[str, np.ndarray]) -> "Encoder":
+    def with_weights(self, tuned: Mapping[str, np.ndarray]) -> "ImageEncoder":
         tuned = {**self.tuned, **tuned}
-        return Encoder(self.checkpoint, self.hardware, self.image_size, self.adjustments, tuned)
+        return ImageEncoder(
+            self.checkpoint, self.hardware, self.image_size, self.adjustments, tuned
+        )
 
     @property
     def provenance(self) -> dict[str, Any]:
         return identity(self.checkpoint, self.hardware) | self._changes | self.adjustments.in_use
-
-    @property
-    def file_hashes(self) -> dict[str, str]:
-        return hash_image_files(self.checkpoint.folder)
 
     @property
     def batch_size(self) -> int:
@@ -85,17 +82,22 @@ class Encoder:
     def reads_text(self) -> bool:
         return self.checkpoint.model_type in _IMAGE_TEXT_TYPES
 
-    def embed(self, inputs: Sequence[Any]) -> np.ndarray:
-        return self.embed_images(inputs)
+    @property
+    def has_patches(self) -> bool:
+        """Convolutional and hierarchical networks have stages, each with a grid of its own."""
+        return (
+            self.checkpoint.model_type != timm_resnets.MODEL_TYPE
+            and isinstance(getattr(self._config, "patch_size", None), int)
+            and not hasattr(self._config, "depths")
+            and self._blank_input.ndim == 4
+        )
 
-    def embed_images(self, images: Sequence[ImageRef]) -> np.ndarray:
+    def embed(self, inputs: Sequence[ImageRef]) -> np.ndarray:
         """Unnormalised embeddings, (n_images, width)."""
-        return in_order(self.stream_images(images))
+        return in_order(self.stream_images(inputs))
 
     def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
         """Each image's position and embedding, in any order, with none of them held."""
-        if any(isinstance(image, FeatureRow) for image in images[:1]):
-            raise InputError(f"'{self.checkpoint.name}' reads images. Leave out --features.")
         return self._streamed(images, self.cache(input="image", decoding=DECODING_VERSION))
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
@@ -242,6 +244,11 @@ class Encoder:
         return self.load(self.hardware.precision)
 
     @cached_property
+    def _config(self) -> Any:
+        config = load_part("AutoConfig", self.checkpoint)
+        return getattr(config, "vision_config", config)
+
+    @cached_property
     def _image_processor(self) -> Any:
         return load_image_processor(self.checkpoint, self.image_size)
 
@@ -257,19 +264,18 @@ class Encoder:
 
 def open_encoder(
     name: PathLike,
-    device: str | None,
+    compute: Compute,
     revision: str | None = None,
     image_size: int | None = None,
     adjustments: Adjustments | None = None,
-) -> Encoder:
+) -> ImageEncoder:
     """An encoder, shared with whoever already holds the same one so that weights load once.
 
     A saved model gives its own `revision` and `adjustments`.
     """
     checkpoint = find_checkpoint(name, revision)
-    hardware = choose_hardware(device)
-    key = checkpoint, hardware, image_size, adjustments or needed_adjustments(checkpoint)
-    encoder = _in_use.setdefault(key, Encoder(*key))
+    adjustments = adjustments or needed_adjustments(checkpoint)
+    encoder = shared(ImageEncoder, checkpoint, compute.hardware(), image_size, adjustments)
     encoder.needs_screening |= revision is None
     return encoder
 
@@ -308,7 +314,7 @@ def embed(
     >>> len(cbmlab.embed(cbmlab.load_dataset("shapes", limit=40)))
     40
     """
-    return open_encoder(backbone, device).embed_images(images_of(data))
+    return open_encoder(backbone, as_compute(device)).embed(images_of(data))
 
 
 def concatenated(inputs: Sequence[Any]) -> Any:
@@ -344,6 +350,3 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 
 def _image_output(network: Any, inputs: Any) -> Any:
     return getattr(network, "get_image_features", network)(**inputs)
-
-
-ImageEncoder = Encoder

@@ -11,7 +11,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from cbmlab.console import progress
 from cbmlab.data.images import ImageRef
-from cbmlab.encoders.encoder import Encoder, concatenated, sliced
+from cbmlab.encoders.encoder import ImageEncoder, concatenated, sliced
 from cbmlab.encoders.hardware import Halving
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
@@ -35,7 +35,7 @@ class FineTuner:
 
     def __init__(
         self,
-        encoder: Encoder,
+        encoder: ImageEncoder,
         images: Sequence[ImageRef],
         layers: int | Literal["all"],
         augment: bool,
@@ -73,7 +73,7 @@ class FineTuner:
             if id(tensor) in learning and tensor.is_floating_point()
         }
 
-    def kept_encoder(self) -> Encoder:
+    def kept_encoder(self) -> ImageEncoder:
         return self.encoder.with_weights(self._best)
 
     def _evaluated(self, rows: list[int]) -> Iterator["Tensor"]:

@@ -1,9 +1,9 @@
-"""The device, precision and batch size that suit this computer, or that the user set."""
+"""Where to compute: what the user asked for, and what that means on this computer."""
 
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from cbmlab.console import say
@@ -15,29 +15,46 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Hardware:
+    """A `Compute`, settled for this computer."""
+
     device: str
     precision: str  # the name of a torch dtype
     batch_size: int
 
 
-def choose_hardware(device: object = None, may_round: bool = True) -> Hardware:
-    """CUDA, else MPS, else the CPU, unless `device` names one.
+@dataclass(frozen=True)
+class Compute:
+    """What the user asked for. None leaves a choice to the computer that does the work."""
 
-    A network that may not be rounded gets float32, unless the user sets another precision.
-    """
-    require_vision()
-    usual = _usual_on(_usable(str(device or "auto")))
-    precision = os.environ.get("CBMLAB_PRECISION") or (usual.precision if may_round else "float32")
-    size = os.environ.get("CBMLAB_BATCH_SIZE") or usual.batch_size
-    check_settings(precision, size)
-    return replace(usual, precision=precision, batch_size=int(size))
+    device: str | None = None
+    precision: str | None = None
+    batch_size: int | None = None
+    threads: int | None = None  # for each of a study's tasks
+
+    def hardware(self, may_round: bool = True) -> Hardware:
+        """CUDA, else MPS, else the CPU, unless `device` names one.
+
+        A network that may not be rounded gets float32, unless the user set another precision.
+        """
+        require_vision()
+        usual = _usual_on(_usable(self.device or "auto"))
+        precision = self.precision or (usual.precision if may_round else "float32")
+        return Hardware(usual.device, precision, self.batch_size or usual.batch_size)
 
 
-def check_settings(precision: str | None, batch_size: int | str | None) -> None:
+def as_compute(
+    device: object = None, precision: str | None = None, batch_size: int | None = None
+) -> Compute:
+    """From a command's flags or a function's `device`. Only this reads the environment."""
+    if isinstance(device, Compute):
+        return device
+    precision = precision or os.environ.get("CBMLAB_PRECISION") or None
     if precision not in (None, *PRECISIONS):
         raise unknown_name("precision", precision, PRECISIONS)
-    if batch_size is not None and not (str(batch_size).isdecimal() and int(batch_size)):
-        raise InputError(f"The batch size must be a positive whole number, not '{batch_size}'.")
+    size = os.environ.get("CBMLAB_BATCH_SIZE", "") if batch_size is None else str(batch_size)
+    if size and not (size.isdecimal() and int(size)):
+        raise InputError(f"The batch size must be a positive whole number, not '{size}'.")
+    return Compute(str(device) if device else None, precision, int(size) if size else None)
 
 
 @contextmanager

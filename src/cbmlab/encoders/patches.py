@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 from PIL import Image
 
 from cbmlab.cache import VectorCache
 from cbmlab.data.images import DECODING_VERSION, ImageRef
-from cbmlab.encoders import timm_resnets
-from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, load_part
-from cbmlab.encoders.encoder import Encoder, ImageBatch
-from cbmlab.encoders.hardware import Hardware, choose_hardware
+from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, shared
+from cbmlab.encoders.encoder import ImageBatch, ImageEncoder
+from cbmlab.encoders.hardware import Compute, Hardware
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
 from cbmlab.storage import PathLike
@@ -21,13 +19,12 @@ from cbmlab.storage import PathLike
 DEFAULT_PATCH_MODEL = "facebook/dinov2-small"
 FORMAT = 1  # of the cached patches: float16, (patches, width), each scaled to variance 1
 _IMAGES_AT_ONCE = 32
-_in_use: WeakValueDictionary[tuple[object, ...], "PatchEncoder"] = WeakValueDictionary()
 
 # By layer, counted from 1: (n, patches, width). Patches run along the rows of a square grid.
 Patches = Mapping[int, np.ndarray]
 
 
-class PatchEncoder(Encoder):
+class PatchEncoder(ImageEncoder):
     """It squeezes each image into its square, so that no region is cropped away.
 
     An image's embedding is its class token. Computing that also caches the patches of
@@ -36,7 +33,7 @@ class PatchEncoder(Encoder):
 
     def __init__(self, checkpoint: Checkpoint, hardware: Hardware) -> None:
         super().__init__(checkpoint, hardware)
-        if not self._has_one_grid():
+        if not self.has_patches:
             raise self._no_patches()
         config = self._config
         self.depth: int = config.num_hidden_layers
@@ -124,15 +121,6 @@ class PatchEncoder(Encoder):
         self._store.write_bytes(blobs)
         return embeddings.numpy(), blobs
 
-    def _has_one_grid(self) -> bool:
-        """Convolutional and hierarchical networks have stages, each with a grid of its own."""
-        return (
-            self.checkpoint.model_type != timm_resnets.MODEL_TYPE
-            and isinstance(getattr(self._config, "patch_size", None), int)
-            and not hasattr(self._config, "depths")
-            and self._blank_input.ndim == 4
-        )
-
     def _no_patches(self) -> InputError:
         return InputError(
             f"'{self.checkpoint.name}' is a {self.checkpoint.model_type} model, which has no "
@@ -144,18 +132,12 @@ class PatchEncoder(Encoder):
     def _store(self) -> VectorCache:
         return self.cache(input="patches", format=FORMAT, decoding=DECODING_VERSION)
 
-    @cached_property
-    def _config(self) -> Any:
-        config = load_part("AutoConfig", self.checkpoint)
-        return getattr(config, "vision_config", config)
-
 
 def open_patch_encoder(
-    name: PathLike, device: str | None, revision: str | None = None
+    name: PathLike, compute: Compute, revision: str | None = None
 ) -> PatchEncoder:
     """Shared with whoever already holds the same one, so that weights load once."""
-    key = find_checkpoint(name, revision), choose_hardware(device)
-    encoder = _in_use.get(key) or _in_use.setdefault(key, PatchEncoder(*key))
+    encoder = shared(PatchEncoder, find_checkpoint(name, revision), compute.hardware())
     encoder.needs_screening |= revision is None
     return encoder
 

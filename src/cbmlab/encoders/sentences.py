@@ -9,12 +9,12 @@ import numpy as np
 from cbmlab.cache import VectorCache
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
 from cbmlab.encoders.encoder import in_order, unit_rows
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.hardware import Compute
 
 
 class SentenceEncoder:
-    def __init__(self, name: str, device: str | None) -> None:
-        self.hardware = choose_hardware(device)
+    def __init__(self, name: str, compute: Compute) -> None:
+        self.hardware = compute.hardware()
         self.checkpoint = find_checkpoint(name)
         self.provenance = identity(self.checkpoint, self.hardware)
 

@@ -11,13 +11,13 @@ from PIL import Image
 
 from cbmlab.data.images import Size
 from cbmlab.data.views import View
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
 
 _SIZES_AT_ONCE = 64
 _UNCROPPED = 0.004  # a measured margin under this share of the side is rounding
 
 
-def views_of(encoder: Encoder, sizes: Sequence[Size]) -> list[View]:
+def views_of(encoder: ImageEncoder, sizes: Sequence[Size]) -> list[View]:
     """The encoder's view of an upright image of each (width, height)."""
 
     def measure(positions: list[int]) -> list[bytes]:
@@ -28,7 +28,7 @@ def views_of(encoder: Encoder, sizes: Sequence[Size]) -> list[View]:
     return [View(*np.frombuffer(found[row], "<f8").tolist()) for row in range(len(sizes))]
 
 
-def _measure(encoder: Encoder, size: Size) -> np.ndarray:
+def _measure(encoder: ImageEncoder, size: Size) -> np.ndarray:
     """x0, y0, x1, y1."""
     width, height = size
     ramps = np.zeros((height, width, 3), dtype=np.uint8)
@@ -48,7 +48,7 @@ def _measure(encoder: Encoder, size: Size) -> np.ndarray:
     return (shares * np.tile(size, 2)).astype("<f8")
 
 
-def _pixels(encoder: Encoder, image: Image.Image) -> np.ndarray:
+def _pixels(encoder: ImageEncoder, image: Image.Image) -> np.ndarray:
     return encoder.preprocessed([image])["pixel_values"][0].numpy().astype(np.float64)
 
 

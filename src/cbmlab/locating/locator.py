@@ -1,9 +1,8 @@
 """`Locator`: where each region is among an image's patches, and whether it is visible."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,6 +44,10 @@ class Locator:
     hits: np.ndarray  # those of them where it pointed right
     blind_hits: np.ndarray  # the same, for always pointing where the region usually is
 
+    def __post_init__(self) -> None:
+        if self.weight.shape[:2] != (len(self.regions), len(self.layers)):
+            raise ValueError("the regions and layers don't fit the weights")
+
     @property
     def is_checked(self) -> np.ndarray:
         return (self.checks >= LEAST_CHECKS) & (self.hits >= LEAST_HIT_RATE * self.checks)
@@ -75,7 +78,7 @@ class Locator:
 
     def find_each(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> Iterator[Places]:
         """Image after image, without the arrays' first axis."""
-        encoder.embed_images(images)  # whatever the cache lacks, under one progress bar
+        encoder.embed(images)  # whatever the cache lacks, under one progress bar
         for _, patches in encoder.stream_patches(images, self.layers):
             yield from map(Places, *vars(self.find(patches)).values())
 
@@ -92,23 +95,6 @@ class Locator:
             )
         ]
         return pd.DataFrame(rows, columns=["image", "region", "x", "y", "visible"])
-
-    def as_json(self) -> dict[str, Any]:
-        return {"regions": self.regions, "layers": self.layers}
-
-    def as_tensors(self) -> dict[str, np.ndarray]:
-        return {f"locator.{name}": np.ascontiguousarray(getattr(self, name)) for name in _ARRAYS}
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]) -> "Locator":
-        """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
-        arrays = {name: tensors[f"locator.{name}"] for name in _ARRAYS}
-        if arrays["weight"].shape[:2] != (len(saved["regions"]), len(saved["layers"])):
-            raise KeyError("locator")
-        return cls(tuple(saved["regions"]), tuple(saved["layers"]), **arrays)
-
-
-_ARRAYS = [part.name for part in fields(Locator)[2:]]
 
 
 def patch_logits(

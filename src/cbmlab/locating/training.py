@@ -168,7 +168,7 @@ def _examples(encoder: PatchEncoder, marked: Marked, names: Sequence[str]) -> _E
         for row, size in zip(rows, sizes, strict=True)
     ]
     layers = encoder.quarters(3, 4)
-    encoder.embed_images(images)  # whatever the cache lacks, under one progress bar
+    encoder.embed(images)  # whatever the cache lacks, under one progress bar
     patches = encoder.patches(images, layers)
     return _Examples(rows, sizes, layers, patches, np.array(targets, dtype=np.float32))
 

@@ -34,7 +34,7 @@ def fit_queries(
 
     def patches_of(count: int) -> tuple[np.ndarray, torch.Tensor]:
         batch = rng.choice(rows, min(count, len(rows)), replace=False)
-        patches = encoder.patches([data.images[row] for row in batch], [encoder.depth])
+        patches = encoder.patches(data.inputs.take(batch), [encoder.depth])
         return batch, torch.from_numpy(patches[encoder.depth]).to(data.device)
 
     _, sample = patches_of(_SCALE_IMAGES)

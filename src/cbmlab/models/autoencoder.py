@@ -9,10 +9,11 @@ from pydantic import Field
 from cbmlab.console import progress
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import TrainingData
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.train_loop import as_array, batches
 from cbmlab.options import Options
+from cbmlab.solvers.linear import Linear
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -9,7 +9,7 @@ from pydantic import Field
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images import DECODING_VERSION
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.fine_tuning import FineTuner
 from cbmlab.models.method import TrainingData
 from cbmlab.models.train_loop import OptimiserOptions, train_loop
@@ -40,13 +40,13 @@ class BackboneOptions(Options):
         return bool(self.pretrain)
 
 
-def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> Encoder:
+def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> ImageEncoder:
     """Cached, and the same for every seed and method, like the paper's one ResNet for CUB."""
     import safetensors.numpy
 
-    cache = data.encoder.cache(input="pre-training", decoding=DECODING_VERSION)
+    cache = data.image_encoder.cache(input="pre-training", decoding=DECODING_VERSION)
     key = content_hash(
-        [image.digest() for image in data.images],
+        data.inputs.digests(),
         data.classes,
         data.train,
         (options.pretrain, options.pretrain_lr, options.augment),
@@ -57,17 +57,17 @@ def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> Encod
         return [safetensors.numpy.save(encoder.tuned)]
 
     ((_, weights),) = cache.stream_bytes([key], compute, before=_announce)
-    return data.encoder.with_weights(safetensors.numpy.load(weights))
+    return data.image_encoder.with_weights(safetensors.numpy.load(weights))
 
 
 def _announce(_: list[int]) -> None:
     say("Pre-training the backbone on the class labels")
 
 
-def _classifier(data: TrainingData, options: BackboneOptions) -> Encoder:
+def _classifier(data: TrainingData, options: BackboneOptions) -> ImageEncoder:
     from torch.nn.functional import cross_entropy, linear
 
-    tuner = FineTuner(data.encoder, data.images, "all", options.augment, data.seed)
+    tuner = FineTuner(data.image_encoder, data.inputs, "all", options.augment, data.seed)
     mean, spread = data.centre_and_size()
     centre = data.tensor(mean)
     classes = data.tensor(data.classes)

@@ -1,7 +1,7 @@
 """What a head is allowed to read: logits, with or without the class, probabilities, or 0 and 1."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,14 @@ from cbmlab.errors import unknown_name
 from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.debiasing import debiased
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.layers import Activation, Extractor
 from cbmlab.models.method import FittedCBM, HeldOut, TrainingData
-from cbmlab.models.parts import Extractor
 from cbmlab.models.yes_no import YesNoOptions, yes_no
 from cbmlab.solvers.sigmoids import fit_sigmoids
 
 _ROWS_A_CLASS = 20
 BottleneckKind = Literal["logits", "debiased", "probabilities", "hard"]
-ACTIVATIONS: dict[BottleneckKind, str] = {
+ACTIVATIONS: dict[BottleneckKind, Activation] = {
     "logits": "linear",
     "debiased": "linear",
     "probabilities": "sigmoid",
@@ -38,9 +38,9 @@ def with_bottleneck(
     if kind is None or kind == fitted.scale:
         return fitted
     data = fitted.data
-    extractor = replace(fitted.extractor, activation=ACTIVATIONS[kind])
+    extractor = replace(cast(Extractor, fitted.concept_layer), activation=ACTIVATIONS[kind])
     if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1
-        return replace(fitted, extractor=extractor, scale="hard")
+        return replace(fitted, concept_layer=extractor, scale="hard")
     if not fitted.is_calibrated:
         extractor = extractor.rescaled(*calibration(data, extractor))
     if kind == "hard" and extractor.class_term is not None:
@@ -51,9 +51,14 @@ def with_bottleneck(
     scale = "logits" if kind == "debiased" else kind
     scores = extractor(data.features)
     head = fit_sparse_head(scores, data, options)
-    residual = fitted.residual and fit_residual(head(scores), data)
+    residual = fitted.side_channel and fit_residual(head(scores), data)
     return replace(
-        fitted, extractor=extractor, head=head, scale=scale, residual=residual, is_calibrated=True
+        fitted,
+        concept_layer=extractor,
+        head=head,
+        scale=scale,
+        side_channel=residual,
+        is_calibrated=True,
     )
 
 
@@ -80,9 +85,8 @@ def _keeping_each_classes_rate(extractor: Extractor, data: TrainingData) -> Extr
     by_class = logits.groupby(data.classes)
     rates = expit(logits).groupby(data.classes).mean()
     wanted = by_class.std() * ndtri(rates.clip(1e-6, 1 - 1e-6))
-    moves = (wanted - by_class.mean()).fillna(0).to_numpy().T * (term.table != 0).max(axis=1)[
-        :, None
-    ]
+    has_term = term.table.any(axis=1, keepdims=True)
+    moves = has_term * (wanted - by_class.mean()).fillna(0).to_numpy().T
     return replace(extractor, class_term=replace(term, table=term.table + moves))
 
 

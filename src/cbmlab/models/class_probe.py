@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from cbmlab.models.parts import Linear
+from cbmlab.solvers.linear import Linear
 
 _CS = (10, 100, 1000)
 

@@ -9,9 +9,10 @@ from pydantic import Field, model_validator
 
 from cbmlab.encoders.fine_tuning import FineTuner
 from cbmlab.models.backbones import BackboneOptions
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import TrainingData
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.train_loop import OptimiserOptions, random_weights, train_loop
+from cbmlab.solvers.linear import Linear
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -80,7 +81,7 @@ class ConceptClassifier:
         tuner = None
         if options.unfreeze:
             tuner = FineTuner(
-                data.encoder, data.images, options.unfreeze, options.augment, data.seed
+                data.image_encoder, data.inputs, options.unfreeze, options.augment, data.seed
             )
         return cls(data, (options.hidden,) if options.hidden else (), options.balanced, tuner)
 

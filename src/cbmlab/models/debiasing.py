@@ -7,8 +7,9 @@ from scipy.special import expit, softmax
 
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.class_probe import fit_class_probe
+from cbmlab.models.layers import ClassTerm, Extractor
 from cbmlab.models.method import HeldOut, TrainingData
-from cbmlab.models.parts import ClassTerm, Extractor, Linear
+from cbmlab.solvers.linear import Linear
 
 # In rows. It leaves to the concept whatever the class would explain just as well.
 _PENALTY = 1.0

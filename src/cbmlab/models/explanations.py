@@ -3,23 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.auditing.verdicts import SOUND
-from cbmlab.data.features import FeatureRow
 from cbmlab.data.images import ImageRef
+from cbmlab.data.inputs import Inputs
 from cbmlab.errors import InputError, counted, listing
-from cbmlab.models.forward_pass import ForwardPass
+from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.reading_places import ReadingPlaces
+from cbmlab.models.record import ModelRecord
 from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance, draw_slide
 from cbmlab.storage import PathLike, check_output_file, write_bytes
-
-if TYPE_CHECKING:
-    from cbmlab.models.concept_model import ConceptModel
 
 _SHOWN = 11
 _PICTURE_TYPES = (".png", ".svg", ".pdf")
@@ -63,7 +61,7 @@ class Explanation:
     log_odds: float
     baseline: float
     unfamiliar: bool
-    _image: ImageRef
+    _preview: ImageRef | str | None
     _groups: Mapping[str, Sequence[str]]
     _notes: Sequence[str]
     _places: Mapping[str, Place] = field(default_factory=dict)  # by concept
@@ -110,13 +108,16 @@ class Explanation:
         write_bytes(path, self._picture(path.suffix.lower()[1:]))
 
     def __repr__(self) -> str:
-        return as_plain_text(self._slide())
+        text = as_plain_text(self._slide())
+        return f"{self._preview!r}\n{text}" if isinstance(self._preview, str) else text
 
     def _repr_png_(self) -> bytes | None:
-        return None if isinstance(self._image, FeatureRow) else self._picture("png")
+        return self._picture("png") if isinstance(self._preview, ImageRef) else None
 
     def _picture(self, kind: str) -> bytes:
-        return draw_slide(self._slide(), self._image.load()).as_bytes(kind)
+        if not isinstance(self._preview, ImageRef):
+            raise InputError("That needs the images, and this model reads none. Print it instead.")
+        return draw_slide(self._slide(), self._preview.load()).as_bytes(kind)
 
     def _slide(self) -> Slide:
         findings = sorted(self._findings(), key=lambda line: -abs(line.evidence))
@@ -173,32 +174,32 @@ def _line(members: pd.DataFrame, name: str) -> Line:
 
 
 def explanation_of(
-    model: "ConceptModel",
+    model: ModelRecord,
+    inputs: Inputs[Any],
     found: ForwardPass,
     row: int,
-    image: ImageRef,
     where: ReadingPlaces | None,
     uncorrected: ForwardPass,
 ) -> Explanation:
-    parts = model._parts
+    cbm = model._cbm
     names = model.vocabulary.names
     features = found.features[row]
     scores = found.scores[row]
     logits = found.logits[row]
     label = int(found.predictions[row])
     rival = next(int(other) for other in np.argsort(-logits, kind="stable") if other != label)
-    middles = parts.intervention_values.mean(axis=0)
-    typical = middles if model._presence is None else model._presence.typical
+    middles = cbm.intervention_values.mean(axis=0)
+    typical = middles if cbm.calibration is None else cbm.calibration.typical
     unset = np.full((1, len(names)), np.nan)
 
     def lead(values: np.ndarray) -> tuple[np.ndarray, float]:
         """What each concept, and the bias, add to the label's logit beyond the rival's."""
-        ours, theirs = (parts.terms(features, values, c) for c in (label, rival))
+        ours, theirs = (cbm.terms(features, values, c) for c in (label, rival))
         return ours.contributions - theirs.contributions, ours.bias - theirs.bias
 
     of_image, bias = lead(scores)
     of_typical, _ = lead(typical)
-    terms = parts.terms(features, scores, label)
+    terms = cbm.terms(features, scores, label)
     groups = {group: of for group, of in model.vocabulary.groups.items() if len(of) > 1}
     table = pd.DataFrame(
         {
@@ -214,7 +215,7 @@ def explanation_of(
         },
         pd.Index(names, name="concept"),
     )
-    notes = list(_notes(model, image))
+    notes = list(_notes(model, inputs.take([row])))
     if groups:
         notes.append("A group shows its likeliest value, and the evidence of all its values.")
     if found.intervened[row].any():
@@ -225,6 +226,7 @@ def explanation_of(
     if where is not None:
         places = {name: p for name, p in zip(names, where.of_concepts, strict=True) if p}
         notes += where.notes
+    second_of_two = model.classes[1] if len(model.classes) == 2 else None
     return Explanation(
         label=model.classes[label],
         probabilities=dict(zip(model.classes, softmax(logits).tolist(), strict=True)),
@@ -236,11 +238,11 @@ def explanation_of(
         log_odds=float(logits[label] - logits[rival]),
         baseline=float(bias + of_typical.sum()),
         unfamiliar=bool(found.unfamiliar[row]),
-        _image=image,
+        _preview=inputs.preview(row),
         _groups={group: [names[j] for j in members] for group, members in groups.items()},
         _notes=notes,
         _places=places,
-        _positive=model.positive or (model.classes[1] if len(model.classes) == 2 else None),
+        _positive=cbm.threshold.positive if cbm.threshold else second_of_two,
     )
 
 
@@ -259,21 +261,23 @@ def _present(
     return present
 
 
-def _notes(model: "ConceptModel", image: ImageRef) -> Iterator[str]:
+def _notes(model: ModelRecord, item: Inputs[Any]) -> Iterator[str]:
+    cbm = model._cbm
     if model._contrary:
         yield f"Its weights on {listing(model._contrary, 3)} run against the data: use signs=true."
-    if model._familiarity is not None and model._familiarity.has_learned_from([image])[0]:
-        yield "The model learned from this image, so expect less on new ones."
-    if model._threshold is not None:
+    if cbm.outliers is not None and cbm.outliers.split_of(item)[0] != "test":
+        yield f"The model learned from this {item.noun}, so expect less on new ones."
+    if cbm.threshold is not None:
         yield (
-            f"It says {model.positive} from a probability of {model.threshold:.2f}, so as to find "
-            f"{model._threshold.sensitivity:.0%} of such cases."
+            f"It says {cbm.threshold.positive} from a probability of "
+            f"{cbm.threshold.probability:.2f}, so as to find "
+            f"{cbm.threshold.sensitivity:.0%} of such cases."
         )
-    if model._presence is None:
+    if cbm.calibration is None:
         yield "This model is not calibrated. Train it again for probabilities that can be trusted."
     elif model.discovered:
         yield "Its concepts are discovered units, whose names are guesses."
-    elif not model._presence.is_from_truth.all():
+    elif not cbm.calibration.is_from_truth.all():
         yield "Where no true labels were known, a finding's probability is that of a model's label."
     if not model.verdicts:
         yield "Its concepts have not been audited."

@@ -7,9 +7,10 @@ import pandas as pd
 
 from cbmlab.annotators.similarity import directions_behind
 from cbmlab.encoders.encoder import unit_rows
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import TrainingData
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.train_loop import OptimiserOptions, random_weights, train_loop
+from cbmlab.solvers.linear import Linear
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,7 +20,7 @@ def text_directions(data: TrainingData) -> np.ndarray | None:
     """(k, width), if the data's annotations are its own encoder's similarities."""
     if data.annotations is None:
         return None
-    return directions_behind(data.annotations, data.encoder, data.features)
+    return directions_behind(data.annotations, data.image_encoder, data.features)
 
 
 def fit_cubed_cosine_projection(

@@ -1,13 +1,13 @@
 """What a model remembers of its training images: which they were, and what they were like."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtrc
 
 from cbmlab.data.dataset import content_hash
-from cbmlab.data.images import ImageRef
+from cbmlab.data.inputs import Inputs
 from cbmlab.data.score_tables import UNFAMILIAR
 from cbmlab.data.splits import deal_folds
 from cbmlab.errors import warn
@@ -31,21 +31,11 @@ class Familiarity:
     def is_unfamiliar(self, features: np.ndarray) -> np.ndarray:
         return _distances(features, self.mean, self.directions, self.variances) > self.limit
 
-    def split_of(self, images: Sequence[ImageRef]) -> np.ndarray:
-        """An image that the model learned from keeps its side, and every other is a test image."""
-        prints = _fingerprints(images)
+    def split_of(self, inputs: Inputs[Any]) -> np.ndarray:
+        """An input that the model learned from stays in its split, and any other is "test"."""
+        prints = _fingerprints(inputs)
         sides = [np.isin(prints, self.train), np.isin(prints, self.val)]
         return np.select(sides, ["train", "val"], "test").astype(object)
-
-    def has_learned_from(self, images: Sequence[ImageRef]) -> np.ndarray:
-        return np.asarray(self.split_of(images) != "test")
-
-    def as_tensors(self) -> dict[str, np.ndarray]:
-        return {f"familiarity.{name}": np.ascontiguousarray(v) for name, v in vars(self).items()}
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Familiarity":
-        return cls(*(tensors[f"familiarity.{part.name}"] for part in fields(cls)))
 
 
 def fit_familiarity(data: TrainingData) -> Familiarity:
@@ -61,7 +51,7 @@ def fit_familiarity(data: TrainingData) -> Familiarity:
             for fold in np.unique(folds)
         ]
         limit = np.quantile(np.concatenate(distances), 1 - FALSE_ALARMS, method="weibull")
-    prints = _fingerprints(data.images)
+    prints = _fingerprints(data.inputs)
     return Familiarity(
         *_fit_gaussian(features), np.array([limit]), prints[data.train], prints[~data.train]
     )
@@ -98,5 +88,5 @@ def _distances(
     return np.column_stack([along, rest]) @ (1 / variances)
 
 
-def _fingerprints(images: Sequence[ImageRef]) -> np.ndarray:
-    return np.array([int(content_hash(image.digest())[:15], 16) for image in images], np.int64)
+def _fingerprints(inputs: Inputs[Any]) -> np.ndarray:
+    return np.array([int(content_hash(digest)[:15], 16) for digest in inputs.digests()], np.int64)

@@ -1,5 +1,6 @@
-"""Ways to learn the label from concept scores."""
+"""The linear head, and ways to learn it from concept scores."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,13 +9,31 @@ from scipy.special import softmax
 
 from cbmlab.metrics.associations import class_associations
 from cbmlab.models.method import TrainingData
-from cbmlab.models.parts import Linear
+from cbmlab.models.parts import LabelHead, SideChannel, Terms
 from cbmlab.models.sparse_head import SparseHead
 from cbmlab.models.train_loop import OptimiserOptions, train_loop
 from cbmlab.options import Options
+from cbmlab.solvers.linear import Linear
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHead(Linear, LabelHead):
+    kind = "linear"
+
+    def logits(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        return self(scores)
+
+    @property
+    def linear(self) -> Linear:
+        return self
+
+    def terms(
+        self, features: np.ndarray, scores: np.ndarray, label: int, intervention_values: np.ndarray
+    ) -> Terms:
+        return Terms(self.weight[label], self.weight[label] * scores, self.bias[label], 0.0)
 
 
 class SignOptions(Options):
@@ -35,10 +54,12 @@ class SparseHeadOptions(SignOptions):
     )
 
 
-def fit_sparse_head(scores: np.ndarray, data: TrainingData, options: SparseHeadOptions) -> Linear:
+def fit_sparse_head(
+    scores: np.ndarray, data: TrainingData, options: SparseHeadOptions
+) -> LinearHead:
     head = SparseHead(options.lam, options.alpha)
     head.fit(scores[data.train], data.classes[data.train], signs=allowed_signs(data, options))
-    return Linear(head.coef_, head.intercept_)
+    return LinearHead(head.coef_, head.intercept_)
 
 
 def allowed_signs(data: TrainingData, options: SignOptions) -> np.ndarray | None:
@@ -46,16 +67,16 @@ def allowed_signs(data: TrainingData, options: SignOptions) -> np.ndarray | None
     return np.sign(class_associations(data.concepts, data.classes)) if options.signs else None
 
 
-def fit_svm_head(scores: np.ndarray, data: TrainingData, c: float) -> Linear:
+def fit_svm_head(scores: np.ndarray, data: TrainingData, c: float) -> LinearHead:
     """One class against the rest. Two classes get half of the one margin each."""
     from sklearn.svm import LinearSVC
 
     svm = LinearSVC(C=c, class_weight="balanced", dual=False, max_iter=10_000)
     svm.fit(scores[data.train], data.classes[data.train])
     if len(svm.classes_) > 2:
-        return Linear(svm.coef_, svm.intercept_)
+        return LinearHead(svm.coef_, svm.intercept_)
     halves = np.array([-0.5, 0.5])
-    return Linear(halves[:, None] * svm.coef_, halves * svm.intercept_)
+    return LinearHead(halves[:, None] * svm.coef_, halves * svm.intercept_)
 
 
 def fit_softmax_head(
@@ -64,7 +85,7 @@ def fit_softmax_head(
     start: np.ndarray,
     temperature: float,
     settings: OptimiserOptions,
-) -> Linear:
+) -> LinearHead:
     """LaBo's head: each class's logit is a weighted mean of the scores, with no bias."""
     from torch.nn.functional import cross_entropy
 
@@ -76,10 +97,10 @@ def fit_softmax_head(
         return cross_entropy(inputs[rows] @ affinity.softmax(dim=1).T, classes[rows])
 
     (best,) = train_loop([affinity], loss, data, settings)
-    return Linear.without_bias(temperature * softmax(best, axis=1))
+    return LinearHead.without_bias(temperature * softmax(best, axis=1))
 
 
-def fit_residual(logits: np.ndarray, data: TrainingData) -> Linear:
+def fit_residual(logits: np.ndarray, data: TrainingData) -> SideChannel:
     """PH-CBM's correction to a finished head's logits, read from the features themselves."""
     from torch.nn.functional import cross_entropy, linear
 
@@ -95,4 +116,4 @@ def fit_residual(logits: np.ndarray, data: TrainingData) -> Linear:
         return cross_entropy(corrected, classes[rows]) + 1e-3 * weight.square().mean()
 
     best = train_loop([weight, bias], loss, data, OptimiserOptions(lr=1e-3, epochs=100))
-    return Linear(*best).after_standardising(mean, spread)
+    return SideChannel(*best).after_standardising(mean, spread)

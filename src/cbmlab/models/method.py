@@ -1,20 +1,22 @@
 """`Method`: a recipe for a CBM, what it is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.images import ImageRef
+from cbmlab.data.inputs import Inputs
 from cbmlab.data.score_tables import SCALES, Scale
 from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, unknown_name, warn
 from cbmlab.locating.training import Marked
+from cbmlab.models.featuriser import Need
 from cbmlab.models.part_readout import PartReadout
-from cbmlab.models.parts import Extractor, Linear
+from cbmlab.models.parts import ConceptLayer, LabelHead, SideChannel
 from cbmlab.models.readout import Readout
 from cbmlab.options import Options
 
@@ -49,7 +51,7 @@ class TrainingData:
     """
 
     encoder: Encoder
-    images: Sequence[ImageRef]
+    inputs: Inputs[Any]
     features: np.ndarray
     classes: np.ndarray
     class_names: tuple[str, ...]
@@ -65,6 +67,11 @@ class TrainingData:
     def device(self) -> str:
         """Where to train: the name of a torch device."""
         return self.encoder.hardware.device
+
+    @property
+    def image_encoder(self) -> ImageEncoder:
+        """For a method whose needs only images can meet."""
+        return cast(ImageEncoder, self.encoder)
 
     def tensor(self, values: np.ndarray) -> "Tensor":
         """Returns `values` on that device: int64 if they are integers, and else float32."""
@@ -85,7 +92,7 @@ class TrainingData:
         )
 
     def seen_by(self, encoder: Encoder) -> "TrainingData":
-        return replace(self, encoder=encoder, features=encoder.embed_images(self.images))
+        return replace(self, encoder=encoder, features=encoder.embed(self.inputs))
 
     def centre_and_size(self) -> tuple[np.ndarray, float]:
         """Of the train rows' features. Descent is faster once both are taken out."""
@@ -103,15 +110,15 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class FittedCBM:
-    """What a built-in method learns: a concept extractor under a linear head."""
+    """What a method learns."""
 
     data: TrainingData  # as it ended: with the encoder that was trained, and the concepts that stay
-    extractor: Extractor
-    head: Linear
+    concept_layer: ConceptLayer
+    head: LabelHead
     scale: Scale = "logits"
-    residual: Linear | None = None  # from the features straight to the logits
+    side_channel: SideChannel | None = None
     is_calibrated: bool = False  # the last layer gives log odds
-    # If it reads patches, the extractor's inputs are these log odds. `data.features` then holds
+    # If it reads patches, the concept layer's inputs are these log odds. `data.features` then holds
     # them, each from a readout that didn't learn from its row.
     # Those of a `PartReadout` are features.
     readout: Readout | PartReadout | None = None
@@ -172,7 +179,7 @@ class Method:
     compares_with_text: bool = False  # so a backbone that reads text is its similarity model
     # From its options, the names that it brings for its concepts, if it needs none from the data.
     own_names: Callable[[Any], Vocabulary | None] | None = None
-    reads_patches: bool = False  # so its encoder is a `PatchEncoder`
+    needs: tuple[Need, ...] = ()  # of its inputs, whatever its options
 
     def __post_init__(self) -> None:
         if not self.name.strip() or set(self.name) & set('\\/:*?"<>|.'):
@@ -181,6 +188,10 @@ class Method:
             raise InputError(f"The options of '{self.name}' must be a subclass of cbmlab.Options.")
         if self.scale not in SCALES:
             raise unknown_name("scale", self.scale, SCALES)
+
+    @property
+    def reads_patches(self) -> bool:
+        return Need.PATCHES in self.needs
 
     def learns_from(self, options: Options) -> Any:
         is_function = callable(self.supervision) and not hasattr(self.supervision, "score")

@@ -4,9 +4,8 @@ Parts are clusters of patches, such as a cell's nucleus and its cytoplasm. They 
 any label. A marked region is a site like them, which the locator finds.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -14,6 +13,7 @@ from scipy.special import softmax
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.locating.locator import Locator
+from cbmlab.models.parts import Part
 from cbmlab.models.readout import Pooling
 
 PARTS = 8
@@ -23,12 +23,13 @@ _SAMPLED_IMAGES = 1000  # for the principal directions
 _SHARPNESS = 4.0  # of a patch's choice among the parts, in standard deviations
 _ABSENT_PATCHES = 2  # a part that covers fewer is mostly read as zeros
 _EMBEDDING_SHARE = 0.15  # of the features' variance
-_ARRAYS = ("offsets", "means", "axes", "embedding_mean", "embedding_scale")
 
 
 @dataclass(frozen=True, eq=False)
-class PartReadout:
+class PartReadout(Part):
     """Its features are the image's embedding, and then a block for each site and layer."""
+
+    kind = "parts"
 
     pooling: Pooling  # whose queries, with the offsets, give a patch's logit for each part
     offsets: np.ndarray  # (parts,)
@@ -38,11 +39,16 @@ class PartReadout:
     embedding_scale: np.ndarray  # (1,)
     concept_regions: Sequence[str | None] = ()  # for each concept that is read nowhere else
 
+    def __post_init__(self) -> None:
+        sites = len(self.pooling.regions) + len(self.pooling.queries)
+        if self.means.shape[:2] != (sites, len(self.pooling.layers)):
+            raise ValueError("the sites and layers don't fit the weights")
+
     def __call__(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> np.ndarray:
         """(n, features), whose variances sum to about 1."""
         width = len(self.embedding_mean)
         features = np.empty((len(images), width + self.columns.size), dtype=np.float32)
-        features[:, :width] = encoder.embed_images(images) - self.embedding_mean
+        features[:, :width] = encoder.embed(images) - self.embedding_mean
         features[:, :width] *= self.embedding_scale
         for rows, pooled in _pooled(self.pooling, self.offsets, encoder, images):
             blocks = np.moveaxis(pooled - self.means, 0, 2) @ self.axes
@@ -55,24 +61,6 @@ class PartReadout:
         sites, layers, width, directions = self.axes.shape
         return width + np.arange(sites * layers * directions).reshape(sites, layers, directions)
 
-    def as_json(self) -> dict[str, Any]:
-        return {"parts": self.pooling.as_json() | {"regions": self.concept_regions}}
-
-    def as_tensors(self) -> dict[str, np.ndarray]:
-        return self.pooling.as_tensors("parts", {name: getattr(self, name) for name in _ARRAYS})
-
-    @classmethod
-    def from_tensors(
-        cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]
-    ) -> "PartReadout":
-        """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
-        pooling = Pooling.from_tensors("parts", tensors, saved)
-        sites = len(pooling.regions) + len(pooling.queries)
-        if tensors["parts.means"].shape[:2] != (sites, len(pooling.layers)):
-            raise KeyError("parts")
-        offsets, means, axes, mean, scale = (tensors[f"parts.{name}"] for name in _ARRAYS)
-        return cls(pooling, offsets, means, axes, mean, scale, tuple(saved["regions"]))
-
     def reading_only_at(self, regions: Sequence[str | None]) -> "PartReadout":
         return replace(self, concept_regions=tuple(regions))
 
@@ -81,7 +69,7 @@ def fit_part_readout(
     encoder: PatchEncoder, images: Sequence[ImageRef], locator: Locator | None
 ) -> PartReadout:
     """It sees no class and no concept, and the order of the images changes nothing."""
-    embeddings = encoder.embed_images(images)
+    embeddings = encoder.embed(images)
     sample = sorted(images, key=lambda image: image.digest())[:_SAMPLED_IMAGES]
     queries, offsets = _find_parts(encoder, sample[:_CLUSTERED_IMAGES])
     pooling = Pooling(encoder.usual_layers, locator, queries)

@@ -1,7 +1,6 @@
 """From a model's concept scores to the probability that each concept is really there."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq, minimize
@@ -36,13 +35,6 @@ class Presence:
             total = chances[:, members].sum(axis=1, keepdims=True)
             chances[:, members] /= total.clip(min=1e-300 if self.is_exhaustive[members[0]] else 1)
         return chances
-
-    def as_tensors(self) -> dict[str, np.ndarray]:
-        return {f"presence.{name}": np.ascontiguousarray(v) for name, v in vars(self).items()}
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Presence":
-        return cls(*(tensors[f"presence.{part.name}"] for part in fields(cls)))
 
     def replacing(self, concepts: np.ndarray, other: "Presence") -> "Presence":
         """With the other's scaling for a mask of concepts."""

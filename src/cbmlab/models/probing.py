@@ -1,12 +1,14 @@
 """A model's answers on edited images, for the locality test."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 from scipy.special import softmax
 
 from cbmlab.data.images import ImageRef, Size
 from cbmlab.data.views import View
+from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.views import views_of
 from cbmlab.models.concept_model import ConceptModel
 
@@ -28,6 +30,6 @@ def scores_and_probabilities(
 
 def view_of(model: ConceptModel, size: Size) -> View:
     """What the model sees of an image of this size."""
-    if model._readout is not None:  # it squeezes the whole image into its square
+    if model._cbm.featuriser.readout is not None:  # it squeezes the whole image into its square
         return View.whole(size)
-    return views_of(model._encoder, [size])[0]
+    return views_of(cast(ImageEncoder, model._encoder), [size])[0]

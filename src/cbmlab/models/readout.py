@@ -1,8 +1,7 @@
 """`Readout`: each concept's log odds, from the patches where that concept is to be seen."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -10,9 +9,8 @@ from scipy.special import softmax
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.locating.locator import Locator
+from cbmlab.models.parts import Part
 from cbmlab.solvers.softmax_scaling import softmax_log_odds
-
-_ARRAYS = ("sites", "weight", "bias", "choices", "may_be_none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,26 +43,12 @@ class Pooling:
             weights = weights[:, sites]
             yield rows, np.dstack([weights @ patches[layer] for layer in self.layers])
 
-    def as_json(self) -> dict[str, Any]:
-        return {"layers": self.layers, "locator": self.locator and self.locator.as_json()}
-
-    def as_tensors(self, owner: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Its own, beside the `arrays` of the readout that holds it, under that one's name."""
-        arrays = {**arrays, "queries": self.queries}
-        tensors = {f"{owner}.{name}": np.ascontiguousarray(v) for name, v in arrays.items()}
-        return tensors if self.locator is None else tensors | self.locator.as_tensors()
-
-    @classmethod
-    def from_tensors(
-        cls, owner: str, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]
-    ) -> "Pooling":
-        locator = saved["locator"] and Locator.from_tensors(tensors, saved["locator"])
-        return cls(tuple(saved["layers"]), locator, tensors[f"{owner}.queries"])
-
 
 @dataclass(frozen=True, eq=False)
-class Readout:
+class Readout(Part):
     """For k concepts."""
+
+    kind = "sites"
 
     pooling: Pooling
     sites: np.ndarray  # (k,) where each is read
@@ -72,6 +56,10 @@ class Readout:
     bias: np.ndarray  # (k,)
     choices: np.ndarray  # (k,) numbers the softmaxes: an exclusive group, or a lone concept
     may_be_none: np.ndarray  # for each choice
+
+    def __post_init__(self) -> None:
+        if len(self.pooling.layers) * self.pooling.queries.shape[1] != self.weight.shape[1]:
+            raise ValueError("the layers don't fit the weights")
 
     def __call__(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> np.ndarray:
         """(n, k) log odds."""
@@ -95,19 +83,3 @@ class Readout:
         """Where each concept is read; None for one that is read by attention."""
         regions = self.pooling.regions
         return [regions[site] if site < len(regions) else None for site in self.sites]
-
-    def as_json(self) -> dict[str, Any]:
-        return {"readout": self.pooling.as_json()}
-
-    def as_tensors(self) -> dict[str, np.ndarray]:
-        return self.pooling.as_tensors("readout", {name: getattr(self, name) for name in _ARRAYS})
-
-    @classmethod
-    def from_tensors(cls, tensors: Mapping[str, np.ndarray], saved: Mapping[str, Any]) -> "Readout":
-        """Raises `KeyError` where the description `saved` doesn't fit the tensors."""
-        queries = tensors["readout.queries"]
-        is_whole = len(saved["layers"]) * queries.shape[1] == tensors["readout.weight"].shape[1]
-        if not is_whole or bool(saved["locator"]) != ("locator.weight" in tensors):
-            raise KeyError("readout")
-        pooling = Pooling.from_tensors("readout", tensors, saved)
-        return cls(pooling, *(tensors[f"readout.{name}"] for name in _ARRAYS))

@@ -1,5 +1,7 @@
 """From a data set to a `TrainingData`: the rows and the labels that a method may see."""
 
+from typing import cast
+
 import numpy as np
 
 from cbmlab.annotators.api import check_has_concepts
@@ -7,7 +9,8 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import VALIDATION_SHARES, codes_of, partition
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.locating.training import Marked
 from cbmlab.models.method import TRUTH, Method, TrainingData
@@ -78,12 +81,12 @@ def make_training_data(
     elif knows_truth:
         concepts = data.truth_for(vocabulary.names)
     else:
-        encoder.check_reads_text()
+        cast(ImageEncoder, encoder).check_reads_text()
     names, classes = np.unique(data.labels, return_inverse=True)
     return TrainingData(
         encoder=encoder,
-        images=data.images,
-        features=encoder.embed_images(data.images),
+        inputs=data.inputs,
+        features=encoder.embed(data.inputs),
         classes=classes,
         class_names=tuple(names),
         vocabulary=vocabulary,

@@ -11,6 +11,7 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
+from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import guarding_inputs, note_output
@@ -89,7 +90,7 @@ def train(
     given = steps.open_annotations(annotations)
     if spec.reads_annotations:  # else they only name the backbone, and needn't cover the data
         given = steps.given_annotations(given, data)
-    setup = steps.set_up(spec, data, given, device)
+    setup = steps.set_up(spec, data, given, as_compute(device))
     steps.warn_of_unused([setup])
     return learn(setup, setup.annotations(), seed, evaluation).model
 
@@ -169,6 +170,7 @@ def run(
     for spec in specs:
         note_output(folder / spec.name / "scores.csv")
     seed = check_seed(seed)
+    compute = as_compute(device)
     chosen = choose_metrics(metrics, offered)
     evaluation = make_evaluation(
         folds,
@@ -187,7 +189,7 @@ def run(
         if folds is not None:
             say(f"That split is set aside: each image is judged once, in one of {folds} folds.")
         check_affordable(chosen, data.truth)
-        setups = _set_up_all(specs, data, annotations, device)
+        setups = _set_up_all(specs, data, annotations, compute)
         _warn_of_untrained_classes(data)
         check_images(data.images)
         evaluation = evaluation.checked(data)
@@ -239,13 +241,13 @@ def _set_up_all(
     specs: Sequence[ModelSpec],
     data: Dataset,
     annotations: Annotations | PathLike | None,
-    device: str | None,
+    compute: Compute,
 ) -> list[steps.Setup]:
     """Each file of annotations is read once."""
     sources = [spec.annotations or annotations for spec in specs]
     read = {source: steps.given_annotations(source, data) for source in dict.fromkeys(sources)}
     setups = [
-        steps.set_up(spec, data, read[source], device)
+        steps.set_up(spec, data, read[source], compute)
         for spec, source in zip(specs, sources, strict=True)
     ]
     steps.warn_of_unused(setups)

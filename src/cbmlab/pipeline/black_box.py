@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from cbmlab.cache import VectorCache
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.score_tables import BlackBox
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.protocol import Encoder
 from cbmlab.models.thresholds import decide, log_odds
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.evaluation import Evaluation, deal
@@ -21,7 +22,8 @@ _ENOUGH_VAL_ROWS, _INNER_FOLDS = 200, 4
 
 def black_box(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> BlackBox:
     """Cached, since all the methods and seeds on one backbone have the same."""
-    cache = encoder.cache(input="black box", version=_VERSION)
+    recipe = {key: value for key, value in encoder.provenance.items() if key != "model"}
+    cache = VectorCache(recipe | {"input": "black box", "version": _VERSION})
     wanted = evaluation.sensitivity and (evaluation.positive, evaluation.sensitivity)
     key = content_hash(data.digest(), data.split, data.cases, wanted)
     if (outputs := cache.read([key]).get(key)) is None:
@@ -50,7 +52,7 @@ def _outputs(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> np.ndar
             positive,
             evaluation.sensitivity,
         )
-    logits = probe(encoder.embed_images(data.images))
+    logits = probe(encoder.embed(data.inputs))
     return np.column_stack([decide(logits, classes, threshold), logits])
 
 
@@ -62,10 +64,10 @@ def _fit(encoder: Encoder, data: Dataset) -> tuple[Probe, tuple[str, ...]]:
         folds = deal(rows, _INNER_FOLDS, seed=0)
         held_out = [folds == name for name in np.unique(folds) if (folds != name).any()] or held_out
     classes = pd.Index(rows.classes).get_indexer(rows.labels)
-    return tuned_probe(encoder.embed_images(rows.images), classes, is_train, held_out), rows.classes
+    return tuned_probe(encoder.embed(rows.inputs), classes, is_train, held_out), rows.classes
 
 
 def _as_log_odds(
     encoder: Encoder, positive: str, probe: Probe, classes: tuple[str, ...]
 ) -> LogOdds:
-    return lambda rows: log_odds(probe(encoder.embed_images(rows.images)), classes.index(positive))
+    return lambda rows: log_odds(probe(encoder.embed(rows.inputs)), classes.index(positive))

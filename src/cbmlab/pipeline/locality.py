@@ -15,7 +15,6 @@ from cbmlab.auditing.locality.result import Locality
 from cbmlab.console import say
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
-from cbmlab.data.inputs import Images
 from cbmlab.data.splits import check_seed
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, check_whole_number, counted, listing, unknown_name
@@ -132,9 +131,7 @@ def locality_of_models(
 ) -> LocalityResult:
     """One model; or, by fold, those that never saw the rows of each of `folds`."""
     first = next(iter(models.values()))
-    data = replace(
-        data, inputs=Images(inputs_of(first, data))
-    )  # edits start from what the model reads
+    data = replace(data, inputs=inputs_of(first, data))  # edits start from what the model reads
     shared = Vocabulary(tuple(c for c in first.vocabulary if _is_in_all(c.name, models)))
     targets, notes = _targets(shared, data)
     view_of = cache(partial(probing.view_of, first))

@@ -1,6 +1,6 @@
 """`ModelSpec`: all that decides one model but the data and the seed, parsed once from options."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -18,17 +18,33 @@ from cbmlab.annotators.api import (
 from cbmlab.annotators.crops import CropsOptions
 from cbmlab.annotators.similarity import SimilarityOptions
 from cbmlab.data.annotations import Annotations
+from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import reads_text
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.bottlenecks import BottleneckKind
+from cbmlab.models.featuriser import Backbone, Need
+from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.method import IMAGES_ALONE, TRUTH, Method
 from cbmlab.options import Options, Role
 from cbmlab.plugins import NO_PLUGINS, Plugins
 
 SIMILARITY_MODEL = f"{SIMILARITY.name}.model"  # the option behind --model
 Owners = dict[str, tuple[type[Options], type[Options]]]  # by name: its own options, and the shared
+_USE_IMAGES = "Leave out --features, or use 'cbm'."
+_REFUSALS = {
+    Need.PATCHES: ("'{name}' reads each image's patches, so it", _USE_IMAGES),
+    Need.TEXT_ENCODER: ("'{name}' names its units by its backbone's words, so it", _USE_IMAGES),
+    Need.TUNING: (
+        "Changing the backbone of '{name}'",
+        "Leave out the options unfreeze, pretrain and image_size.",
+    ),
+    Need.ANNOTATOR: (
+        "The annotator that teaches '{name}'",
+        "Give a table of any model's concept scores with --annotations.",
+    ),
+}
 
 
 class SourceOptions(Options):
@@ -80,6 +96,35 @@ class ModelSpec:
     @property
     def trains_backbone(self) -> bool:
         return isinstance(self.options, BackboneOptions) and self.options.trains_backbone
+
+    @property
+    def wanted_backbone(self) -> Backbone:
+        """Of a spec that is resolved."""
+        assert self.backbone is not None
+        return Backbone(self.backbone, self.image_size, self.method.reads_patches)
+
+    def needs(self, given: Annotations | None) -> Iterator[Need]:
+        """Its method's, and those of its options."""
+        yield from self.method.needs
+        if self.trains_backbone or self.image_size:
+            yield Need.TUNING
+        if self.reads_annotations and given is None:
+            yield Need.ANNOTATOR
+
+    def resolved_for(
+        self, data: Dataset, given: Annotations | None, may_download: bool = True
+    ) -> "ModelSpec":
+        """As `resolved`, or a refusal if the data's kind of input lacks something that it needs."""
+        featuriser = FEATURISERS[data.inputs.kind]
+        for need in self.needs(given):
+            if need not in featuriser.offers:
+                who, advice = _REFUSALS[need]
+                raise InputError(
+                    f"{who.format(name=self.name)} needs images, and {data.source} has only "
+                    f"{data.inputs.kind}. {advice}"
+                )
+        spec = replace(self, backbone=featuriser.backbone_name(self.backbone))
+        return spec.resolved(given, may_download)
 
     def resolved(self, given: Annotations | None, may_download: bool = True) -> "ModelSpec":
         """With its backbone and annotator settled. This is the one rule for both.

@@ -12,20 +12,18 @@ from cbmlab.console import say
 from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.deep_images import window_of
-from cbmlab.data.features import FeatureRow
 from cbmlab.data.score_tables import ScoreTable
-from cbmlab.encoders.encoder import Encoder, open_encoder
-from cbmlab.encoders.given_features import GivenFeatures
-from cbmlab.encoders.patches import open_patch_encoder
+from cbmlab.encoders.hardware import Compute
+from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.inputs import note_input
 from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.method import TrainingData
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training import Trained, fit_method
 from cbmlab.models.training_data import check_trainable, learning_rows, make_training_data
 from cbmlab.paths import ELIDED, short_path
-from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
 from cbmlab.readers.annotations import read_annotations
 from cbmlab.readers.audit_files import COPY_OF, originals, write_score_table
@@ -62,12 +60,12 @@ class Setup:
     data: Dataset
     given: Annotations | None
     encoder: Encoder
-    device: str | None
+    compute: Compute
 
     def annotations(self) -> Annotations | None:
         """What the method learns from, unless that is the truth. Test rows are never annotated."""
         if self.spec.annotator is not None:
-            return self.spec.annotator.ask(learning_rows(self.data)[0], self.device)
+            return self.spec.annotator.ask(learning_rows(self.data)[0], self.compute)
         return self.given if self.spec.reads_annotations else None
 
     def training_data(self, annotations: Annotations | None, seed: int) -> TrainingData:
@@ -77,25 +75,19 @@ class Setup:
 
     def fit(self, annotations: Annotations | None, seed: int) -> Trained:
         data = self.training_data(annotations, seed)
-        return fit_method(self.spec.method, self.spec.options, data, self.device)
+        return fit_method(self.spec.method, self.spec.options, data, self.compute)
 
 
-def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, device: str | None) -> Setup:
+def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, compute: Compute) -> Setup:
     """Refuse whatever can be refused before any long work."""
     check_trainable(data, spec.method, spec.options, has_annotations=given is not None)
     if given is not None and spec.reads_annotations:
         check_made_without(given, data, data.judged)
-    if isinstance(first := data.images[0], FeatureRow):
-        spec = resolved_for_features(spec, data, given)
-        return Setup(spec, data, given, GivenFeatures(len(first.vector), device), device)
-    spec = spec.resolved(given)
-    assert spec.backbone is not None
+    spec = spec.resolved_for(data, given)
     if spec.annotator is not None:
-        spec.annotator.check(data, device)
-    if spec.method.reads_patches:
-        return Setup(spec, data, given, open_patch_encoder(spec.backbone, device), device)
-    encoder = open_encoder(spec.backbone, device, image_size=spec.image_size)
-    return Setup(spec, data, given, encoder, device)
+        spec.annotator.check(data, compute)
+    encoder = FEATURISERS[data.inputs.kind].new_encoder(data.inputs, spec.wanted_backbone, compute)
+    return Setup(spec, data, given, encoder, compute)
 
 
 def warn_of_unused(setups: Sequence[Setup]) -> None:

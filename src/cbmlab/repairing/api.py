@@ -15,6 +15,7 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError, check_whole_number, warn
 from cbmlab.folders import locked, new_result
@@ -144,6 +145,7 @@ def repair(
         raise InputError(f"Give {'--labels' if files else '--marks'} or --simulate, not both.")
     check_bottleneck(bottleneck)
     seed = check_seed(seed)
+    compute = as_compute(device)
     asked_for = None if bottleneck == "logits" else bottleneck  # the default yields to an option
     flags = present(backbone=backbone, bottleneck=asked_for, **{SIMILARITY_MODEL: model})
     (spec,) = make_specs({REPAIR.name: REPAIR}, {**(options or {}), **flags})
@@ -163,7 +165,7 @@ def repair(
         if not len(answers.rows) and (files or not (budget or marks)):
             raise _nothing_to_learn_from(files)
         check_images(data.images)
-        state = RepairState(set_up_repair(spec, data, given, device), seed)
+        state = RepairState(set_up_repair(spec, data, given, compute), seed)
         steps.warn_of_unused([state.setup])
         if data_options.get("regions") and not isinstance(state.setup.encoder, PatchEncoder):
             warn("This backbone's patches are not read, so the marks have no effect.")

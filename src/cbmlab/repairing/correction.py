@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from cbmlab.models.layers import ClassTerm, Extractor
 from cbmlab.models.method import HeldOut
-from cbmlab.models.parts import ClassTerm, Extractor, Linear
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.repairing.processes import LEAST_LABELS, Choice, ConceptProcess, fit_processes
+from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.sigmoids import fit_sigmoids
 
 _LABELS_FOR_A_WHOLE_GROUP = 10

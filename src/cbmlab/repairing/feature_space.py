@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.class_probe import fit_class_probe
-from cbmlab.models.parts import Linear
+from cbmlab.solvers.linear import Linear
 
 _DISCRIMINANT_RIDGE = 0.25
 _MOST_DISCRIMINANT_SHARE = 0.75

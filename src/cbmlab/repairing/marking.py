@@ -16,8 +16,9 @@ from cbmlab.data.image_codes import image_code, in_order_of_codes
 from cbmlab.data.images import ImageRef, check_images, upright_size
 from cbmlab.data.marks import Box, Mark, Point
 from cbmlab.data.splits import check_seed, codes_of, stratified_sample
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
+from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, check_whole_number, counted, unknown_name, warn
 from cbmlab.folders import new_result
 from cbmlab.names import check_unique, name_key, plain_text
@@ -74,13 +75,14 @@ def mark(
     """
     check_whole_number(budget, "The budget")
     seed = check_seed(seed)
+    compute = as_compute(device)
     folder = Path(out)
     with new_result(folder, replaces=lambda _: False):
         sides = SplitRecord(folder)
         data = sides.kept(steps.load(data, data_options))
         check_has_images(data, "Marking")
         regions = regions_to_mark(data, [region] if isinstance(region, str) else region or ())
-        encoder = open_patch_encoder(backbone or DEFAULT_PATCH_MODEL, device)
+        encoder = open_patch_encoder(backbone or DEFAULT_PATCH_MODEL, compute)
         page = write_marking_page(folder, "marked", data, regions, budget, encoder, seed)
         sides.record(data)
     return page
@@ -158,7 +160,7 @@ def _varied_rows(
     images = [data.images[row] for row in rows]
     check_images(images)
     everyone = np.ones(len(rows), dtype=bool)
-    space = FeatureSpace(encoder.embed_images(images), codes_of(data.labels[rows]), everyone)
+    space = FeatureSpace(encoder.embed(images), codes_of(data.labels[rows]), everyone)
     return rows[pick(space, free[rows], marked[rows], budget, "informative", seed)]
 
 

@@ -7,16 +7,18 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from cbmlab.encoders.hardware import Compute
 from cbmlab.models.bottlenecks import calibration
 from cbmlab.models.extractors import fit_linear_copy, text_directions
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import FittedCBM, Method, TrainingData
 from cbmlab.models.part_readout import PartReadout
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.training import Trained
 from cbmlab.names import positions
 from cbmlab.repairing.correction import Correction, correct
 from cbmlab.repairing.feature_space import FeatureSpace
+from cbmlab.solvers.linear import Linear
 
 
 class RepairOptions(SparseHeadOptions):
@@ -40,7 +42,7 @@ class RepairOptions(SparseHeadOptions):
 
 def _fit_without_labels(data: TrainingData, options: RepairOptions) -> FittedCBM:
     space = FeatureSpace(data.features, data.classes, data.train)
-    retrainer = Retrainer(data, space, None, options, None)
+    retrainer = Retrainer(data, space, None, options, Compute())
     return retrainer.fitted(retrainer.corrected(np.full(data.concepts.shape, np.nan)))
 
 
@@ -53,7 +55,7 @@ class Retrainer:
     space: FeatureSpace
     readout: PartReadout | None  # that gave the space's features, unless they are embeddings
     options: RepairOptions
-    device: str | None
+    compute: Compute
 
     def corrected(self, labels: np.ndarray) -> Correction:
         """`labels` is (n, k) over the data's rows, with NaN where nobody was asked."""
@@ -75,7 +77,7 @@ class Retrainer:
 
     def trained(self, correction: Correction, labelled_images: int) -> Trained:
         fitted = self.fitted(correction)
-        return Trained(REPAIR, self.options, self.data, fitted, self.device, labelled_images)
+        return Trained(REPAIR, self.options, self.data, fitted, self.compute, labelled_images)
 
     def _sole_regions(self, correction: Correction) -> list[str | None]:
         """Each concept's region, if its score depends on no feature from elsewhere."""

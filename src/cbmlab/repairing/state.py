@@ -72,7 +72,7 @@ class RepairState:
         """What the models' extractors read."""
         encoder = self.setup.encoder
         if self._readout is None:
-            return encoder.embed_images(rows.images)
+            return encoder.embed(rows.inputs)
         assert isinstance(encoder, PatchEncoder)
         return self._readout(encoder, rows.images)
 
@@ -82,7 +82,7 @@ class RepairState:
         if (blank := np.isnan(given.scores[self._space.train]).all(axis=0)).any():
             given = replace(given, scores=np.where(blank, 0.0, given.scores))  # labels may fill it
         data = self.setup.training_data(given, self.seed)
-        return Retrainer(data, self._space, self._readout, self.options, self.setup.device)
+        return Retrainer(data, self._space, self._readout, self.options, self.setup.compute)
 
     @cached_property
     def _space(self) -> FeatureSpace:

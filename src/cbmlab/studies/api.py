@@ -1,7 +1,7 @@
 """`study`: data sets, methods, seeds and grids, from one file to a paper's tables."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from cbmlab.annotators.chat.client import ServerOptions
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import guarding_inputs, note_output
@@ -22,7 +23,7 @@ from cbmlab.readers.loading import load_dataset
 from cbmlab.report.tables import as_text
 from cbmlab.storage import PathLike, check_output_folder, check_results_folder
 from cbmlab.studies.config import DataEntry, StudyFile, read_study_file
-from cbmlab.studies.executors import check_workers, open_workers
+from cbmlab.studies.executors import Workers, check_workers, open_executor, threads_per_task
 from cbmlab.studies.jobs import StudyContext
 from cbmlab.studies.publishing import publish, results_table
 from cbmlab.studies.results import StudyResults, names_of
@@ -110,8 +111,9 @@ def study(
     config = read_study_file(Path(file), offered)
     folder = check_output_folder(out).resolve()
     check_workers(executor, scheduler, workers)
+    compute = replace(as_compute(device), threads=threads_per_task(executor, scheduler, workers))
     context = StudyContext(
-        folder, device, config.metrics, config.select, config.select_metrics, offered.flags
+        folder, compute, config.metrics, config.select, config.select_metrics, offered.flags
     )
     for address in _servers(config):
         address.announce()
@@ -129,13 +131,13 @@ def study(
         loaded = {entry.name: _load(entry, folder) for entry in config.datasets}
         for data in loaded.values():
             check_images(data.images)
-        with open_workers(executor, scheduler, workers) as pool:
+        with open_executor(executor, scheduler, workers) as pool:
             schedule = make_schedule(config, loaded, context, checking=True)
             done = sum(map(schedule.is_done, schedule.jobs))
             say(f"The study has {counted(len(schedule.jobs), 'job')}, of which {done} are done.")
             for job, error in schedule.failures.items():
                 say(f"{job} failed: {error}")
-            run_stages(schedule, pool)
+            run_stages(schedule, Workers(pool, compute))
 
         with new_result(folder):
             for entry in config.datasets:

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from cbmlab.console import say
+from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, MissingExtraError, check_whole_number
 from cbmlab.futures import in_window
 from cbmlab.plugins import packed
@@ -29,8 +30,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Workers:
-    executor: Executor | None = None  # None is this process, one task at a time
-    threads: int | None = None  # for each task; None is one, unless OMP_NUM_THREADS says more
+    executor: Executor | None  # None is this process, one task at a time
+    compute: Compute
 
     def run(self, stage: str, tasks: Sequence[Task]) -> list[str | None]:
         """Why each task failed, or None. One that fails stops no other."""
@@ -46,7 +47,7 @@ class Workers:
 
     def _finished(self, tasks: Sequence[Task]) -> Iterator[tuple[int, str | None]]:
         if self.executor is None:
-            yield from enumerate(_attempt(task.work, thread_count()) for task in tasks)
+            yield from enumerate(_attempt(task.work, self.compute.threads) for task in tasks)
             return
         finished = in_window(
             lambda index: self._submit(tasks[index]), range(len(tasks)), _IN_FLIGHT
@@ -61,7 +62,7 @@ class Workers:
         unsent: Future[str | None] = Future()
         try:
             work = partial(_unpack, packed(task.work))
-            return self.executor.submit(_attempt, work, self.threads)
+            return self.executor.submit(_attempt, work, self.compute.threads)
         except (pickle.PicklingError, TypeError) as error:
             unsent.set_result(f"A plugin holds something that cannot be sent to a worker: {error}.")
         except RuntimeError as error:  # the pool is broken
@@ -77,8 +78,16 @@ def check_workers(executor: Executor | None, scheduler: str | None, count: int) 
         raise MissingExtraError('--scheduler needs the dask extra: pip install ".[dask]"')
 
 
+def threads_per_task(executor: Executor | None, scheduler: str | None, count: int) -> int | None:
+    """Local processes share the cores. Any other worker takes one, or its own OMP_NUM_THREADS."""
+    is_local = executor is None and scheduler is None
+    return max(1, thread_count() // count) if is_local else None
+
+
 @contextmanager
-def open_workers(executor: Executor | None, scheduler: str | None, count: int) -> Iterator[Workers]:
+def open_executor(
+    executor: Executor | None, scheduler: str | None, count: int
+) -> Iterator[Executor | None]:
     """The caller's executor is left running."""
     with ExitStack() as stack:
         if scheduler is not None:
@@ -88,12 +97,12 @@ def open_workers(executor: Executor | None, scheduler: str | None, count: int) -
                 client = stack.enter_context(Client(scheduler, set_as_default=False))
             except (OSError, ValueError) as error:
                 raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from error
-            yield Workers(client.get_executor(pure=False))
+            yield client.get_executor(pure=False)
         elif count > 1:
             pool = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
-            yield Workers(stack.enter_context(pool), max(1, thread_count() // count))
+            yield stack.enter_context(pool)
         else:
-            yield Workers(executor)
+            yield executor
 
 
 @contextmanager

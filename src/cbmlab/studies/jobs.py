@@ -1,9 +1,8 @@
 """The work that a study hands to its workers. Every step may be repeated, and keeps its result."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,13 @@ from cbmlab.auditing.evaluate import evaluate
 from cbmlab.auditing.locality.stored import locality_as_json
 from cbmlab.auditing.stored import audit_as_json
 from cbmlab.data.dataset import Dataset
-from cbmlab.encoders.encoder import Encoder
+from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, collecting_warnings
 from cbmlab.metrics.base import DEFINITIONS_VERSION, Metric
-from cbmlab.models.concept_model import ConceptModel, load_model, save_without_backbone
+from cbmlab.models.concept_model import ConceptModel, load_model
+from cbmlab.models.featuriser import Backbone
+from cbmlab.models.kinds import FEATURISERS
+from cbmlab.models.saving import write_model
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline import steps
@@ -36,34 +38,30 @@ FORMAT = 1
 _AUDIT_SEED = 0
 _DATA_SETS_HELD = 3
 _last_used: list[object] = []  # held, so that a worker loads the weights once for all its shards
-_loaded: OrderedDict[str, Dataset] = OrderedDict()
 
 
 @dataclass(frozen=True)
 class StudyData:
     """A data set, as a worker finds it again."""
 
-    entry: DataEntry
+    entry: DataEntry = field(compare=False)
     identity: str
     audit_identity: str = ""
     marks_identity: str = ""
+    path: str = ""  # the same content elsewhere has other files
     has_locality: bool = False  # the test is on, and judged rows have marks
     # The folder's, which for DATA that has grown is not the one that reading it would draw.
     split: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
+    @lru_cache(_DATA_SETS_HELD)  # noqa: B019  (meant to outlive a task)
     def load(self) -> Dataset:
-        key = repr((self.identity, self.audit_identity, self.marks_identity, self.entry.path))
-        if (data := _loaded.get(key)) is None:
-            with collecting_warnings():  # they were given when the study read it
-                data = load_dataset(self.entry.path, **self.entry.reading)
-            data = self.entry.evaluation.prepared(data)
-            if len(data) == len(self.split):
-                data = replace(data, split=np.array(self.split, dtype=object))
-            if (data_identity(data), marks_identity(data)) != (self.identity, self.marks_identity):
-                raise InputError(f"{self.entry.path} is not what it was when the study read it.")
-            _loaded[key] = data
-            while len(_loaded) > _DATA_SETS_HELD:
-                _loaded.popitem(last=False)
+        with collecting_warnings():  # they were given when the study read it
+            data = load_dataset(self.entry.path, **self.entry.reading)
+        data = self.entry.evaluation.prepared(data)
+        if len(data) == len(self.split):
+            data = replace(data, split=np.array(self.split, dtype=object))
+        if (data_identity(data), marks_identity(data)) != (self.identity, self.marks_identity):
+            raise InputError(f"{self.entry.path} is not what it was when the study read it.")
         return data
 
 
@@ -72,7 +70,7 @@ class StudyContext:
     """What all of a study's jobs share."""
 
     folder: Path
-    device: str | None
+    compute: Compute
     metrics: Sequence[Metric]
     select: str
     select_metrics: Sequence[Metric]  # what it takes to compute `select`
@@ -132,18 +130,19 @@ def stored(path: Path) -> dict[str, Any] | None:
     return read_if_intact(path, FORMAT)
 
 
-def encode_shard(source: StudyData, rows: np.ndarray, open_network: Callable[[], Encoder]) -> None:
-    encoder = open_network()
+def encode_shard(source: StudyData, rows: np.ndarray, backbone: Backbone, compute: Compute) -> None:
+    inputs = source.load().inputs.take(rows)
+    encoder = FEATURISERS[inputs.kind].new_encoder(inputs, backbone, compute)
     _last_used[:] = [encoder]
-    encoder.embed_images(source.load().take(rows).images)
+    encoder.embed(inputs)
 
 
 def annotate_shard(
-    source: StudyData, rows: np.ndarray, annotator_spec: AnnotatorSpec, device: str | None
+    source: StudyData, rows: np.ndarray, annotator_spec: AnnotatorSpec, compute: Compute
 ) -> None:
-    scorer = annotator_spec.kind.make(annotator_spec.options, device)
+    scorer = annotator_spec.kind.make(annotator_spec.options, compute)
     with collecting_warnings():  # a part of the images proves nothing; the jobs see them all
-        annotator_spec.ask(learning_rows(source.load())[0], device, rows, scorer)
+        annotator_spec.ask(learning_rows(source.load())[0], compute, rows, scorer)
     _last_used[:] = [scorer]
 
 
@@ -165,10 +164,11 @@ def fit(job: Job, validate: bool) -> None:
         if not stored(job.training_file):
             setup = _set_up(job)
             taught = setup.annotations()
+            # A backbone in a folder isn't copied into each job.
             for fold, learned in learn_folds(setup, taught, job.seed, evaluation).items():
-                save_without_backbone(learned.model, job.model_folder(fold))
+                write_model(learned.model, job.model_folder(fold))
             model = learn(setup, taught, job.seed, evaluation).model
-            save_without_backbone(for_readers(model, setup.data, {}), job.model_folder())
+            write_model(for_readers(model, setup.data, {}), job.model_folder())
             about = {"backbone": model.backbone, **model.provenance}
             write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})
         if validate:
@@ -221,16 +221,16 @@ def _set_up(job: Job) -> steps.Setup:
     spec = job.point.spec
     data = job.source.load()
     given = steps.given_annotations(spec.annotations, data)
-    return steps.set_up(spec, data, given, job.context.device)
+    return steps.set_up(spec, data, given, job.context.compute)
 
 
 def _model(job: Job, fold: str | None = None) -> ConceptModel:
-    """A backbone in a folder isn't copied into each job, and may have moved since."""
+    """A backbone in a folder may have moved since the job was trained."""
     assert job.point is not None
     spec = job.point.spec
     return load_model(
         job.model_folder(fold),
-        device=job.context.device,
+        device=job.context.compute,
         backbone=spec.backbone,
         plugins=spec.method,
     )

@@ -16,7 +16,6 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.encoders.adjustments import known_adjustments
 from cbmlab.encoders.checkpoints import known_revision
-from cbmlab.encoders.given_features import GIVEN_FEATURES
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import REGISTERED
 from cbmlab.models.methods import METHODS
@@ -128,4 +127,4 @@ def _encoder_identity(name: str) -> str:
 
 
 def _model_identity(name: str) -> str:
-    return name if name == GIVEN_FEATURES else known_revision(name) or name
+    return known_revision(name) or name

@@ -12,7 +12,6 @@ from cbmlab.auditing.measuring import FAILED_WITH
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import InputError, errors_about
 from cbmlab.models.training_data import learning_rows
-from cbmlab.pipeline.from_features import resolved_for_features
 from cbmlab.pipeline.steps import given_annotations, set_up
 from cbmlab.storage import reading_record
 from cbmlab.studies import keys
@@ -33,6 +32,10 @@ class Schedule:
     @property
     def jobs(self) -> list[Job]:
         return [job for grid in self.grids.values() for seeds in grid for job in seeds]
+
+    @property
+    def chosen_jobs(self) -> list[Job]:
+        return [job for grid in self.grids.values() for job in self.chosen(grid)]
 
     def chosen(self, grid: Grid, fold: str | None = None) -> list[Job]:
         """The point with the best mean on the val rows, among those that finished most seeds."""
@@ -126,6 +129,7 @@ def _source(entry: DataEntry, data: Dataset) -> StudyData:
         keys.data_identity(data),
         keys.audit_identity(evaluation, data),
         keys.marks_identity(data),
+        entry.path,
         has_locality=bool(len(evaluation.locality_rows(data))),
         split=tuple(data.split),
     )
@@ -155,11 +159,9 @@ def _point_jobs(
     try:
         given = given_annotations(spec.annotations, data)
         if checking:
-            spec = set_up(spec, data, given, context.device).spec
-        elif data.has_images:
-            spec = spec.resolved(given, may_download=False)
+            spec = set_up(spec, data, given, context.compute).spec
         else:
-            spec = resolved_for_features(spec, data, given)
+            spec = spec.resolved_for(data, given, may_download=False)
         of_spec = keys.spec_identity(spec, given)
     except InputError as error:
         schedule.failures |= dict.fromkeys(seeds, str(error))

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cbmlab.annotators.api import SIMILARITY
-from cbmlab.encoders.encoder import open_encoder
-from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.errors import warn
+from cbmlab.models.featuriser import Backbone
+from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.training_data import learning_rows
 from cbmlab.studies import jobs
 from cbmlab.studies.executors import Task, Workers
@@ -21,6 +21,7 @@ from cbmlab.studies.schedule import Schedule
 _SHARDS, _LEAST_SHARD, _MOST_SHARD = 16, 32, 512
 
 Needs = Iterable[tuple[Hashable, Task, Job]]  # what makes tasks the same; a task; who waits for it
+Shards = Iterator[tuple[Hashable, Task]]
 
 
 def run_stages(schedule: Schedule, workers: Workers) -> None:
@@ -36,28 +37,16 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
         for key, error in zip(tasks, workers.run(stage, list(tasks.values())), strict=True):
             schedule.failures |= dict.fromkeys(waiting[key] if error else (), str(error))
 
-    untrained = [
-        seeds
-        for grid in schedule.grids.values()
-        for every in grid
-        if (
-            seeds := [
-                j
-                for j in every
-                if j.point and j not in schedule.failures and not stored(j.training_file)
-            ]
-        )
-    ]
-    for stage, needs in (("Encoded", _encoding), ("Annotated", _annotation)):
-        run(
-            stage,
-            (
-                (k, task, job)
-                for seeds in untrained
-                for k, task in needs(seeds[0], workers)
-                for job in seeds
-            ),
-        )
+    points = [seeds for grid in schedule.grids.values() for seeds in grid]
+    untrained = [[job for job in seeds if _awaits_training(job, schedule)] for seeds in points]
+
+    def for_every_seed(tasks_of: Callable[[Job, Workers], Shards]) -> Needs:
+        for seeds in filter(None, untrained):
+            for key, task in tasks_of(seeds[0], workers):
+                yield from ((key, task, job) for job in seeds)
+
+    run("Encoded", for_every_seed(_encoding))
+    run("Annotated", for_every_seed(_annotation))
     run("Trained", _training(schedule))
     run("Audited", _auditing(schedule))
     for tasks in _locality_rounds(schedule):
@@ -69,44 +58,40 @@ def run_stages(schedule: Schedule, workers: Workers) -> None:
             warn(f"An annotator is missing from the table of agreement: {error}")
 
 
-def _encoding(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
+def _awaits_training(job: Job, schedule: Schedule) -> bool:
+    return job.point is not None and job not in schedule.failures and not stored(job.training_file)
+
+
+def _encoding(job: Job, workers: Workers) -> Shards:
     assert job.point is not None
     spec = job.point.spec
     data = job.source.load()
-    if not data.has_images:
+    if not FEATURISERS[data.inputs.kind].has_network:
         return
-    device = job.context.device
-    assert spec.backbone is not None
-    networks: list[partial[Any]]
-    if spec.method.reads_patches:
-        networks = [partial(open_patch_encoder, spec.backbone, device)]
-    else:
-        networks = [partial(open_encoder, spec.backbone, device, image_size=spec.image_size)]
+    backbones = [spec.wanted_backbone]
     if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
-        name = spec.annotator.options.local_model
-        assert name is not None
-        networks.append(partial(open_encoder, name, device, image_size=None))
-    for network in networks:
-        work = partial(jobs.encode_shard, open_network=network)
-        yield from _shards(job, len(data), workers, work, network.args[0], repr(network))
+        backbones.append(Backbone(str(spec.annotator.options.local_model)))
+    for backbone in backbones:
+        work = partial(jobs.encode_shard, backbone=backbone, compute=job.context.compute)
+        yield from _shards(job, len(data), workers, work, backbone.name, backbone)
 
 
-def _annotation(job: Job, workers: Workers) -> Iterator[tuple[Hashable, Task]]:
+def _annotation(job: Job, workers: Workers) -> Shards:
     assert job.point is not None
     if (annotator_spec := job.point.spec.annotator) is not None:
         count = len(learning_rows(job.source.load())[0])
         work = partial(
-            jobs.annotate_shard, annotator_spec=annotator_spec, device=job.context.device
+            jobs.annotate_shard, annotator_spec=annotator_spec, compute=job.context.compute
         )
         # One task encodes the prompts, after which similarities take no time.
-        workers = Workers() if annotator_spec.kind == SIMILARITY else workers
+        workers = replace(workers, executor=None) if annotator_spec.kind == SIMILARITY else workers
         detail = repr(annotator_spec), annotator_spec.kind.reads_marks and job.source.marks_identity
         yield from _shards(job, count, workers, work, annotator_spec.kind.name, detail)
 
 
 def _shards(
     job: Job, count: int, workers: Workers, work: Callable[..., None], title: str, detail: Hashable
-) -> Iterator[tuple[Hashable, Task]]:
+) -> Shards:
     size = int(np.clip(count // _SHARDS // _LEAST_SHARD * _LEAST_SHARD, _LEAST_SHARD, _MOST_SHARD))
     size = count if workers.executor is None else size
     for start in range(0, count, size):
@@ -129,7 +114,7 @@ def _training(schedule: Schedule) -> Needs:
 
 
 def _auditing(schedule: Schedule) -> Needs:
-    for job in (job for grid in schedule.grids.values() for job in schedule.chosen(grid)):
+    for job in schedule.chosen_jobs:
         if not schedule.is_audited(job) or schedule.has_failed_metric(job):
             job.audit_file.unlink(missing_ok=True)  # of other folds' points
             work = partial(jobs.audit, job, schedule.fold_jobs(job))
@@ -140,7 +125,7 @@ def _locality_rounds(schedule: Schedule) -> tuple[list[Task], list[Task]]:
     """First one job for each data set and backbone, which leaves its passes in the cache."""
     tasks: dict[Path, Task] = {}
     first: dict[Hashable, Path] = {}
-    for job in (job for grid in schedule.grids.values() for job in schedule.chosen(grid)):
+    for job in schedule.chosen_jobs:
         if job in schedule.failures or not schedule.awaits_locality(job):
             continue
         file = schedule.locality_file(job)

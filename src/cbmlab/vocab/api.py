@@ -14,6 +14,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.data.images import check_images
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.inputs import guarding_inputs, note_input
@@ -132,6 +133,7 @@ def propose_concepts(
         check_output_file(out)
     settings = ProposalOptions.parse(options, "vocab")
     seed = check_seed(seed)
+    compute = as_compute(device)
     if all(label.lstrip("-").isdecimal() for label in data.classes):
         raise InputError(
             f"The classes of {data.source} are numbers. A language model needs their names."
@@ -140,12 +142,12 @@ def propose_concepts(
     seen = seen.take(stratified_sample(seen.labels, seen.split, settings.images, seed=0))
     check_images(seen.images)
     writer = (
-        LocalWriter(settings.model or DEFAULT_WRITER, device)
+        LocalWriter(settings.model or DEFAULT_WRITER, compute)
         if settings.base_url is None
         else ServerWriter(Server(settings.model, settings))
     )
-    encoder = open_encoder(settings.similarity_model, device)
-    sentences = SentenceEncoder(settings.sentence_model, device)
+    encoder = open_encoder(settings.similarity_model, compute)
+    sentences = SentenceEncoder(settings.sentence_model, compute)
 
     exchanges = generate(
         writer,
@@ -169,7 +171,7 @@ def propose_concepts(
         )
     flags = {
         "not visual": cannot_be_seen(names, sentences),
-        "never fires": never_fire(names, encoder.embed_images(seen.images), encoder),
+        "never fires": never_fire(names, encoder.embed(seen.images), encoder),
     }
     raised = [" | ".join(flag for flag in flags if flags[flag][i]) for i in range(len(names))]
 

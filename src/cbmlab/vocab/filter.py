@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cbmlab.encoders.encoder import Encoder, unit_rows
+from cbmlab.encoders.encoder import ImageEncoder, unit_rows
 from cbmlab.encoders.sentences import SentenceEncoder
 
 _MOST_CHARACTERS, _LIKE_A_CLASS, _LIKE_EACH_OTHER = 30, 0.85, 0.9
@@ -31,7 +31,7 @@ _UNRELATED = (
 Likeness = Callable[[Sequence[str], Sequence[str]], np.ndarray]
 
 
-def text_likeness(sentences: SentenceEncoder, encoder: Encoder) -> Likeness:
+def text_likeness(sentences: SentenceEncoder, encoder: ImageEncoder) -> Likeness:
     """One part the sentence model's cosine to three parts the image-text model's."""
 
     def likeness(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
@@ -80,7 +80,7 @@ def cannot_be_seen(names: Sequence[str], sentences: SentenceEncoder) -> np.ndarr
     return (vectors[: len(names)] @ vectors[len(names) :].T).argmax(axis=1) >= len(_SEEN)
 
 
-def never_fire(names: Sequence[str], features: np.ndarray, encoder: Encoder) -> np.ndarray:
+def never_fire(names: Sequence[str], features: np.ndarray, encoder: ImageEncoder) -> np.ndarray:
     """Which names fit even their best images no better than unrelated words commonly do.
 
     Label-free CBM's fixed cutoff of 0.25 suits one CLIP model only.

@@ -13,7 +13,7 @@ from cbmlab.cache import VectorCache
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, warn
 
 Messages = list[dict[str, str]]
@@ -72,8 +72,8 @@ class Exchange:
 
 
 class LocalWriter:
-    def __init__(self, model: str, device: str | None) -> None:
-        self.hardware = choose_hardware(device)
+    def __init__(self, model: str, compute: Compute) -> None:
+        self.hardware = compute.hardware()
         self.checkpoint = find_checkpoint(model)
         self.identity: Mapping[str, Any] = identity(self.checkpoint, self.hardware)
         self.recipe = self.identity

@@ -18,6 +18,7 @@ from cbmlab.annotators.cached import answer_key, cache_of
 from cbmlab.annotators.chat.annotator import DEFAULT_CHAT_MODEL, Chat, ChatOptions
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.encoders.checkpoints import find_checkpoint
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import CbmlabWarning
 
 TEMPLATE = "Reply only with Yes or No. Is this picture {concept}?"
@@ -130,7 +131,7 @@ def test_a_real_server(plain, served):
 
 def test_probabilities_cached_under_the_first_reading_are_kept(plain, monkeypatch):
     data = plain("red")
-    earlier = cache_of(Chat(ChatOptions(), None).model.recipe)
+    earlier = cache_of(Chat(ChatOptions(), as_compute()).model.recipe)
     for image, chance in zip(data.images, (0.25, 1), strict=True):  # a 1 was read from text
         earlier.write({answer_key(image, "red"): np.array([chance])})
     monkeypatch.setattr(LocalChat, "masses", lambda *_: np.array([[0.75, 0.25]]))

@@ -19,7 +19,7 @@ from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.cache import VectorCache
 from cbmlab.data.images import ImageInMemory, ImageRef
 from cbmlab.encoders.checkpoints import find_checkpoint
-from cbmlab.encoders.hardware import choose_hardware
+from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, warn
 from cbmlab.options import Role
 
@@ -58,11 +58,11 @@ class _Answered(NamedTuple):
 
 
 class Chat(CachedAnnotator):
-    def __init__(self, options: ChatOptions, device: str | None) -> None:
+    def __init__(self, options: ChatOptions, compute: Compute) -> None:
         self.options, self.templates = options, options.templates
         self.model: LocalChat | ServerChat
         if options.base_url is None:
-            hardware = choose_hardware(device)
+            hardware = compute.hardware()
             checkpoint = find_checkpoint(options.model or DEFAULT_CHAT_MODEL)
             self.model = LocalChat(checkpoint, hardware, options.max_tokens)
         else:

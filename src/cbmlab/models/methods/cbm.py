@@ -8,9 +8,14 @@ from pydantic import Field
 
 from cbmlab.models.classifiers import ClassifierOptions, ConceptClassifier, fit_concept_classifier
 from cbmlab.models.extractors import filled
-from cbmlab.models.heads import SignOptions, SparseHeadOptions, allowed_signs, fit_sparse_head
+from cbmlab.models.heads import (
+    LinearHead,
+    SignOptions,
+    SparseHeadOptions,
+    allowed_signs,
+    fit_sparse_head,
+)
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
-from cbmlab.models.parts import Linear
 from cbmlab.models.train_loop import as_array, random_weights, train_loop
 
 if TYPE_CHECKING:
@@ -67,7 +72,7 @@ def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
 
     best = train_loop([*head, *classifier.parameters], loss, data, options, tuner=classifier.tuner)
     weight = as_array(signed(data.tensor(best[0])))
-    return FittedCBM(*classifier.trained(best[2:]), Linear(weight, best[1]))
+    return FittedCBM(*classifier.trained(best[2:]), LinearHead(weight, best[1]))
 
 
 SEQUENTIAL = Method("cbm", fit_sequential, CbmOptions, TRUTH)

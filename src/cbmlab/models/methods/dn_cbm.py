@@ -9,6 +9,7 @@ from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.autoencoder import AutoencoderOptions, Dictionary, fit_dictionary
 from cbmlab.models.extractors import filled, text_directions
+from cbmlab.models.featuriser import Need
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
 from cbmlab.models.method import IMAGES_ALONE, FittedCBM, Method, TrainingData
 from cbmlab.options import Role
@@ -36,7 +37,7 @@ def _names(dictionary: Dictionary, data: TrainingData, options: DnCbmOptions) ->
     words = _words(options) or data.vocabulary
     texts = text_directions(data)
     if options.words or data.annotations is None:
-        texts = data.encoder.embed_texts([word.phrasings[0] for word in words])
+        texts = data.image_encoder.embed_texts([word.phrasings[0] for word in words])
     if texts is None:
         ours, theirs = (
             unit_rows((values[data.train] - values[data.train].mean(axis=0)).T)
@@ -55,5 +56,11 @@ def _words(options: DnCbmOptions) -> Vocabulary | None:
 
 
 METHOD = Method(
-    "dn-cbm", fit, DnCbmOptions, IMAGES_ALONE, compares_with_text=True, own_names=_words
+    "dn-cbm",
+    fit,
+    DnCbmOptions,
+    IMAGES_ALONE,
+    compares_with_text=True,
+    own_names=_words,
+    needs=(Need.TEXT_ENCODER,),
 )

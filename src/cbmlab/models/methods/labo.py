@@ -9,10 +9,11 @@ from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError, listing
 from cbmlab.models.extractors import fit_linear_copy, text_directions
 from cbmlab.models.heads import fit_softmax_head
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import FittedCBM, Method, TrainingData
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.train_loop import OptimiserOptions
 from cbmlab.names import name_key
+from cbmlab.solvers.linear import Linear
 
 # The original multiplies by 100 the products of embeddings that are each about 10 long.
 _TEMPERATURES = {"cosines": 10_000, "logits": 100}

@@ -13,11 +13,13 @@ from cbmlab.locating.locator import Locator
 from cbmlab.locating.training import fit_locator, warn_of_poor_pointing
 from cbmlab.models.attention import fit_queries
 from cbmlab.models.bottlenecks import concept_labels
+from cbmlab.models.featuriser import Need
 from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.readout import Pooling, Readout
 from cbmlab.names import positions
+from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.ridge import fit_ridge
 from cbmlab.solvers.softmax_scaling import fit_softmax_scaling
 
@@ -159,15 +161,15 @@ def _pooled_by_site(
     data: TrainingData, encoder: PatchEncoder, pooling: Pooling, sites: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each site with its (n, layers * width) features, which the next pass overwrites."""
-    shape = len(data.images), len(pooling.layers) * encoder.width
+    shape = len(data.inputs), len(pooling.layers) * encoder.width
     at_once = int(np.clip(_POOLED_BYTES // (2 * np.prod(shape)), 1, len(sites)))
     held = np.empty((at_once, *shape), dtype=np.float16)
     for start in range(0, len(sites), at_once):
         some = sites[start : start + at_once]
-        for rows, pooled in pooling.stream(encoder, data.images, some):
+        for rows, pooled in pooling.stream(encoder, data.inputs, some):
             held[: len(some), rows] = pooled.swapaxes(0, 1)
         yield from zip(some, held, strict=False)
 
 
-CBM = Method("local-cbm", fit, LocalOptions, TRUTH, reads_patches=True)
-VLM = Method("local-vlm", fit, LocalOptions, "crops", reads_patches=True)
+CBM = Method("local-cbm", fit, LocalOptions, TRUTH, needs=(Need.PATCHES,))
+VLM = Method("local-vlm", fit, LocalOptions, "crops", needs=(Need.PATCHES,))

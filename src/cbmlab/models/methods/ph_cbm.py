@@ -10,9 +10,10 @@ from cbmlab.errors import InputError
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.extractors import fit_activation_vectors, text_directions
 from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.layers import Extractor
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
-from cbmlab.models.parts import Extractor, Linear
 from cbmlab.models.yes_no import YesNoOptions, with_yes_no
+from cbmlab.solvers.linear import Linear
 
 
 class PhCbmOptions(SparseHeadOptions, YesNoOptions, BackboneOptions):
@@ -42,7 +43,7 @@ def fit(data: TrainingData, options: PhCbmOptions) -> FittedCBM:
     scores = extractor(data.features)
     head = fit_sparse_head(scores, data, options)
     residual = fit_residual(head(scores), data) if options.residual else None
-    return FittedCBM(data, extractor, head, residual=residual)
+    return FittedCBM(data, extractor, head, side_channel=residual)
 
 
 def _with_both_kinds_of_example(data: TrainingData) -> TrainingData:

@@ -5,7 +5,6 @@ from pydantic import Field
 
 from cbmlab.data.annotations import overlaps
 from cbmlab.data.images import Crop
-from cbmlab.encoders.given_features import GivenFeatures
 from cbmlab.errors import warn
 from cbmlab.models.backbones import BackboneOptions
 from cbmlab.models.classifiers import ConceptClassifier, CropAugmentation
@@ -48,7 +47,7 @@ def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> CropAugment
     """Boxes of present concepts, each labelled with the concepts that have a box in that place."""
     if data.annotations is None or data.annotations.boxes is None:
         return None
-    if isinstance(data.encoder, GivenFeatures):
+    if not data.inputs.images:
         warn("vlg-cbm learns without its crops of the boxes, since there are no images to crop.")
         return None
     scores, corners = data.annotations.boxes[..., 0], data.annotations.boxes[..., 1:]
@@ -67,9 +66,9 @@ def crops_to_concepts(data: TrainingData, options: VlgCbmOptions) -> CropAugment
     for row in rng.permutation(rows)[:count]:
         concept = rng.choice(np.flatnonzero(usable[row].any(axis=1)))
         box = rng.choice(corners[row, concept, usable[row, concept]])
-        crops.append(Crop(data.images[row], tuple(box.round().astype(int).tolist())))
+        crops.append(Crop(data.inputs[row], tuple(box.round().astype(int).tolist())))
         labels.append((found[row] & (overlaps(corners[row], box) > _SAME_REGION)).any(axis=1))
-    features = data.encoder.embed_images(crops)
+    features = data.encoder.embed(crops)
     return CropAugmentation(features, np.array(labels, dtype=float), options.crop_probability)
 
 

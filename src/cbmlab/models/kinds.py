@@ -1,0 +1,14 @@
+"""The kinds of each part. A new one is a module, and its name here."""
+
+from cbmlab.models.featuriser import Featuriser
+from cbmlab.models.given_features import GivenFeaturiser
+from cbmlab.models.heads import LinearHead
+from cbmlab.models.image_featuriser import ImageFeaturiser
+from cbmlab.models.layers import Extractor
+from cbmlab.models.networks import NetworkConcepts, NetworkHead
+from cbmlab.models.parts import ConceptLayer, LabelHead, SideChannel, by_kind
+
+FEATURISERS: dict[str, type[Featuriser]] = by_kind(ImageFeaturiser, GivenFeaturiser)
+CONCEPT_LAYERS: dict[str, type[ConceptLayer]] = by_kind(Extractor, NetworkConcepts)
+HEADS: dict[str, type[LabelHead]] = by_kind(LinearHead, NetworkHead)
+SIDE_CHANNELS: dict[str, type[SideChannel]] = by_kind(SideChannel)

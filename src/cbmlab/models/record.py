@@ -1,0 +1,50 @@
+"""`ModelRecord`: all that is saved of a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
+
+import numpy as np
+
+from cbmlab.data.annotations import AnnotationsProvenance
+from cbmlab.data.score_tables import Scale
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.models.cbm import CBM
+
+
+class ModelProvenance(TypedDict):
+    """How a model was made, for the record."""
+
+    dropped: list[str]
+    discovered: bool
+    label_aware: bool
+    seed: int
+    options: dict[str, Any]
+    supervision: str | AnnotationsProvenance
+    temperature: NotRequired[float]  # that calibration divided the head by
+    labelled_images: NotRequired[int]
+    pointing: NotRequired[dict[str, dict[str, int]]]  # by region: marks, checks and hits
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ModelRecord:
+    """`ConceptModel` describes its fields."""
+
+    method: str
+    vocabulary: Vocabulary
+    classes: tuple[str, ...]
+    scale: Scale
+    backbone: Mapping[str, Any]
+    provenance: ModelProvenance
+    dropped: tuple[str, ...]
+    discovered: bool
+    label_aware: bool
+    verdicts: Mapping[str, str]
+    _contrary: tuple[str, ...]  # concepts whose weights run against the data
+    _cbm: CBM
+
+    def _probabilities(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
+        """Of the concepts. Without a calibration, only those that are set by hand have any."""
+        if self._cbm.calibration is None:
+            return settings
+        return self._cbm.calibration.probabilities(scores, self.scale, self.vocabulary, settings)
