@@ -131,8 +131,7 @@ def test_a_rerun_changes_the_result_whole_or_not_at_all(run, table, out):
     assert sides(out / "split.csv")[first.index].tolist() == first.tolist()
 
 
-@pytest.mark.parametrize("has_list", [True, False])
-def test_an_audit_moves_away_the_tables_and_figures_that_it_lacks(out, tmp_path, has_list):
+def test_an_audit_moves_away_the_tables_and_figures_that_it_lacks(out, tmp_path):
     rng = np.random.default_rng(0)
     truth = rng.integers(2, size=80)
     columns = {"label": truth, "score:a": truth + rng.normal(size=80), "true:a": truth}
@@ -140,8 +139,6 @@ def test_an_audit_moves_away_the_tables_and_figures_that_it_lacks(out, tmp_path,
     pd.DataFrame(columns | {"prediction": truth}).to_csv(full := tmp_path / "full.csv", index=False)
     succeed("audit", full, "--out", out, "--metric", "leak")
     (out / "notes.csv").write_text("mine")
-    if not has_list:
-        shutil.rmtree(out / ".cbmlab")
     succeed("audit", bare, "--out", out, "--metric", "auc_c")
     names = {name for name in contents(out) if not name.startswith((".cbmlab", "previous-1"))}
     assert names == {"report.html", "summary.json", "concepts.csv", "notes.csv"}

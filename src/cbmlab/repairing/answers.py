@@ -17,7 +17,7 @@ from cbmlab.readers.cells import MISSING, read_binary, whole
 from cbmlab.readers.columns import read_column
 from cbmlab.readers.concept_lists import ListedConcept
 from cbmlab.readers.data_tables import column_roles
-from cbmlab.readers.reshaping import IMAGE_COLUMNS
+from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.report.questions import questions_of
 from cbmlab.tables.table import TextTable, is_index_header, read_table
 
