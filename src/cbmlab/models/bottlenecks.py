@@ -14,7 +14,7 @@ from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
 from cbmlab.models.layers import Activation, Extractor
 from cbmlab.models.method import FittedCBM, HeldOut, TrainingData
 from cbmlab.models.yes_no import YesNoOptions, yes_no
-from cbmlab.solvers.sigmoids import fit_sigmoids
+from cbmlab.solvers.platt import fit_sigmoids
 
 _ROWS_A_CLASS = 20
 BottleneckKind = Literal["logits", "debiased", "probabilities", "hard"]

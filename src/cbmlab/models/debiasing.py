@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.models.class_probe import fit_class_probe
 from cbmlab.models.layers import ClassTerm, Extractor
 from cbmlab.models.method import HeldOut, TrainingData
 from cbmlab.solvers.linear import Linear
+from cbmlab.solvers.linear_probe import fit_class_probe
 
-# In rows. It leaves to the concept whatever the class would explain just as well.
+# Ridge penalty on the class's coefficients. Where class and concept are collinear, the concept
+# keeps the credit.
 _PENALTY = 1.0
 _LEAST_VARIANCE = 1e-3  # of a direction that counts as varying, against the mean
 

@@ -3,16 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from cbmlab.data.score_tables import Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.metrics.base import share
-
-# Priors, in log odds for a standard deviation of the score. A concept with few held-out labels
-# borrows the slope that all concepts share.
-_USUAL_SLOPE, _SHARED_DOUBT, _OWN_DOUBT, _OFFSET_DOUBT = 1.0, 4.0, 0.7, 2.0
+from cbmlab.solvers.platt import fit_pooled_slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +57,7 @@ def fit_presence(
     standard = (values - mean) / spread
     known = ~np.isnan(labels)
     rates = (np.nansum(labels, axis=0) + 0.5) / (known.sum(axis=0) + 1)
-    slopes = _fit_slopes(standard[held_out], labels[held_out], logit(rates))
+    slopes = fit_pooled_slopes(standard[held_out], labels[held_out], logit(rates))
     offsets = np.array(list(map(_offset_for_rate, (standard * slopes).T, known.T, rates)))
     return Presence(
         slopes=slopes / spread,
@@ -73,33 +70,6 @@ def fit_presence(
 
 def _unbounded(scores: np.ndarray, scale: Scale) -> np.ndarray:
     return logit(scores.clip(1e-6, 1 - 1e-6)) if scale == "probabilities" else scores
-
-
-def _fit_slopes(values: np.ndarray, labels: np.ndarray, usual_offsets: np.ndarray) -> np.ndarray:
-    """Never negative: a score that runs backwards says no more than how common its concept is."""
-    known = ~np.isnan(labels)
-    targets = np.nan_to_num(labels)
-    k = labels.shape[1]
-
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        shared, slopes, offsets = np.split(parameters, [1, 1 + k])
-        logits = values * slopes + offsets
-        errors = known * (expit(logits) - targets)
-        of_shared = (shared - _USUAL_SLOPE) / _SHARED_DOUBT
-        of_slopes = (slopes - shared) / _OWN_DOUBT
-        of_offsets = (offsets - usual_offsets) / _OFFSET_DOUBT
-        surprise = np.concatenate([of_shared, of_slopes, of_offsets])
-        value = (known * (np.logaddexp(0, logits) - targets * logits)).sum()
-        gradients = [
-            of_shared / _SHARED_DOUBT - of_slopes.sum() / _OWN_DOUBT,
-            (errors * values).sum(axis=0) + of_slopes / _OWN_DOUBT,
-            errors.sum(axis=0) + of_offsets / _OFFSET_DOUBT,
-        ]
-        return value + surprise @ surprise / 2, np.concatenate(gradients)
-
-    start = np.append(np.full(1 + k, _USUAL_SLOPE), usual_offsets)
-    bounds = [(0, None)] * (1 + k) + [(None, None)] * k
-    return minimize(loss, start, jac=True, bounds=bounds).x[1 : 1 + k]
 
 
 def _offset_for_rate(logits: np.ndarray, known: np.ndarray, rate: float) -> float:

@@ -10,7 +10,7 @@ from cbmlab.data.images import ImageRef
 from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.locating.locator import Locator
 from cbmlab.models.parts import Part
-from cbmlab.solvers.softmax_scaling import softmax_log_odds
+from cbmlab.solvers.platt import softmax_log_odds
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,8 @@ from cbmlab.models.thresholds import decide, log_odds
 from cbmlab.models.training_data import learning_rows
 from cbmlab.pipeline.evaluation import Evaluation, deal
 from cbmlab.pipeline.operating_point import LogOdds, choose_threshold
-from cbmlab.solvers.linear_probe import Probe, tuned_probe
+from cbmlab.solvers.linear import Linear
+from cbmlab.solvers.linear_probe import tuned_probe
 
 _VERSION = 1  # of what is cached
 _ENOUGH_VAL_ROWS, _INNER_FOLDS = 200, 4
@@ -56,7 +57,7 @@ def _outputs(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> np.ndar
     return np.column_stack([decide(logits, classes, threshold), logits])
 
 
-def _fit(encoder: Encoder, data: Dataset) -> tuple[Probe, tuple[str, ...]]:
+def _fit(encoder: Encoder, data: Dataset) -> tuple[Linear, tuple[str, ...]]:
     """On the rows that a CBM is fitted on, so that only the bottleneck differs."""
     rows, is_train = learning_rows(data)
     held_out = [~is_train]
@@ -68,6 +69,6 @@ def _fit(encoder: Encoder, data: Dataset) -> tuple[Probe, tuple[str, ...]]:
 
 
 def _as_log_odds(
-    encoder: Encoder, positive: str, probe: Probe, classes: tuple[str, ...]
+    encoder: Encoder, positive: str, probe: Linear, classes: tuple[str, ...]
 ) -> LogOdds:
     return lambda rows: log_odds(probe(encoder.embed(rows.inputs)), classes.index(positive))

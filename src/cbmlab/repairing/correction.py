@@ -11,7 +11,7 @@ from cbmlab.models.method import HeldOut
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.repairing.processes import LEAST_LABELS, Choice, ConceptProcess, fit_processes
 from cbmlab.solvers.linear import Linear
-from cbmlab.solvers.sigmoids import fit_sigmoids
+from cbmlab.solvers.platt import fit_sigmoids
 
 _LABELS_FOR_A_WHOLE_GROUP = 10
 

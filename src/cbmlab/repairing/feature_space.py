@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.models.class_probe import fit_class_probe
 from cbmlab.solvers.linear import Linear
+from cbmlab.solvers.linear_probe import fit_class_probe
 
 _DISCRIMINANT_RIDGE = 0.25
 _MOST_DISCRIMINANT_SHARE = 0.75

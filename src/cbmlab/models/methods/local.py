@@ -20,8 +20,8 @@ from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
 from cbmlab.models.readout import Pooling, Readout
 from cbmlab.names import positions
 from cbmlab.solvers.linear import Linear
+from cbmlab.solvers.platt import fit_softmax_scaling
 from cbmlab.solvers.ridge import fit_ridge
-from cbmlab.solvers.softmax_scaling import fit_softmax_scaling
 
 _POOLED_BYTES = 2**30  # held at once; more sites than fit take another pass over the cache
 

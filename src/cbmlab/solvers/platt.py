@@ -1,0 +1,112 @@
+"""Platt scaling, under Gaussian priors so that it holds up with a handful of labels.
+
+Values and labels are (n, k), and a label is 0, 1 or NaN.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp, softmax
+
+# From (n, k) logits to the negative log likelihood, and its gradient in them.
+Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+# For values that run from about 0 to about 1. Before any label, a 1 means a chance of 95%.
+_SLOPE, _SLOPE_SD, _LEAST_SLOPE, _OFFSET_SD = 6.0, 3.0, 1.0, 1.5
+# For standardised values, whose slopes scatter around one that they share.
+_SHARED_SLOPE, _SHARED_SLOPE_SD, _OWN_SLOPE_SD, _OWN_OFFSET_SD = 1.0, 4.0, 0.7, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class SoftmaxScaling:
+    slopes: np.ndarray  # (k,), positive
+    intercepts: np.ndarray  # (k,)
+    may_be_none: bool  # then "none of them" is one more answer, with a logit of 0
+
+
+def fit_sigmoids(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's slope and intercept. A slope is positive, so a column's order is kept."""
+    return _fit(np.where(np.isnan(labels), 0.5, values), partial(_bernoulli, labels))
+
+
+def fit_softmax_scaling(values: np.ndarray, labels: np.ndarray) -> SoftmaxScaling:
+    """For exclusive answers. A row's likelihood is that of all those that its labels leave open."""
+    k = labels.shape[1]
+    has_yes = (labels == 1).any(axis=1, keepdims=True)
+    may_be_none = k == 1 or bool((labels == 0).all(axis=1).any())
+    is_open = np.where(has_yes, labels == 1, labels != 0)
+    if may_be_none:
+        is_open = np.hstack([is_open, ~has_yes])
+
+    def likelihood(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        of_all = _with_none(logits, may_be_none)
+        of_open = np.where(is_open, of_all, -np.inf)
+        value = np.sum(logsumexp(of_all, axis=1) - logsumexp(of_open, axis=1))
+        return value, (softmax(of_all, axis=1) - softmax(of_open, axis=1))[:, :k]
+
+    return SoftmaxScaling(*_fit(values, likelihood), may_be_none)
+
+
+def fit_pooled_slopes(values: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """A column with few labels borrows the slope that all share. `offsets` are the prior's means.
+
+    No slope is negative: a column that runs backwards says nothing.
+    """
+    k = labels.shape[1]
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        shared, slopes, own_offsets = np.split(parameters, [1, 1 + k])
+        value, errors = _bernoulli(labels, values * slopes + own_offsets)
+        of_shared = (shared - _SHARED_SLOPE) / _SHARED_SLOPE_SD
+        of_slopes = (slopes - shared) / _OWN_SLOPE_SD
+        of_offsets = (own_offsets - offsets) / _OWN_OFFSET_SD
+        z_scores = np.concatenate([of_shared, of_slopes, of_offsets])
+        gradients = [
+            of_shared / _SHARED_SLOPE_SD - of_slopes.sum() / _OWN_SLOPE_SD,
+            (errors * values).sum(axis=0) + of_slopes / _OWN_SLOPE_SD,
+            errors.sum(axis=0) + of_offsets / _OWN_OFFSET_SD,
+        ]
+        return value + z_scores @ z_scores / 2, np.concatenate(gradients)
+
+    start = np.append(np.full(1 + k, _SHARED_SLOPE), offsets)
+    bounds = [(0, None)] * (1 + k) + [(None, None)] * k
+    return minimize(loss, start, jac=True, bounds=bounds).x[1 : 1 + k]
+
+
+def softmax_log_odds(logits: np.ndarray, may_be_none: bool) -> np.ndarray:
+    """(n, k): each answer against all the others."""
+    every = _with_none(logits, may_be_none)
+    others = [logsumexp(np.delete(every, j, axis=1), axis=1) for j in range(logits.shape[1])]
+    return logits - np.column_stack(others)
+
+
+def _with_none(logits: np.ndarray, may_be_none: bool) -> np.ndarray:
+    return np.pad(logits, ((0, 0), (0, int(may_be_none))))
+
+
+def _fit(values: np.ndarray, likelihood: Likelihood) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest slopes and intercepts, for values that run from about 0 to about 1."""
+    k = values.shape[1]
+    centred = values - 0.5
+    means = np.repeat([_SLOPE, 0], k)
+    deviations = np.repeat([_SLOPE_SD, _OFFSET_SD], k)
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        value, errors = likelihood(centred * parameters[:k] + parameters[k:])
+        z_scores = (parameters - means) / deviations
+        gradient = np.append((errors * centred).sum(axis=0), errors.sum(axis=0))
+        return value + z_scores @ z_scores / 2, gradient + z_scores / deviations
+
+    bounds = [(_LEAST_SLOPE, None)] * k + [(None, None)] * k
+    slopes, offsets = np.split(minimize(loss, means, jac=True, bounds=bounds).x, 2)
+    return slopes, offsets - slopes / 2
+
+
+def _bernoulli(labels: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
+    known = ~np.isnan(labels)
+    targets = np.where(known, labels, 0)
+    value = (known * (np.logaddexp(0, logits) - targets * logits)).sum()
+    return value, known * (expit(logits) - targets)
