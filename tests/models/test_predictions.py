@@ -10,8 +10,8 @@ from PIL import Image
 import cbmlab
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import CbmlabWarning
-from cbmlab.models.familiarity import fit_familiarity
-from cbmlab.models.presence import fit_presence
+from cbmlab.models.calibration import fit_calibration
+from cbmlab.models.outliers import fit_outlier_detector
 from tests.training_data import planted_data
 
 BRIEF = {"lr": 0.02, "epochs": 30}
@@ -29,7 +29,7 @@ def test_a_rare_concept_with_inflated_logits_gets_its_true_probability():
     truth = 1.0 * (rng.random((3000, 2)) < 0.1)
     scores = 5 * (np.array([1.5, 0]) * truth + rng.normal(size=truth.shape))
     vocabulary = Vocabulary((Concept("seen"), Concept("noise")))
-    presence = fit_presence(scores, "logits", vocabulary, truth, np.arange(3000) > 1500, True)
+    presence = fit_calibration(scores, "logits", vocabulary, truth, np.arange(3000) > 1500, True)
     found = presence.probabilities(scores, "logits", vocabulary, np.full(truth.shape, np.nan))
     exact = 1 / (1 + 9 * np.exp(1.5**2 / 2 - 1.5 * scores[:, 0] / 5))
     assert np.abs(found[:, 0] - exact).mean() < 0.02
@@ -41,7 +41,7 @@ def test_few_like_features_are_unfamiliar_and_all_unlike_ones(squares):
     mixing = rng.normal(size=(5, 60))
     features = rng.normal(size=(1120, 5)) @ mixing + 0.3 * rng.normal(size=(1120, 60))
     data = planted_data(features[:120], np.zeros((120, 1)), np.arange(120) % 2)
-    familiarity = fit_familiarity(replace(data, inputs=cbmlab.load_dataset(squares).inputs))
+    familiarity = fit_outlier_detector(replace(data, inputs=cbmlab.load_dataset(squares).inputs))
     assert familiarity.is_unfamiliar(features[120:]).mean() < 0.04
     assert familiarity.is_unfamiliar(features[120:, ::-1]).mean() > 0.95
 

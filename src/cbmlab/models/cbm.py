@@ -6,11 +6,11 @@ from typing import Annotated
 import numpy as np
 
 from cbmlab.locating.locator import Locator
-from cbmlab.models.familiarity import Familiarity
+from cbmlab.models.calibration import ConceptCalibration
 from cbmlab.models.featuriser import Featuriser
 from cbmlab.models.kinds import CONCEPT_LAYERS, FEATURISERS, HEADS, SIDE_CHANNELS
+from cbmlab.models.outliers import OutlierDetector
 from cbmlab.models.parts import ConceptLayer, LabelHead, ModuleMaker, SideChannel, Terms, one_of
-from cbmlab.models.presence import Presence
 from cbmlab.models.thresholds import Threshold
 
 
@@ -36,8 +36,8 @@ class CBM:
     intervention_values: np.ndarray  # (2, k): the scores that stand for absent and for present
     # Models of formats 1 and 2 have none of the rest.
     is_monotone: bool = False  # setting a concept never moves its score the other way
-    calibration: Presence | None = None
-    outliers: Familiarity | None = None
+    calibration: ConceptCalibration | None = None
+    outliers: OutlierDetector | None = None
     threshold: Threshold | None = None
 
     @property

@@ -19,11 +19,11 @@ from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, counted, require_vision
 from cbmlab.metrics.base import LEAST_FIT_ROWS
+from cbmlab.models.calibration import fit_calibration
 from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.explanations import Explanation, explanation_of
-from cbmlab.models.familiarity import warn_of_unfamiliar
 from cbmlab.models.interventions import settings_of
-from cbmlab.models.presence import fit_presence
+from cbmlab.models.outliers import warn_of_unfamiliar
 from cbmlab.models.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.record import ModelRecord
 from cbmlab.models.saving import backbone_copy, read_model, write_model
@@ -239,7 +239,7 @@ def with_true_calibration(model: ConceptModel, learned: Dataset) -> ConceptModel
         return model
     scores = model._forward(learned).scores
     never_seen = np.ones(len(learned), dtype=bool)
-    true = fit_presence(scores, model.scale, model.vocabulary, truth, never_seen, True)
+    true = fit_calibration(scores, model.scale, model.vocabulary, truth, never_seen, True)
     calibration = calibration.replacing(has_labels, true)
     return replace(model, _cbm=replace(model._cbm, calibration=calibration))
 

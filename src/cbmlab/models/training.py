@@ -10,14 +10,14 @@ from cbmlab.errors import InputError
 from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.bottlenecks import BottleneckKind, concept_labels, with_bottleneck
+from cbmlab.models.calibration import fit_calibration
 from cbmlab.models.cbm import CBM
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.familiarity import fit_familiarity
 from cbmlab.models.heads import SignOptions, SparseHeadOptions
 from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.method import IMAGES_ALONE, TRUTH, FittedCBM, Method, TrainingData
 from cbmlab.models.networks import fit_network
-from cbmlab.models.presence import fit_presence
+from cbmlab.models.outliers import fit_outlier_detector
 from cbmlab.models.record import ModelProvenance
 from cbmlab.models.training_data import without_blank_concepts
 from cbmlab.names import absent
@@ -92,8 +92,10 @@ class Trained:
             side_channel=fitted.side_channel,
             intervention_values=find_intervention_values(scores[data.train], shares, fitted.scale),
             is_monotone=self._head_options.signs,
-            calibration=fit_presence(scores, fitted.scale, data.vocabulary, labels, val, is_truth),
-            outliers=fit_familiarity(data if fitted.readout is None else self.offered),
+            calibration=fit_calibration(
+                scores, fitted.scale, data.vocabulary, labels, val, is_truth
+            ),
+            outliers=fit_outlier_detector(data if fitted.readout is None else self.offered),
         )
         logits = cbm.logits(data.features[val], scores[val])
         temperature = fit_temperature(logits, data.classes[val])

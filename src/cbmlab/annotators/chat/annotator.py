@@ -14,7 +14,7 @@ from cbmlab.annotators.chat.client import Server, ServerOptions
 from cbmlab.annotators.chat.earlier import keep_sound_answers
 from cbmlab.annotators.chat.local import LocalChat
 from cbmlab.annotators.chat.remote import ServerChat
-from cbmlab.annotators.chat.replies import Reading
+from cbmlab.annotators.chat.replies import ParsedReply
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.cache import VectorCache
 from cbmlab.data.images import ImageInMemory, ImageRef
@@ -168,6 +168,6 @@ class Chat(CachedAnnotator):
             )
         warn(f"{drift}. The model still sees, but its answers vary from run to run.")
 
-    def _ask_one(self, image: ImageRef, question: str) -> Reading:
+    def _ask_one(self, image: ImageRef, question: str) -> ParsedReply:
         ((_, readings),) = self.model.ask([ImageQuestions(0, image, [question])])
         return readings[question]

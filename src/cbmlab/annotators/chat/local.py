@@ -11,7 +11,7 @@ from PIL import Image
 
 from cbmlab.annotators.cached import ImageQuestions
 from cbmlab.annotators.chat.reasoning import decoded, with_reasoning_closed
-from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, Reading, read_reply, word_of
+from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, ParsedReply, read_reply, word_of
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     identity,
@@ -40,7 +40,7 @@ class LocalChat:
 
     def ask(
         self, tasks: Iterable[ImageQuestions]
-    ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
+    ) -> Generator[tuple[int, dict[str, ParsedReply]], None, None]:
         for task, image in ahead(lambda task: (task, task.image.load()), tasks):
             readings = {}
             for question, (yes, no) in zip(
@@ -48,7 +48,7 @@ class LocalChat:
             ):
                 is_clear = yes + no >= LEAST_MASS
                 readings[question] = (
-                    Reading(yes / (yes + no)) if is_clear else self._press(image, question)
+                    ParsedReply(yes / (yes + no)) if is_clear else self._press(image, question)
                 )
             yield task.row, readings
 
@@ -136,7 +136,7 @@ class LocalChat:
         )
         return inputs.to(device=self.hardware.device, dtype=self.network.dtype)
 
-    def _press(self, image: Image.Image, question: str) -> Reading:
+    def _press(self, image: Image.Image, question: str) -> ParsedReply:
         """Let the model say its piece and, if that holds no answer, follow up once."""
         inputs = self.inputs(image, self.prompt([question]))
         ids = self.network.generate(**inputs, max_new_tokens=self.max_tokens, do_sample=False)
@@ -146,7 +146,7 @@ class LocalChat:
         if reading.cause is None:
             return reading
         ((yes, no),) = self.full_pass(image, self.prompt([question, reply.strip(), FOLLOW_UP]))
-        return Reading(yes / (yes + no)) if yes + no >= LEAST_MASS else reading
+        return ParsedReply(yes / (yes + no)) if yes + no >= LEAST_MASS else reading
 
     def _yes_and_no(self, output: Any) -> np.ndarray:
         chances = output.logits[:, -1].float().softmax(dim=-1).cpu().numpy()

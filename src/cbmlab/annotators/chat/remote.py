@@ -14,7 +14,7 @@ from PIL import Image
 from cbmlab.annotators.cached import ImageQuestions
 from cbmlab.annotators.chat.client import Filtered, Refused, Reply, Server, Unavailable
 from cbmlab.annotators.chat.reasoning import without_reasoning
-from cbmlab.annotators.chat.replies import FOLLOW_UP, Reading, chance_of_yes, read_reply
+from cbmlab.annotators.chat.replies import FOLLOW_UP, ParsedReply, chance_of_yes, read_reply
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.futures import in_window
 
@@ -48,14 +48,14 @@ class ServerChat:
 
     def ask(
         self, tasks: Iterable[ImageQuestions]
-    ) -> Generator[tuple[int, dict[str, Reading]], None, None]:
+    ) -> Generator[tuple[int, dict[str, ParsedReply]], None, None]:
         """A request leaves only once an answer is handed on: a kill loses those in flight."""
         self.server.connect()
         pool = ThreadPoolExecutor(self.concurrency)
         given_up = Event()
         refused: dict[int, str] = {}
 
-        def submit(request: _Request) -> Future[Reading]:
+        def submit(request: _Request) -> Future[ParsedReply]:
             return pool.submit(self._read, request.picture, request.question, given_up)
 
         try:
@@ -64,7 +64,7 @@ class ServerChat:
                 try:
                     reading = future.result()
                 except Refused as refusal:
-                    reading = Reading(math.nan, str(refusal), isinstance(refusal, Filtered))
+                    reading = ParsedReply(math.nan, str(refusal), isinstance(refusal, Filtered))
                     refused[task.row] = getattr(task.image, "title", f"image {task.row + 1}")
                 self.server.warn_of_changes()
                 yield task.row, {request.question: self._counted(reading)}
@@ -84,7 +84,7 @@ class ServerChat:
             picture = _as_url(image)
             yield from (_Request(task, picture, question) for question in task.questions)
 
-    def _read(self, picture: str, question: str, given_up: Event) -> Reading:
+    def _read(self, picture: str, question: str, given_up: Event) -> ParsedReply:
         try:
             try:
                 return self._converse(_opening(picture, question), given_up)
@@ -93,9 +93,9 @@ class ServerChat:
                     self._check_that_others_pass(given_up)
                 raise
         except Unavailable as error:
-            return Reading(math.nan, str(error), is_final=False, is_outage=True)
+            return ParsedReply(math.nan, str(error), is_final=False, is_outage=True)
 
-    def _converse(self, messages: list[dict[str, Any]], given_up: Event) -> Reading:
+    def _converse(self, messages: list[dict[str, Any]], given_up: Event) -> ParsedReply:
         for is_first in (True, False):
             reply = self._complete(messages, given_up)
             reading = read_reply(reply.text, reply.is_cut)
@@ -106,7 +106,7 @@ class ServerChat:
             messages.append({"role": "assistant", "content": reply.text or "..."})
             messages.append({"role": "user", "content": FOLLOW_UP})
         if reply.thought and not without_reasoning(reply.text):
-            reading = Reading(math.nan, _THINKING)
+            reading = ParsedReply(math.nan, _THINKING)
         return replace(reading, is_final=not reply.is_cut)
 
     def _check_that_others_pass(self, given_up: Event) -> None:
@@ -126,7 +126,7 @@ class ServerChat:
             messages, given_up, temperature=0, max_tokens=self.max_tokens, **_PROBABILITIES
         )
 
-    def _counted(self, reading: Reading) -> Reading:
+    def _counted(self, reading: ParsedReply) -> ParsedReply:
         self._failures = self._failures + 1 if reading.is_outage else 0
         if self._failures >= _FAILURES_IN_A_ROW:
             raise InputError(

@@ -1,4 +1,4 @@
-"""Reading yes or no from a chat model's reply."""
+"""ParsedReply yes or no from a chat model's reply."""
 
 import math
 import re
@@ -14,7 +14,7 @@ _HEDGE = re.compile(r"\bno (idea|way|image|picture|clear|answer)\b|\byes\W+(and|
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedReply:
     chance: float  # of yes; NaN if there is no answer
     cause: str | None = None  # of there being none
     is_final: bool = True  # if not, a rerun asks again
@@ -22,18 +22,18 @@ class Reading:
     is_direct: bool = False  # the reply opened with the answer, or with tagged reasoning
 
 
-def read_reply(text: str, is_cut: bool = False) -> Reading:
+def read_reply(text: str, is_cut: bool = False) -> ParsedReply:
     """A reply must open with yes or no, or call it the answer: a passing "no" doesn't count."""
     spoken = without_reasoning(text)
     if is_cut and not is_one_word_answer(text):
-        return Reading(math.nan, "the reply was cut off. Raise max_tokens")
+        return ParsedReply(math.nan, "the reply was cut off. Raise max_tokens")
     if not spoken:
-        return Reading(math.nan, "the reply was empty")
+        return ParsedReply(math.nan, "the reply was empty")
     answers = list(_ANSWER.finditer(spoken.lower()))
     if len({answer[1] for answer in answers}) != 1 or _HEDGE.search(spoken.lower()):
-        return Reading(math.nan, f"the reply was neither yes nor no: {spoken[:80]!r}")
+        return ParsedReply(math.nan, f"the reply was neither yes nor no: {spoken[:80]!r}")
     is_direct = answers[0].start() <= len("the ") and not has_untagged_start(text)
-    return Reading(float(answers[0][1] == "yes"), is_direct=is_direct)
+    return ParsedReply(float(answers[0][1] == "yes"), is_direct=is_direct)
 
 
 def is_one_word_answer(text: str) -> bool:

@@ -18,7 +18,7 @@ _MOST_ROWS, _MOST_DIRECTIONS, _FOLDS = 2000, 16, 4
 
 
 @dataclass(frozen=True, eq=False)
-class Familiarity:
+class OutlierDetector:
     """A Gaussian over the backbone's features, as in probabilistic PCA."""
 
     mean: np.ndarray  # (width,)
@@ -38,7 +38,7 @@ class Familiarity:
         return np.select(sides, ["train", "val"], "test").astype(object)
 
 
-def fit_familiarity(data: TrainingData) -> Familiarity:
+def fit_outlier_detector(data: TrainingData) -> OutlierDetector:
     """The limit comes from distances to Gaussians that didn't see the image, or its subject."""
     rows = np.random.default_rng(0).permutation(len(data.features))[:_MOST_ROWS]
     features = data.features[rows].astype(np.float64)
@@ -52,7 +52,7 @@ def fit_familiarity(data: TrainingData) -> Familiarity:
         ]
         limit = np.quantile(np.concatenate(distances), 1 - FALSE_ALARMS, method="weibull")
     prints = _fingerprints(data.inputs)
-    return Familiarity(
+    return OutlierDetector(
         *_fit_gaussian(features), np.array([limit]), prints[data.train], prints[~data.train]
     )
 

@@ -13,7 +13,7 @@ from cbmlab.solvers.platt import fit_pooled_slopes
 
 
 @dataclass(frozen=True, eq=False)
-class Presence:
+class ConceptCalibration:
     """Platt's scaling for each concept. All are (k,)."""
 
     slopes: np.ndarray
@@ -33,19 +33,21 @@ class Presence:
             chances[:, members] /= total.clip(min=1e-300 if self.is_exhaustive[members[0]] else 1)
         return chances
 
-    def replacing(self, concepts: np.ndarray, other: "Presence") -> "Presence":
+    def replacing(self, concepts: np.ndarray, other: "ConceptCalibration") -> "ConceptCalibration":
         """With the other's scaling for a mask of concepts."""
-        return Presence(*(np.where(concepts, vars(other)[k], v) for k, v in vars(self).items()))
+        return ConceptCalibration(
+            *(np.where(concepts, vars(other)[k], v) for k, v in vars(self).items())
+        )
 
 
-def fit_presence(
+def fit_calibration(
     scores: np.ndarray,
     scale: Scale,
     vocabulary: Vocabulary,
     labels: np.ndarray,
     held_out: np.ndarray,
     is_from_truth: bool,
-) -> Presence:
+) -> ConceptCalibration:
     """`scores` and `labels` are (n, k), the second of 0, 1 and NaN.
 
     A score looks surer on the rows that taught it, so slopes come from the mask `held_out`. Every
@@ -59,7 +61,7 @@ def fit_presence(
     rates = (np.nansum(labels, axis=0) + 0.5) / (known.sum(axis=0) + 1)
     slopes = fit_pooled_slopes(standard[held_out], labels[held_out], logit(rates))
     offsets = np.array(list(map(_offset_for_rate, (standard * slopes).T, known.T, rates)))
-    return Presence(
+    return ConceptCalibration(
         slopes=slopes / spread,
         intercepts=offsets - slopes * mean / spread,
         is_exhaustive=_in_exhaustive_group(labels, vocabulary),
