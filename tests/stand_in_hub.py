@@ -3,6 +3,7 @@
 import json
 import shutil
 from fnmatch import fnmatch
+from types import SimpleNamespace
 
 from tests import tiny_models
 
@@ -14,6 +15,8 @@ class StandInHub:
         self.folder, self.repositories, self.fetched = folder, {}, []
         self.error = None
         self._real = huggingface_hub.snapshot_download, huggingface_hub.try_to_load_from_cache
+        self._real_tree = huggingface_hub.get_cached_repo_tree
+        monkeypatch.setattr(huggingface_hub, "get_cached_repo_tree", self._tree)
         monkeypatch.setattr(huggingface_hub, "snapshot_download", self._download)
         monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", self._cached)
 
@@ -54,6 +57,11 @@ class StandInHub:
                 shutil.copy(file, self.snapshot(name))
                 self.fetched.append(file.name)
         return self.snapshot(name)
+
+    def _tree(self, name, revision):
+        if name not in self.repositories:
+            return self._real_tree(name, revision=revision)
+        return [SimpleNamespace(path=file.name) for file in self.repositories[name].iterdir()]
 
     def _cached(self, name, file, revision):
         if name not in self.repositories:

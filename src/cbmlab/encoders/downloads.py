@@ -1,6 +1,5 @@
 """Which of a model's files cbmlab reads, and fetching those from Hugging Face."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -43,10 +42,11 @@ def download(name: str, revision: str | None) -> Path:
 
     folder = downloaded(name, revision)
     if folder is not None and has_weights(folder):
-        if _may_lack_files(folder):
-            own = next(pattern for pattern in _WEIGHTS if any(folder.glob(pattern)))
+        own_weights = next(pattern for pattern in _WEIGHTS if any(folder.glob(pattern)))
+        patterns = [*_SETTINGS, own_weights]
+        if not _is_whole(name, folder, patterns):
             with suppress(OSError, ValueError):
-                _fetch(name, folder.name, (*_SETTINGS, own))
+                _fetch(name, folder.name, patterns)
         return folder
     try:
         folder = _fetch(name, revision, _SETTINGS)
@@ -66,17 +66,18 @@ def download(name: str, revision: str | None) -> Path:
     return folder
 
 
-def _may_lack_files(folder: Path) -> bool:
-    readers = [any(folder.glob(f"*{part}_config.json")) for part in ("processor", "tokenizer")]
-    config = (folder / "config.json").read_text("utf-8")
-    has_two_towers = '"text_config"' in config or '"vision_config"' in config
-    shards = (
-        folder / shard
-        for index in folder.glob("*.index.json")
-        for shard in set(json.loads(index.read_bytes())["weight_map"].values())
-    )
-    has_readers = all(readers) if has_two_towers else any(readers) or '"pretrained_cfg"' in config
-    return not (has_readers and all(shard.exists() for shard in shards))
+def _is_whole(name: str, folder: Path, patterns: list[str]) -> bool:
+    """By the hub's list of the revision's files, which it keeps after the first fetch."""
+    from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+    from huggingface_hub.utils import filter_repo_objects
+
+    try:
+        listed = [file.path for file in get_cached_repo_tree(name, revision=folder.name)]
+    except CachedRepoTreeNotFoundError:
+        return False
+    wanted = filter_repo_objects(listed, allow_patterns=patterns)
+    return all((folder / path).exists() for path in wanted)
 
 
 def _fetch(name: str, revision: str | None, patterns: Sequence[str]) -> Path:
