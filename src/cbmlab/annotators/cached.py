@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.annotators.prompts import PromptSpec, Scored
+from cbmlab.annotators.prompts import PromptSpec, Scored, plain_template
 from cbmlab.cache import VectorCache
 from cbmlab.console import progress, say
 from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
@@ -55,8 +55,8 @@ class CachedAnnotator(ABC):
     def recipe(self) -> Mapping[str, Any] | None:
         """All that changes an answer but the image and the question. None turns the cache off."""
 
-    @abstractmethod
-    def usual_template(self, label_aware: bool) -> str: ...
+    def usual_template(self, label_aware: bool) -> str:
+        return plain_template(label_aware)
 
     @abstractmethod
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:

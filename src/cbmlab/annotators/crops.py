@@ -42,10 +42,6 @@ class CropsOptions(PromptOptions):
         description="Of the crop around a point, as a share of the image's shorter side.",
     )
 
-    @property
-    def local_model(self) -> str | None:
-        return self.model
-
 
 class Crops:
     def __init__(self, options: CropsOptions, compute: Compute) -> None:

@@ -58,9 +58,6 @@ class Custom(CachedAnnotator):
     def recipe(self) -> dict[str, Any] | None:
         return self.provenance if self.provenance["cache_key"] else None
 
-    def usual_template(self, label_aware: bool) -> str:
-        return "{label} with {concept}" if label_aware else "{concept}"
-
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
         for questions, alike in groupby(tasks, lambda task: task.questions):
             while batch := list(islice(alike, _BATCH)):

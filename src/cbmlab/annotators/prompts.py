@@ -30,7 +30,7 @@ class PromptOptions(Options):
     @property
     def local_model(self) -> str | None:
         """The network that this computer must load, if any."""
-        return None
+        return getattr(self, "model", None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,10 @@ class Scored:
 class Scorer(Protocol):
     def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
         """`prompt_specs` has an entry for each image."""
+
+
+def plain_template(label_aware: bool) -> str:
+    return "{label} with {concept}" if label_aware else "{concept}"
 
 
 def spoken(label: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
+from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored, plain_template
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.images import ImageRef
 from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder, unit_rows
@@ -23,10 +23,6 @@ class SimilarityOptions(PromptOptions):
     contrast: str | None = Field(
         default=None, description="A prompt whose cosine is subtracted; a concept's own wins."
     )
-
-    @property
-    def local_model(self) -> str | None:
-        return self.model
 
 
 class Similarity:
@@ -72,8 +68,7 @@ class Similarity:
         return np.array([centre(a) - centre(b) for a, b in zip(wordings, contrasts, strict=True)])
 
     def _templates(self, prompt_spec: PromptSpec) -> tuple[str, ...]:
-        usual = "{concept}" if prompt_spec.label is None else "{label} with {concept}"
-        return self.options.templates or (usual,)
+        return self.options.templates or (plain_template(prompt_spec.label is not None),)
 
 
 def make_similarity(options: SimilarityOptions, compute: Compute) -> Similarity:

@@ -10,6 +10,16 @@ from cbmlab.errors import InputError
 from cbmlab.inputs import guarding_inputs
 from cbmlab.storage import beside, check_output_file
 
+_OWN_FLAGS = {
+    "data",
+    "out",
+    "annotator",
+    "label_aware",
+    "class_concepts",
+    "seed",
+    "device",
+    "plugins",
+}
 OutFile = Annotated[
     Path, Option(metavar="FILE", help="The table to write; other files go beside it.")
 ]
@@ -116,15 +126,6 @@ def _options(settings: list[str] | None, owner: str, **from_flags: object) -> di
         key.removeprefix(f"{owner}."): value
         for key, value in flags.parse_settings(settings).items()
     }
-    for key in given.keys() & {
-        "data",
-        "out",
-        "annotator",
-        "label_aware",
-        "class_concepts",
-        "seed",
-        "device",
-        "plugins",
-    }:
+    for key in given.keys() & _OWN_FLAGS:
         raise InputError(f"Give '{key}' as its own flag or argument, not with --option.")
     return {**given, **{key: value for key, value in from_flags.items() if value is not None}}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from cbmlab.cli import flags
+from cbmlab.cli.patterns import TABLES
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.inputs import guarding_inputs
 from cbmlab.storage import check_output_file
@@ -130,8 +131,7 @@ def _write_predictions(
 def _check_kind_of_input(given: list[str], out: Path | None, wants_explanation: bool) -> None:
     first = Path(given[0])
     if out is None:
-        tables = (".csv", ".tsv", ".xlsx", ".parquet", ".h5")
-        if given[0] == "shapes" or first.is_dir() or first.suffix.lower() in tables:
+        if given[0] == "shapes" or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5"):
             raise InputError(f"{first} is not an image. Add --out FILE for a table of predictions.")
     elif wants_explanation:
         raise InputError("--out writes a table. Leave it out to explain with --json or --picture.")

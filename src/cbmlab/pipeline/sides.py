@@ -1,4 +1,4 @@
-"""The side of the split that each image has in a folder, however DATA grows or is reordered."""
+"""The split (train, val or test) that each image stays in, however DATA grows or is reordered."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path

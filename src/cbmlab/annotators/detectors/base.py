@@ -39,10 +39,6 @@ class DetectorOptions(PromptOptions):
         default=None, ge=1, description="For Grounding DINO; by default all that fit."
     )
 
-    @property
-    def local_model(self) -> str | None:
-        return self.model
-
 
 class Frame(NamedTuple):
     """An image, ready for the network."""

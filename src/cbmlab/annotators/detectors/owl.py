@@ -12,9 +12,6 @@ _QUERIES_AT_ONCE = 256
 
 
 class Owl(Detector):
-    def usual_template(self, label_aware: bool) -> str:
-        return "{label} with {concept}" if label_aware else "{concept}"
-
     def check(self, questions: Sequence[str]) -> None:
         check_lengths(questions, self.tokenizer, self._text_length, self.checkpoint)
 
