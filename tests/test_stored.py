@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,15 @@ STORED = Path(__file__).parent / "stored"
 NAMES = ("red object", "pill shaped object", "blue wall")
 
 
+@pytest.fixture(autouse=True)
+def in_float32(monkeypatch):
+    monkeypatch.setenv("CBMLAB_PRECISION", "float32")
+
+
+def assert_same_scores(found, saved):
+    np.testing.assert_allclose(found, saved.scores, atol=1e-4 * np.ptp(saved.scores))
+
+
 def scenes():
     return cbmlab.load_dataset("shapes", concepts=NAMES)
 
@@ -43,8 +52,7 @@ def test_a_model_of_format_1_gives_the_scores_that_were_saved_with_it(kind):
     shown = scenes().take(np.isin(scenes().ids, saved.ids))
     assert (model.vocabulary.names, model.classes) == (NAMES, ("other", "red pill"))
     assert model.predict(shown).tolist() == saved.predictions.tolist()
-    bfloat16s_error = 0.1 * np.ptp(saved.scores)
-    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=bfloat16s_error)
+    assert_same_scores(model.concepts(shown), saved)
     present, absent = (model.concepts(shown, {"blue wall": v})["blue wall"] for v in (1, 0))
     assert (present > absent).all()
 
@@ -54,7 +62,7 @@ def test_a_network_of_format_2_gives_the_scores_that_were_saved_with_it():
     model = cbmlab.load_model(STORED / "models-2/network/model", plugins=plugin)
     saved = read_score_table(STORED / "models-2/network/scores.csv")
     shown = scenes().take(np.isin(scenes().ids, saved.ids))
-    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
+    assert_same_scores(model.concepts(shown), saved)
     assert model.predict(shown).tolist() == saved.predictions.tolist()
 
 
@@ -64,7 +72,7 @@ def test_a_model_of_format_3_keeps_its_threshold_verdicts_and_presence():
     found = model.predict_table(scenes().take(np.isin(scenes().ids, saved.index)))
     assert found["prediction"].tolist() == saved["prediction"].tolist()
     chances = saved.filter(regex="^(prob|present):")
-    np.testing.assert_allclose(found[chances.columns], chances, atol=0.1)
+    np.testing.assert_allclose(found[chances.columns], chances, atol=0.03)  # saved in bfloat16
     assert (model.positive, set(model.verdicts)) == ("red pill", set(NAMES))
     assert model.threshold == pytest.approx(saved["threshold"].iloc[0])
 
@@ -81,7 +89,7 @@ def test_a_local_model_of_format_4_reads_at_its_regions():
     model = cbmlab.load_model(STORED / "models-4/local/model")
     saved = read_score_table(STORED / "models-4/local/scores.csv")
     shown = scenes().take(np.isin(scenes().ids, saved.ids))
-    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
+    assert_same_scores(model.concepts(shown), saved)
     assert {"wall", "object"} <= set(model.pointing.index)
 
 
@@ -89,16 +97,13 @@ def test_a_repaired_model_of_format_5_reads_its_parts_and_regions():
     model = cbmlab.load_model(STORED / "models-5/parts/model")
     saved = read_score_table(STORED / "models-5/parts/scores.csv")
     shown = scenes().take(np.isin(scenes().ids, saved.ids))
-    np.testing.assert_allclose(model.concepts(shown), saved.scores, atol=0.1 * np.ptp(saved.scores))
+    assert_same_scores(model.concepts(shown), saved)
     assert set(model.locate(shown.images[:1])["region"]) == {"floor", "wall", "object"}
 
 
 @pytest.mark.parametrize("formats", [(3, 6), (6, 3)])
-def test_models_read_odd_images_as_their_formats_did_and_share_a_cache(
-    tmp_path, monkeypatch, formats
-):
+def test_models_read_odd_images_as_their_formats_did_and_share_a_cache(tmp_path, formats):
     """Their backbone's preprocessor crops, and it has no class token."""
-    monkeypatch.setenv("CBMLAB_PRECISION", "float32")
     write_odd_images(tmp_path)
     for version in formats:
         home = STORED / f"models-{version}/deep"
@@ -119,6 +124,31 @@ def test_a_model_of_format_3_knows_its_deep_images_and_its_backbone(tmp_path):
     settings.write_text(settings.read_text().replace("18", "20"))
     with pytest.raises(cbmlab.InputError, match="aren't those that this model was trained on"):
         cbmlab.load_model(folder).predict(data)
+
+
+def flattened(value, path=""):
+    """Every number and setting of a model's parts, by its path."""
+    if is_dataclass(value):
+        value = {"type": type(value).__name__} | vars(value)
+        value.pop("module", None)
+    if isinstance(value, tuple):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {path: value}
+    return {
+        k: v for key, item in value.items() for k, v in flattened(item, f"{path}.{key}").items()
+    }
+
+
+@pytest.mark.parametrize("sample", sorted(path.name for path in (STORED / "models-7").iterdir()))
+def test_a_model_of_format_7_is_the_earlier_model_that_it_was_saved_from(sample):
+    version, name = sample.split("-")
+    plugin = STORED.parents[1] / "examples/plugin.py"
+    earlier = cbmlab.load_model(STORED / f"models-{version}/{name}/model", plugins=plugin)
+    model = cbmlab.load_model(STORED / "models-7" / sample, plugins=plugin)
+    np.testing.assert_equal(flattened(model._cbm), flattened(earlier._cbm))
+    for field in ("vocabulary", "classes", "scale", "backbone", "verdicts"):
+        assert getattr(model, field) == getattr(earlier, field)
 
 
 def test_a_folders_bookkeeping_of_format_1(tmp_path):

@@ -1,6 +1,7 @@
 """Getting images to the device: ahead of it, in batches that fit, at the chosen precision."""
 
 import threading
+from concurrent.futures import Executor, Future
 
 import numpy as np
 import pytest
@@ -113,3 +114,22 @@ def test_grounding_dino_is_not_rounded(tmp_path, monkeypatch):
     kind = ANNOTATORS["detector"]
     options = kind.options(model=str(tiny_models.save_grounding_dino(tmp_path)))
     assert kind.make(options, as_compute("cpu")).hardware.precision == "float32"
+
+
+def test_a_worker_gets_the_precision_without_the_environment(squares, tiny_clip, monkeypatch):
+    class Elsewhere(Executor):
+        def submit(self, work, *arguments):
+            monkeypatch.delenv("CBMLAB_PRECISION", raising=False)
+            future = Future()
+            future.set_result(work(*arguments))
+            return future
+
+    monkeypatch.setenv("CBMLAB_PRECISION", "float16")
+    file = squares.with_name("study.toml")
+    file.write_text(
+        f"methods = ['cbm']\nmetrics = []\noptions = {{backbone = '{tiny_clip}', epochs = 1}}\n"
+        f"datasets = [{{path = '{squares.name}', limit = 24}}]"
+    )
+    cbmlab.study(file, file.with_name("out"), executor=Elsewhere())
+    (model,) = file.with_name("out").glob("jobs/*/model")
+    assert cbmlab.load_model(model).backbone["precision"] == "float16"

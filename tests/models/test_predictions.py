@@ -14,7 +14,7 @@ from cbmlab.models.calibration import fit_calibration
 from cbmlab.models.outliers import fit_outlier_detector
 from tests.training_data import planted_data
 
-BRIEF = {"lr": 0.02, "epochs": 30}
+BRIEF = {"lr": 0.02, "epochs": 60}
 
 
 @pytest.fixture
@@ -50,6 +50,8 @@ def test_an_explanation_adds_up_has_a_line_for_a_group_and_warns_of_a_stranger(s
     model = cbmlab.load_model(saved)
     why = model.explain(squares.parent / "images/000.png")
     odds = why.probabilities[why.label] / why.probabilities[why.rival]
+    assert (why.label, why.probabilities["warm"] > 0.8) == ("warm", True)
+    assert why.concepts["evidence"].filter(like="colour").sum() > 1
     assert why.baseline + why.concepts["evidence"].sum() == pytest.approx(np.log(odds))
     assert why.concepts["probability"].filter(like="colour").sum() == pytest.approx(1)
     assert (repr(why).count("colour:"), why.unfamiliar) == (1, False)
@@ -62,11 +64,13 @@ def test_under_signs_confirming_a_concept_never_counts_against_its_class(
     method, squares, tiny_clip
 ):
     data = cbmlab.load_dataset(squares)
-    model = cbmlab.train(data, method, backbone=tiny_clip, signs=True, lr=0.02, epochs=3)
+    model = cbmlab.train(data, method, backbone=tiny_clip, signs=True, lr=0.02, epochs=20)
     for name, sign in (("colour: red", 1), ("colour: blue", -1)):
         assert sign * (model.weights[name]["warm"] - model.weights[name]["cool"]) >= 0
+    assert model.weights["colour: red"]["warm"] > 0
     before, after = (model.predict_proba(data, s)[:, 1] for s in (None, {"colour: red": 1}))
     assert (after >= before).all()
+    assert after.mean() > before.mean() + 0.1
 
 
 def test_a_cohorts_test_rows_are_those_that_the_model_never_learned_from(saved, squares, command):
@@ -82,4 +86,8 @@ def test_images_without_labels_get_a_table_of_predictions(saved, squares, comman
     table = pd.read_csv(out)
     expected = cbmlab.load_model(saved).predict_proba(cbmlab.load_dataset(squares))
     np.testing.assert_allclose(table[["prob:cool", "prob:warm"]], expected, atol=1e-5)
+    data = cbmlab.load_dataset(squares)
+    assert (table["prediction"] == data.labels).mean() > 0.95
+    is_red = data.truth_for(["colour: red"])[:, 0]
+    assert (table["present:colour: red"] - is_red).abs().mean() < 0.2
     assert table["present:bright"].between(0, 1).all()
