@@ -105,7 +105,7 @@ def test_a_study_takes_a_window_and_no_job_that_cropped(scans, tiny_clip, tmp_pa
     (entry,) = read_study_file(study).datasets
     assert "-1000 is black" in cbmlab.load_dataset(entry.path, **entry.reading).describe()
     keys = {name: spec_identity(grid[0].spec, None) for name, grid in entry.methods.items()}
-    assert keys["lf-cbm"][2] == f"{keys['local-cbm'][2]} uncropped"
+    assert keys["lf-cbm"][3] == f"{keys['local-cbm'][3]} uncropped"
 
 
 @pytest.mark.parametrize("kind", ["IJepa", "SiglipVision", "Dinov2WithRegisters"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.errors import InputError, check_whole_number, counted, listing
+from cbmlab.errors import InputError, check_whole_number, counted
 
 _SHARES = {"train": 0.6, "val": 0.1, "test": 0.3}
 # Of the train rows, where there are no val rows. The second is for classes of two or three images.
@@ -86,19 +86,6 @@ def stratified_sample(labels: np.ndarray, split: np.ndarray, size: int, seed: in
     strata = rows.groupby(["label", "urgency"])["label"]
     rows["turn"] = strata.cumcount() / strata.transform("size")
     return np.sort(rows.sort_values(["turn", "urgency"], kind="stable").index[:size])
-
-
-def crossing_subjects(split: np.ndarray, subjects: np.ndarray | None) -> str | None:
-    """The warning to give if the split puts one subject on two sides."""
-    if subjects is None:
-        return None
-    sides = pd.Series(split).groupby(subjects).nunique()
-    if not len(crossing := sides.index[sides > 1]):
-        return None
-    return (
-        f"The split divides the rows of {counted(len(crossing), 'subject')} ({listing(crossing)}), "
-        "so test figures may be too good. Put each subject on one side."
-    )
 
 
 def _unit_of_row(labels: np.ndarray, cases: np.ndarray | None) -> np.ndarray:
