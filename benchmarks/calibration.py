@@ -24,7 +24,7 @@ from cbmlab.auditing.measuring import rank_concepts
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
 from cbmlab.auditing.verdicts import concept_table
-from cbmlab.metrics.excess import Excess
+from cbmlab.metrics.excess import PermutationTest
 from cbmlab.metrics.within_class import within_class
 from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.solvers.runtime import at_most_threads
@@ -160,7 +160,7 @@ def is_accused(classes: int, shared: float, seed: int) -> bool:
         *honest_scores(200, classes, shared, seed), metrics="leak", references=False
     )
     details = result._result.rows[0].results["leak"].details
-    as_a_whole = Excess(details["leak_excess"], details["leak_p"]).is_found
+    as_a_whole = PermutationTest(details["leak_excess"], details["leak_p"]).is_found
     return as_a_whole or bool(result.concepts["leaky"].any())
 
 

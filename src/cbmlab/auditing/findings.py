@@ -13,7 +13,7 @@ from cbmlab.auditing.summary import references_of
 from cbmlab.auditing.verdicts import FAILED, SOUND, UNSETTLED, VERDICTS
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
-from cbmlab.metrics.excess import Excess
+from cbmlab.metrics.excess import PermutationTest
 from cbmlab.report.content import Finding
 
 _NOTABLE_LOSS, _NOTABLE_CHANGE = 0.1, 0.03
@@ -190,7 +190,9 @@ def _leak(audit: ModelAudit) -> Iterator[str]:
 
 def _impurity(audit: ModelAudit) -> Iterator[str]:
     details = audit.row.results["ois"].details
-    excess = Excess(details.get("impurity_excess", np.nan), details.get("impurity_p", np.nan))
+    excess = PermutationTest(
+        details.get("impurity_excess", np.nan), details.get("impurity_p", np.nan)
+    )
     if excess.is_found:
         yield (
             f"Its {audit.read_by_head} mix concepts up: among images that agree on a concept, "

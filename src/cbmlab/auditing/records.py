@@ -12,7 +12,7 @@ from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.metrics.base import Metric, Result, undefined
-from cbmlab.metrics.excess import Excess
+from cbmlab.metrics.excess import PermutationTest
 from cbmlab.metrics.intervals import Interval
 
 NOT_ASKED_FOR = undefined("was not asked for")
@@ -81,9 +81,9 @@ class ModelAudit:
         return bool(self.concepts["verdict"].notna().all()) and not self.row.results["auc_c"].note
 
     @property
-    def class_excess(self) -> Excess:
+    def class_excess(self) -> PermutationTest:
         details = self.row.results["leak"].details
-        return Excess(details.get("leak_excess", np.nan), details.get("leak_p", np.nan))
+        return PermutationTest(details.get("leak_excess", np.nan), details.get("leak_p", np.nan))
 
     @property
     def read_by_head(self) -> str:

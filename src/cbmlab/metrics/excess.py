@@ -21,7 +21,7 @@ _SHRINKAGE = 0.1
 
 
 @dataclass(frozen=True)
-class Excess:
+class PermutationTest:
     """Both are rounded as they are shown, so that equal figures get equal conclusions."""
 
     size: float = np.nan  # a share of variance, less what shuffled rows get
@@ -42,14 +42,14 @@ def class_excess(
     classes: np.ndarray,
     subjects: np.ndarray | None,
     seed: int,
-) -> Excess:
+) -> PermutationTest:
     """The size is the share of the classes that the scores' residuals explain (Pillai's trace)."""
     if (residuals := _Residuals.of(scores, truth, subjects, seed)) is None:
-        return Excess()
+        return PermutationTest()
     codes = codes_of(classes[residuals.rows])
     sizes = np.bincount(codes)
     if not 1 < len(sizes) < len(codes):
-        return Excess()
+        return PermutationTest()
     members = sparse.csc_array((sizes[codes] ** -0.5, codes, np.arange(len(codes) + 1)))
     width = residuals.values.shape[1]
     covariance = residuals.values.T @ residuals.values + _SHRINKAGE * np.eye(width)
@@ -60,13 +60,13 @@ def class_excess(
 
 def concept_excess(
     scores: np.ndarray, truth: np.ndarray, subjects: np.ndarray | None, seed: int
-) -> Excess:
+) -> PermutationTest:
     """The size is a residual's squared correlations with the true concepts, summed."""
     if (residuals := _Residuals.of(scores, truth, subjects, seed)) is None:
-        return Excess()
+        return PermutationTest()
     others = truth[np.ix_(residuals.rows, np.unique(residuals.concepts))]
     if others.shape[1] < 2:
-        return Excess()
+        return PermutationTest()
     others = np.nan_to_num(others - np.nanmean(others, axis=0))
     # An orthonormal basis, so that concepts which mirror each other count once.
     basis, sizes, _ = np.linalg.svd(others, full_matrices=False)
@@ -105,7 +105,9 @@ class _Residuals:
         values = np.nan_to_num(share(ranks, np.linalg.norm(ranks, axis=0)))
         return cls(rows, columns // width, values, own_truth, seed)
 
-    def excess(self, basis: np.ndarray, statistic: Callable[[np.ndarray], float]) -> Excess:
+    def excess(
+        self, basis: np.ndarray, statistic: Callable[[np.ndarray], float]
+    ) -> PermutationTest:
         """`statistic` takes the residuals' products with `basis`, which is (any, rows)."""
         strata = [1.0 * (self.truth == value) for value in np.unique(self.truth)]
         overlaps = [basis @ stratum / stratum.sum(axis=0).clip(min=1) for stratum in strata]
@@ -122,4 +124,4 @@ class _Residuals:
         null = np.array([measured(rng.permutation(self.values)) for _ in range(_SHUFFLES)])
         p_value = (1 + np.sum(null >= observed - 1e-12)) / (1 + _SHUFFLES)
         size = max(0.0, observed - null.mean()) / max(1 - null.mean(), 1e-9)
-        return Excess(round(min(size, 1.0), 2), round(float(p_value), 3))
+        return PermutationTest(round(min(size, 1.0), 2), round(float(p_value), 3))
