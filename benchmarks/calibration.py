@@ -20,11 +20,12 @@ from sklearn.linear_model import LogisticRegression
 
 import cbmlab
 from benchmarks.blind_models import ZOO, Rng, World, lookalike_world, real_world, synthetic_world
-from cbmlab.auditing.measuring import rank_concepts
+from cbmlab.auditing.checks import accuracy, leakage, sight
+from cbmlab.auditing.checks.base import CheckInput
+from cbmlab.auditing.evaluate import run_checks
+from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
-from cbmlab.auditing.verdicts import concept_table
-from cbmlab.metrics.excess import PermutationTest
 from cbmlab.metrics.within_class import within_class
 from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.solvers.runtime import at_most_threads
@@ -37,11 +38,16 @@ SIGNAL = 1.5
 SHARE_KNOWN = 0.7
 
 
-def verdicts(**arguments: np.ndarray) -> pd.DataFrame:
-    """An audit's table of concepts, without the time that its other figures take."""
+def concepts_alone(**arguments: np.ndarray) -> ModelAudit:
+    """An audit of each concept, without the time that the other checks take."""
     table = make_score_table(**arguments)
-    model = ScoreSet(table.scores, table.truth, table.names, table.scale, choose_rows(table, 0))
-    return concept_table(model, rank_concepts(model))
+    sample = choose_rows(table, 0)
+    model = ScoreSet(table.scores, table.truth, table.names, table.scale, sample)
+    return run_checks(CheckInput(model, sample), [accuracy.CHECK, sight.CHECK, leakage.CHECK])
+
+
+def verdicts(**arguments: np.ndarray) -> pd.DataFrame:
+    return concepts_alone(**arguments).concepts
 
 
 def blind_audits(named_world: tuple[str, World], repeats: int) -> list[dict[str, object]]:
@@ -159,8 +165,7 @@ def is_accused(classes: int, shared: float, seed: int) -> bool:
     result = cbmlab.audit(
         *honest_scores(200, classes, shared, seed), metrics="leak", references=False
     )
-    details = result._result.rows[0].results["leak"].details
-    as_a_whole = PermutationTest(details["leak_excess"], details["leak_p"]).is_found
+    as_a_whole = result._result.models["model"][0].class_excess.is_found
     return as_a_whole or bool(result.concepts["leaky"].any())
 
 

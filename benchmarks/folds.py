@@ -22,9 +22,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 
 import cbmlab
+from cbmlab.auditing.checks.subgroups import subgroup_table
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
-from cbmlab.auditing.subgroups import subgroup_table
 from cbmlab.data.splits import deal_folds
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.readers.audit_arguments import make_score_table

@@ -1,6 +1,5 @@
 """How far an annotator agrees with the experts: Table 2 of the paper."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,8 @@ from cbmlab.metrics.auc import rank_concept
 from cbmlab.metrics.base import LEAST_FIT_ROWS, share, varies
 from cbmlab.paths import short_path
 from cbmlab.readers.annotations import read_annotations
-from cbmlab.report.agreement_page import AgreementReport, Case, write_agreement_report
+from cbmlab.report.agreement_page import AgreementReport, AnnotatedImage, write_agreement_report
+from cbmlab.report.terminal import wrapped
 from cbmlab.storage import PathLike, beside, check_output_file, written_together
 from cbmlab.tables.table import write_table
 
@@ -75,7 +75,7 @@ class Agreement:
 
     def __repr__(self) -> str:
         table = self.concepts.rename_axis(index=None).to_string(float_format="%.2f", na_rep="-")
-        return "\n\n".join([table, *(textwrap.fill(text, 100) for text in self._sentences())])
+        return "\n\n".join([table, *(wrapped(text) for text in self._sentences())])
 
     @property
     def _name(self) -> str:
@@ -107,7 +107,7 @@ class Agreement:
             )
         return list(filter(None, said))
 
-    def _cases(self, name: str, right: bool) -> list[Case]:
+    def _cases(self, name: str, right: bool) -> list[AnnotatedImage]:
         """The surest yeses and noes among the images on which they were right, or wrong."""
         column = self._annotations.vocabulary.names.index(name)
         score = self._annotations.scores[:, column]
@@ -116,7 +116,7 @@ class Agreement:
         high, low = rising[truth[rising] == right][::-1], rising[truth[rising] == (not right)]
         boxes = self._annotations.boxes
         return [
-            Case(
+            AnnotatedImage(
                 self._data.images[row],
                 self._data.ids[row],
                 bool(truth[row]),

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cbmlab.auditing.checks.registry import told
 from cbmlab.auditing.evaluate import evaluate, needs_matching
+from cbmlab.auditing.findings import Severity
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.references import MEANINGS
 from cbmlab.auditing.result import Audit, AuditResult
@@ -19,6 +21,9 @@ from cbmlab.metrics.reuse import shared_work
 from cbmlab.plugins import load_plugins
 from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.readers.audit_files import read_score_table
+
+_HOW_TO_AUDIT = ("metrics", "references", "seed", "plugins")
+_WHICH_ROWS_JUDGE = ("split", "folds", "subjects", "by")
 
 
 def audit(
@@ -96,33 +101,13 @@ def audit(
     >>> result.concepts["seen"].tolist()
     [True, True, True]
     """
-    table = make_score_table(
-        scores,
-        truth,
-        labels,
-        predictions=predictions,
-        split=split,
-        names=names,
-        groups=groups,
-        subjects=subjects,
-        scale=scale,
-        probabilities=probabilities,
-        weights=weights,
-        bias=bias,
-        head=head,
-        classes=classes,
-        embeddings=embeddings,
-        images=images,
-        folds=folds,
-        positive=positive,
-        by=by,
-    )
+    arguments = {name: value for name, value in locals().items() if name not in _HOW_TO_AUDIT}
+    table = make_score_table(**arguments)
     chosen = choose_metrics(metrics, load_plugins(plugins))
-    design = {"split": split, "folds": folds, "subjects": subjects, "by": by}
-    kept = [f"{name}={name}" for name, value in design.items() if value is not None]
+    kept = [f"{name}={name}" for name in _WHICH_ROWS_JUDGE if arguments[name] is not None]
     result = audit_tables({"model": table}, chosen, references, seed)
     result = replace(result, remedies={"model": Remedies(audit_arguments=kept)})
-    for caution in result.models["model"][0].cautions:
+    for caution in told(result.models["model"][0].findings, Severity.CAUTION):
         warn(caution)
     return Audit(result)
 
@@ -147,9 +132,6 @@ def audit_files(
     paths: Sequence[Path],
     truth: Path | None,
     *,
-    concepts: Path | None,
-    scale: str | None,
-    image_root: Path | None,
     images: bool,
     metrics: Sequence[Metric],
     references: bool,
@@ -157,26 +139,21 @@ def audit_files(
     out: Path,
     positive: str | None,
     by: Sequence[str],
+    **reading: Any,
 ) -> Audit:
+    """`reading` is for `read_score_table`."""
     tables = {}
     all_truth = any(metric.key == "matching" for metric in metrics)
     for name, path in zip(_names_of(paths), paths, strict=True):
         table = read_score_table(
-            path,
-            truth,
-            scale=scale,
-            image_root=image_root,
-            all_truth=all_truth,
-            concepts=concepts,
-            positive=positive,
-            by=by,
+            path, truth, all_truth=all_truth, positive=positive, by=by, **reading
         )
         with errors_about(path):
             needs_matching(table, metrics)
         tables[name] = table if images else replace(table, images=None)
     files = dict(zip(tables, paths, strict=True))
     flags = ["--positive", positive] if positive else []
-    flags += [word for column in by or () for word in ("--by", column)]
+    flags += [word for column in by for word in ("--by", column)]
     result = replace(
         audit_tables(tables, metrics, references, seed),
         origin={"tables": files, "truth": truth},

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.records import ModelAudit, Row
-from cbmlab.auditing.summary import Column, Models
+from cbmlab.auditing.checks.registry import told
+from cbmlab.auditing.findings import Severity
+from cbmlab.auditing.records import Column, ModelAudit, Row
+from cbmlab.auditing.summary import Models
 from cbmlab.auditing.verdicts import FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
 from cbmlab.errors import counted, joined, listing
 
@@ -76,20 +78,29 @@ def place(row: Row, rivals: Sequence[Row], column: Column) -> int | None:
 
 
 def is_unearned(row: Row, column: Column) -> bool:
-    has_leak = column.key == "leak" and row.kind == "model" and not np.isnan(row.value("leak"))
+    has_leak = column.key == "leak" and row.is_model and not np.isnan(row.value("leak"))
     return has_leak and row.value("auc_c") < RELIABLE_FROM
 
 
-def cautions(models: Models) -> list[str]:
-    """Each said once: with the models' names only where it doesn't hold for all."""
-    holders: dict[str, dict[str, None]] = {}
-    for name, audits in models.items():
-        for caution in (caution for audit in audits for caution in audit.cautions):
-            holders.setdefault(caution, {})[name] = None
-    said = [
-        caution if len(names) == len(models) else f"{', '.join(names)}: {caution}"
-        for caution, names in holders.items()
+def once_each(sentences: Mapping[str, Sequence[str]]) -> list[str]:
+    """From each model's own. A sentence gets the models' names only if it doesn't hold for all."""
+    holders: dict[str, list[str]] = {}
+    for name, own in sentences.items():
+        for sentence in dict.fromkeys(own):
+            holders.setdefault(sentence, []).append(name)
+    return [
+        sentence if len(names) == len(sentences) else f"{', '.join(names)}: {sentence}"
+        for sentence, names in holders.items()
     ]
+
+
+def cautions(models: Models) -> list[str]:
+    said = once_each(
+        {
+            name: [text for audit in audits for text in told(audit.findings, Severity.CAUTION)]
+            for name, audits in models.items()
+        }
+    )
     fewest = min(audits[0].row.results["auc_c"].n or np.inf for audits in models.values())
     if fewest < FEW_TEST_ROWS:
         said.append(
@@ -109,11 +120,9 @@ def _differing(values: Mapping[str, object]) -> str:
 def _differences(audits: Mapping[str, ModelAudit]) -> Iterator[str]:
     if backbones := _differing({name: audit.row.backbone for name, audit in audits.items()}):
         yield f"The backbones differ, which alone can explain a gap between models ({backbones})."
-    if sizes := _differing({name: audit.provenance["scores"] for name, audit in audits.items()}):
+    if sizes := _differing({name: audit.design.scores for name, audit in audits.items()}):
         yield f"The numbers of scores differ, and DIS, LEAK and OIS depend on that size ({sizes})."
-    if _differing(
-        {n: (a.provenance["labels_hash"], a.provenance["split_hash"]) for n, a in audits.items()}
-    ):
+    if _differing({n: (a.design.labels_hash, a.design.split_hash) for n, a in audits.items()}):
         yield "The models' tables differ in their rows, labels or split, so gaps may be the data's."
     scales = {name: audit.row.scale for name, audit in audits.items()}
     if _differing({name: scale.replace("cosines", "logits") for name, scale in scales.items()}):
@@ -125,7 +134,7 @@ def _differences(audits: Mapping[str, ModelAudit]) -> Iterator[str]:
     aucs = pd.DataFrame({name: audit.concepts["auc"] for name, audit in audits.items()})
     lacking = {name: aucs.index.difference(audit.concepts.index) for name, audit in audits.items()}
     for name, concepts in lacking.items():
-        if len(concepts) and not audits[name].provenance["dropped"]:
+        if len(concepts) and not audits[name].design.dropped:
             yield f"{name} lacks concepts that others have: {listing(concepts, 10)}."
     if any(map(len, lacking.values())) and len(shared := aucs.dropna()):
         means = "; ".join(f"{name}: {auc:.2f}" for name, auc in shared.mean().items())

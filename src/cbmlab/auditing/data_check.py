@@ -1,6 +1,5 @@
 """`check`: how DATA is read, and whether it can give verdicts, before any model runs."""
 
-import textwrap
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,6 +22,7 @@ from cbmlab.readers.drafting import Draft
 from cbmlab.readers.loading import is_known, load_dataset
 from cbmlab.readers.opening import open_source
 from cbmlab.readers.recipes import NO_RECIPE, read_recipe, with_columns
+from cbmlab.report.terminal import wrapped
 
 # Among 20 concepts, these show four times in five a within-class AUC of 0.85, and one of 0.7.
 _LEAST_EXCEPTIONS, _AMPLE_EXCEPTIONS = 10, 30
@@ -98,11 +98,11 @@ class DataCheck:
             if len(concepts := self.concepts):
                 shown = concepts.rename(columns={"verdict": "a verdict needs"})
                 yield shown.to_string(max_rows=_MOST_SHOWN)
-            yield _wrapped(_on_verdicts(concepts))
+            yield wrapped(_on_verdicts(concepts))
             yield self._on_images()
-        yield from (_wrapped(f"Warning: {warning}") for warning in self.warnings)
+        yield from (wrapped(f"Warning: {warning}") for warning in self.warnings)
         if self.recipe:
-            yield _wrapped(
+            yield wrapped(
                 "This table needs a recipe. Save this draft as recipe.toml, correct it, and check "
                 "again with --recipe recipe.toml."
             )
@@ -234,11 +234,4 @@ def _on_verdicts(concepts: pd.DataFrame) -> str:
         text.format(counted(needs[need], "concept"))
         for need, text in sentences.items()
         if need in needs
-    )
-
-
-def _wrapped(text: str) -> str:
-    return "\n".join(
-        textwrap.fill(line, 100, break_on_hyphens=False, break_long_words=False)
-        for line in text.splitlines()
     )

@@ -1,7 +1,6 @@
-"""The concepts' figures in one summary row."""
+"""Calling a metric, built in or a user's, on a set of scores."""
 
 import inspect
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +9,8 @@ import numpy as np
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.errors import warn
-from cbmlab.metrics.auc import Ranking, rank_within_folds
-from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Metric, Result, undefined
-from cbmlab.metrics.f1_c import concept_f1
-from cbmlab.metrics.intervals import Interval, bootstrap_interval
+from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.registry import arguments_of, is_built_in
-from cbmlab.solvers.runtime import in_threads
 
 NO_TEST_ROWS = "needs test rows, and the split has none"
 NO_TRUTH = "needs true concept labels on test rows"
@@ -32,68 +27,12 @@ _NEEDS = {
     "embeddings": "needs embeddings",
 }
 
-Figures = tuple[dict[str, Result], dict[str, Interval]]
-
 
 def obstacle(sample: AuditRows) -> str | None:
     """Why no concept figure can be given."""
     if not sample.test.any():
         return NO_TEST_ROWS
     return None if sample.labelled_test.any() else NO_TRUTH
-
-
-def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
-    sample = score_set.sample
-    truth = score_set.truth[sample.test].T.copy()
-    classes = sample.classes[sample.test]
-    if score_set.paired.ndim == 3 or obstacle(sample):
-        return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
-    scores = score_set.paired[sample.test].T.copy()
-    draws = sample.draws
-    folds = sample.folds
-
-    def ranked(concept: int) -> Ranking:
-        return rank_within_folds(scores[concept], truth[concept], classes, draws, folds)
-
-    return list(in_threads(ranked, range(len(truth))))
-
-
-def ranking_figures(score_set: ScoreSet, rankings: Sequence[Ranking]) -> Figures:
-    defined = [ranking for ranking in rankings if not np.isnan(ranking.auc)]
-    if not defined:
-        reason = "needs a concept with both true values among the test rows"
-        reason = obstacle(score_set.sample) or (
-            NOT_FOR_VECTORS if score_set.paired.ndim == 3 else reason
-        )
-        return dict.fromkeys(("auc_c", "ap_c", "within_class_auc", "f1_c"), undefined(reason)), {}
-    n = int(score_set.sample.labelled_test.sum())
-    auc = float(np.mean([r.auc for r in defined]))
-    pairs = sum(ranking.class_pairs for ranking in defined)
-    # A resample that misses a rare concept's positives keeps that concept's own AUC.
-    resampled = np.mean(
-        [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in defined], axis=0
-    )
-    judged = [r.auc for r in defined if min(r.positives, r.negatives) >= LEAST_OF_EACH_VALUE]
-    details = {"auc_c_judged": float(np.mean(judged)) if judged else np.nan}
-    within = undefined("needs a concept that varies within a class")
-    if not score_set.sample.table.has_labels:
-        within = undefined(NO_LABELS)
-    elif pairs:
-        within = Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
-    results = {
-        "auc_c": Result(auc, n, details=details, resamples=resampled),
-        "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
-        "within_class_auc": within,
-        "f1_c": _concept_f1(score_set),
-    }
-    return results, {"auc_c": bootstrap_interval(auc, resampled)}
-
-
-def _concept_f1(score_set: ScoreSet) -> Result:
-    table, test = score_set.sample.table, score_set.sample.test
-    groups = dict(zip(table.truth_names, table.groups or (), strict=False))
-    own = [groups.get(name) for name in score_set.names]
-    return concept_f1(score_set.paired[test], score_set.truth[test], own, score_set.scale)
 
 
 def run_metric(metric: Metric, score_set: ScoreSet) -> Result:

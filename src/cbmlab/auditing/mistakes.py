@@ -1,32 +1,38 @@
 """The test images that each concept gets most wrong, for the report to show."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from cbmlab.auditing.records import Mistake
+from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.metrics.within_class import find_exceptions
 from cbmlab.metrics.within_folds import standardised_within
+from cbmlab.report.content import Mistake
 
 _OF_EACH_KIND = 3
 
 
-def worst_mistakes(model: ScoreSet) -> dict[str, list[Mistake]]:
-    """By concept. Exceptions to their class come first: they show what a model really sees."""
-    if model.sample.table.images is None or model.paired.ndim == 3:
-        return {}
+def with_mistakes(audit: ModelAudit, model: ScoreSet) -> ModelAudit:
+    """Exceptions to their class come first: they show what a model really sees."""
+    images = model.sample.table.images
+    if images is None or model.paired.ndim == 3:
+        return audit
     comparable = standardised_within(model.paired, model.sample.folds)
-    found = {
-        name: list(_mistakes(model, column, comparable[:, column]))
-        for column, name in enumerate(model.names)
-    }
-    return {name: mistakes for name, mistakes in found.items() if mistakes}
+    mistakes: dict[str, list[Mistake]] = {}
+    shown = {}
+    for column, name in enumerate(model.names):
+        for row, mistake in _mistakes(model, column, comparable[:, column]):
+            mistakes.setdefault(name, []).append(mistake)
+            shown[mistake.id] = images[row]
+    return replace(audit, mistakes=mistakes, images=shown)
 
 
-def _mistakes(model: ScoreSet, column: int, comparable: np.ndarray) -> Iterator[Mistake]:
+def _mistakes(
+    model: ScoreSet, column: int, comparable: np.ndarray
+) -> Iterator[tuple[int, Mistake]]:
     table = model.sample.table
-    assert table.images is not None
     known = ~np.isnan(model.paired[:, column] + model.truth[:, column])
     rows = np.flatnonzero(model.sample.test & known)
     score, truth = comparable[rows], model.truth[rows, column]
@@ -39,11 +45,11 @@ def _mistakes(model: ScoreSet, column: int, comparable: np.ndarray) -> Iterator[
     for value in (0, 1):
         for place in order[(truth[order] == value) & (error[order] > 0)][:_OF_EACH_KIND]:
             row = rows[place]
-            yield Mistake(
-                table.images[row],
+            mistake = Mistake(
                 table.ids[row] if table.ids else f"row {row}",
                 bool(value),
                 float(model.paired[row, column]),
                 table.labels[row],
                 bool(is_exception[place]),
             )
+            yield row, mistake

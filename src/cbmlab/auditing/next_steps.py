@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cbmlab.auditing.locality.records import NOT_LOCAL
 from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
@@ -54,7 +53,7 @@ def steps_for(audit: ModelAudit, remedies: Remedies) -> list[Step]:
 def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
     if _wants_folds(audit) and (remedies.cross_validate or not remedies.is_ours):
         yield len(audit.concepts) + 1, _cross_validate(audit, remedies)
-    if len(audit.contrary):
+    if audit.concepts_with("contrary_weights"):
         advice = "Before anyone reads its explanations, rule out weights that run against the data"
         yield 0, Step(f"{advice}{':' if remedies.signed else '.'}", remedies.signed)
     if failed := audit.count(*FAILED):
@@ -68,7 +67,7 @@ def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
     if inverted := audit.count("inverted"):
         text = f"Check the wording or the sign of the {counted(inverted, 'inverted concept')}."
         yield 0, Step(text)
-    not_local = len(audit.locality.having(NOT_LOCAL)) if audit.locality else 0
+    not_local = len(audit.concepts_with("not_local"))
     if not_local:
         yield 0, _dont_point(not_local, remedies)
     if audit.count(*SOUND) == len(audit.concepts) and not leaks and not not_local:
@@ -77,8 +76,7 @@ def _steps(audit: ModelAudit, remedies: Remedies) -> Iterator[tuple[int, Step]]:
 
 def _wants_folds(audit: ModelAudit) -> bool:
     """Whether verdicts hang on a small test set, while other rows have labels too."""
-    about = audit.provenance
-    is_small = about["test_rows"] < min(FEW_TEST_ROWS, about.get("labelled_rows", 0) / 1.5)
+    is_small = audit.design.test_rows < min(FEW_TEST_ROWS, audit.design.labelled_rows / 1.5)
     is_inconclusive = (audit.concepts["verdict"] == "unreliable") & (
         audit.concepts["auc_high"] >= RELIABLE_FROM
     )
@@ -86,10 +84,9 @@ def _wants_folds(audit: ModelAudit) -> bool:
 
 
 def _cross_validate(audit: ModelAudit, remedies: Remedies) -> Step:
-    about = audit.provenance
     need = (
-        f"{counted(about['test_rows'], 'test image')} are too few to settle every verdict. "
-        f"Cross-validation judges all {about['labelled_rows']:,}"
+        f"{counted(audit.design.test_rows, 'test image')} are too few to settle every verdict. "
+        f"Cross-validation judges all {audit.design.labelled_rows:,}"
     )
     if remedies.cross_validate:
         return Step(f"{need}:", remedies.cross_validate)
@@ -156,7 +153,7 @@ def _harden(leaky: int, audit: ModelAudit, remedies: Remedies) -> Step:
 
 
 def _label_more(unsettled: int, audit: ModelAudit, remedies: Remedies) -> Step:
-    if not audit.provenance.get("has_labels", True):
+    if not audit.design.has_labels:
         where = f" to {remedies.scores}, as the column 'label'" if remedies.scores else ""
         return Step(
             f"Add each image's class{where}, and audit again:",

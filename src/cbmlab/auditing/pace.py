@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cbmlab.auditing.measuring import run_metric
+from cbmlab.auditing.records import NOT_ASKED_FOR
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.console import progress, say
 from cbmlab.errors import counted
 from cbmlab.metrics.base import Metric, Result
+from cbmlab.metrics.registry import DEFAULT
 from cbmlab.solvers.runtime import thread_count
 
 _SECONDS_A_UNIT = 1e-7  # of one core; a unit is a row, a score, and a class or a concept
@@ -29,7 +31,7 @@ def audit_progress(
     with progress("Auditing", row_count * len(metrics), passing=not is_long) as advance:
 
         def measure(score_set: ScoreSet) -> dict[str, Result]:
-            results = {}
+            results = dict.fromkeys(DEFAULT, NOT_ASKED_FOR)
             for metric in metrics:
                 results[metric.key] = run_metric(metric, score_set)
                 advance(1)

@@ -1,22 +1,21 @@
 """Drafts of a paper's methods and results, from what an audit recorded."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.label_findings import (
-    alerts,
-    diagnostic_figures,
-    is_alike_in_subgroups,
-    signed,
-    with_interval,
-)
+from cbmlab.auditing.checks.labels import diagnostic_estimates, say_rates
+from cbmlab.auditing.checks.registry import told
+from cbmlab.auditing.findings import Severity
 from cbmlab.auditing.locality import wording
+from cbmlab.auditing.means import against_black_box, difference
+from cbmlab.auditing.phrases import signed, with_interval
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import BLACK_BOX
-from cbmlab.auditing.summary import Models, against_black_box, difference
+from cbmlab.auditing.summary import Models
 from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND, UNSETTLED
 from cbmlab.data.splits import VALIDATION_SHARES
 from cbmlab.errors import counted, joined, listing
@@ -30,12 +29,12 @@ _MOST_CLASSES_NAMED = 6
 def paragraphs(models: Models, origin: Mapping[str, Any]) -> dict[str, str]:
     """Only where one account fits all the models: one seed each, on the same rows."""
     audits = {name: seeds[0] for name, seeds in models.items() if len(seeds) == 1}
-    designs = {(a.provenance["labels_hash"], a.provenance["split_hash"]) for a in audits.values()}
+    designs = {(a.design.labels_hash, a.design.split_hash) for a in audits.values()}
     if len(audits) < len(models) or len(designs) > 1:
         return {}
     first = next(iter(audits.values()))
-    is_wanted = "evaluation" in origin or any(map(first.provenance.get, ("positive", "folds")))
-    if not is_wanted or any(audit.classes is None for audit in audits.values()):
+    is_wanted = "evaluation" in origin or first.design.positive or first.design.folds
+    if not is_wanted or any("classes" not in audit.tables for audit in audits.values()):
         return {}
     methods = [
         *_design(first, "evaluation" in origin),
@@ -52,18 +51,17 @@ def _has_locality(audit: ModelAudit) -> bool:
 
 
 def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
-    assert audit.classes is not None
-    about = audit.provenance
-    sizes = audit.classes["n"][audit.classes["n"] > 0]
+    design = audit.design
+    sizes = audit.tables["classes"].query("n > 0")["n"]
     classes = counted(len(sizes), "class")
     if len(sizes) <= _MOST_CLASSES_NAMED:
         classes = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
-    noun = "distinct case" if about.get("has_copies") else "subject"
-    subjects = f" of {counted(about['subjects'], noun)}" if about.get("subjects") else ""
-    judged = f"{counted(about['test_rows'], 'image')}{subjects} ({classes})"
-    if not (folds := about.get("folds")):
-        unjudged = about.get("unjudged_rows", 0)
-        others = about["rows"] - about["test_rows"] - unjudged
+    noun = "distinct case" if design.has_copies else "subject"
+    subjects = f" of {counted(design.subjects, noun)}" if design.subjects else ""
+    judged = f"{counted(design.test_rows, 'image')}{subjects} ({classes})"
+    if not (folds := design.folds):
+        unjudged = design.unjudged_rows
+        others = design.rows - design.test_rows - unjudged
         trained = f" The other {others:,} served for training and validation." if others else ""
         yield f"We evaluated on {judged}.{trained}"
         if unjudged:
@@ -91,13 +89,13 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
             )
         yield (
             f"The concept bottleneck model {name} learned "
-            f"{counted(audit.provenance['scores'], 'concept')} from {_teacher(about)}, on features "
+            f"{counted(audit.design.scores, 'concept')} from {_teacher(about)}, on features "
             f"of {audit.row.backbone}, and the class from those{signs}."
         )
         if "pointing" in about:
             yield _locating(about["pointing"])
     if made and all("temperature" in about for about in made.values()):
-        share = f" ({VALIDATION_SHARES[0]:.0%} of them)" if audit.provenance.get("folds") else ""
+        share = f" ({VALIDATION_SHARES[0]:.0%} of them)" if audit.design.folds else ""
         yield (
             f"Validation images, held out from the training images{share}, stopped training and "
             "set a temperature that calibrated the class probabilities."
@@ -138,23 +136,23 @@ def _teacher(about: Mapping[str, Any]) -> str:
 
 
 def _statistics(audit: ModelAudit) -> Iterator[str]:
-    about = audit.provenance
-    has_folds = bool(about.get("folds"))
+    design = audit.design
+    has_folds = bool(design.folds)
     if audit.has_verdicts:
         yield (
             f"A concept counted as seen accurately if its AUC was at least {RELIABLE_FROM}, and "
             f"its AUC among images of one class at least {SEEN_FROM} and above chance after Holm's "
             "correction." + " Concept scores were compared only within a fold." * has_folds
         )
-    units = "subjects" if about.get("subjects") else "images"
-    if about.get("has_copies"):
+    units = "subjects" if design.subjects else "images"
+    if design.has_copies:
         units = "cases, in which copies of an image count once"
-    rates = ", and for proportions by Wilson's method" if about.get("positive") else ""
+    rates = ", and for proportions by Wilson's method" if design.positive else ""
     widened = f", with variances multiplied by {FOLD_INFLATION} since folds share training images"
     yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."
-    if audit.subgroups is not None:
+    if "subgroups" in audit.tables:
         yield (
-            f"Each known group of {joined(_group_sizes(audit.subgroups))} was compared with the "
+            f"Each known group of {joined(_group_sizes(audit.tables['subgroups']))} was compared with the "
             "others, with Holm's correction over all of a model's comparisons."
         )
     yield f"We used cbmlab {__version__}."
@@ -164,18 +162,18 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
     row = audit.row
     subject = "The model" if name == "model" else f"The model {name}"
     yield (
-        f"{subject} had a macro F1 of {with_interval(row, 'f1_y')} and an accuracy of "
-        f"{with_interval(row, 'accuracy_y')}."
+        f"{subject} had a macro F1 of {with_interval(*row.estimate('f1_y'))} and an accuracy of "
+        f"{with_interval(*row.estimate('accuracy_y'))}."
     )
-    if positive := audit.provenance.get("positive"):
+    if positive := audit.design.positive:
         yield _counts(audit)
-        yield f"For {positive} it had {diagnostic_figures(row)}."
+        yield f"For {positive} it had {say_rates(diagnostic_estimates(row))}."
     has_auc = not np.isnan(row.value("auc_y"))
     compared = {"auc_y": "AUC", "f1_y": "F1"} if has_auc else {"f1_y": "F1"}
     for pair in against_black_box([audit]):
         figures = (
-            f"{label} {with_interval(pair[1], key)}, and the paired difference was "
-            f"{signed(difference([pair], key))}"
+            f"{label} {with_interval(*pair[1].estimate(key))}, and the paired difference was "
+            f"{signed(*astuple(difference([pair], key)))}"
             for key, label in compared.items()
         )
         yield f"The black box had {'; it had '.join(figures)}."
@@ -192,27 +190,26 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
             f"Its {audit.read_by_head} explained {excess.size:.0%} of the class beyond the true "
             f"concepts (p = {excess.p_value:.3f})."
         )
-    if len(audit.contrary):
-        yield f"Its weights on {listing(audit.contrary.index, 10)} ran against the data."
+    if contrary := audit.concepts_with("contrary_weights"):
+        yield f"Its weights on {listing(contrary, 10)} ran against the data."
     if audit.locality and _has_locality(audit):
         yield wording.for_a_paper(audit.locality)
-    yield from alerts(audit)
-    if is_alike_in_subgroups(audit):
+    yield from told((f for f in audit.findings if f.code != "not_local"), Severity.ALERT)
+    if any(found.code == "subgroups_alike" for found in audit.findings):
         yield "No gap between subgroups was beyond chance."
 
 
 def _counts(audit: ModelAudit) -> str:
-    assert audit.classes is not None
-    judged = audit.classes[audit.classes["n"] > 0]
+    judged = audit.tables["classes"].query("n > 0")
     right = (judged["recall"] * judged["n"]).round()
-    is_positive = judged.index == audit.provenance["positive"]
+    is_positive = judged.index == audit.design.positive
     found, cases = right[is_positive].sum(), judged["n"][is_positive].sum()
     cleared, others = right.sum() - found, judged["n"].sum() - cases
-    threshold = audit.provenance.get("threshold")
-    median = "median " if audit.provenance.get("folds") else ""
+    threshold = audit.design.threshold
+    median = "median " if audit.design.folds else ""
     opening = "It" if threshold is None else f"At a {median}threshold of {threshold:.2f}, it"
     return (
-        f"{opening} found {found:,.0f} of the {cases:,} {audit.provenance['positive']} images, and "
+        f"{opening} found {found:,.0f} of the {cases:,} {audit.design.positive} images, and "
         f"named {cleared:,.0f} of the other {others:,} rightly."
     )
 
@@ -230,7 +227,7 @@ def _concepts(audit: ModelAudit) -> str:
     named = f" ({listing(sound, 10)})" if len(sound) else ""
     leaky = f", of which {count} also encoded the class" if (count := audit.count("leaky")) else ""
     return (
-        f"The mean concept AUC was {with_interval(audit.row, 'auc_c')}{in_class}. Of "
+        f"The mean concept AUC was {with_interval(*audit.row.estimate('auc_c'))}{in_class}. Of "
         f"{counted(len(audit.concepts), 'concept')}, it saw {len(sound)} accurately{named}{leaky}; "
         f"{audit.count(*FAILED)} failed, and {audit.count(*UNSETTLED)} could not be judged."
     )

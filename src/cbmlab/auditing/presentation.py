@@ -1,20 +1,22 @@
 """Turning audits into the plain tables and arrays that the report draws."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from cbmlab.auditing import comparison
-from cbmlab.auditing.findings import finding
+from cbmlab.auditing.assessment import assess
+from cbmlab.auditing.design import Design
 from cbmlab.auditing.heads import HEAD_FIGURES
 from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.paragraphs import paragraphs
-from cbmlab.auditing.records import NOT_ASKED_FOR, ModelAudit, Row
+from cbmlab.auditing.records import NOT_ASKED_FOR, Column, ModelAudit, Row
 from cbmlab.auditing.references import ALL_MEANINGS
 from cbmlab.auditing.sections import CLINICAL, sections
-from cbmlab.auditing.summary import Column, Models
+from cbmlab.auditing.summary import Models
 from cbmlab.auditing.verdicts import VERDICTS
 from cbmlab.errors import counted
 from cbmlab.report import content
@@ -45,11 +47,13 @@ def report_content(
     shown = [c for c in columns if any(_was_asked_for(row, c.key) for row in own)]
     of_heads = [column for column in shown if column.key in HEAD_FIGURES]
     main = sorted((c for c in shown if c.key not in (*HEAD_FIGURES, *CLINICAL)), key=_shown_at)
-    findings = {
-        row.name: finding(row, models[row.name], remedies.get(row.name, Remedies())) for row in own
-    }
+    findings = {name: assess(name, models[name], remedies.get(name, Remedies())) for name in models}
     leader = findings[comparison.best_first(models)[0]]
-    references = {row.name.split(" (")[0] for row in rows[len(own) :]}
+    kinds = {row.kind for row in rows}
+    tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
+    for model, audit in first.items():
+        for name, table in audit.tables.items():
+            tables[name][model] = table
     return content.Report(
         title=title,
         conclusion=comparison.compared(models) or leader.headline,
@@ -57,36 +61,31 @@ def report_content(
         findings=list(findings.values()),
         cautions=comparison.cautions(models),
         summary=_table(rows, main, own),
-        heads=_heads(first, _table(own, of_heads, own)) if of_heads else None,
+        heads=_table(own, of_heads, own) if of_heads else None,
         notes=_notes(own, first, shown),
-        references={name: meaning for name, meaning in ALL_MEANINGS.items() if name in references},
-        curves={name: audit.gaps for name, audit in first.items() if audit.gaps is not None},
-        heat_maps={name: a.importance for name, a in first.items() if a.importance is not None},
+        references={name: meaning for name, meaning in ALL_MEANINGS.items() if name in kinds},
+        tables=tables,
         verdicts=VERDICTS,
         concepts={name: audit.concepts for name, audit in first.items() if _has_truth(audit)},
-        examples={
-            (name, concept): [content.Example(**vars(mistake)) for mistake in mistakes]
-            for name, audit in first.items()
-            for concept, mistakes in audit.mistakes.items()
-        },
-        classes={name: a.classes for name, a in first.items() if a.classes is not None},
+        mistakes={name: audit.mistakes for name, audit in first.items()},
+        images={key: image for audit in first.values() for key, image in audit.images.items()},
         provenance=_without_fold_names(provenance),
         locality=locality_section({n: a.locality for n, a in first.items() if a.locality}),
-        sections=list(sections(models, rows, shown)),
+        sections=list(sections(models, rows, shown, tables)),
         paragraphs=paragraphs(models, provenance),
         public_names=[name for audit in first.values() for name in _public_names(audit)],
     )
 
 
 def _public_names(audit: ModelAudit) -> list[str]:
-    classes = () if audit.classes is None else audit.classes.index
-    return [*audit.concepts.index, *audit.provenance.get("dropped", ()), *classes]
+    classes = audit.tables["classes"].index if "classes" in audit.tables else ()
+    return [*audit.concepts.index, *audit.design.dropped, *classes]
 
 
 def _without_fold_names(provenance: Mapping[str, Any]) -> dict[str, Any]:
     """A user's folds may be named after the subjects that they leave out."""
     audits = {
-        name: [{**about, "folds": len(about.get("folds", ()))} for about in seeds]
+        name: [{**about, "folds": len(about["folds"])} for about in seeds]
         for name, seeds in provenance["audits"].items()
     }
     return {**provenance, "audits": audits}
@@ -98,19 +97,11 @@ def _shown_at(column: Column) -> int:
 
 
 def _was_asked_for(row: Row, key: str) -> bool:
-    return key in row.results and row.results[key].note != NOT_ASKED_FOR.note
+    return row.result(key).note != NOT_ASKED_FOR.note
 
 
 def _has_truth(audit: ModelAudit) -> bool:
     return bool(audit.concepts[["positives", "negatives"]].to_numpy().any())
-
-
-def _heads(audits: Mapping[str, ModelAudit], table: Table) -> content.Heads:
-    def having(part: str) -> dict[str, pd.DataFrame]:
-        found = {name: getattr(audit.head, part) for name, audit in audits.items()}
-        return {name: frame for name, frame in found.items() if frame is not None}
-
-    return content.Heads(table, having("interventions"), having("sparsity"), having("top_weights"))
 
 
 def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]) -> Table:
@@ -127,13 +118,12 @@ def _table(rows: Sequence[Row], columns: Sequence[Column], models: Sequence[Row]
 
 
 def _cell(row: Row, column: Column, models: Sequence[Row]) -> Cell:
-    is_model = row.kind == "model"
     text = figure(row.value(column.key), row.spread(column.key))
-    ends = row.intervals.get(column.key, ()) if is_model else ()
+    ends = row.intervals.get(column.key, ()) if row.is_model else ()
     result = row.results.get(column.key)
     return Cell(
         f"{text}\N{DAGGER}" if comparison.is_unearned(row, column) else text,
-        rank=1 if is_model and comparison.place(row, models, column) == 1 else None,
+        rank=1 if row.is_model and comparison.place(row, models, column) == 1 else None,
         interval="\N{EN DASH}".join(map(figure, ends)),
         note=f"{column.label} {result.note}" if result and result.note else "",
     )
@@ -142,39 +132,35 @@ def _cell(row: Row, column: Column, models: Sequence[Row]) -> Cell:
 def _notes(
     rows: Sequence[Row], audits: Mapping[str, ModelAudit], columns: Sequence[Column]
 ) -> list[str]:
-    """What each model's figures were measured on, and why any is missing."""
-    holders: dict[str, list[str]] = {}
-    for row in rows:
-        about = audits[row.name].provenance
-        sizes = f"{about['scores']} scores, as {row.scale}, for {about['concepts']} true concepts"
-        seeds = max(map(len, row.per_seed.values()), default=1)
-        notes = [
-            f"{sizes}{f', on {row.backbone}' if row.backbone else ''}.",
-            f"Figures are for the {about['test_rows']:,} {about.get('judged_on', 'test')} rows.",
-        ]
-        if folds := about.get("folds"):
-            notes[1] = (
-                f"Each of the {about['test_rows']:,} rows is judged once, in one of {len(folds)} "
-                "folds. Figures that fit a probe or rerun the head are means over the folds."
-            )
-        if seeds > 1:
-            notes.append(f"Mean ± standard deviation over {seeds} seeds; the rest shows the first.")
-        if row.results["leak"].n:
-            notes.append(f"LEAK's probes were fitted on {about['leak_fitted_on']}.")
-        if not about.get("has_split", True):
-            notes.append("There is no split: if the model trained on some rows, they flatter it.")
-        notes += _remarks(row, columns)
-        reasons: dict[str, list[str]] = {}
-        for column in columns:
-            if column.key in row.results and (reason := row.results[column.key].note):
-                reasons.setdefault(reason, []).append(column.label)
-        notes += [f"{', '.join(labels)}: {reason}." for reason, labels in reasons.items()]
-        for note in notes:
-            holders.setdefault(note, []).append(row.name)
-    return [
-        note if len(names) == len(rows) else f"{', '.join(names)}: {note}"
-        for note, names in sorted(holders.items(), key=lambda item: len(item[1]) < len(rows))
-    ]
+    """Those that hold for all the models come first."""
+    each = {row.name: list(_notes_of(row, audits[row.name].design, columns)) for row in rows}
+    shared = set.intersection(*map(set, each.values()))
+    return sorted(comparison.once_each(each), key=lambda note: note not in shared)
+
+
+def _notes_of(row: Row, design: Design, columns: Sequence[Column]) -> Iterator[str]:
+    """What a model's figures were measured on, and why any is missing."""
+    backbone = f", on {row.backbone}" if row.backbone else ""
+    yield f"{design.scores} scores, as {row.scale}, for {design.concepts} true concepts{backbone}."
+    if design.folds:
+        yield (
+            f"Each of the {design.test_rows:,} rows is judged once, in one of {len(design.folds)} "
+            "folds. Figures that fit a probe or rerun the head are means over the folds."
+        )
+    else:
+        yield f"Figures are for the {design.test_rows:,} {design.judged_on} rows."
+    if (seeds := max(map(len, row.per_seed.values()), default=1)) > 1:
+        yield f"Mean ± standard deviation over {seeds} seeds; the rest shows the first."
+    if row.results["leak"].n:
+        yield f"LEAK's probes were fitted on {design.leak_fitted_on}."
+    if not design.has_split:
+        yield "There is no split: if the model trained on some rows, they flatter it."
+    yield from _remarks(row, columns)
+    reasons: dict[str, list[str]] = {}
+    for column in columns:
+        if column.key in row.results and (reason := row.results[column.key].note):
+            reasons.setdefault(reason, []).append(column.label)
+    yield from (f"{', '.join(labels)}: {reason}." for reason, labels in reasons.items())
 
 
 def _remarks(row: Row, columns: Sequence[Column]) -> Iterator[str]:

@@ -1,21 +1,38 @@
 """What the audit of one model finds, before it is compared, worded or drawn."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.heads import HeadAudit
+from cbmlab.auditing.design import Design
+from cbmlab.auditing.findings import Finding
 from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.data.images import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.excess import PermutationTest
 from cbmlab.metrics.intervals import Interval
+from cbmlab.metrics.stored_types import Number
+from cbmlab.report.content import Mistake
 
 NOT_ASKED_FOR = undefined("was not asked for")
+
+
+@dataclass(frozen=True)
+class Column:
+    """How the summary shows a figure."""
+
+    key: str
+    label: str
+    better: str | None
+    reading: str
+
+    @property
+    def heading(self) -> str:
+        arrows = {"higher": " \N{UPWARDS ARROW}", "lower": " \N{DOWNWARDS ARROW}"}
+        return self.label + arrows.get(self.better or "", "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,22 +40,36 @@ class Row:
     """One row of the summary: a model, or a reference to read it against."""
 
     name: str
-    kind: Literal["model", "reference"]
+    kind: str  # "model", or which reference it is, such as "class-only"
     results: Mapping[str, Result]  # by column
-    intervals: Mapping[str, Interval]
+    intervals: Mapping[str, tuple[Number, Number]]
     scale: Scale
     backbone: str | None = None
     label_aware: bool = False
     reference_for: str | None = None
-    per_seed: Mapping[str, list[float]] = field(default_factory=dict)  # if the values are means
-    per_fold: Mapping[str, list[float]] = field(default_factory=dict)
+    per_seed: Mapping[str, list[Number]] = field(default_factory=dict)  # if the values are means
+    per_fold: Mapping[str, list[Number]] = field(default_factory=dict)
+
+    @property
+    def is_model(self) -> bool:
+        return self.kind == "model"
 
     @property
     def title(self) -> str:
         return f"{self.name} (label-aware)" if self.label_aware else self.name
 
+    def result(self, key: str) -> Result:
+        return self.results.get(key, NOT_ASKED_FOR)
+
     def value(self, key: str) -> float:
-        return self.results[key].value if key in self.results else np.nan
+        return self.result(key).value
+
+    def detail(self, key: str, name: str) -> float:
+        return self.result(key).details.get(name, np.nan)
+
+    def estimate(self, key: str) -> tuple[float, float, float]:
+        """The value, and the ends of its interval."""
+        return self.value(key), *self.intervals.get(key, (np.nan, np.nan))
 
     def spread(self, key: str) -> float:
         """The standard deviation over seeds."""
@@ -46,35 +77,52 @@ class Row:
         return float(np.std(values, ddof=1)) if len(values) > 1 else np.nan
 
 
-@dataclass(frozen=True)
-class Mistake:
-    image: ImageRef
-    id: str
-    truth: bool
-    score: float
-    label: str = ""
-    is_exception: bool = False  # it differs from most of its class
+@dataclass(eq=False)
+class CheckResult:
+    """What every check returns. It fills in only the parts that it has."""
+
+    columns: pd.DataFrame | None = None  # by concept, for the table of concepts
+    figures: dict[str, Result] = field(default_factory=dict)  # for the model's row of the summary
+    intervals: dict[str, Interval] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame | None] = field(default_factory=dict)  # such as curves
+    references: dict[str, Row] = field(default_factory=dict)  # further rows of the summary
 
 
 @dataclass(frozen=True, eq=False)
 class ModelAudit:
-    """One model, trained with one seed."""
+    """One model, trained with one seed: all the checks' results together."""
 
     row: Row
-    references: Mapping[str, Row]
-    metrics: tuple[Metric, ...]
-    concepts: pd.DataFrame
-    classes: pd.DataFrame | None
-    head: HeadAudit
-    mistakes: Mapping[str, list[Mistake]]  # by concept
-    cautions: tuple[str, ...]
-    gaps: pd.DataFrame | None  # by concept, in LEAK's order: model, and leak-free if it was made
-    importance: pd.DataFrame | None  # scores by true concepts
-    provenance: Mapping[str, Any]
-    subgroups: pd.DataFrame | None = None  # by column: group, concept, metric, value, ...
-    roc: pd.DataFrame | None = None  # of the positive class, as is the next
-    reliability: pd.DataFrame | None = None
+    design: Design
+    metrics: Sequence[Metric]
+    tables: Mapping[str, pd.DataFrame]
+    findings: Sequence[Finding] = ()
+    references: Mapping[str, Row] = field(default_factory=dict)
+    mistakes: Mapping[str, list[Mistake]] = field(default_factory=dict)  # by concept
+    images: Mapping[str, ImageRef] = field(default_factory=dict)  # by id: those that may be shown
     locality: LocalityResult | None = None
+
+    def including(self, result: CheckResult) -> "ModelAudit":
+        tables = {name: table for name, table in result.tables.items() if table is not None}
+        if result.columns is not None:
+            tables["concepts"] = self.concepts.join(result.columns)
+        row = replace(
+            self.row,
+            results={**self.row.results, **result.figures},
+            intervals={**self.row.intervals, **result.intervals},
+        )
+        return replace(
+            self,
+            row=row,
+            tables={**self.tables, **tables},
+            findings=[*self.findings, *result.findings],
+            references={**self.references, **result.references},
+        )
+
+    @property
+    def concepts(self) -> pd.DataFrame:
+        return self.tables["concepts"]
 
     @property
     def has_verdicts(self) -> bool:
@@ -82,24 +130,21 @@ class ModelAudit:
 
     @property
     def class_excess(self) -> PermutationTest:
-        details = self.row.results["leak"].details
-        return PermutationTest(details.get("leak_excess", np.nan), details.get("leak_p", np.nan))
+        return PermutationTest(
+            self.row.detail("leak", "leak_excess"), self.row.detail("leak", "leak_p")
+        )
 
     @property
     def read_by_head(self) -> str:
-        return "embeddings" if self.provenance.get("embeddings") else "scores"
+        return "embeddings" if self.design.embeddings else "scores"
 
-    @property
-    def folds(self) -> pd.DataFrame | None:
-        if not self.row.per_fold:
-            return None
-        return pd.DataFrame(self.row.per_fold, pd.Index(self.provenance["folds"], name="fold"))
+    def column(self, name: str) -> pd.Series:
+        """Of the concepts. Blank if the audit was stored before there was such a column."""
+        return self.concepts.reindex(columns=[name])[name]
 
-    @property
-    def contrary(self) -> pd.Series:
-        """What is wrong with each weight that runs against the data, the most influential first."""
-        concepts = self.concepts.sort_values("influence", ascending=False, kind="stable")
-        return concepts.reindex(columns=["contrary_note"])["contrary_note"].dropna()
+    def concepts_with(self, code: str) -> list[str]:
+        """Those that the findings of this code name."""
+        return [name for found in self.findings if found.code == code for name in found.concepts]
 
     def count(self, *verdicts: str) -> int:
         return int(self.concepts["verdict"].isin(verdicts).sum())

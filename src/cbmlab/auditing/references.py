@@ -44,6 +44,14 @@ class ScoreSet:
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not `paired`
     is_reference: bool = False
 
+    @property
+    def test_scores(self) -> np.ndarray:
+        """(test rows, k); all NaN where the scores are vectors."""
+        test = self.sample.test
+        return (
+            self.paired[test] if self.paired.ndim == 2 else np.full_like(self.truth[test], np.nan)
+        )
+
 
 def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[str, ScoreSet]]:
     """One at a time, to bound memory. `spare` holds the scores that were matched to no concept."""

@@ -7,28 +7,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.presentation import report_content
-from cbmlab.auditing.records import Row
+from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
-from cbmlab.auditing.summary import (
-    Models,
-    against_black_box,
-    difference,
-    row_as_json,
-    summary_columns,
-    summary_rows,
-)
+from cbmlab.auditing.summary import Models, row_as_json, summary_columns, summary_rows
 from cbmlab.folders import is_of_report, new_result
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.paths import short_paths_in, with_short_paths
-from cbmlab.report.content import Finding, Report, Section
+from cbmlab.report.content import Assessment, Report, Section
 from cbmlab.report.page import render_page, write_report
 from cbmlab.report.terminal import as_terminal_text
 from cbmlab.storage import (
@@ -40,13 +33,7 @@ from cbmlab.storage import (
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
 
-_OPTIONAL_TABLES = {
-    "classes.csv": "classes",
-    "interventions.csv": "head.interventions",
-    "sparsity.csv": "head.sparsity",
-    "subgroups.csv": "subgroups",
-    "folds.csv": "folds",
-}
+_SAVED_TABLES = ("classes", "interventions", "sparsity", "subgroups", "folds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +54,7 @@ class AuditResult:
         versions = {"cbmlab": __version__, "metric_definitions": DEFINITIONS_VERSION}
         versions |= {"python": platform.python_version()}
         versions |= {name: metadata.version(name) for name in ("numpy", "numba", "scikit-learn")}
-        audits = {
-            name: [
-                {**audit.provenance, "metrics": [m.key for m in audit.metrics]} for audit in seeds
-            ]
-            for name, seeds in self.models.items()
-        }
+        audits = {name: list(map(_provenance, seeds)) for name, seeds in self.models.items()}
         return with_short_paths({"versions": versions, **self.origin, "audits": audits})
 
     @cached_property
@@ -87,9 +69,9 @@ class AuditResult:
         """Returns the figures, for a page that shows them too."""
         pictures = write_report(self.report, folder)
         write_table(folder / "concepts.csv", self.stacked("concepts").reset_index())
-        for name, attribute in _OPTIONAL_TABLES.items():
-            if len(table := self.stacked(attribute)):
-                write_table(folder / name, table.reset_index())
+        for name in _SAVED_TABLES:
+            if len(table := self.stacked(name)):
+                write_table(folder / f"{name}.csv", table.reset_index())
         columns = summary_columns(self.models)
         summary = {
             "format": RESULTS_FORMAT,
@@ -105,13 +87,13 @@ class AuditResult:
         write_json(folder / "summary.json", summary)
         return pictures
 
-    def stacked(self, attribute: str) -> pd.DataFrame:
+    def stacked(self, table_name: str) -> pd.DataFrame:
         """That table of each model and seed, one under another."""
         has_seeds = any(len(audits) > 1 for audits in self.models.values())
         tables = []
         for name, audits in self.models.items():
             for seed, audit in zip(self.seeds.get(name, range(len(audits))), audits, strict=True):
-                if (table := attrgetter(attribute)(audit)) is not None:
+                if (table := audit.tables.get(table_name)) is not None:
                     labels = {"model": name} | ({"seed": seed} if has_seeds else {})
                     tables.append(table.assign(**labels)[[*labels, *table.columns]])
         return pd.concat(tables) if tables else pd.DataFrame()
@@ -195,6 +177,11 @@ class Audit:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
+def _provenance(audit: ModelAudit) -> dict[str, Any]:
+    locality = {"locality": audit.locality.provenance} if audit.locality else {}
+    return asdict(audit.design) | locality | {"metrics": [metric.key for metric in audit.metrics]}
+
+
 def _differences(models: Models, keys: Sequence[str]) -> list[dict[str, Any]]:
     """Each model less its black box."""
     return [
@@ -205,7 +192,7 @@ def _differences(models: Models, keys: Sequence[str]) -> list[dict[str, Any]]:
     ]
 
 
-def _as_json(finding: Finding) -> dict[str, Any]:
+def _as_json(finding: Assessment) -> dict[str, Any]:
     steps = [{"text": short_paths_in(step.text), "command": step.command} for step in finding.steps]
     evidence = [*finding.alerts, *finding.evidence]
     return {"headline": finding.headline, "evidence": evidence, "steps": steps}

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.label_findings import subgroup_figure
-from cbmlab.auditing.labels import DIAGNOSTIC
-from cbmlab.auditing.records import ModelAudit, Row
+from cbmlab.auditing.checks.labels import DIAGNOSTIC
+from cbmlab.auditing.checks.subgroups import subgroup_figure
+from cbmlab.auditing.means import against_black_box, difference
+from cbmlab.auditing.records import Column, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
-from cbmlab.auditing.summary import Column, Models, against_black_box, difference
+from cbmlab.auditing.summary import Models
 from cbmlab.metrics.differences import Difference
 from cbmlab.report.clinical_figures import draw_calibration, draw_roc
-from cbmlab.report.content import Section
+from cbmlab.report.content import Section, Tables
 from cbmlab.report.tables import Cell, Table, figure
 
 CLINICAL = ("auc_positive", *DIAGNOSTIC)
@@ -20,35 +21,39 @@ _OF_LABELS = ("f1_y", "accuracy_y", "auc_y", *CLINICAL)
 _BETWEEN_FOLDS = ("f1_y", "auc_y", "sensitivity", "specificity", "auc_c", "within_class_auc")
 
 
-def sections(models: Models, rows: Sequence[Row], columns: Sequence[Column]) -> Iterator[Section]:
+def sections(
+    models: Models, rows: Sequence[Row], columns: Sequence[Column], tables: Tables
+) -> Iterator[Section]:
     first = {name: audits[0] for name, audits in models.items()}
-    compared = [row for row in rows if row.kind == "model" or row.name.startswith(BLACK_BOX)]
-    positives = {audit.provenance.get("positive") for audit in first.values()} - {None}
+    compared = [row for row in rows if row.is_model or row.kind == BLACK_BOX]
+    positives = {audit.design.positive for audit in first.values()} - {None}
     if positives:
-        yield from _clinical(first, compared, columns, " or ".join(sorted(map(str, positives))))
+        positive = " or ".join(sorted(map(str, positives)))
+        yield from _clinical(first, compared, columns, positive, tables)
     yield from _cost(models, [column for column in columns if column.key in _OF_LABELS])
-    yield from _subgroups(first)
+    yield from _subgroups(tables["subgroups"])
     yield from _folds(compared, columns, first)
 
 
-def _ranged(value: float, ends: Sequence[float], rank: int | None = None) -> Cell:
-    interval = "" if np.isnan([value, *ends]).any() else "\N{EN DASH}".join(map(figure, ends))
+def _ranged(value: float, low: float, high: float, rank: int | None = None) -> Cell:
+    interval = "" if np.isnan(value + low + high) else f"{low:.2f}\N{EN DASH}{high:.2f}"
     return Cell(figure(value), rank, interval)
 
 
 def _clinical(
-    audits: Mapping[str, ModelAudit], rows: Sequence[Row], columns: Sequence[Column], positive: str
+    audits: Mapping[str, ModelAudit],
+    rows: Sequence[Row],
+    columns: Sequence[Column],
+    positive: str,
+    tables: Tables,
 ) -> Iterator[Section]:
     auc = "auc_positive" if any("auc_positive" in row.results for row in rows) else "auc_y"
     shown = [column for key in (auc, *DIAGNOSTIC) for column in columns if column.key == key]
-    body = [
-        [Cell(row.title), *(_ranged(row.value(c.key), row.intervals.get(c.key, ())) for c in shown)]
-        for row in rows
-    ]
+    body = [[Cell(row.title), *(_ranged(*row.estimate(c.key)) for c in shown)] for row in rows]
     readings = {column.heading: column.reading for column in shown}
     caption = "Ranges are 95% intervals. " + " ".join(f"{c.label}: {c.reading}" for c in shown[1:])
     table = Table(caption, ["", *readings], body, 1, len(rows) - len(audits), readings)
-    curves = {name: audit.roc for name, audit in audits.items() if audit.roc is not None}
+    curves = tables["roc"]
     points = {
         name: (audit.row.value("specificity"), audit.row.value("sensitivity"))
         for name, audit in audits.items()
@@ -58,7 +63,7 @@ def _clinical(
         text += " A curve shows what any threshold would give, and its mark the model's own."
     roc = draw_roc(curves, points) if curves else None
     yield Section("clinical", f"Finding '{positive}'", text, table, roc)
-    if bins := {name: a.reliability for name, a in audits.items() if a.reliability is not None}:
+    if bins := tables["reliability"]:
         yield Section(
             "calibration",
             "Calibration",
@@ -72,10 +77,9 @@ def _clinical(
 def _calibration_table(rows: Sequence[Row], models: int) -> Table:
     body = []
     for row in rows:
-        details = row.results["auc_y"].details if "auc_y" in row.results else {}
         confidence, gap, loss, base = (
-            details.get(key, np.nan)
-            for key in ("confidence", "overconfidence", "log_loss", "base_rate_log_loss")
+            row.detail("auc_y", name)
+            for name in ("confidence", "overconfidence", "log_loss", "base_rate_log_loss")
         )
         figures = map(figure, (confidence, confidence - gap, loss, base))
         body.append([Cell(row.title), *map(Cell, figures)])
@@ -112,8 +116,7 @@ def _gap_cell(gap: Difference) -> Cell:
     return Cell(f"{gap.value:+z.2f}", rank, f"{gap.low:+z.2f} to {gap.high:+z.2f}")
 
 
-def _subgroups(audits: Mapping[str, ModelAudit]) -> Iterator[Section]:
-    tables = {name: a.subgroups for name, a in audits.items() if a.subgroups is not None}
+def _subgroups(tables: Mapping[str, pd.DataFrame]) -> Iterator[Section]:
     every = pd.concat(tables, names=["model"]).reset_index() if tables else None
     if every is None or every.empty:
         return
@@ -132,7 +135,7 @@ def _subgroups(audits: Mapping[str, ModelAudit]) -> Iterator[Section]:
         for (model, concept, metric), own in table.groupby(keys, sort=False, dropna=False):
             what = subgroup_figure(str(metric))
             cells = [
-                _ranged(each.value, (each.low, each.high), 1 if each.is_worse is True else None)
+                _ranged(each.value, each.low, each.high, 1 if each.is_worse is True else None)
                 for each in own.set_index("group").reindex(sizes.index).itertuples()
             ]
             title = f"{concept}: {what}" if isinstance(concept, str) else what
@@ -155,7 +158,7 @@ def _folds(
     if not shown:
         return
     body = [[Cell(row.title), *(_spread(row, column.key) for column in shown)] for row in folded]
-    references = sum(row.kind == "reference" for row in folded)
+    references = sum(not row.is_model for row in folded)
     caption = "Mean ± standard deviation, and from the lowest fold to the highest. See folds.csv."
     yield Section(
         "folds",

@@ -1,5 +1,6 @@
 """How well one score ranks one concept: AUC, average precision, and AUC within classes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -88,6 +89,12 @@ def rank_within_folds(
         class_pairs=sum(ranking.class_pairs for ranking in rankings),
         resampled=share(drawn_wins.sum(axis=0), np.sum(drawn_pairs, axis=0)),
     )
+
+
+def mean_auc(rankings: Collection[Ranking]) -> tuple[float, np.ndarray]:
+    """And its resamples. One that misses a rare concept's positives keeps that concept's AUC."""
+    resampled = [np.nan_to_num(np.asarray(r.resampled), nan=r.auc) for r in rankings]
+    return float(np.mean([ranking.auc for ranking in rankings])), np.mean(resampled, axis=0)
 
 
 def relative_ranks(values: np.ndarray) -> np.ndarray:

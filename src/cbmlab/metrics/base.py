@@ -10,6 +10,7 @@ import numpy as np
 
 from cbmlab.data import arrays
 from cbmlab.errors import InputError
+from cbmlab.metrics.stored_types import Number, Numbers
 from cbmlab.readers.categories import expand_categories
 
 # Raise it when a metric's definition changes: summaries record it.
@@ -40,12 +41,12 @@ class Result:
     (nan, 'needs 20 test rows with true concepts, and two classes or concepts')
     """
 
-    value: float
+    value: Number
     n: int = 0
     note: str | None = None
-    details: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    details: Mapping[str, Number] = field(default_factory=dict, kw_only=True)
     # Models that share test rows share the resamples.
-    resamples: np.ndarray | None = field(default=None, kw_only=True, repr=False)
+    resamples: Numbers | None = field(default=None, kw_only=True, repr=False)
 
 
 def undefined(reason: str) -> Result:

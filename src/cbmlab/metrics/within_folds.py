@@ -16,8 +16,10 @@ def standardised_within(scores: np.ndarray, folds: np.ndarray | None) -> np.ndar
     return ((table - by_fold.transform("mean")) / spreads).to_numpy()
 
 
-def residuals_within(scores: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """As `residual_ranks` in each fold. `scores` is (n, k) or (n, k, d), and so is the result."""
+def residuals_within(scores: np.ndarray, truth: np.ndarray, folds: np.ndarray | None) -> np.ndarray:
+    """As `residual_ranks` in each fold. With folds, `scores` and the result may be (n, k, d)."""
+    if folds is None:
+        return residual_ranks(scores, truth)
     columns = scores.reshape(len(scores), -1)
     truth = np.repeat(truth, columns.shape[1] // truth.shape[1], axis=1)
     ranks = np.empty(columns.shape)

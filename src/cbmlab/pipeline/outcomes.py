@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from cbmlab.auditing.api import audit_tables
-from cbmlab.auditing.locality.joining import with_locality
+from cbmlab.auditing.evaluate import with_locality
 from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.auditing.result import AuditResult
 from cbmlab.console import say
@@ -70,7 +70,7 @@ def save_outcomes(
     for name, outcome in outcomes.items():
         audit = result.models[name][0]
         model = for_readers(outcome.model, data, audit.concepts["verdict"].to_dict())
-        with_contrary(model, audit.contrary.index).save(folder / name / "model")
+        with_contrary(model, audit.concepts_with("contrary_weights")).save(folder / name / "model")
         write_score_table(folder / name / "scores.csv", outcome.table)
 
 

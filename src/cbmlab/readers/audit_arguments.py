@@ -1,5 +1,6 @@
 """The arguments of `cbmlab.audit`, checked and brought to one form."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,45 +29,31 @@ from cbmlab.readers.class_columns import (
 from cbmlab.readers.split_names import splits_of
 from cbmlab.readers.subgroups import subgroups_of_argument
 
+_ABOUT_LABELS = ("predictions", "probabilities", "head", "bias", "classes", "positive")
+_FOR_EACH_ROW = (
+    *("scores", "truth", "labels", "predictions", "split", "subjects", "probabilities", "images"),
+    *("folds", "by", "embeddings"),
+)
 
-def make_score_table(
-    scores: Any,
-    truth: Any,
-    labels: Any = None,
-    *,
-    predictions: Any = None,
-    split: Any = None,
-    names: Any = None,
-    groups: Any = None,
-    subjects: Any = None,
-    scale: str | None = None,
-    probabilities: Any = None,
-    weights: Any = None,
-    bias: Any = None,
-    head: Any = None,
-    classes: Any = None,
-    embeddings: Any = None,
-    images: Any = None,
-    folds: Any = None,
-    positive: Any = None,
-    by: Any = None,
-) -> ScoreTable:
-    about_labels = {"predictions": predictions, "probabilities": probabilities, "head": head}
-    about_labels |= {"bias": bias, "classes": classes, "positive": positive}
-    if labels is None and (stray := [k for k, v in about_labels.items() if v is not None]):
-        raise InputError(f"{stray[0]} cannot be judged without labels. Give both, or neither.")
-    by_columns = {f"by[{name!r}]": by[name] for name in by} if isinstance(by, Mapping) else {}
-    given = arrays.align_on_index(
-        {"scores": scores, "truth": truth, "labels": labels, "predictions": predictions}
-        | {"split": split, "subjects": subjects, "probabilities": probabilities, "images": images}
-        | {"folds": folds, "by": by, "embeddings": embeddings, **by_columns}
+
+def make_score_table(scores: Any, truth: Any, labels: Any = None, **others: Any) -> ScoreTable:
+    """The arguments are those of `cbmlab.audit`, and any that is left out is None."""
+    given: dict[str, Any] = defaultdict(
+        lambda: None, others, scores=scores, truth=truth, labels=labels
     )
+    if labels is None and (stray := [name for name in _ABOUT_LABELS if given[name] is not None]):
+        raise InputError(f"{stray[0]} cannot be judged without labels. Give both, or neither.")
+    by = given["by"]
+    by_columns = {f"by[{name!r}]": by[name] for name in by} if isinstance(by, Mapping) else {}
+    given |= arrays.align_on_index({name: given[name] for name in _FOR_EACH_ROW} | by_columns)
     if by_columns:
         given["by"] = {name: given[what] for name, what in zip(by, by_columns, strict=True)}
     embeddings = given["embeddings"]
     values = arrays.as_scores(given["scores"])
     n = len(values)
-    true, score_names, truth_names = _named_truth(given["truth"], scores, values.shape, names)
+    true, score_names, truth_names = _named_truth(
+        given["truth"], scores, values.shape, given["names"]
+    )
 
     def named(what: str) -> np.ndarray | None:
         return None if given[what] is None else arrays.as_names(given[what], n, what)
@@ -75,12 +62,12 @@ def make_score_table(
     actual = np.full(n, NO_LABEL, dtype=object) if actual is None else actual
     check_size("labels", classes=len(pd.unique(actual)))
     check_not_alike(pd.unique(actual), "classes")
-    order = None if classes is None else as_classes(classes, actual)
+    order = None if given["classes"] is None else as_classes(given["classes"], actual)
     predicted = _checked_predictions(named("predictions"), actual)
     chances = None
-    if probabilities is not None:
+    if given["probabilities"] is not None:
         chances = as_probabilities(given["probabilities"], actual, predicted, order)
-    references = None if images is None else as_image_refs(given["images"])
+    references = None if given["images"] is None else as_image_refs(given["images"])
     if references is not None:
         arrays.check_length(references, n, "images")
     table = ScoreTable(
@@ -89,18 +76,19 @@ def make_score_table(
         truth=true,
         truth_names=truth_names,
         labels=actual,
-        scale=scale_of(values, scale),
+        scale=scale_of(values, given["scale"]),
         predictions=predicted,
         probabilities=chances,
         split=_split(named("split")),
         subjects=named("subjects"),
         copies=copies_by_scores(values, true, actual),
-        groups=_groups(groups, truth_names, true),
+        groups=_groups(given["groups"], truth_names, true),
         embeddings=None if embeddings is None else _embeddings(embeddings, values, score_names),
         images=references,
-        positive=as_positive(positive, actual),
+        positive=as_positive(given["positive"], actual),
         by=subgroups_of_argument(given["by"], n),
     )
+    weights, bias, head = (given[name] for name in ("weights", "bias", "head"))
     table = _with_folds(table, named("folds"), has_head=head is not None or bias is not None)
     table = _with_head(table, weights, bias, head, order, like=scores)
     if table.predictions is None and table.probabilities is not None:

@@ -60,7 +60,7 @@ def linear_function(weights: np.ndarray, bias: Any, classes: list[str] | None) -
 def users_function(
     head: Any, candidates: dict[str, np.ndarray], like: Any, names: tuple[str, ...]
 ) -> tuple[Function, str]:
-    """`head` as a function of arrays, and the first of the named `candidates` that it takes.
+    """`head` as a function of arrays, and what it reads: the scores, or else the embeddings.
 
     A torch module is given tensors like its parameters; any other function tensors if `like` is
     one, and else arrays. `like` is the scores as they were given, and `names` are theirs.
@@ -71,20 +71,17 @@ def users_function(
             "Of a scikit-learn classifier, give its decision_function."
         )
     tensor = next(head.parameters(), like) if hasattr(head, "parameters") else like
-    forms = [tensor, None] if hasattr(tensor, "new_tensor") else [None]
     columns = _fitted_columns(head, arrays.column_names(like), names)
+    function = partial(_call, head, tensor if hasattr(tensor, "new_tensor") else None, columns)
     failures = []
     for what, inputs in candidates.items():
-        for form in forms:
-            function = partial(_call, head, form, columns)
-            try:
-                output = function(inputs)
-            except Exception as error:  # the user's code may raise anything
-                failures.append((f"{what} of shape {inputs.shape}", error))
-            else:
-                if are_probabilities(np.asarray(output)):
-                    return partial(_through_logits, function), what
-                return function, what
+        try:
+            output = function(inputs)
+        except Exception as error:  # the user's code may raise anything
+            failures.append((f"{what} of shape {inputs.shape}", error))
+        else:
+            is_logits = not are_probabilities(np.asarray(output))
+            return function if is_logits else lambda values: as_logits(function(values)), what
     tried, first = failures[0]
     raise InputError(f"head failed on {tried}: {type(first).__name__}: {first}") from first
 
@@ -119,9 +116,8 @@ def make_head(
         return np.hstack([np.zeros_like(found), found]) if is_single else found
 
     names = name_columns(widened(logits), classes, labels, predictions, "the head's output")
-    return Head(tuple(names), lambda values, _: widened(np.asarray(function(values)))), widened(
-        logits
-    )
+    head = Head(tuple(names), lambda values, _: widened(np.asarray(function(values))))
+    return head, widened(logits)
 
 
 def _index_names(value: pd.DataFrame | pd.Series, what: str) -> list[str]:
@@ -156,10 +152,6 @@ def _fitted_columns(
         return None
     order = arrays.order_by_name(given, fitted, "the head's training data")
     return dict(zip(features, np.argsort(order).tolist(), strict=True))
-
-
-def _through_logits(function: Function, inputs: np.ndarray) -> Any:
-    return as_logits(function(inputs))
 
 
 def _call(head: Any, tensor: Any, columns: dict[str, int] | None, inputs: np.ndarray) -> Any:

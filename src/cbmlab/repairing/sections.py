@@ -33,8 +33,7 @@ def learning_curve(
         truth = test.truth_for(names)
         table = ScoreTable(scores, names, truth, names, test.labels, "logits", subjects=test.cases)
         row = evaluate(table, [], references=False, seed=0).row
-        ends = row.intervals.get("auc_c", (np.nan, np.nan))
-        points.append((count, row.value("auc_c"), *ends, row.value("within_class_auc")))
+        points.append((count, *row.estimate("auc_c"), row.value("within_class_auc")))
     return pd.DataFrame(points, columns=["images", "auc_c", "low", "high", "within_class_auc"])
 
 

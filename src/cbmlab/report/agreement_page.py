@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 from PIL import ImageDraw
 
-from cbmlab.report.content import Example
+from cbmlab.data.images import ImageRef
 from cbmlab.report.page import Page, jpeg_url
 
 _SIDE = 220
 
 
 @dataclass(frozen=True)
-class Case(Example):
+class AnnotatedImage:
+    image: ImageRef
+    id: str
+    truth: bool
+    score: float
     boxes: np.ndarray  # (any, 5): score and corners, best first; NaN pads
 
 
@@ -26,8 +30,8 @@ class AgreementReport:
     sentences: Sequence[str]
     summary: pd.DataFrame
     concepts: pd.DataFrame
-    best: Mapping[str, Sequence[Case]]  # by concept
-    worst: Mapping[str, Sequence[Case]]
+    best: Mapping[str, Sequence[AnnotatedImage]]  # by concept
+    worst: Mapping[str, Sequence[AnnotatedImage]]
     provenance: Mapping[str, Any]
 
 
@@ -35,7 +39,7 @@ def write_agreement_report(report: AgreementReport, path: Path) -> None:
     Page("agreement.html", {"report": report, "picture": _picture}, report.provenance).save(path)
 
 
-def _picture(case: Case) -> str:
+def _picture(case: AnnotatedImage) -> str:
     """With the best box, and any that score over half as much, in yellow edged with black."""
     image = case.image.load()
     zoom = _SIDE / max(image.size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -10,6 +10,9 @@ from cbmlab.data.images import ImageRef
 from cbmlab.report.canvas import Drawing
 from cbmlab.report.locality import LocalitySection
 from cbmlab.report.tables import Table
+
+# The checks' tables, such as "classes" and "gaps", by name and model. Any other name gives {}.
+Tables = Mapping[str, Mapping[str, pd.DataFrame]]
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,9 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Assessment:
+    """One model's verdicts and findings, in words."""
+
     model: str
     headline: str
     concepts: Mapping[str, Sequence[str]]  # by verdict, best first
@@ -28,24 +33,12 @@ class Finding:
     alerts: Sequence[str] = ()  # for the first screen
 
 
-@dataclass(frozen=True, eq=False)
-class Heads:
-    """The frames are by model."""
-
-    table: Table
-    interventions: Mapping[str, pd.DataFrame]  # by order: share, f1_y
-    sparsity: Mapping[str, pd.DataFrame]  # by nec: accuracy
-    top_weights: Mapping[str, pd.DataFrame]  # by class: concept, weight
-
-
-@dataclass(frozen=True)
-class Example:
-    image: ImageRef
+class Mistake(NamedTuple):
     id: str
     truth: bool
     score: float
-    label: str = field(default="", kw_only=True)
-    is_exception: bool = field(default=False, kw_only=True)
+    label: str = ""
+    is_exception: bool = False  # it differs from most of its class
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +57,18 @@ class Section:
 class Report:
     title: str
     conclusion: str  # one sentence on all the models
-    leader: Finding  # the model most to be trusted, whose first step is the next
-    findings: Sequence[Finding]
+    leader: Assessment  # the model most to be trusted, whose first step is the next
+    findings: Sequence[Assessment]
     cautions: Sequence[str]
     summary: Table
-    heads: Heads | None
+    heads: Table | None
     notes: Sequence[str]
     references: Mapping[str, str]  # what each reference row means
-    curves: Mapping[str, pd.DataFrame]  # by model; by concept: model, and perhaps leak-free
-    heat_maps: Mapping[str, pd.DataFrame]  # by model; scores by true concepts
+    tables: Tables
     verdicts: Mapping[str, str]  # what each means, best first
     concepts: Mapping[str, pd.DataFrame]  # by model
-    examples: Mapping[tuple[str, str], Sequence[Example]]  # by model and concept
-    classes: Mapping[str, pd.DataFrame]  # by model
+    mistakes: Mapping[str, Mapping[str, Sequence[Mistake]]]  # by model and concept
+    images: Mapping[str, ImageRef]  # by id
     provenance: Mapping[str, Any]
     sections: Sequence[Section] = ()
     locality: LocalitySection | None = None

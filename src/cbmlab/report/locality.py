@@ -1,6 +1,6 @@
 """What a report shows of the locality test, and its figure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +9,7 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 from scipy import ndimage
 
-from cbmlab.data.images import ImageRef
-from cbmlab.data.marks import Mark
+from cbmlab.data.images import ImageRef, Size
 from cbmlab.errors import counted
 from cbmlab.report.canvas import COLOURS, Drawing, house_style, new_figure, room_for, short
 from cbmlab.report.tables import Table
@@ -26,7 +25,7 @@ class Picture:
     title: str
     image: ImageRef
     score: float
-    edited: Mark | None = None
+    edited: Callable[[Size], np.ndarray] | None = None  # gives the mask of the edit
 
     def drawn(self) -> Image.Image:
         """At a size for the page, with a line around the edit: grey on grey is easy to miss."""
@@ -35,7 +34,7 @@ class Picture:
         zoom = _PICTURE_SIDE / max(size)
         image = image.resize((max(1, round(size[0] * zoom)), max(1, round(size[1] * zoom))))
         if self.edited is not None:
-            edited = Image.fromarray(self.edited.mask(size)).resize(image.size)
+            edited = Image.fromarray(self.edited(size)).resize(image.size)
             near = ndimage.binary_dilation(np.asarray(edited), iterations=2)
             line = ndimage.binary_dilation(near, iterations=2) & ~near
             image.paste(_OUTLINE, mask=Image.fromarray(line))

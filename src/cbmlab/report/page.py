@@ -20,7 +20,7 @@ from cbmlab.errors import InputError, counted, warn
 from cbmlab.paths import short_paths_in, with_short_paths
 from cbmlab.report import figures
 from cbmlab.report.canvas import Drawing, looks
-from cbmlab.report.content import Example, Report
+from cbmlab.report.content import Report
 from cbmlab.report.locality import draw_matrices
 from cbmlab.report.privacy import PrivateParts
 from cbmlab.storage import beside, to_json, write_bytes
@@ -122,14 +122,14 @@ def _drawings(report: Report) -> Iterator[Drawing]:
     yield from (section.drawing for section in report.sections if section.drawing)
     if report.locality:
         yield from draw_matrices(report.locality)
-    if report.curves:
-        yield figures.draw_gaps(report.curves, styles)
-    for number, (model, table) in enumerate(report.heat_maps.items(), start=1):
+    if report.tables["gaps"]:
+        yield figures.draw_gaps(report.tables["gaps"], styles)
+    for number, (model, table) in enumerate(report.tables["importance"].items(), start=1):
         yield figures.draw_importance(model, table, number)
-    if report.heads and report.heads.interventions:
-        yield figures.draw_interventions(report.heads.interventions, styles)
-    if report.heads and report.heads.sparsity:
-        yield figures.draw_sparsity(report.heads.sparsity, styles)
+    if curves := report.tables["interventions"]:
+        yield figures.draw_interventions(curves, styles)
+    if paths := report.tables["sparsity"]:
+        yield figures.draw_sparsity(paths, styles)
 
 
 def _page(report: Report, pictures: Mapping[str, str]) -> Page:
@@ -137,15 +137,16 @@ def _page(report: Report, pictures: Mapping[str, str]) -> Page:
     values = {
         "report": report,
         "pictures": pictures,
-        "heat_maps": list(zip(report.heat_maps, heat_maps, strict=True)),
-        "thumbnails": _thumbnails(e for examples in report.examples.values() for e in examples),
+        "heat_maps": list(zip(report.tables["importance"], heat_maps, strict=True)),
+        "thumbnails": _thumbnails(report),
     }
     return Page("report.html", values, report.provenance, report.public_names)
 
 
-def _thumbnails(examples: Iterable[Example]) -> dict[str, str]:
+def _thumbnails(report: Report) -> dict[str, str]:
     """By id, so that an image which several concepts get wrong is stored once."""
-    images = {example.id: example.image for example in examples}
+    ids = (m.id for own in report.mistakes.values() for each in own.values() for m in each)
+    images = {key: report.images[key] for key in ids if key in report.images}
     side = int(np.clip(np.sqrt(_PIXELS_OF_ALL_THUMBNAILS / max(1, len(images))), *_THUMBNAIL_SIDES))
     with ThreadPoolExecutor() as pool:
         urls = pool.map(partial(_thumbnail, side=side), images.values())

@@ -67,7 +67,7 @@ def results_table(outcomes: StudyResults) -> Table:
     has_unearned = has_black_box = False
     seeds = outcomes.results["seed"].nunique()
     for dataset, audit in outcomes.comparisons.items():
-        models = [row for row in audit.rows if row.kind == "model"]
+        models = [row for row in audit.rows if row.is_model]
         for row in models:
             count = len(audit.models[row.name])
             name = f"{row.title} ({counted(count, 'seed')})" if count < seeds else row.title
@@ -77,7 +77,7 @@ def results_table(outcomes: StudyResults) -> Table:
             ]
             has_unearned |= any(is_unearned(row, column) for column in columns)
             rows.append([Cell(dataset), Cell(name), *entries])
-        for row in (row for row in audit.rows[len(models) :] if row.name.startswith(BLACK_BOX)):
+        for row in (row for row in audit.rows if row.kind == BLACK_BOX):
             entries = [Cell(figure(row.value(column.key))) for column in columns]
             rows.append([Cell(dataset), Cell(row.name), *entries])
             has_black_box = True

@@ -1,7 +1,7 @@
 """What a study's jobs left on disk, gathered into tables."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -9,15 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbmlab.auditing.evaluate import with_locality
+from cbmlab.auditing.findings import caution
 from cbmlab.auditing.heads import HEAD_FIGURES
-from cbmlab.auditing.locality.joining import with_locality
 from cbmlab.auditing.locality.stored import locality_from_json
+from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.next_steps import Remedies
-from cbmlab.auditing.records import ModelAudit, Row
+from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.result import AuditResult
 from cbmlab.auditing.stored import audit_from_json
-from cbmlab.auditing.summary import Column, against_black_box, difference, summary_columns
+from cbmlab.auditing.summary import summary_columns
 from cbmlab.data.dataset import Dataset
 from cbmlab.metrics.registry import ALWAYS
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
@@ -55,7 +57,8 @@ class StudyResults:
                         found = locality_from_json(tested, shown)
                         audit = with_locality(audit, found, self.with_images)
                 warnings = (*_training_record(job)["warnings"], *warnings)
-                audits[job] = replace(audit, cautions=(*audit.cautions, *warnings))
+                cautions = [caution("warning", text=text) for text in warnings]
+                audits[job] = audit.including(CheckResult(findings=cautions))
         return audits
 
     @cached_property

@@ -1,7 +1,6 @@
 """The edits that a report shows: typical ones, of the least and the most local concepts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -40,15 +39,13 @@ def _example(plan: Plan, position: int, column: int, scores: np.ndarray) -> Exam
     region = plan.targets.regions[column]
     assert region is not None
 
-    original = plan.data.images[case.row]  # the plan's own would keep its decoded images alive
-
     def shown(title: str, edit: int, donor: int | None = None) -> Edit:
         image = case.images[edit]
         if isinstance(image, Hidden):
-            return Edit(title, replace(image, image=original), float(scores[edit]))
+            return Edit(title, float(scores[edit]), image.where, image.colour)
         assert isinstance(image, Swapped) and donor is not None
-        image = replace(image, image=original, donor=plan.data.images[donor])
-        return Edit(title, image, float(scores[edit]), plan.data.ids[donor])
+        source = plan.data.ids[donor]
+        return Edit(title, float(scores[edit]), image.where, (), source, image.donor_where)
 
     control = case.controls[region][0]
     edits = [
@@ -61,7 +58,7 @@ def _example(plan: Plan, position: int, column: int, scores: np.ndarray) -> Exam
         title = f"{region} of an image {'with' if truth[swap.donor] else 'without'} it"
         edits.append(shown(title, swap.edit, swap.donor))
     name = plan.targets.names[column]
-    return Example(name, plan.data.ids[case.row], original, float(scores[0]), edits)
+    return Example(name, plan.data.ids[case.row], float(scores[0]), edits)
 
 
 def _place(region: str | None) -> str:

@@ -75,6 +75,7 @@ def measure(plan: Plan, outputs: Outputs) -> LocalityResult:
         matrix=matrix,
         label=label,
         examples=choose_examples(plan, np.split(outputs.scores, starts[1:]), hidden, concepts),
+        images={plan.data.ids[row]: plan.data.images[row] for row in rows},
         provenance=_provenance(plan, int(used.sum())),
         resamples=ratios[1:, -1] if used.any() else None,
     )

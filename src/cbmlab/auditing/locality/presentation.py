@@ -7,6 +7,7 @@ import pandas as pd
 
 from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.records import VERDICTS, Example, LocalityResult
+from cbmlab.data.images import ImageRef
 from cbmlab.report.locality import EditedExample, LocalityPart, LocalitySection, Picture
 from cbmlab.report.tables import Cell, Table, figure
 
@@ -42,7 +43,7 @@ def _part(model: str, result: LocalityResult) -> LocalityPart:
         by_verdict={verdict: names for verdict in VERDICTS if (names := result.having(verdict))},
         matrix=None if result.verdict is None else result.matrix,
         label=None if result.label is None else _label_table(result.label),
-        examples=list(map(_pictures, result.examples)),
+        examples=[_pictures(e, result.images) for e in result.examples if e.id in result.images],
     )
 
 
@@ -79,9 +80,8 @@ def _cell(value: float, low: float, high: float) -> Cell:
     return Cell(figure(value), interval="" if np.isnan(low) else f"{low:z.2f} to {high:z.2f}")
 
 
-def _pictures(example: Example) -> EditedExample:
-    edits = [
-        Picture(edit.title, edit.image, edit.score, edit.image.where) for edit in example.edits
-    ]
-    unedited = Picture("as it is", example.image, example.score)
+def _pictures(example: Example, images: Mapping[str, ImageRef]) -> EditedExample:
+    image = images[example.id]
+    edits = [Picture(e.title, e.of(image, images), e.score, e.where.mask) for e in example.edits]
+    unedited = Picture("as it is", image, example.score)
     return EditedExample(example.concept, example.id, [unedited, *edits])

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from cbmlab.auditing.locality.edits import Hidden, Swapped
+from cbmlab.auditing.findings import Finding, alert, note
+from cbmlab.auditing.locality.edits import Hidden, Stencil, Swapped
 from cbmlab.data.images import ImageRef
+from cbmlab.metrics.stored_types import Frame, Number, Numbers
 
 LOCAL = "local"
 PARTLY_LOCAL = "partly local"
@@ -24,17 +25,25 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class Edit:
+    """A region that was filled with a `colour`, or else swapped for a `donor`'s."""
+
     title: str
-    image: Hidden | Swapped
     score: float
+    where: Stencil
+    colour: tuple[int, ...] = ()
     donor: str | None = None  # its id
+    donor_where: Stencil | None = None
+
+    def of(self, image: ImageRef, images: Mapping[str, ImageRef]) -> ImageRef:
+        if self.donor is None or self.donor_where is None:
+            return Hidden(image, self.where, self.colour)
+        return Swapped(image, self.where, images[self.donor], self.donor_where)
 
 
 @dataclass(frozen=True)
 class Example:
     concept: str
     id: str
-    image: ImageRef
     score: float
     edits: Sequence[Edit]
 
@@ -43,19 +52,31 @@ class Example:
 class LocalityResult:
     """The tables are None if the test could not be run at all."""
 
-    figures: Mapping[str, float] = field(default_factory=dict)  # named like the concepts' columns
+    figures: Mapping[str, Number] = field(default_factory=dict)  # named like the concepts' columns
     reason: str | None = None  # why there is no ratio
     verdict: str | None = None
-    concepts: pd.DataFrame | None = None
-    matrix: pd.DataFrame | None = None  # concepts by hidden regions
-    label: pd.DataFrame | None = None  # by hidden region
+    concepts: Frame | None = None
+    matrix: Frame | None = None  # concepts by hidden regions
+    label: Frame | None = None  # by hidden region
     examples: Sequence[Example] = ()
     notes: Sequence[str] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
-    resamples: np.ndarray | None = None  # of the overall ratio
+    resamples: Numbers | None = None  # of the overall ratio
+    images: Mapping[str, Any] = field(default_factory=dict)  # by id: those that may be shown
 
     def figure(self, key: str) -> float:
         return self.figures.get(key, np.nan)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The overall one comes first."""
+        if self.verdict is None:
+            return [note("no_locality", reason=self.reason)]
+        failing = self.having(NOT_LOCAL)
+        tested = self.provenance["concepts"]
+        ratio = {key: self.figure(key) for key in ("locality", "low", "high")}
+        overall = note("locality", failing, verdict=self.verdict, ratio=ratio, tested=tested)
+        return [overall, alert("not_local", failing, tested=tested)] if failing else [overall]
 
     def having(self, verdict: str) -> list[str]:
         """The concepts with this verdict, the least local first."""

@@ -1,6 +1,5 @@
 """`Locality`: the test's result as users hold it, and the folder that it is saved as."""
 
-import textwrap
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,10 +8,12 @@ import pandas as pd
 from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.locality.records import VERDICTS, LocalityResult
+from cbmlab.auditing.phrases import phrase
 from cbmlab.errors import InputError, listing
 from cbmlab.inputs import note_output
 from cbmlab.paths import with_short_paths
 from cbmlab.report.locality_page import write_locality_report
+from cbmlab.report.terminal import bullet, wrapped
 from cbmlab.storage import (
     RESULTS_FORMAT,
     PathLike,
@@ -84,21 +85,15 @@ class Locality:
         folder = check_locality_folder(folder)
         result = self._result
         provenance = with_short_paths({"cbmlab": __version__, **result.provenance})
-        findings = [
-            wording.headline(result),
-            wording.called_out(result),
-            *wording.sentences(result),
-        ]
-        section = locality_section(
-            {self._model: result if images else replace(result, examples=())}
-        )
+        findings = [phrase(finding, wording.SENTENCES) for finding in result.findings]
+        section = locality_section({self._model: result if images else replace(result, images={})})
         assert section is not None
         summary = {
             "format": FORMAT,
             **result.figures,
             "verdict": result.verdict,
             "reason": result.reason,
-            "findings": [sentence for sentence in findings if sentence],
+            "findings": [*findings, *wording.sentences(result)],
             "provenance": provenance,
         }
         with written_together():
@@ -117,10 +112,7 @@ class Locality:
         groups = ((verdict, result.having(verdict)) for verdict in VERDICTS)
         bullets = [f"{len(names)} {kind}: {listing(names, 4)}." for kind, names in groups if names]
         bullets += wording.sentences(result)
-        lines = [textwrap.fill(wording.headline(result), 100)]
-        for text in bullets:
-            lines.append(textwrap.fill(text, 100, initial_indent="  - ", subsequent_indent="    "))
-        return "\n".join(lines)
+        return "\n".join([wrapped(wording.headline(result)), *map(bullet, bullets)])
 
 
 def check_locality_folder(folder: PathLike) -> Path:

@@ -1,5 +1,7 @@
 """The locality test's findings, in sentences."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from cbmlab.auditing.locality.ratios import HIGHEST
@@ -10,6 +12,7 @@ from cbmlab.auditing.locality.records import (
     UNCLEAR,
     LocalityResult,
 )
+from cbmlab.auditing.phrases import Sentence, Values, phrase, verb
 from cbmlab.errors import counted, listing
 
 LOCALITY_READING = (
@@ -29,44 +32,49 @@ _HEADLINES = {
 }
 
 
-def headline(result: LocalityResult) -> str:
-    if result.verdict is None:
-        return f"There is no locality ratio. {result.reason}"
-    said = _HEADLINES[result.verdict]
-    if result.verdict == NOT_LOCAL and result.figure("high") < _FAR_UNDER_ONE:
+def _say_overall(v: Values) -> str:
+    said = _HEADLINES[v.verdict]
+    if v.verdict == NOT_LOCAL and v.ratio["high"] < _FAR_UNDER_ONE:
         said = "Concepts depend more on other regions than on their own"
-    failing = len(result.having(NOT_LOCAL))
-    if failing and result.verdict == LOCAL:  # a mean hides them
-        said += f", except for {failing:,} of {result.provenance['concepts']:,}"
-    return f"{said}: locality is {_with_interval(result)}."
+    if v.concepts and v.verdict == LOCAL:  # a mean hides those that fail
+        said += f", except for {len(v.concepts):,} of {v.tested:,}"
+    return f"{said}: locality is {_with_interval(v.ratio)}."
 
 
-def called_out(result: LocalityResult) -> str | None:
-    if not (names := result.having(NOT_LOCAL)):
-        return None
-    one = len(names) == 1
+def _say_not_local(v: Values) -> str:
+    count = len(v.concepts)
     return (
-        f"{counted(len(names), 'concept')} of {result.provenance['concepts']} "
-        f"{'answers' if one else 'answer'} about as much to other regions as to "
-        f"{'its' if one else 'their'} own, or more: {listing(names, 4)}."
+        f"{counted(count, 'concept')} of {v.tested} {verb(count, 'answer')} about as much to other "
+        f"regions as to {'its' if count == 1 else 'their'} own, or more: {listing(v.concepts, 4)}."
     )
+
+
+SENTENCES: dict[str, Sentence] = {
+    "no_locality": "There is no locality ratio. {reason}",
+    "locality": _say_overall,
+    "not_local": _say_not_local,
+}
+
+
+def headline(result: LocalityResult) -> str:
+    return phrase(result.findings[0], SENTENCES)
 
 
 def for_a_paper(result: LocalityResult) -> str:
     images = counted(result.provenance["images"], "image")
-    return f"Locality was {_with_interval(result)}, on {images}."
+    return f"Locality was {_with_interval(result.figures)}, on {images}."
 
 
 def sentences(result: LocalityResult) -> list[str]:
-    """All but the headline, and the concepts that are called out."""
+    """What there is to say besides the findings."""
     if result.verdict is None:
         return [*result.notes]
     found = [_hiding(result), _swapping(result), _label(result)]
     return [*filter(None, found), _sample(result), *result.notes]
 
 
-def _with_interval(result: LocalityResult) -> str:
-    value, low, high = map(result.figure, ("locality", "low", "high"))
+def _with_interval(figures: Mapping[str, float]) -> str:
+    value, low, high = (figures[key] for key in ("locality", "low", "high"))
     text = f"{HIGHEST:.0f} or more" if value == HIGHEST else f"{value:.2f}"
     if np.isnan(low) or low == HIGHEST:
         return text

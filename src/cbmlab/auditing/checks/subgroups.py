@@ -7,13 +7,18 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.labels import rate_interval
+from cbmlab.auditing.checks.base import Check, CheckInput
+from cbmlab.auditing.checks.labels import rate_interval
+from cbmlab.auditing.findings import Finding, alert, note, problem
+from cbmlab.auditing.phrases import Sentence, Values
+from cbmlab.auditing.records import CheckResult
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
 from cbmlab.metrics.diagnostic import Rate, diagnostic_rates
 from cbmlab.metrics.intervals import Interval, gap_p_value
-from cbmlab.metrics.seen import holm
+from cbmlab.metrics.seen import SEEN_FROM, holm
 from cbmlab.metrics.within_class import within_class
 from cbmlab.readers.class_columns import sorted_classes
 from cbmlab.readers.subgroups import UNKNOWN
@@ -21,6 +26,16 @@ from cbmlab.readers.subgroups import UNKNOWN
 NOT_GIVEN = "(not given)"
 _LEVEL = 0.05  # for all of a model's tests together
 _COLUMNS = ["column", "group", "rows", "concept", "metric", "n", "value", "low", "high", "others"]
+_MOST_NAMED = 5
+_FIGURE_NAMES = {
+    "auc": "AUC",
+    "within_class_auc": "within-class AUC",
+    "accuracy_y": "accuracy",
+    "auc_y": "label AUC",
+    "auc_positive": "label AUC",
+    "ppv": "PPV",
+    "npv": "NPV",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,18 @@ class _Figure:
     of_rows: Callable[[np.ndarray], _Estimate]  # from a mask over the test rows
     concept: str | None = None
     is_tested: bool = True  # not one that differs merely because a class is commoner in a group
+
+
+def run(given: CheckInput) -> CheckResult:
+    table = subgroup_table(given.model, given.sample)
+    if table is None:
+        return CheckResult()
+    worse = table[table["is_worse"]]
+    findings = [*_worse_groups(worse), *_failing_concepts(worse)]
+    has_tests = table["p_value"].notna().any() and given.sample.table.predictions is not None
+    if has_tests and worse.empty:
+        findings.append(note("subgroups_alike", columns=list(table.index.unique())))
+    return CheckResult(findings=findings, tables={"subgroups": table})
 
 
 def subgroup_table(model: ScoreSet, sample: AuditRows) -> pd.DataFrame | None:
@@ -144,3 +171,54 @@ def _auc_in(
     known = np.where(rows, truth, np.nan)
     found = within_class(score, known, strata, sample.subjects(sample.test), folds)
     return _Estimate(found.auc, found.interval, found.exceptions)
+
+
+def _worse_groups(worse: pd.DataFrame) -> Iterator[Finding]:
+    """Each with the label's gaps, and then each concept's clearest."""
+    clearest_first = worse.sort_values("p_value", kind="stable")
+    for (column, group), gaps in clearest_first.groupby(["column", "group"], sort=False):
+        of_concepts = gaps.dropna(subset="concept").drop_duplicates("concept")
+        each = pd.concat([gaps[gaps["concept"].isna()], of_concepts]).fillna({"concept": ""})
+        found = each[["concept", "metric", "value", "others"]].to_dict("records")
+        concepts = of_concepts["concept"]
+        yield alert("worse_in_subgroup", concepts, column=column, group=group, gaps=found)
+
+
+def _failing_concepts(worse: pd.DataFrame) -> Iterator[Finding]:
+    """A concept fails where it is under a verdict's bar, and worse than elsewhere beyond chance."""
+    for code, metric, bar in (
+        ("fails_in_subgroup", "auc", RELIABLE_FROM),
+        ("follows_class_in_subgroup", "within_class_auc", SEEN_FROM),
+    ):
+        under = worse[(worse["metric"] == metric) & (worse["value"] < bar)]
+        for gap in under.sort_values("value").itertuples():
+            where = {"column": gap.Index, "group": gap.group}
+            yield problem(code, [gap.concept], **where, value=gap.value, others=gap.others, bar=bar)
+
+
+def subgroup_figure(metric: str) -> str:
+    return _FIGURE_NAMES.get(metric, metric.replace("recall: ", "recall of ", 1))
+
+
+def _say_gap(concept: str, metric: str, value: float, others: float) -> str:
+    whose = f" of '{concept}'" if concept else ""
+    return f"{subgroup_figure(metric)}{whose} {value:.2f}, against {others:.2f} elsewhere"
+
+
+def _say_worse(v: Values) -> str:
+    found = [_say_gap(**gap) for gap in v.gaps[:_MOST_NAMED]]
+    if len(v.gaps) > _MOST_NAMED:
+        found.append(f"{len(v.gaps) - _MOST_NAMED} more")
+    return f"It does worse, beyond chance, where {v.column} is '{v.group}': {'; '.join(found)}."
+
+
+_SENTENCES: dict[str, Sentence] = {
+    "worse_in_subgroup": _say_worse,
+    "subgroups_alike": "No gap beyond chance was found between the groups of {columns:joined}. "
+    "Small groups can hide one: read their intervals.",
+    "fails_in_subgroup": "It fails where {column} is '{group}': AUC {value:under {bar}} there, and "
+    "{others:.2f} in the other groups.",
+    "follows_class_in_subgroup": "It only follows the class where {column} is '{group}': "
+    "within-class AUC {value:under {bar}} there, and {others:.2f} in the other groups.",
+}
+CHECK = Check(run, _SENTENCES)

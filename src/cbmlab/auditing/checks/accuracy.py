@@ -1,0 +1,173 @@
+"""How well each score ranks its concept: AUC, average precision, and F1(C)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.checks.base import Check, CheckInput
+from cbmlab.auditing.findings import Finding, caution, problem
+from cbmlab.auditing.measuring import NO_LABELS, NOT_FOR_VECTORS, obstacle
+from cbmlab.auditing.records import CheckResult, Column
+from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.verdicts import RELIABLE_FROM
+from cbmlab.data.cases import one_of_each
+from cbmlab.metrics.auc import Ranking, mean_auc, rank_within_folds
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Result, undefined
+from cbmlab.metrics.f1_c import concept_f1
+from cbmlab.metrics.intervals import auc_interval, bootstrap_interval
+from cbmlab.solvers.runtime import in_threads
+
+_INVERTED_BELOW = 0.4
+
+
+def run(given: CheckInput) -> CheckResult:
+    model = given.model
+    rankings = rank_concepts(model)
+    columns = _columns(given, rankings)
+    has_folds = model.sample.folds is not None and model.paired.ndim == 2
+    findings = [found for row in columns.itertuples() if (found := _finding(row, has_folds))]
+    return replace(ranking_figures(model, rankings), columns=columns, findings=findings)
+
+
+def has_enough_labels(concepts: pd.DataFrame) -> pd.Series:
+    return concepts[["positives", "negatives"]].min(axis=1) >= LEAST_OF_EACH_VALUE
+
+
+def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
+    sample = score_set.sample
+    truth = score_set.truth[sample.test].T.copy()
+    classes = sample.classes[sample.test]
+    if score_set.paired.ndim == 3 or obstacle(sample):
+        return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
+    scores = score_set.paired[sample.test].T.copy()
+    draws = sample.draws
+    folds = sample.folds
+
+    def ranked(concept: int) -> Ranking:
+        return rank_within_folds(scores[concept], truth[concept], classes, draws, folds)
+
+    return list(in_threads(ranked, range(len(truth))))
+
+
+def ranking_figures(score_set: ScoreSet, rankings: Sequence[Ranking]) -> CheckResult:
+    defined = [ranking for ranking in rankings if not np.isnan(ranking.auc)]
+    if not defined:
+        reason = "needs a concept with both true values among the test rows"
+        reason = obstacle(score_set.sample) or (
+            NOT_FOR_VECTORS if score_set.paired.ndim == 3 else reason
+        )
+        return CheckResult(figures={column.key: undefined(reason) for column in _FIGURES})
+    n = int(score_set.sample.labelled_test.sum())
+    auc, resampled = mean_auc(defined)
+    pairs = sum(ranking.class_pairs for ranking in defined)
+    judged = [r.auc for r in defined if min(r.positives, r.negatives) >= LEAST_OF_EACH_VALUE]
+    details = {"auc_c_judged": float(np.mean(judged)) if judged else np.nan}
+    within = undefined("needs a concept that varies within a class")
+    if not score_set.sample.table.has_labels:
+        within = undefined(NO_LABELS)
+    elif pairs:
+        within = Result(sum(ranking.class_wins for ranking in defined) / pairs, n)
+    results = {
+        "auc_c": Result(auc, n, details=details, resamples=resampled),
+        "ap_c": Result(float(np.mean([ranking.average_precision for ranking in defined])), n),
+        "within_class_auc": within,
+        "f1_c": _concept_f1(score_set),
+    }
+    return CheckResult(figures=results, intervals={"auc_c": bootstrap_interval(auc, resampled)})
+
+
+def _concept_f1(score_set: ScoreSet) -> Result:
+    table, test = score_set.sample.table, score_set.sample.test
+    groups = dict(zip(table.truth_names, table.groups or (), strict=False))
+    own = [groups.get(name) for name in score_set.names]
+    return concept_f1(score_set.paired[test], score_set.truth[test], own, score_set.scale)
+
+
+def _columns(given: CheckInput, rankings: Sequence[Ranking]) -> pd.DataFrame:
+    model = given.model
+    sample = model.sample
+    table = given.by_concept(
+        positives=[ranking.positives for ranking in rankings],
+        negatives=[ranking.negatives for ranking in rankings],
+        auc=[ranking.auc for ranking in rankings],
+    )
+    intervals = []
+    for ranking, truth in zip(rankings, model.truth.T, strict=True):
+        positives = min(ranking.positives, sample.count(sample.test & (truth == 1)))
+        negatives = min(ranking.negatives, sample.count(sample.test & (truth == 0)))
+        intervals.append(
+            auc_interval(ranking, positives / sample.inflation, negatives / sample.inflation)
+        )
+    table[["auc_low", "auc_high"]] = intervals
+    if sample.table.copies is not None:
+        known = model.truth[one_of_each(sample.test, sample.table.copies)]
+        for column, value in (("positives", 1), ("negatives", 0)):
+            table[column] = np.minimum(table[column], (known == value).sum(axis=0))
+    table["ap"] = [ranking.average_precision for ranking in rankings]
+    return table
+
+
+def _finding(concept: Any, has_folds: bool) -> Finding | None:
+    """None for a concept that is accurate."""
+    name = [concept.Index]
+    if min(concept.positives, concept.negatives) < LEAST_OF_EACH_VALUE:
+        return caution("too_few_labels", name, needed=LEAST_OF_EACH_VALUE)
+    if np.isnan(concept.auc):
+        return caution("no_fold_has_both" if has_folds else "vector_score", name)
+    if concept.auc >= RELIABLE_FROM:
+        return None
+    if concept.auc < _INVERTED_BELOW and concept.auc_high < 0.5:
+        code = "runs_backwards"
+    elif concept.auc_high >= RELIABLE_FROM:
+        code = "auc_inconclusive"
+    elif concept.auc_low <= 0.5 or concept.auc < 0.5:
+        code = "auc_at_chance"
+    else:
+        code = "auc_too_low"
+    return problem(code, name, auc=concept.auc, bar=RELIABLE_FROM)
+
+
+_SENTENCES = {
+    "too_few_labels": "The test images include {positives:,} with it and {negatives:,} without. "
+    "A verdict needs {needed} of each.",
+    "no_fold_has_both": "No fold has images both with it and without. Use fewer folds.",
+    "vector_score": "A vector has no AUC. Give probabilities as scores, and these as embeddings.",
+    "runs_backwards": "It runs backwards: images without it score higher (AUC {auc:.2f}).",
+    "auc_inconclusive": "The result is inconclusive: AUC {auc:under {bar}} is under the {bar} that "
+    "is needed, but more test images could show anything from {auc_low:.2f} to {auc_high:.2f}.",
+    "auc_at_chance": "It is no better than chance (AUC {auc:under {bar}}, where 0.5 is guessing).",
+    "auc_too_low": "It ranks too many images wrongly (AUC {auc:under {bar}}, where {bar} is "
+    "needed).",
+}
+_FIGURES = (
+    Column(
+        "auc_c",
+        "AUC(C)",
+        "higher",
+        "The chance that an image with a concept scores above one without, averaged over concepts. "
+        "0.5 is guessing; class-only shows how much needs no look at the concept.",
+    ),
+    Column(
+        "ap_c",
+        "AP(C)",
+        "higher",
+        "Mean average precision, which is harder on rare concepts. Its floor is random's.",
+    ),
+    Column(
+        "within_class_auc",
+        "Within-class AUC",
+        "higher",
+        "AUC among images of one class, where recognising the class is no help. 0.5 is guessing.",
+    ),
+    Column(
+        "f1_c",
+        "F1(C)",
+        "higher",
+        "Macro F1 of the concepts' answers: a choice in each group, else yes or no. Read it "
+        "against class-only.",
+    ),
+)
+CHECK = Check(run, _SENTENCES, _FIGURES)

@@ -1,0 +1,111 @@
+"""What happens to the label as an expert corrects more and more of the concepts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
+from cbmlab.auditing.findings import note, problem
+from cbmlab.auditing.folds import tables_named
+from cbmlab.auditing.heads import class_numbers, rerun, truth_of_scores
+from cbmlab.auditing.records import CheckResult
+from cbmlab.auditing.rows import AuditRows
+from cbmlab.data.score_tables import Head
+from cbmlab.metrics.base import share
+from cbmlab.metrics.intervention import find_intervention_values, intervention_curves
+from cbmlab.metrics.matching import Matching
+
+
+def run(given: CheckInput) -> CheckResult:
+    head = given.sample.table.head
+    curves = None
+    if of_folds := tables_named(given.folds, "interventions"):
+        curves = _mean_curves(of_folds)
+    elif head is not None and given.with_curves and not given.folds:
+        curves = _interventions(given.sample, head, given.matching)
+    if curves is None:
+        return CheckResult()
+    before, after = curves.loc["random", "f1_y"].round(2).iloc[[0, -1]]
+    if round(before - after, 2) >= NOTABLE_CHANGE:
+        finding = problem("corrections_harm", before=before, after=after)
+    else:
+        finding = note("corrections_harmless", before=before, after=after)
+    return CheckResult(findings=[finding], tables={"interventions": curves})
+
+
+def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> pd.DataFrame | None:
+    table = sample.table
+    rows = np.flatnonzero(sample.labelled_test & (matching is None or sample.scored))
+    every_truth = truth_of_scores(table, matching, unmatched=np.nan)
+    known = np.flatnonzero(~np.isnan(every_truth[rows]).all(axis=0))
+    if not len(known):
+        return None
+    every_input = table.head_inputs()
+    intervention_values = _intervention_values(sample, every_input, every_truth)[:, known]
+    inputs = every_input[rows]
+    truth = every_truth[np.ix_(rows, known)]
+    wanted = intervention_values[np.nan_to_num(truth).astype(int), np.arange(len(known))]
+
+    def classify(turns: np.ndarray) -> np.ndarray:
+        is_set = (turns & ~np.isnan(truth)).reshape(*truth.shape, *[1] * (inputs.ndim - 2))
+        corrected = inputs.copy()
+        corrected[:, known] = np.where(is_set, wanted, inputs[:, known])
+        return rerun(head, corrected, rows, table.scale).argmax(axis=1)
+
+    scores, ends = inputs[:, known], intervention_values
+    if inputs.ndim == 3:  # a vector is as uncertain as it is near the middle of its two levels
+        scores, ends = (
+            np.einsum("nkd,kd->nk", v, intervention_values[1] - intervention_values[0])
+            for v in (scores, ends)
+        )
+    concepts = known
+    if matching is not None:
+        concepts = matching.concepts[pd.Index(matching.scores).get_indexer(known)]
+    groups = table.groups or [None] * len(table.truth_names)
+    units = pd.factorize(np.array([groups[j] or j for j in concepts], dtype=object))[0]
+    classes = class_numbers(table, head)[rows]
+    curves = intervention_curves(scores, ends, units, classes, classify, sample.seed)
+    return pd.concat(
+        pd.DataFrame(
+            {"corrected": c.corrected, "share": c.corrected / c.corrected[-1]}
+            | {"accuracy": c.accuracy, "f1_y": c.f1},
+            pd.Index([order] * len(c.f1), name="order"),
+        )
+        for order, c in curves.items()
+    )
+
+
+def _intervention_values(sample: AuditRows, inputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """What stands for absent and for present, (2, k) or (2, k, d): for vectors, their means."""
+    table = sample.table
+    if table.head is not None and table.head.intervention_values is not None:
+        return table.head.intervention_values
+    rows = sample.fit if sample.fit.any() else sample.test
+    members = np.array([truth[rows] == value for value in (0, 1)])
+    counts = members.sum(axis=1)
+    if inputs.ndim == 2:
+        shares = np.nan_to_num(share(counts[1], counts.sum(axis=0)), nan=0.5)
+        return find_intervention_values(inputs[rows], shares, table.scale)
+    means = share(np.einsum("vnk,nkd->vkd", members, inputs[rows]), counts[:, :, None])
+    return np.where(np.isnan(means), inputs[rows].mean(axis=0), means)
+
+
+def _mean_curves(curves: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """At the first's shares, since a fold's model may have dropped concepts."""
+    mean = curves[0].copy()
+    for order in mean.index.unique():
+        shares = mean.loc[order, "share"]
+        for key in ("accuracy", "f1_y"):
+            each = [np.interp(shares, c.loc[order, "share"], c.loc[order, key]) for c in curves]
+            mean.loc[order, key] = np.mean(each, axis=0)
+    return mean
+
+
+_SENTENCES = {
+    "corrections_harm": "If an expert corrects all of its concepts, its F1 falls from {before:.2f} "
+    "to {after:.2f}, so it relies on something other than what the concepts mean.",
+    "corrections_harmless": "If an expert corrects all of its concepts, its F1 goes from "
+    "{before:.2f} to {after:.2f}.",
+}
+CHECK = Check(run, _SENTENCES)

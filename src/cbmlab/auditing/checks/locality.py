@@ -1,0 +1,50 @@
+"""The locality test as a check. It needs the model itself, so it is run apart, and joins later."""
+
+import numpy as np
+
+from cbmlab.auditing.checks.base import Check
+from cbmlab.auditing.locality.records import LocalityResult
+from cbmlab.auditing.locality.wording import LOCALITY_READING, SENTENCES
+from cbmlab.auditing.records import CheckResult, Column
+from cbmlab.metrics.base import Result
+
+# The test's own columns, as the audit's concept table names them.
+_COLUMNS = {
+    "region": "region",
+    "locality": "locality",
+    "low": "locality_low",
+    "high": "locality_high",
+    "follows": "follows",
+    "follows_control": "follows_control",
+    "verdict": "locality_verdict",
+    "reason": "locality_reason",
+}
+_DETAILS = {
+    "floor": "locality_floor",
+    "bystanders": "locality_bystanders",
+    "follows": "follows",
+    "follows_control": "follows_control",
+}
+
+
+def as_check_result(test: LocalityResult) -> CheckResult:
+    result = CheckResult(figures={"locality": _as_result(test)}, findings=test.findings)
+    if test.concepts is not None:
+        result.columns = test.concepts[list(_COLUMNS)].rename(columns=_COLUMNS)
+    if not np.isnan(test.figure("low")):
+        result.intervals["locality"] = test.figure("low"), test.figure("high")
+    return result
+
+
+def _as_result(result: LocalityResult) -> Result:
+    if result.reason is not None:
+        return Result(np.nan, 0, f"has no ratio. {result.reason.removesuffix('.')}")
+    return Result(
+        result.figure("locality"),
+        int(result.figure("images")),
+        details={name: result.figure(key) for key, name in _DETAILS.items()},
+        resamples=result.resamples,
+    )
+
+
+CHECK = Check(None, SENTENCES, [Column("locality", "Locality", "higher", LOCALITY_READING)])

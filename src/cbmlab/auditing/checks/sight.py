@@ -1,0 +1,178 @@
+"""Whether each accurate concept is read from the image, and what would settle it if unclear."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.checks import accuracy, leakage
+from cbmlab.auditing.checks.base import Check, CheckInput
+from cbmlab.auditing.findings import Finding, caution, note, problem
+from cbmlab.auditing.phrases import Sentence, Values, fill
+from cbmlab.auditing.records import CheckResult
+from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.verdicts import RELIABLE_FROM
+from cbmlab.data.splits import codes_of
+from cbmlab.errors import counted, listing
+from cbmlab.metrics.concept_leakage import FALSE_DISCOVERY_RATE
+from cbmlab.metrics.seen import SEEN_FROM, Sight, judge_sight
+
+_CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
+
+
+def run(given: CheckInput) -> CheckResult:
+    model = given.model
+    sight = _judged(model, given.columns_of(leakage.run)["leak_q"].to_numpy())
+    columns = given.by_concept(
+        within_class_auc=[found.auc for found in sight.within],
+        within_class_low=[found.interval[0] for found in sight.within],
+        within_class_high=[found.interval[1] for found in sight.within],
+        exceptions=[found.exceptions for found in sight.within],
+        seen=sight.seen,
+    )
+    concepts = given.columns_of(accuracy.run).join(columns)
+    is_accurate = accuracy.has_enough_labels(concepts) & (concepts["auc"] >= RELIABLE_FROM)
+    findings = [
+        _finding(concept, column, model, sight)
+        for column, concept in enumerate(concepts.itertuples())
+        if is_accurate.iloc[column]
+    ]
+    return CheckResult(columns, findings=findings)
+
+
+def _judged(model: ScoreSet, leak_q: np.ndarray) -> Sight:
+    sample = model.sample
+    table = sample.table
+    scores = model.test_scores
+    chances = table.probabilities
+    groups = [codes_of(values[sample.test]) for values in table.by.values()]
+    return judge_sight(
+        # Without classes there is no "within a class", so nothing can count as seen.
+        scores if table.has_labels else np.full(scores.shape, np.nan),
+        model.truth[sample.test],
+        sample.classes[sample.test],
+        sample.subjects(sample.test),
+        may_follow_class=~(leak_q > FALSE_DISCOVERY_RATE),
+        folds=sample.folds,
+        probabilities=None if chances is None else chances.to_numpy(float)[sample.test],
+        subgroups=np.column_stack(groups) if groups else None,
+    )
+
+
+def _finding(concept: Any, column: int, model: ScoreSet, sight: Sight) -> Finding:
+    table = model.sample.table
+    name = [concept.Index]
+    rival = sight.rivals.get(column)
+    if rival is not None and rival.kind != "doubt":
+        values = {
+            "rivals": [model.names[other] for other in rival.concepts] or list(table.by),
+            "rival_auc": rival.found.auc,
+            "rival_interval": rival.found.interval,
+            "more": sight.more_exceptions(column),
+        }
+        if concept.seen is not pd.NA:
+            return problem("follows_rival", name, **values)
+        code = "rival_never_differs" if np.isnan(rival.found.auc) else "may_follow_rival"
+        return caution(code, name, **values)
+    if concept.seen is not pd.NA and not concept.seen:
+        return problem("follows_class", name, within_class_auc=concept.within_class_auc)
+    if concept.seen is not pd.NA and concept.auc_low > 0.5:
+        return note("seen", name, within_class_auc=concept.within_class_auc)
+    if not table.has_labels:
+        return caution("sight_needs_labels", name)
+    if rival is not None and np.isnan(rival.found.auc):
+        return caution("mixture_untestable", name)
+
+    needed = _labels_needed(model.truth[:, column], table.labels, sight.more_exceptions(column))
+    needed["noun"] = "test image" if table.subjects is None else "test subject"
+    if concept.auc_low <= 0.5:
+        return caution("auc_may_be_luck", name, **needed)
+    if not concept.exceptions:
+        return caution("no_exceptions", name, **needed)
+    if rival is not None:
+        return caution("may_mix_classes", name, rival_auc=rival.found.auc, **needed)
+    return caution("few_exceptions", name, **needed)
+
+
+def _labels_needed(truth: np.ndarray, labels: np.ndarray, exceptions: int) -> dict[str, Any]:
+    """How many `rows` would bring that many `more` exceptions, from the `classes` where they are
+    commonest, going by all labelled rows. Without any exception, the `rate` is 0.
+    """
+    rates = pd.Series(truth).groupby(labels).mean().dropna()
+    rarer = np.minimum(rates, 1 - rates).sort_values(ascending=False, kind="stable")
+    richest = rarer[rarer >= rarer.iloc[0] / 2][:_CLASSES_NAMED]
+    needed = {"more": exceptions, "rate": richest.mean()}
+    if not needed["rate"]:
+        return needed | {"class_with": rates.idxmax(), "class_without": rates.idxmin()}
+    rows = float(f"{max(10, exceptions / needed['rate']):.1e}")
+    return needed | {"rows": 10 * math.ceil(rows / 10), "classes": list(richest.index)}
+
+
+def _how_to_settle(v: Values) -> str:
+    if not v.rate:
+        return (
+            f"To settle it, find and label about {counted(v.more, v.noun)} that differ, such as "
+            f"'{v.class_with}' without it or '{v.class_without}' with it."
+        )
+    advice = f"label about {v.rows:,} more {v.noun}s of {listing(v.classes)}"
+    if v.rate >= _RARE_EXCEPTIONS:
+        return f"To settle it, {advice}."
+    return (
+        f"Only about 1 in {1 / v.rate:,.0f} is an exception, so to settle it, seek out "
+        f"some {v.more:,} of those, or {advice}."
+    )
+
+
+def _with_advice(sentence: Sentence) -> Sentence:
+    return lambda v: f"{fill(sentence, v)} {_how_to_settle(v)}"
+
+
+def _few_exceptions(v: Values) -> str:
+    passes_alone = v.within_class_low > 0.5 and v.within_class_auc >= SEEN_FROM
+    return (
+        f"It is accurate (AUC {v.auc:.2f}), but {counted(v.exceptions, 'exception')} to the "
+        "classes' usual values cannot show that it is seen (within-class AUC "
+        f"{v.within_class_auc:.2f}, between {v.within_class_low:.2f} and "
+        f"{v.within_class_high:.2f})."
+    ) + " With so many concepts tested, one could do that well by luck." * passes_alone
+
+
+_SENTENCES: dict[str, Sentence] = {
+    "follows_rival": "It is accurate (AUC {auc:.2f}), but only because it follows "
+    "{rivals:listing}. Among images of one class that agree in {rivals:listing} it is hardly "
+    f"better than guessing (AUC {{rival_auc:under {SEEN_FROM}}}).",
+    "may_follow_rival": "It is accurate (AUC {auc:.2f}), but it may only follow {rivals:listing}. "
+    "Among images of one class that agree in {rivals:listing}, too little shows that it is seen "
+    f"(AUC {{rival_auc:under {SEEN_FROM}}}, between "
+    "{rival_interval[0]:.2f} and {rival_interval[1]:.2f}). To settle it, label about "
+    "{more:counted more test image} in which the two don't go together.",
+    "rival_never_differs": "It is accurate (AUC {auc:.2f}), but reading {rivals:listing} would "
+    "score as well: no images of one class that agree in {rivals:listing} differ in it. To settle "
+    "it, label about {more:counted more test image} that do.",
+    "follows_class": "It is accurate (AUC {auc:.2f}) only because the class gives it away. Among "
+    "images of one class it is hardly better than guessing (within-class AUC "
+    f"{{within_class_auc:under {SEEN_FROM}}}).",
+    "sight_needs_labels": "It is accurate (AUC {auc:.2f}), but recognising the class could score "
+    "as well. Give each image's class label to find out.",
+    "mixture_untestable": "It is accurate (AUC {auc:.2f}), but its score depends on the class, "
+    "and a model that only mixes the classes' usual values could do as well. The other concepts' "
+    "scores are too few to rule that out. Audit more concepts together, or take the class out of "
+    "the scores.",
+    "auc_may_be_luck": _with_advice(
+        "It looks accurate (AUC {auc:.2f}), but with so few {noun}s that could be luck."
+    ),
+    "no_exceptions": _with_advice(
+        "It is accurate (AUC {auc:.2f}), but no {noun} differs from its class, so recognising the "
+        "class would score as well."
+    ),
+    "may_mix_classes": _with_advice(
+        "It seems to follow the concept within a class (AUC {within_class_auc:.2f}). But images "
+        "that are unusual for their class also look like another class, and once that is allowed "
+        "for, too little is left ({rival_auc:.2f})."
+    ),
+    "few_exceptions": _with_advice(_few_exceptions),
+    "seen": "It is accurate (AUC {auc:.2f}), also among images of one class (within-class AUC "
+    "{within_class_auc:.2f}), and no sizeable leak of the class was found.",
+}
+CHECK = Check(run, _SENTENCES)

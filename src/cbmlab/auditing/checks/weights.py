@@ -1,0 +1,142 @@
+"""Each concept's part in a linear head: its weight, its influence, and whether it makes sense."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.auditing.checks.base import NOTABLE_LOSS, Check, CheckInput
+from cbmlab.auditing.findings import Finding, problem
+from cbmlab.auditing.phrases import Sentence, Values
+from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
+from cbmlab.auditing.rows import AuditRows
+from cbmlab.auditing.verdicts import SOUND
+from cbmlab.data.arrays import filled_with_median
+from cbmlab.data.cases import one_of_each
+from cbmlab.data.score_tables import ScoreTable
+from cbmlab.errors import listing
+from cbmlab.metrics.associations import class_associations, contrary_weights
+from cbmlab.metrics.base import Result, share
+from cbmlab.metrics.nec_anec import nec
+
+_TOP_WEIGHTS = 6
+
+
+def run(given: CheckInput) -> CheckResult:
+    table = given.sample.table
+    scores = np.arange(len(table.names)) if given.matching is None else given.matching.scores
+    contrary = _contrary(given.sample)
+    own = [contrary.get(score) for score in scores.tolist()]
+    notes = [found and _CONTRARY_NOTE.format_map(found) for found in own]
+    columns = given.by_concept(
+        weight=np.nan if table.weights is None else np.abs(table.weights).max(axis=0)[scores],
+        influence=_influence(table)[scores],
+        contrary_to=np.array([found and found["favoured"] for found in own], dtype=object),
+        contrary_note=np.array(notes, dtype=object),
+    )
+    result = CheckResult(columns)
+    by_influence = [at for at in np.argsort(-columns["influence"], kind="stable") if own[at]]
+    if by_influence:
+        first = contrary[scores[by_influence[0]]]
+        result.findings.append(problem("contrary_weights", columns.index[by_influence], **first))
+    if table.weights is not None and not given.folds:
+        result.figures["nec"] = Result(nec(table.weights))
+    if given.folds or (table.head is not None and given.with_curves):
+        result.tables["top_weights"] = _top_weights(table)
+    return result
+
+
+def interpret(_: Row, audits: Sequence[ModelAudit]) -> Iterator[Finding]:
+    audit = audits[0]
+    doubtful = audit.column("influence")[~audit.concepts["verdict"].isin(SOUND)]
+    if audit.has_verdicts and doubtful.sum() >= NOTABLE_LOSS:
+        yield problem("relies_on_doubtful", doubtful.index, influence=doubtful.sum())
+
+
+def _top_weights(table: ScoreTable) -> pd.DataFrame | None:
+    if (weights := _weights_by_class(table)) is None:
+        return None
+    found = [
+        (name, table.names[column], row.iloc[column])
+        for name, row in weights.iterrows()
+        for column in np.argsort(-row.abs().to_numpy(), kind="stable")[:_TOP_WEIGHTS]
+        if row.iloc[column]
+    ]
+    return pd.DataFrame(found, columns=["class", "concept", "weight"]).set_index("class")
+
+
+def _weights_by_class(table: ScoreTable) -> pd.DataFrame | None:
+    """(classes, k). A lone row of weights is the second class's, against zeros for the first."""
+    weights, classes = table.weights, table.weight_classes
+    if weights is None or classes is None:
+        return None
+    if len(weights) == 1 and len(classes) == 2:
+        weights = np.vstack([np.zeros_like(weights), weights])
+    return pd.DataFrame(weights, list(classes)) if len(weights) == len(classes) else None
+
+
+def _influence(table: ScoreTable) -> np.ndarray:
+    """Each score's share of what moves the head. Unlike a weight, it has no units."""
+    if table.weights is None or table.scores.ndim == 3:
+        return np.full(len(table.names), np.nan)
+    pull = np.ptp(table.weights, axis=0) if len(table.weights) > 1 else np.abs(table.weights[0])
+    effect = pull * _spreads(table)
+    return share(effect, effect.sum())
+
+
+def _contrary(sample: AuditRows) -> dict[int, dict[str, Any]]:
+    """By column, for each score whose weight runs against its true concept's association with a
+    class: that class, and the association. Every labelled row counts, as no prediction is judged.
+    """
+    table = sample.table
+    weights = _weights_by_class(table)
+    if weights is None or table.scores.ndim == 3 or not table.is_paired or not table.has_labels:
+        return {}
+    classes = pd.unique(table.labels)
+    once = one_of_each(np.ones(len(table.labels), dtype=bool), table.copies)
+    truths = np.where(once[:, None], table.truth, np.nan)
+    associations = class_associations(truths, sample.classes)
+    known = pd.Index(classes).isin(weights.index)
+    classes = classes[known]
+    own = weights.loc[classes].to_numpy()
+    contrary = {}
+    for found in contrary_weights(own, _spreads(table), associations[known]):
+        name = classes[found.favoured_by_data]
+        truth = truths[:, found.concept]
+        is_of_class = table.labels == name
+        contrary[found.concept] = {
+            "favoured": name,
+            "in_class": np.sum(is_of_class & (truth == 1)),
+            "having": np.sum(truth == 1),
+            "share_of_others": is_of_class[truth == 0].mean(),
+        }
+    return contrary
+
+
+def _spreads(table: ScoreTable) -> np.ndarray:
+    return filled_with_median(table.scores).std(axis=0)
+
+
+def _say_contrary(v: Values) -> str:
+    first, *rest = v.concepts
+    others = f" The same goes for {listing(rest)}." if rest else ""
+    return (
+        f"Its head runs against the data: '{first}' {_CONTRARY_NOTE.format_map(vars(v))}.{others} "
+        "Confirming such a concept moves the prediction the wrong way."
+    )
+
+
+_CONTRARY_NOTE = (
+    "counts against '{favoured}', though {in_class:,} of the {having:,} images with it are of that "
+    "class, against {share_of_others:.0%} of those without"
+)
+_SENTENCES: dict[str, Sentence] = {
+    "relies_on_doubtful": "Concepts that failed or cannot be judged carry {influence:.0%} of the "
+    "influence on its decisions.",
+    "contrary_weights": _say_contrary,
+}
+_FIGURES = (
+    Column("nec", "NEC", None, "How many concepts the head gives a weight, for the mean class."),
+)
+CHECK = Check(run, _SENTENCES, _FIGURES, interpret)
