@@ -15,18 +15,18 @@ from cbmlab.data.cases import linked
 from cbmlab.data.images import ImageFile
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.data.vocabulary import Concept
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.errors import InputError, counted, errors_about, listing, refusing, warn
 from cbmlab.limits import check_size, unpacked_size
 from cbmlab.names import absent, name_key, path_key
 from cbmlab.readers import cells
 from cbmlab.readers.audit_arguments import make_score_table
 from cbmlab.readers.categories import categorical_headers, expand_categories
 from cbmlab.readers.concept_lists import ListedConcept, read_concept_list
-from cbmlab.readers.data_tables import column_roles, read_ids
-from cbmlab.readers.reshaping import IMAGE_COLUMNS
+from cbmlab.readers.data_tables import column_roles
+from cbmlab.readers.ids import IMAGE_COLUMNS, read_ids
 from cbmlab.readers.split_names import is_split_column, split_of
 from cbmlab.readers.subgroups import subgroups_of_tables
-from cbmlab.readers.subjects import Subjects, find_subjects
+from cbmlab.readers.subjects import Subjects, find_subjects, read_subjects
 from cbmlab.readers.truth import read_truth
 from cbmlab.tables.table import TextTable, read_table, write_table
 from cbmlab.tables.text_files import read_file
@@ -101,7 +101,7 @@ def read_score_table(
     def column(header: str, read: Callable[[TextTable], Any]) -> Any:
         return _agreed(sources, header, read)
 
-    subjects = column("subject", cells.read_subjects)
+    subjects = column("subject", read_subjects)
     for source in sources:
         if subjects is None:
             subjects = _subjects(source, [*by, *categorical_headers(list(scored))]).values
@@ -167,28 +167,21 @@ def _copies(table: TextTable, key: str) -> np.ndarray:
 
 
 def _made(path: Path, **arguments: Any) -> ScoreTable:
-    try:
+    with errors_about(path):
         return make_score_table(**arguments)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _read_npz(path: Path, by: Sequence[str]) -> dict[str, Any]:
     if read_file(path, 2) != b"PK":
         raise InputError(f"{path} is not an .npz file. Save it with numpy.savez.")
-    try:
+    damage = (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
+    advice = "Pickled arrays are never loaded: save text with dtype=str."
+    with refusing(*damage, problem=f"{path} cannot be read", advice=advice):
         check_size(path, bytes_of_arrays=unpacked_size(path))
         with np.load(path, allow_pickle=False) as file:
             stored = list(file.files)
             found = {name: file[name] for name in stored if name in _NPZ_REQUIRED + _NPZ_OPTIONAL}
             subgroups = {name: file[name] for name in stored if name in by}
-    except InputError:
-        raise
-    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{path} cannot be read ({error}). Pickled arrays are never loaded: save text with "
-            "dtype=str."
-        ) from error
     if missing := [name for name in (*_NPZ_REQUIRED, *by) if name not in stored]:
         raise InputError(f"{path} lacks {listing(missing)}; it has {listing(stored, 8)}.")
     if unused := [name for name in stored if name not in (*found, *by)]:
