@@ -1,12 +1,12 @@
 """Named F1: how much of the label's F1 the concepts' names account for."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
 from cbmlab.metrics.base import Result
 from cbmlab.metrics.f1_y import class_counts
+from cbmlab.solvers.linear_probe import logistic_path
 
 # From scores, and the row whose other information goes with each, to class numbers.
 Classifier = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -51,24 +51,10 @@ def named_f1(
 
 def logistic_probe(scores: np.ndarray, classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """A stand-in for an unknown head: from scores like these to class numbers."""
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
-    if len(np.unique(classes)) < 2:
-        return lambda inputs: np.full(len(inputs), classes[0])
     flat = scores.reshape(len(scores), -1)
     mean = flat.mean(axis=0)
     spread = flat.std(axis=0)
     spread = np.where(spread > 1e-10 * np.abs(mean), spread, np.inf)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(max_iter=_PROBE_STEPS).fit((flat - mean) / spread, classes)
-    weights = model.coef_ / spread
-    bias = model.intercept_ - weights @ mean
-
-    def classify(inputs: np.ndarray) -> np.ndarray:
-        logits = inputs.reshape(len(inputs), -1) @ weights.T + bias
-        best = logits.argmax(axis=1) if len(bias) > 1 else (logits[:, 0] > 0).astype(int)
-        return model.classes_[best]
-
-    return classify
+    (probe,) = logistic_path((flat - mean) / spread, classes, classes.max() + 1, [1], _PROBE_STEPS)
+    layer = probe.after_standardising(mean, spread)
+    return lambda inputs: layer(inputs.reshape(len(inputs), -1)).argmax(axis=1)
