@@ -15,6 +15,7 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.errors import CbmlabWarning
 from cbmlab.metrics import leak, leak_score
+from tests.findings import findings, reasons
 from tests.simulated import simulate
 
 QUICK = {"metrics": [], "references": False}
@@ -240,10 +241,12 @@ def test_the_scale_is_fixed_once_for_the_whole_table(data, tmp_path):
 def test_constant_columns_missing_scores_and_a_class_without_fit_rows(data):
     scores, truth, labels = (array.copy() for array in data.arrays)
     truth[:, 0], scores[:, 1], scores[-100:, 2], labels[-5:] = 0, 3.0, np.nan, 9
-    with pytest.warns(CbmlabWarning) as caught:
+    with pytest.warns(CbmlabWarning):
         result = cbmlab.audit(scores, truth, labels, split=data.split, names=data.names)
-    said = " ".join(str(warning.message) for warning in caught)
-    assert all(part in said for part in ("test rows: 'c0'", "lacks 100 scores", "the class '9'"))
+    found = findings(result)
+    assert found["constant_truth"].concepts == ("c0",)
+    assert found["missing_scores"].values == {"count": 100}
+    assert found["unfitted_classes"].values == {"classes": ["9"]}
     auc = result.concepts["auc"]
     assert (np.isnan(auc["c0"]), auc["c1"]) == (True, 0.5)
     assert auc["c2"] == pytest.approx(roc_auc_score(truth[720:-100, 2], scores[720:-100, 2]))
@@ -281,7 +284,7 @@ def test_truth_that_the_class_decides(data):
     assert result.summary.at["class-only", "auc_c"] == 1
     assert result.concepts["leaky"].isna().all()
     assert set(result.concepts["verdict"]) == {"unproven"}
-    assert "not shown to see any" in str(result)
+    assert {found.code for found in reasons(result).values()} == {"no_exceptions"}
     assert result.summary["within_class_auc"].isna().all()
 
 

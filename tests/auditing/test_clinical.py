@@ -9,6 +9,7 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 import cbmlab
 from cbmlab.errors import InputError
+from tests.findings import findings
 
 QUICK = {"metrics": [], "references": False}
 
@@ -27,10 +28,6 @@ def patients(n=400, seed=0):
 
 def chances(log_odds):
     return pd.DataFrame({"ill": expit(log_odds), "well": expit(-log_odds)})
-
-
-def said(result):
-    return " ".join(repr(result).split())
 
 
 def test_diagnostic_figures_agree_with_scikit_learn_and_scipy():
@@ -53,11 +50,12 @@ def test_diagnostic_figures_agree_with_scikit_learn_and_scipy():
         cbmlab.audit(**data, positive="sick")
 
 
-@pytest.mark.parametrize(("sharpness", "word"), [(1, None), (8, "over"), (0.2, "under")])
-def test_miscalibration_is_named_and_calibration_is_not(sharpness, word):
+@pytest.mark.parametrize(("sharpness", "sign"), [(1, 0), (8, 1), (0.2, -1)])
+def test_miscalibration_is_named_and_calibration_is_not(sharpness, sign):
     data, log_odds = patients()
-    text = said(cbmlab.audit(**data, probabilities=chances(sharpness * log_odds), **QUICK))
-    assert f"are {word}confident" in text if word else "confident" not in text
+    found = findings(cbmlab.audit(**data, probabilities=chances(sharpness * log_odds), **QUICK))
+    gap = found["miscalibrated"].values["overconfidence"] if "miscalibrated" in found else 0
+    assert np.sign(gap) == sign
 
 
 def test_a_class_that_is_mostly_missed_is_named_unasked():
@@ -65,9 +63,10 @@ def test_a_class_that_is_mostly_missed_is_named_unasked():
     predictions = np.full(400, "well")
     ill = np.flatnonzero(data["labels"] == "ill")
     predictions[ill[0]] = "ill"
-    text = said(cbmlab.audit(**data, predictions=predictions, **QUICK))
-    assert f"It mostly misses one class: it finds only 1 of {len(ill)} 'ill'." in text
-    assert "misses" not in said(cbmlab.audit(**data, predictions=data["labels"], **QUICK))
+    found = findings(cbmlab.audit(**data, predictions=predictions, **QUICK))
+    assert found["missed_classes"].values["classes"] == [("ill", 1, len(ill))]
+    perfect = cbmlab.audit(**data, predictions=data["labels"], **QUICK)
+    assert "missed_classes" not in findings(perfect)
 
 
 def test_a_concept_that_fails_in_a_small_group_is_not_kept(tmp_path, open_page):
@@ -99,7 +98,8 @@ def test_a_class_that_is_commoner_in_one_group_is_no_gap_but_missing_it_there_is
     unfair = cbmlab.audit(
         **data, predictions=np.where(age > 55, data["labels"], "well"), by=age > 55, **QUICK
     )
-    assert "recall of ill 0.00, against 1.00 elsewhere" in said(unfair)
+    (gap,) = findings(unfair)["worse_in_subgroup"].values["gaps"]
+    assert (gap["metric"], gap["value"], gap["others"]) == ("recall: ill", 0, 1)
 
 
 @pytest.mark.parametrize(("weight", "contrary"), [(-1, ["dots"]), (1, [])])
@@ -108,4 +108,5 @@ def test_a_weight_against_the_true_association_is_flagged(weight, contrary):
     weights = np.array([[1.0, weight], [0, 0]])
     result = cbmlab.audit(**data, weights=weights, bias=np.zeros(2), **QUICK)
     assert result.concepts["contrary_to"].dropna().index.tolist() == contrary
-    assert ("'dots' counts against 'ill'" in said(result)) == bool(contrary)
+    found = [f for f in findings(result).values() if f.code == "contrary_weights"]
+    assert [(*f.concepts, f.values["favoured"]) for f in found] == [(c, "ill") for c in contrary]

@@ -8,8 +8,10 @@ import pytest
 from scipy.special import softmax
 
 import cbmlab
+from cbmlab.auditing.findings import Severity
 from cbmlab.errors import CbmlabWarning
 from cbmlab.metrics import leak
+from tests.findings import findings
 from tests.simulated import simulate
 
 QUICK = {"metrics": [], "references": False}
@@ -42,16 +44,16 @@ def test_one_wild_row_is_named_and_cannot_hide_a_leak(data, wild):
 def test_a_rare_concepts_few_high_scores_are_not_wild(data):
     truth = (np.arange(1200) < 3)[:, None] * 1.0
     scores = 12 * truth - 6 + 0.01 * data.scores[:, :1]
-    assert "far from all others" not in said(cbmlab.audit(scores, truth, data.labels, **QUICK))
+    assert "wild_scores" not in findings(cbmlab.audit(scores, truth, data.labels, **QUICK))
 
 
 def test_the_mean_without_concepts_that_cannot_be_judged_stands_beside_it():
     data = simulate(60, 2, signal=9)
     data.truth[:, 1], data.scores[0, 1] = np.arange(60) == 0, -9
-    text = said(cbmlab.audit(*data.arrays, **QUICK))
-    assert "mean AUC of 0.50" in text
-    assert "1 concept with too few labels to judge" in text
-    assert "Without such concepts the mean AUC is 1.00" in text
+    found = findings(cbmlab.audit(*data.arrays, **QUICK))
+    assert found["mean_auc"].values["auc"] == 0.5
+    assert found["mean_includes_rare"].concepts == ("concept 1",)
+    assert found["mean_includes_rare"].values == {"auc": 1}
 
 
 def test_truth_that_is_missing_where_the_score_is_wrong():
@@ -66,7 +68,7 @@ def test_truth_that_is_missing_where_the_score_is_wrong():
         result = cbmlab.audit(
             data.scores, np.where(hidden, np.nan, data.truth), data.labels, **QUICK
         )
-        assert ("truth is missing depends on the score" in said(result)) == is_biased
+        assert ("truth_missing_by_score" in findings(result)) == is_biased
 
 
 def test_a_users_metric_without_train_is_given_test_rows_alone():
@@ -101,9 +103,8 @@ def test_probabilities_that_contradict_the_predictions_or_the_labels(data):
         cbmlab.audit(*data.arrays, predictions=data.labels, probabilities=swapped, **QUICK)
     with pytest.warns(CbmlabWarning, match="classes swapped around"):
         cbmlab.audit(*data.arrays, probabilities=swapped, **QUICK)
-    assert "Bear in mind" not in said(
-        cbmlab.audit(*data.arrays, predictions=data.predictions, **QUICK)
-    )
+    agreeing = findings(cbmlab.audit(*data.arrays, predictions=data.predictions, **QUICK))
+    assert Severity.CAUTION not in {found.severity for found in agreeing.values()}
 
 
 def test_a_code_for_no_label_is_named(data):
@@ -113,7 +114,9 @@ def test_a_code_for_no_label_is_named(data):
     with pytest.raises(cbmlab.InputError, match="'-100' looks like a code for no label"):
         cbmlab.audit(data.scores, data.truth, labels, predictions=data.labels, **QUICK)
     signs = 2 * (data.labels == 0) - 1
-    assert "no label" not in said(cbmlab.audit(data.scores, data.truth, signs, **QUICK))
+    assert "code_for_no_label" not in findings(
+        cbmlab.audit(data.scores, data.truth, signs, **QUICK)
+    )
 
 
 def test_classes_and_subgroups_that_differ_only_in_case_are_refused(data):
@@ -135,14 +138,12 @@ def test_without_test_rows_the_val_rows_judge(data):
 
 
 def test_a_leak_is_said_beside_what_the_true_concepts_predict(data):
-    for metrics in ("leak", []):
-        text = said(cbmlab.audit(*data.arrays, split=data.split, metrics=metrics))
-        assert "also encode the class" in text
-        assert "The true concepts alone predict the class with F1 0.4" in text
-    honest = said(cbmlab.audit(*simulate().arrays))
-    assert "No sizeable leak of the class" in honest
-    assert "encode the class" not in honest
-    assert "mix concepts" not in honest
+    for metrics, code in (("leak", "class_leak"), ([], "leaky_concepts")):
+        found = findings(cbmlab.audit(*data.arrays, split=data.split, metrics=metrics))
+        assert 0.4 <= round(found[code].values["truth_f1"], 2) < 0.5
+    honest = findings(cbmlab.audit(*simulate().arrays))
+    assert "no_class_leak" in honest
+    assert not {"class_leak", "leaky_concepts", "mixes_concepts"} & set(honest)
 
 
 def test_a_leak_that_is_low_by_chance_is_not_best(data):

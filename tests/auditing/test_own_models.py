@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score
 
 import cbmlab
 from cbmlab.errors import CbmlabWarning
+from tests.findings import findings
 from tests.simulated import simulate
 
 QUICK = {"metrics": [], "references": False}
@@ -44,7 +45,7 @@ def test_weights_and_bias_give_the_heads_figures(data, head, by_weights, tmp_pat
     )
     assert curve["f1_y"].iloc[0] == pytest.approx(model["f1_y"])
     assert curve["f1_y"].iloc[-1] < model["f1_y"] - 0.2
-    assert "relies on something other" in " ".join(str(by_weights).split())
+    assert "corrections_harm" in findings(by_weights)
 
 
 def test_a_function_a_module_and_any_order_of_columns_give_the_same(data, head, by_weights):
@@ -112,7 +113,7 @@ def test_embeddings_need_one_audit(data, head, tmp_path):
     assert both.summary[["leak", "ois"]].equals(of_vectors.summary[["leak", "ois"]])
     assert both.concepts["verdict"].equals(of_scores.concepts["verdict"])
     assert both.summary.at["model", "named_f1"] < both.summary.at["model", "f1_y"] - 0.2
-    assert "its embeddings also encode the class" in " ".join(str(both).split())
+    assert findings(both)["class_leak"].values["read"] == "embeddings"
     assert "Every concept passed" not in str(both)
     assert both.save(tmp_path).with_name("interventions.csv").exists()
 

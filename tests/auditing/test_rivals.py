@@ -8,6 +8,7 @@ from scipy.special import softmax
 import cbmlab
 from benchmarks import blind_models, calibration
 from cbmlab.metrics import seen
+from tests.findings import reasons
 
 QUICK = {"metrics": [], "references": False}
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
@@ -65,9 +66,9 @@ def test_a_score_that_reads_only_a_subgroup_is_unseen(reads):
     truth = 1.0 * (rng.random(1000) < np.where(cause, 0.85, 0.15))
     scores = np.c_[3 * cause, 3 * truth] + 0.3 * rng.normal(size=(1000, 2))
     folds = np.arange(1000) % 5 if "folds" in reads else None
-    found = cbmlab.audit(scores, np.c_[truth, truth], labels, by=by, folds=folds, **QUICK).concepts
-    assert found["verdict"].tolist() == ["unseen", "keep"]
-    assert "'site'" in found["reason"].iloc[0]
+    found = cbmlab.audit(scores, np.c_[truth, truth], labels, by=by, folds=folds, **QUICK)
+    assert found.concepts["verdict"].tolist() == ["unseen", "keep"]
+    assert "site" in reasons(found)["concept 0"].values["rivals"]
 
 
 @pytest.mark.parametrize("reads", ["another", "another's opposite", "two others"])
@@ -80,9 +81,9 @@ def test_a_score_that_reads_only_other_concepts_is_unseen(reads):
         first = 1 - first
     truth = pd.DataFrame({"own": own, "first": first, "second": second})
     scores = 2 * truth.assign(own=read / 2) + 0.7 * rng.normal(size=(3000, 3))
-    found = cbmlab.audit(scores, truth, labels, **QUICK).concepts
-    assert found["verdict"].tolist() == ["unseen", "keep", "keep"]
-    assert "'first'" in found.at["own", "reason"]
+    found = cbmlab.audit(scores, truth, labels, **QUICK)
+    assert found.concepts["verdict"].tolist() == ["unseen", "keep", "keep"]
+    assert "first" in reasons(found)["own"].values["rivals"]
 
 
 def test_the_next_audit_that_is_offered_keeps_the_subgroups():

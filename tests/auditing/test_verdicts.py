@@ -7,8 +7,9 @@ from scipy.stats import norm
 
 import cbmlab
 from benchmarks import blind_models
-from benchmarks.calibration import verdicts
+from benchmarks.calibration import concepts_alone, verdicts
 from cbmlab.errors import CbmlabWarning
+from tests.findings import findings, reasons
 from tests.simulated import simulate, with_exceptions
 
 QUICK = {"metrics": [], "references": False}
@@ -20,10 +21,6 @@ def world():
     return blind_models.synthetic_world(4000, k=10)
 
 
-def said(result):
-    return " ".join(str(result).split())
-
-
 def test_blind_models_are_hardly_ever_kept(world):
     kept = []
     for number, model in enumerate(blind_models.ZOO):
@@ -33,25 +30,25 @@ def test_blind_models_are_hardly_ever_kept(world):
     assert np.mean(kept) <= 0.05
 
 
-def test_a_lookup_is_unseen_and_the_summary_agrees_with_itself():
+def test_a_lookup_is_unseen():
     data = with_exceptions(3000, 6, 4, 300, 0.5)
     usual = pd.DataFrame(data["truth"]).groupby(data["labels"]).transform("mean")
     result = cbmlab.audit(usual + 0.2 * data["scores"], data["truth"], data["labels"])
     assert set(result.concepts["verdict"]) == {"unseen"}
     assert result.concepts["seen"].tolist() == [False] * 6
-    assert "not shown to see any of its 6 concepts. 6 fail the audit" in said(result)
-    assert "Every concept passed" not in said(result)
+    assert {found.code for found in reasons(result).values()} == {"follows_class"}
 
 
 def test_doubt_about_the_class_is_not_sight(world):
     beliefs = np.exp(world.evidence) / np.exp(world.evidence).sum(axis=1, keepdims=True)
-    concepts = verdicts(scores=beliefs @ world.usual, truth=world.truth, labels=world.labels)
+    audit = concepts_alone(scores=beliefs @ world.usual, truth=world.truth, labels=world.labels)
+    concepts = audit.concepts
     would_pass = concepts[
         (concepts["within_class_low"] > 0.55) & (concepts["within_class_auc"] > 0.6)
     ]
     assert len(would_pass) >= 2
     assert not concepts["seen"].any()
-    assert would_pass["reason"].str.contains("also look like another class").any()
+    assert set(would_pass.index) & set(audit.concepts_with("may_mix_classes"))
 
 
 def test_a_copy_of_another_concepts_score_is_not_seen():
@@ -62,9 +59,10 @@ def test_a_copy_of_another_concepts_score_is_not_seen():
         (4 * data.truth[:, 2] + rng.normal(size=1000), "keep"),
     ):
         data.scores[:, 2] = score
-        concepts = verdicts(scores=data.scores, truth=data.truth, labels=data.labels)
-        assert concepts["verdict"].tolist() == ["keep", "keep", verdict]
-        assert ("follows 'concept 0'" in concepts["reason"].iloc[2]) == (verdict != "keep")
+        audit = concepts_alone(scores=data.scores, truth=data.truth, labels=data.labels)
+        assert audit.concepts["verdict"].tolist() == ["keep", "keep", verdict]
+        rivals = reasons(audit)["concept 2"].values.get("rivals")
+        assert rivals == (None if verdict == "keep" else ["concept 0"])
 
 
 def test_twenty_exceptions_suffice_for_an_honest_score():
@@ -88,20 +86,20 @@ def test_an_exception_among_the_train_rows_proves_nothing():
     result = cbmlab.audit(truth + 0.01 * labels[::-1, None], truth, labels, split=split, **QUICK)
     (concept,) = result.concepts.itertuples()
     assert (concept.verdict, concept.exceptions, concept.decided_by_class) == ("unproven", 0, True)
-    assert "more test images of '0'" in concept.reason
+    reason = reasons(result)[concept.Index]
+    assert (reason.code, reason.values["classes"]) == ("no_exceptions", ["0"])
 
 
 def test_the_labels_that_a_reason_asks_for_do_settle_it():
     settled = []
     for seed in range(6):
         data = with_exceptions(6000, 4, 2, 180, 0.8, seed)
-        few = verdicts(**{name: values[:130] for name, values in data.items()})
-        for column in np.flatnonzero(few["verdict"] == "unproven"):
-            reason = few["reason"].iloc[column].replace(",", "")
-            if " more test images" in reason:
-                rows = 130 + int(reason.split("label about ")[1].split()[0])
+        few = concepts_alone(**{name: values[:130] for name, values in data.items()})
+        for concept, reason in reasons(few).items():
+            if "rows" in reason.values:
+                rows = 130 + reason.values["rows"]
                 more = verdicts(**{name: values[:rows] for name, values in data.items()})
-                settled.append(more["seen"].iloc[column] is not pd.NA)
+                settled.append(more.at[concept, "seen"] is not pd.NA)
     assert len(settled) >= 8
     assert np.mean(settled) >= 0.6
 
@@ -117,25 +115,24 @@ def test_noise_from_eight_subjects_is_not_kept(names_subjects):
     assert not {"keep", "leaky"} & set(result.concepts["verdict"])
     assert result.concepts["auc_low"].max() < 0.7
     assert result.concepts["exceptions"].max() <= 4
-    assert ("repeat another row's scores" in said(result)) != names_subjects
+    assert ("repeated_scores" in findings(result)) != names_subjects
 
 
 def test_saturated_and_hard_scores_are_not_taken_for_copies():
     data = simulate(600, 3, signal=6)
     for scores in (1.0 * (data.scores > 3), norm.cdf(2 * (data.scores - 3)).round(4)):
         result = cbmlab.audit(scores, data.truth, data.labels, **QUICK)
-        assert "repeat" not in said(result)
+        assert "repeated_scores" not in findings(result)
         assert set(result.concepts["verdict"]) == {"keep"}
 
 
-def test_an_auc_just_under_the_bar_reads_as_under_it_and_as_inconclusive():
+def test_an_auc_just_under_the_bar_is_inconclusive():
     truth = np.repeat([0.0, 1.0], 50)
     scores = np.where(truth == 1, 36.5, np.arange(100) % 50) + (np.arange(100) >= 77) * 1.0
-    (concept,) = verdicts(
-        scores=scores[:, None], truth=truth[:, None], labels=np.arange(100) % 2
-    ).itertuples()
+    audit = concepts_alone(scores=scores[:, None], truth=truth[:, None], labels=np.arange(100) % 2)
+    (concept,) = audit.concepts.itertuples()
     assert round(concept.auc, 2) == 0.75 > concept.auc
-    assert "inconclusive: AUC 0.749 is under the 0.75" in concept.reason
+    assert reasons(audit)[concept.Index].code == "auc_inconclusive"
 
 
 def test_without_labels_the_concepts_are_audited_but_none_is_kept(tmp_path):

@@ -24,7 +24,9 @@ class Finding:
     values: Mapping[str, Value]  # whatever JSON can hold, with NaN in place of None
 
 
-def _finding(severity: Severity, code: str, concepts: Iterable[str] = (), /, **values: Any) -> Finding:
+def _finding(
+    severity: Severity, code: str, concepts: Iterable[str] = (), /, **values: Any
+) -> Finding:
     return Finding(code, severity, tuple(concepts), values)
 
 

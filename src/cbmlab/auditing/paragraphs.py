@@ -152,8 +152,8 @@ def _statistics(audit: ModelAudit) -> Iterator[str]:
     yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."
     if "subgroups" in audit.tables:
         yield (
-            f"Each known group of {joined(_group_sizes(audit.tables['subgroups']))} was compared with the "
-            "others, with Holm's correction over all of a model's comparisons."
+            f"Each known group of {joined(_group_sizes(audit.tables['subgroups']))} was compared "
+            "with the others, with Holm's correction over all of a model's comparisons."
         )
     yield f"We used cbmlab {__version__}."
 

@@ -32,7 +32,11 @@ class _StoredAudit(BaseModel, hide_input_in_errors=True):
 
 def audit_as_json(audit: ModelAudit) -> dict[str, Any]:
     keys = [metric.key for metric in audit.metrics]
-    fields: dict[str, Any] = vars(audit) | {"metrics": keys, "frames": audit.tables, "provenance": audit.design}
+    fields: dict[str, Any] = vars(audit) | {
+        "metrics": keys,
+        "frames": audit.tables,
+        "provenance": audit.design,
+    }
     # Resamples are large, and only models and black boxes are ever compared.
     unused: Any = {
         "references": {name: {"results": {"__all__": {"resamples"}}} for name in MEANINGS}

@@ -41,7 +41,7 @@ def publish(study: StudyFile, outcomes: StudyResults, folder: Path) -> None:
         "study": study.path,
         "seeds": study.seeds,
         "select": study.select,
-        "data": {j.source.entry.name: j.source.identity for j in outcomes.chosen},
+        "data": {j.source.entry.name: j.source.identity for j in outcomes.schedule.chosen_jobs},
     }
     rows = [
         {"dataset": name, **row_as_json(row, outcomes.columns)}
@@ -91,7 +91,9 @@ def results_table(outcomes: StudyResults) -> Table:
     readings = {column.heading: column.reading for column in columns}
     if has_black_box:
         caption += f" The {BLACK_BOX} is a tuned linear probe on the same features."
-    folded = {j.source.entry.name: j.source.entry.evaluation.folds for j in outcomes.chosen}
+    folded = {
+        j.source.entry.name: j.source.entry.evaluation.folds for j in outcomes.schedule.chosen_jobs
+    }
     if counts := [f"{name} ({folds} folds)" for name, folds in folded.items() if folds]:
         caption += f" Every row is a test row, by cross-validation, in {', '.join(counts)}."
     if has_unearned:

@@ -35,10 +35,6 @@ class StudyResults:
     with_images: bool
 
     @cached_property
-    def chosen(self) -> list[Job]:
-        return [job for grid in self.schedule.grids.values() for job in self.schedule.chosen(grid)]
-
-    @cached_property
     def audits(self) -> dict[Job, ModelAudit]:
         """A job's warnings stand among its audit's cautions."""
         images = {
@@ -46,7 +42,7 @@ class StudyResults:
             for name, data in self.loaded.items()
         }
         audits = {}
-        for job in self.chosen:
+        for job in self.schedule.chosen_jobs:
             if job not in self.schedule.failures and (saved := stored(job.audit_file)):
                 shown = images[job.source.entry.name]
                 with reading_record(job.audit_file, IF_DAMAGED):
@@ -107,7 +103,7 @@ class StudyResults:
     @cached_property
     def results(self) -> pd.DataFrame:
         rows = []
-        for job in self.chosen:
+        for job in self.schedule.chosen_jobs:
             audit = self.audits.get(job)
             figures = {c.key: audit.row.value(c.key) if audit else np.nan for c in self.columns}
             about = {"settings": str(job.point or ""), "job": job.key if audit else ""}
@@ -152,12 +148,13 @@ class StudyResults:
     @cached_property
     def grids(self) -> pd.DataFrame:
         """Each point of each grid, with its mean on the val rows."""
+        chosen = self.schedule.chosen_jobs
         rows = [
             (
                 *names,
                 str(seeds[0].point),
                 np.mean(validation_values(seeds) or [np.nan]),
-                seeds[0] in self.chosen,
+                seeds[0] in chosen,
             )
             for names, grid in self.schedule.grids.items()
             for seeds in (grid if len(grid) > 1 else ())
