@@ -37,9 +37,7 @@ class Head:
     # residual, is taken from the table's rows that the second argument lists.
     forward: Callable[[np.ndarray, np.ndarray], np.ndarray]
     reads_embeddings: bool = False
-    intervention_values: np.ndarray | None = (
-        None  # (2, k): the scores that stand for absent and for present
-    )
+    intervention_values: np.ndarray | None = None  # (2, k): the scores for absent and for present
 
     def reordered(self, columns: list[int]) -> "Head":
         """The same head, for a table whose columns were taken in this order."""
@@ -63,36 +61,41 @@ class BlackBox:
 
 @dataclass(frozen=True, eq=False)
 class ScoreTable:
+    # What every audit needs.
     scores: np.ndarray  # (n, k) or (n, k, d)
     names: tuple[str, ...]
     truth: np.ndarray  # (n, k'): 0, 1 or NaN; column j goes with score j if the names are equal
     truth_names: tuple[str, ...]
     labels: np.ndarray  # (n,) class names
     scale: Scale
+    groups: tuple[str | None, ...] | None = None  # of the true concepts
+    # The model's further outputs.
     predictions: np.ndarray | None = None
     probabilities: pd.DataFrame | None = None  # a column for each class
-    split: np.ndarray | None = None
-    subjects: np.ndarray | None = None
-    copies: np.ndarray | None = None  # (n,) values that copies share
-    groups: tuple[str | None, ...] | None = None  # of the true concepts
-    weights: np.ndarray | None = None  # (classes, k), of the head
-    weight_classes: tuple[str, ...] | None = None  # of the weights' rows, where that is known
-    head: Head | None = None
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not the scores
-    ids: Sequence[str] | None = None
-    images: Sequence[ImageRef] | None = None
-    meta: Mapping[str, np.ndarray] = field(default_factory=dict)
-    backbone: str | None = None
-    dropped: tuple[str, ...] = ()  # concepts that the model was offered and doesn't have
+    black_box: BlackBox | None = None
+    # The design: which rows judge, which belong together, and what is asked of them.
+    split: np.ndarray | None = None
     folds: np.ndarray | None = None  # (n,) names; a row's outputs are from a model that lacked it
     # Each fold's model on every row, with that fold as the test rows; else only `folds` is known.
     fold_tables: Mapping[str, "ScoreTable"] = field(default_factory=dict)
-    positive: str | None = None  # the class that sensitivity is about
+    subjects: np.ndarray | None = None
+    copies: np.ndarray | None = None  # (n,) values that copies share
     by: Mapping[str, np.ndarray] = field(default_factory=dict)  # each column's subgroup of each row
-    black_box: BlackBox | None = None
+    positive: str | None = None  # the class that sensitivity is about
+    # The model's traits.
+    head: Head | None = None
+    weights: np.ndarray | None = None  # (classes, k), of the head
+    weight_classes: tuple[str, ...] | None = None  # of the weights' rows, where that is known
+    backbone: str | None = None
+    dropped: tuple[str, ...] = ()  # concepts that the model was offered and doesn't have
+    # What is carried along with each row.
+    ids: Sequence[str] | None = None
+    images: Sequence[ImageRef] | None = None
+    meta: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def take(self, rows: np.ndarray) -> "ScoreTable":
-        """The rows of a mask, without what belongs to the whole: its head, folds and subgroups."""
+        """Some rows' outputs, truth and cases, without the split, folds, subgroups or head."""
 
         def of_rows(values: Any) -> Any:
             return None if values is None else values[rows]

@@ -121,7 +121,9 @@ def _read_identifiers(table: TextTable, header: str, is_strict: bool) -> pd.Seri
     merged = subjects.map(firsts)
     # One subject in two folds would be refused, and the folds cannot be dealt again.
     if table.optional("fold").groupby(merged.to_numpy()).nunique().max() > 1:
-        warn(f"{place}: names such as {pair} count as two subjects, since their folds differ.")
+        warn(
+            f"{place}: names such as {pair} count as two subjects, since their folds differ."
+        )
         return subjects
     warn(f"{place}: names such as {pair} count as one subject. If they are two, {advice}.")
     return merged

@@ -77,6 +77,10 @@ def new_figure(
     return figure, figure.add_axes((left / across, bottom / up, width / across, height / up))
 
 
+def legend_beside(axes: Axes, *handles_and_labels: Any) -> None:
+    axes.legend(*handles_and_labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
 def looks(models: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Each model's colour and marker, which stay the same from figure to figure."""
     return {

@@ -6,7 +6,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cbmlab.report.canvas import Drawing, house_style, looks, new_figure, room_for, short
+from cbmlab.report.canvas import (
+    Drawing,
+    house_style,
+    legend_beside,
+    looks,
+    new_figure,
+    room_for,
+    short,
+)
 
 
 def draw_roc(
@@ -21,9 +29,7 @@ def draw_roc(
             specificity, sensitivity = points[model]
             axes.plot(1 - curve["specificity"], curve["sensitivity"], color=look["color"], lw=1.3)
             marks += axes.plot(1 - specificity, sensitivity, **{**look, "markersize": 7})
-        axes.legend(
-            marks, list(map(short, curves)), frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-        )
+        legend_beside(axes, marks, list(map(short, curves)))
         axes.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity")
     return Drawing("roc", figure)
 
@@ -36,9 +42,7 @@ def draw_calibration(bins: Mapping[str, pd.DataFrame], positive: str) -> Drawing
             own = bins[model]
             axes.vlines(own["predicted"], own["low"], own["high"], look["color"], alpha=0.35)
             lines += axes.plot(own["predicted"], own["observed"], lw=1.3, **look)
-        axes.legend(
-            lines, list(map(short, bins)), frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
-        )
+        legend_beside(axes, lines, list(map(short, bins)))
         name = short(positive, 24)
         axes.set(xlabel=f"Predicted probability of {name}", ylabel=f"Share that is {name}")
     return Drawing("calibration", figure)

@@ -11,7 +11,15 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.lines import Line2D
 
-from cbmlab.report.canvas import Drawing, house_style, looks, new_figure, room_for, short
+from cbmlab.report.canvas import (
+    Drawing,
+    house_style,
+    legend_beside,
+    looks,
+    new_figure,
+    room_for,
+    short,
+)
 
 Looks = Mapping[str, Mapping[str, Any]]  # by model
 
@@ -35,18 +43,13 @@ def draw_gaps(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
             every = 1 + len(curve) // 30
             lines += axes.plot(count, curve["model"], markevery=every, **looks[model])
             if "leak-free" in curve:
-                axes.plot(
-                    count,
-                    curve["leak-free"],
-                    color=lines[-1].get_color(),
-                    linestyle=":",
-                    linewidth=1.1,
-                )
+                colour = looks[model]["color"]
+                axes.plot(count, curve["leak-free"], color=colour, linestyle=":", linewidth=1.1)
         labels = list(map(short, curves))
         if any("leak-free" in curve for curve in curves.values()):
             lines.append(Line2D([], [], color="0.3", linestyle=":"))
             labels.append("its leak-free row")
-        axes.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        legend_beside(axes, lines, labels)
         if named:
             _name_columns(axes, names, first=1, rotation=45)
             axes.vlines(
@@ -103,7 +106,7 @@ def draw_interventions(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Draw
             axes.plot(drawn["share"], drawn["f1_y"], color=looks[model]["color"], linestyle=":")
         lines += [Line2D([], [], color="0.3", linestyle=style) for style in ("-", ":")]
         labels = [*map(short, curves), "most uncertain first", "in random order"]
-        axes.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        legend_beside(axes, lines, labels)
         axes.set(xlabel="Share of concepts and groups corrected", ylabel="F1(Y)")
         return Drawing("interventions", figure)
 
@@ -113,7 +116,7 @@ def draw_sparsity(paths: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
         figure, axes = new_figure(4.2, 2.8, left=0.7, bottom=0.55, right=_beside(paths, 20))
         lines = [axes.plot(path["accuracy"], **looks[model])[0] for model, path in paths.items()]
         labels = list(map(short, paths))
-        axes.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        legend_beside(axes, lines, labels)
         axes.set_xticks(max(paths.values(), key=len).index)
         axes.set(xlabel="Concepts for each class (NEC)", ylabel="Accuracy")
         return Drawing("sparsity-path", figure)
@@ -152,6 +155,6 @@ def draw_learning_curve(curve: pd.DataFrame, expert: pd.Series | None) -> Drawin
                 axes.axhline(
                     expert[key], color=look["color"], ls=":", label=f"{labels[key]}, all labels"
                 )
-        axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        legend_beside(axes)
         axes.set(xlabel="Labelled images that the model learned from", ylabel="On the test rows")
     return Drawing("learning-curve", figure)

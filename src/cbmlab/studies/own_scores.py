@@ -54,15 +54,12 @@ def read_own_scores(
             f"'meta:{DISCOVERED}'."
         )
     return replace(
-        table,
-        scores=table.scores[rows],
+        table.take(rows),
         names=names,
         truth=data.truth_for(judged),
         truth_names=judged,
         groups=tuple(c.group if (c := spelt.get(name_key(n))) else None for n in judged),
         labels=data.labels,
-        predictions=None if table.predictions is None else table.predictions[rows],
-        probabilities=None if table.probabilities is None else table.probabilities.iloc[rows],
         split=data.split if folds is None else None,
         folds=folds,
         positive=evaluation.positive,

@@ -60,28 +60,29 @@ class StudyResults:
     @cached_property
     def comparisons(self) -> dict[str, AuditResult]:
         """For each data set that has a result."""
-        models: dict[str, dict[str, list[ModelAudit]]] = {}
-        origins: dict[str, dict[str, object]] = {}
-        seeds: dict[str, dict[str, list[int]]] = {}
-        remedies: dict[str, dict[str, Remedies]] = {}
-        evaluations = {j.source.entry.name: asdict(j.source.entry.evaluation) for j in self.audits}
-        for job, audit in self.audits.items():
-            name = job.source.entry.name
-            seeds.setdefault(name, {}).setdefault(job.method, []).append(job.seed)
-            remedies.setdefault(name, {}).setdefault(job.method, _remedies(job))
-            models.setdefault(name, {}).setdefault(job.method, []).append(audit)
-            about = _training_record(job)["model"]
-            origins.setdefault(name, {}).setdefault(job.method, about)
-        return {
-            name: AuditResult(
-                models[name],
-                f"Concept audit of {name}",
-                {"models": origins[name], "evaluation": evaluations[name]},
-                remedies=remedies[name],
-                seeds=seeds[name],
-            )
-            for name in models
+        return {name: self._comparison(name, methods) for name, methods in self._jobs.items()}
+
+    @cached_property
+    def _jobs(self) -> dict[str, dict[str, list[Job]]]:
+        """Those that have an audit, by data set and method: one for each seed."""
+        jobs: dict[str, dict[str, list[Job]]] = {}
+        for job in self.audits:
+            jobs.setdefault(job.source.entry.name, {}).setdefault(job.method, []).append(job)
+        return jobs
+
+    def _comparison(self, dataset: str, methods: Mapping[str, list[Job]]) -> AuditResult:
+        first = {method: jobs[0] for method, jobs in methods.items()}
+        origin = {
+            "models": {method: _training_record(job)["model"] for method, job in first.items()},
+            "evaluation": asdict(next(iter(first.values())).source.entry.evaluation),
         }
+        return AuditResult(
+            {method: [self.audits[job] for job in jobs] for method, jobs in methods.items()},
+            f"Concept audit of {dataset}",
+            origin,
+            remedies={method: _remedies(job) for method, job in first.items()},
+            seeds={method: [job.seed for job in jobs] for method, jobs in methods.items()},
+        )
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -115,14 +116,10 @@ class StudyResults:
     @cached_property
     def differences(self) -> pd.DataFrame:
         """Each method less each that stands before it, and less its black box."""
-        by_seed: dict[str, dict[str, dict[int, ModelAudit]]] = {}
-        for job, audit in self.audits.items():
-            of_data = by_seed.setdefault(job.source.entry.name, {})
-            of_data.setdefault(job.method, {})[job.seed] = audit
         rows = [
             (dataset, method, against, key, *asdict(difference(pairs, key)).values())
-            for dataset, methods in by_seed.items()
-            for method, against, pairs in _rivalries(methods)
+            for dataset, compared in self.comparisons.items()
+            for method, against, pairs in _rivalries(compared)
             for key in (column.key for column in self.headline_columns)
         ]
         names = ["dataset", "method", "against", "metric", "difference", "low", "high"]
@@ -169,10 +166,12 @@ def _training_record(job: Job) -> dict[str, Any]:
     return read_versioned_json(job.training_file, FORMAT, fields, IF_DAMAGED)
 
 
-def _rivalries(
-    methods: Mapping[str, Mapping[int, ModelAudit]],
-) -> Iterator[tuple[str, str, list[tuple[Row, Row]]]]:
+def _rivalries(compared: AuditResult) -> Iterator[tuple[str, str, list[tuple[Row, Row]]]]:
     """A method, what it is compared with, and their rows seed by seed."""
+    methods = {
+        name: dict(zip(compared.seeds[name], audits, strict=True))
+        for name, audits in compared.models.items()
+    }
     for earlier, later in combinations(methods, 2):
         seeds = [seed for seed in methods[later] if seed in methods[earlier]]
         yield later, earlier, [(methods[later][s].row, methods[earlier][s].row) for s in seeds]

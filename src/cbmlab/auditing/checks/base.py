@@ -15,7 +15,9 @@ from cbmlab.metrics.base import Metric
 from cbmlab.metrics.matching import Matching
 
 Run = Callable[["CheckInput"], CheckResult]
-NOTABLE_CHANGE, NOTABLE_LOSS = 0.03, 0.1  # of a figure that runs from 0 to 1
+# Of a figure that runs from 0 to 1.
+NOTABLE_CHANGE = 0.03
+NOTABLE_LOSS = 0.1
 
 
 @dataclass(frozen=True, eq=False)

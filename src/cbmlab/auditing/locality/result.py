@@ -12,7 +12,8 @@ from cbmlab.auditing.phrases import phrase
 from cbmlab.errors import InputError, listing
 from cbmlab.inputs import note_output
 from cbmlab.paths import with_short_paths
-from cbmlab.report.locality_page import write_locality_report
+from cbmlab.report.locality import draw_matrices
+from cbmlab.report.page import Page, shown
 from cbmlab.report.terminal import bullet, wrapped
 from cbmlab.storage import (
     RESULTS_FORMAT,
@@ -97,7 +98,13 @@ class Locality:
             "provenance": provenance,
         }
         with written_together():
-            write_locality_report(section, provenance, folder)
+            page = {
+                "report": {"title": f"Locality test of {self._model}"},
+                "section": section,
+                "part": section.parts[0],
+                "matrix": shown(draw_matrices(section), folder).get("locality-1"),
+            }
+            Page("locality_page.html", page, provenance).save(folder / "report.html")
             write_json(folder / "summary.json", summary)
             write_table(folder / "concepts.csv", self.concepts.reset_index())
             write_table(folder / "matrix.csv", self.matrix.add_prefix("hidden:").reset_index())
