@@ -13,40 +13,26 @@ from cbmlab.errors import InputError, counted
 from cbmlab.inputs import guarding_inputs, is_input
 from cbmlab.storage import (
     BOOKKEEPING,
-    RESULTS_FORMAT,
     STAGING,
     PathLike,
     check_output_folder,
     finish_interrupted,
     read_contents,
-    read_if_intact,
-    reading_record,
     write_contents,
     written_together,
 )
 
-# An expert's work and what it was asked on, which no later result replaces.
+# An expert's answers and the sheets that asked for them, which no later result replaces.
 _LASTING = (
     *(f"{BOOKKEEPING}/*", f"{BOOKKEEPING}/*/*", "repair.json", "answers/*", "round-*/*"),
     *("labels*.csv", "conflicts.csv", "image-codes.csv", "marking*", "marking*/*", "round-*/*/*"),
 )
-# What a result may hold that has no list of its files.
-_UNLISTED = (
-    *("classes.csv", "interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv"),
-    *("subgroups.csv", "folds.csv", "standing.csv"),
-    *(
-        f"figures/{name}.{kind}"
-        for name in ("leakage-gaps", "importance-[0-9]*", "interventions", "sparsity-path")
-        for kind in ("svg", "pdf")
-    ),
-)
-_UNLISTED_OF_A_MODEL = ("scores.csv", "model/model.json", "model/weights.safetensors")
 _held: ContextVar[frozenset[Path]] = ContextVar("held", default=frozenset())
 
 
 @contextmanager
 def locked(folder: PathLike) -> Iterator[None]:
-    """The block is a command's work. The system frees the lock however the process ends."""
+    """Hold the folder's lock for the block. The system frees the lock however the process ends."""
     folder = check_output_folder(folder)
     if folder.resolve() in _held.get():
         yield
@@ -120,30 +106,6 @@ def _is_lasting(name: str) -> bool:
 
 
 def _earlier_files(folder: Path) -> list[str]:
-    if (names := read_contents(folder)) is None:
-        with reading_record(folder / "summary.json", "Choose another folder."):
-            paths = list(_unlisted_files(folder))
-    else:
-        paths = [folder / name for name in names]
+    paths = (folder / name for name in read_contents(folder))
     inside = (path for path in paths if path.resolve().is_relative_to(folder.resolve()))
     return [path.relative_to(folder).as_posix() for path in inside if path.is_file()]
-
-
-def _unlisted_files(folder: Path) -> Iterator[Path]:
-    """Those of an earlier cbmlab's result, going by the rows of its summary."""
-    summary = read_if_intact(folder / "summary.json", RESULTS_FORMAT) or {}
-    if "provenance" not in summary:
-        return
-    for pattern in _UNLISTED:
-        yield from folder.glob(pattern)
-    rows = summary.get("rows", [])
-    for dataset in {row["dataset"] for row in rows if "dataset" in row}:
-        home = folder / "datasets" / dataset
-        yield from _unlisted_files(home)
-        yield from (home / name for name in ("report.html", "summary.json", "concepts.csv"))
-        yield folder / "splits" / f"{dataset}.csv"
-        yield from (folder / f"figures/f1-against-concepts-{dataset}.{k}" for k in ("svg", "pdf"))
-    for home in (folder / row["name"] for row in rows if row.get("kind") == "model"):
-        if (home / "model" / "model.json").is_file():
-            yield from (home / name for name in _UNLISTED_OF_A_MODEL)
-            yield from home.glob("model/backbone-*/*")

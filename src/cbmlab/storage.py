@@ -25,7 +25,8 @@ BOOKKEEPING = ".cbmlab"  # in a folder of results
 STAGING = f"{BOOKKEEPING}/staging"
 _CONTENTS = f"{BOOKKEEPING}/contents.json"
 _CONTENTS_FORMAT = 1
-_JOURNAL, _JOURNAL_FORMAT = "journal.json", 1
+_JOURNAL = "journal.json"
+_JOURNAL_FORMAT = 1
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
     *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv", "standing.csv"),
@@ -216,10 +217,10 @@ def read_if_intact(
         return None
 
 
-def read_contents(folder: Path) -> list[str] | None:
-    """The names of the files of the folder's result; None if it keeps no list of them."""
+def read_contents(folder: Path) -> list[str]:
+    """The names of the files of the folder's result, if it keeps a list of them."""
     if not (folder / _CONTENTS).exists():
-        return None
+        return []
     advice = "It only lists the files of the last result: delete it, and run this again."
     fields = {"files": list[str]}
     return read_versioned_json(folder / _CONTENTS, _CONTENTS_FORMAT, fields, advice)["files"]
@@ -244,7 +245,7 @@ def check_results_folder(folder: PathLike) -> Path:
     """Also refuse a folder where results would take the place of files that aren't results."""
     path = check_output_folder(folder)
     is_ours = any(_is_ours(path / name) for name in ("summary.json", "repair.json"))
-    listed = read_contents(path) or ()
+    listed = read_contents(path)
     for file in (path / name for name in _RESULT_FILES if (path / name).is_file()):
         note_output(file)
         is_split = file.name == "split.csv" and file.read_bytes().startswith(_SPLIT_HEADERS)
