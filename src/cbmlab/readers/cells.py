@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.errors import InputError
 from cbmlab.names import name_key, plain_text
 from cbmlab.readers.split_names import splits_of
 from cbmlab.tables.table import TextTable
@@ -116,58 +115,6 @@ def read_split(table: TextTable) -> np.ndarray | None:
     split = splits_of(table.cells[header])
     table.refuse(header, pd.isna(split), "is not a split. Use train, val or test")
     return split
-
-
-def read_subjects(table: TextTable) -> np.ndarray | None:
-    if (header := table.find("subject")) is None:
-        return None
-    subjects = read_identifiers(table, header)
-    found = subjects.dropna().unique().tolist()
-    if len(subjects) > 2 and len(found) > 1 and yes_or_no(found) is not None:
-        raise InputError(
-            f"{table.path}: column '{header}' names the rows that stay together, but holds yes and "
-            "no. If it is a concept, rename it."
-        )
-    return named_subjects(subjects)
-
-
-def read_identifiers(table: TextTable, header: str) -> pd.Series:
-    """With None for a blank. Two that may be one, such as `P01` and `p1`, are refused."""
-    column = table.cells[header]
-    if is_written_once(column):
-        problem = (
-            "is blank, and no subject repeats. Name the subject in each of its rows, or if they "
-            "are all independent, leave the column out"
-        )
-        table.refuse(header, column == "", problem)
-    codes, written = pd.factorize(column)
-    names = wholes([plain_text(name) for name in written])
-    known = [None if name.lower() in MISSING else name for name in names]
-    spellings: dict[tuple[str, ...], str] = {}
-    for name in filter(None, known):
-        parts = re.findall(r"\d+|[^\W\d_]+", name.casefold())
-        other = spellings.setdefault(tuple(part.lstrip("0") for part in parts), name)
-        if other != name:
-            raise InputError(
-                f"{table.path}, column '{header}': are '{other}' and '{name}' one subject? If so, "
-                "spell them alike. If not, give them names that differ by more than case, "
-                "punctuation or leading zeros."
-            )
-    return pd.Series(np.array(known, dtype=object)[codes], dtype=object)
-
-
-def is_written_once(column: pd.Series) -> bool:
-    """Whether its blanks may mean "as above", where a patient is named in their first row only."""
-    blank = column == ""
-    return bool(blank.any() and not blank.iloc[0] and column[~blank].is_unique)
-
-
-def named_subjects(subjects: pd.Series) -> np.ndarray:
-    """Each row without a subject becomes one of its own."""
-    names = subjects.to_numpy(dtype=object, copy=True)
-    blank = np.flatnonzero(subjects.isna())
-    names[blank] = [f"(none, row {row + 1})" for row in blank]
-    return names
 
 
 def where_minus_one_is_not_no(cells: pd.DataFrame) -> str | None:
