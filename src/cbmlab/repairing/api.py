@@ -1,7 +1,6 @@
 """`repair`: pick images for an expert, take the answers, retrain, and report before and after."""
 
 import os
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -35,6 +34,7 @@ from cbmlab.repairing.marking import regions_to_mark, write_marking_page
 from cbmlab.repairing.results import Request, write_results
 from cbmlab.repairing.retraining import REPAIR
 from cbmlab.repairing.state import RepairState
+from cbmlab.report.terminal import wrapped
 from cbmlab.storage import PathLike, check_results_folder
 
 
@@ -83,7 +83,7 @@ class Repair:
         marking = f"Mark the images on {self.marking_page}, and give its export with --regions."
         parts = [
             self.audit and repr(self.audit),
-            self._standing and textwrap.fill(" ".join(self._standing.sentences()), 100),
+            self._standing and wrapped(" ".join(self._standing.sentences())),
             self.sheet and next_round,
             self.marking_page and marking,
         ]
