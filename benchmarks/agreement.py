@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.synthetic import SIZES, Problem, make_problem
 from cbmlab.metrics import dci, leak, ois
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 
 Case = tuple[str, str, Problem]
 

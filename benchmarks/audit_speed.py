@@ -27,7 +27,7 @@ from sklearn.tree import DecisionTreeClassifier
 import cbmlab
 from benchmarks.synthetic import SIZES, Problem, make_problem
 from cbmlab.metrics import dci, leak, ois
-from cbmlab.metrics.probes import fitted
+from cbmlab.metrics.published.probes import fitted
 from cbmlab.solvers.runtime import thread_count
 
 PREFIXES, TARGETS, CELLS = 4, 3, 40  # the sample of scikit-learn's fits

@@ -26,8 +26,8 @@ from cbmlab.auditing.evaluate import run_checks
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
-from cbmlab.metrics.within_class import within_class
-from cbmlab.readers.audit_arguments import make_score_table
+from cbmlab.metrics.concept_tests.within_class import within_class
+from cbmlab.readers.scores.audit_arguments import make_score_table
 from cbmlab.solvers.runtime import at_most_threads
 from tests.simulated import simulate, with_exceptions
 

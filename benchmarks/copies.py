@@ -19,7 +19,7 @@ from PIL import Image
 import cbmlab
 from cbmlab.copies.pictures import same_pictures
 from cbmlab.copies.vectors import same_features
-from cbmlab.data.images import as_image_refs
+from cbmlab.data.images.refs import as_image_refs
 from cbmlab.data.splits import make_split
 from tests.edited_copies import edited
 from tests.simulated import simulate

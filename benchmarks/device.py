@@ -22,7 +22,7 @@ import torch
 from PIL import Image
 
 import cbmlab
-from cbmlab.data.images import as_image_refs
+from cbmlab.data.images.refs import as_image_refs
 from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageBatch, ImageEncoder, open_encoder, unit_rows
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.futures import core_count, in_batches

@@ -27,7 +27,7 @@ from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
 from cbmlab.data.splits import deal_folds
 from cbmlab.pipeline.evaluation import Evaluation
-from cbmlab.readers.audit_arguments import make_score_table
+from cbmlab.readers.scores.audit_arguments import make_score_table
 
 ROWS, FOLDS, WIDTH, CONCEPTS, POPULATION = 250, 5, 30, 3, 4000
 SPICULATED = "spiculated margin"

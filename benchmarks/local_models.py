@@ -26,7 +26,7 @@ from benchmarks.locality import BIRD_PROMPT, load
 from cbmlab.annotators.api import CROPS, AnnotatorSpec
 from cbmlab.annotators.crops import CropsOptions
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import as_image_refs, upright_size
+from cbmlab.data.images.refs import as_image_refs, upright_size
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL, open_patch_encoder
 from cbmlab.locating.targets import is_hit

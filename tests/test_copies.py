@@ -12,9 +12,9 @@ import cbmlab
 from cbmlab.auditing.api import audit_tables
 from cbmlab.copies.pictures import same_pictures
 from cbmlab.copies.vectors import same_features
-from cbmlab.data.images import as_image_refs
+from cbmlab.data.images.refs import as_image_refs
 from cbmlab.models.concept_model import learned_from
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 from cbmlab.repairing.judging import sample_rows
 from tests.edited_copies import edited
 from tests.simulated import simulate

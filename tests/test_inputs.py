@@ -9,7 +9,7 @@ import pytest
 
 import cbmlab
 from cbmlab.folders import new_result
-from cbmlab.pipeline.sides import SplitRecord
+from cbmlab.pipeline.split_record import SplitRecord
 from cbmlab.storage import write_bytes
 from cbmlab.tables.text_files import read_file
 from tests.pictures import write_squares

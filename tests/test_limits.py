@@ -13,7 +13,7 @@ from PIL import Image
 
 import cbmlab
 from cbmlab import InputError, limits
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 from tests.simulated import simulate
 
 

@@ -14,7 +14,7 @@ import typer
 import cbmlab
 from cbmlab.cli.app import app
 from cbmlab.encoders import checkpoints
-from cbmlab.readers.recipes import read_recipe
+from cbmlab.readers.recipes.recipe import read_recipe
 from cbmlab.studies.config import read_study_file
 from tests import tiny_models
 from tests.simulated import simulate

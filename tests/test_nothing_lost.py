@@ -16,7 +16,7 @@ import cbmlab
 from cbmlab.data.splits import extend_split, make_split
 from cbmlab.errors import CbmlabWarning
 from cbmlab.folders import locked, new_result
-from cbmlab.pipeline.sides import LastingSplitRecord, SplitRecord
+from cbmlab.pipeline.split_record import LastingSplitRecord, SplitRecord
 from cbmlab.storage import write_bytes
 from tests.pictures import write_squares
 from tests.processes import Command

@@ -17,10 +17,10 @@ from cbmlab.auditing.stored import audit_from_json
 from cbmlab.cache import VectorCache
 from cbmlab.folders import locked, new_result
 from cbmlab.models.concept_model import learned_from
-from cbmlab.pipeline.sides import LastingSplitRecord
-from cbmlab.readers.annotations import read_annotations
-from cbmlab.readers.audit_files import read_score_table
-from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.pipeline.split_record import LastingSplitRecord
+from cbmlab.readers.concepts.concept_lists import read_concept_list
+from cbmlab.readers.scores.annotations import read_annotations
+from cbmlab.readers.scores.audit_files import read_score_table
 from cbmlab.repairing.rounds import read_record
 from cbmlab.storage import finish_interrupted
 from cbmlab.studies.config import read_study_file

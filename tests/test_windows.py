@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from cbmlab import console
-from cbmlab.auditing.next_steps import Remedies
+from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.cli import app, patterns
 
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import cbmlab
 from cbmlab.data.annotations import Annotations
-from cbmlab.readers.annotations import read_annotations
+from cbmlab.readers.scores.annotations import read_annotations
 
 
 @pytest.fixture

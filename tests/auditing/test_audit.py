@@ -14,7 +14,8 @@ from sklearn.metrics import f1_score, precision_score, roc_auc_score
 import cbmlab
 from cbmlab import InputError
 from cbmlab.errors import CbmlabWarning
-from cbmlab.metrics import leak, leak_score
+from cbmlab.metrics import leak
+from cbmlab.metrics.published import leak_score
 from tests.findings import findings, reasons
 from tests.simulated import simulate
 
@@ -364,7 +365,7 @@ def test_another_number_of_scores(data, columns, tmp_path):
 
 def test_the_truths_curve_is_fitted_once(data, monkeypatch):
     from cbmlab.auditing.api import audit_tables
-    from cbmlab.readers.audit_arguments import make_score_table
+    from cbmlab.readers.scores.audit_arguments import make_score_table
 
     fits, solve = [], leak_score.predict_along_path
     monkeypatch.setattr(leak_score, "predict_along_path", lambda *a: fits.append(1) or solve(*a))

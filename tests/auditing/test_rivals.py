@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import cbmlab
 from benchmarks import blind_models, calibration
-from cbmlab.metrics import seen
+from cbmlab.metrics.concept_tests import seen
 from tests.findings import reasons
 
 QUICK = {"metrics": [], "references": False}

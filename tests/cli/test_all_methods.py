@@ -6,7 +6,7 @@ import pytest
 
 import cbmlab
 from cbmlab.models.methods import METHODS
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 from tests import tiny_models
 from tests.training_data import BRIEFLY
 

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from cbmlab.readers.annotations import read_annotations
+from cbmlab.readers.scores.annotations import read_annotations
 from tests.scripted_server import completion, truthful
 
 

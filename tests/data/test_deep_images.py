@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 from cbmlab import InputError, load_dataset
-from cbmlab.data.deep_images import window_of
-from cbmlab.data.images import ImageFile, ImageInMemory, content_digest
-from cbmlab.data.windows import Window
+from cbmlab.data.images.deep import window_of
+from cbmlab.data.images.refs import ImageFile, ImageInMemory, content_digest
+from cbmlab.data.images.windows import Window
 from tests.deep_pictures import RAMP, write_deep_png, write_scans, write_tiff
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cbmlab.metrics.concept_leakage import class_leaks, confusions, residual_ranks
+from cbmlab.metrics.concept_tests.concept_leakage import class_leaks, confusions, residual_ranks
 from tests.simulated import simulate
 
 

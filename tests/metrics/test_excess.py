@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cbmlab.metrics.excess import class_excess, concept_excess
+from cbmlab.metrics.concept_tests.permutation_tests import class_excess, concept_excess
 from tests.simulated import simulate
 
 

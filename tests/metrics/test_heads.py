@@ -3,7 +3,7 @@ import pytest
 
 import cbmlab
 from cbmlab.metrics.intervention import intervention_curves
-from cbmlab.metrics.nec_anec import anec, nec
+from cbmlab.metrics.published.nec_anec import anec, nec
 from cbmlab.solvers.elastic_net import fit_elastic_net
 
 

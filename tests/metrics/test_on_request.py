@@ -9,12 +9,12 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import homogeneity_score, mutual_info_score, roc_auc_score
 from sklearn.neural_network import MLPClassifier
 
-from cbmlab.metrics.cas_score import cas
-from cbmlab.metrics.ctl_icl import ctl, icl
-from cbmlab.metrics.ece import ece
-from cbmlab.metrics.matching import match
-from cbmlab.metrics.nis_score import nis
-from cbmlab.metrics.ois_eq3 import ois_eq3
+from cbmlab.metrics.published.cas_score import cas
+from cbmlab.metrics.published.ctl_icl import ctl, icl
+from cbmlab.metrics.published.ece import ece
+from cbmlab.metrics.published.matching import match
+from cbmlab.metrics.published.nis_score import nis
+from cbmlab.metrics.published.ois_eq3 import ois_eq3
 from tests.simulated import simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Stochastic Optimizer")

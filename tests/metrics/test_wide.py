@@ -8,7 +8,8 @@ from sklearn.svm import LinearSVC
 
 import cbmlab
 from cbmlab.auditing import pace
-from cbmlab.metrics import dci, leak, leak_score
+from cbmlab.metrics import dci, leak
+from cbmlab.metrics.published import leak_score
 from cbmlab.solvers import boosting
 from cbmlab.solvers.runtime import at_most_threads, in_threads, interrupt_flag
 from cbmlab.solvers.svm_grid import predict_at_widths

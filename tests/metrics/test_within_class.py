@@ -4,7 +4,7 @@ from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.calibration import within_coverage
-from cbmlab.metrics.within_class import within_class
+from cbmlab.metrics.concept_tests.within_class import within_class
 from tests.simulated import simulate
 
 

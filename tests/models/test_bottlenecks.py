@@ -3,9 +3,9 @@ import pytest
 from scipy.stats import spearmanr
 
 import cbmlab
-from cbmlab.models.bottlenecks import with_bottleneck
-from cbmlab.models.heads import SparseHeadOptions
-from cbmlab.models.layers import Extractor
+from cbmlab.models.heads.bottlenecks import with_bottleneck
+from cbmlab.models.heads.linear import SparseHeadOptions
+from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.method import FittedCBM
 from cbmlab.models.methods import METHODS, cbm
 from cbmlab.solvers.linear import Linear

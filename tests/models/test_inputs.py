@@ -82,7 +82,7 @@ def test_a_new_model_sees_the_edges_that_an_earlier_one_cropped(request, backbon
     plain = Image.new("RGB", (96, 48), "grey")
     edged = plain.copy()
     edged.paste("red", (0, 0, 12, 48))
-    images = cbmlab.data.images.as_image_refs([plain, edged])
+    images = cbmlab.data.images.refs.as_image_refs([plain, edged])
     cropped = open_encoder(folder, as_compute(), adjustments=Adjustments()).embed(images)
     np.testing.assert_allclose(*cropped, atol=1e-5)  # and these wait in the cache
     scores = saved(cbmlab.load_dataset(scans), folder, tmp_path / "model").concepts(images)

@@ -12,9 +12,9 @@ import cbmlab
 from cbmlab.copies.datasets import with_copies
 from cbmlab.data.inputs import Inputs
 from cbmlab.encoders.hardware import Compute, Hardware
-from cbmlab.models.classifiers import ClassifierOptions, fit_concept_classifier
-from cbmlab.models.featuriser import Featuriser
+from cbmlab.models.featurisers.base import Featuriser
 from cbmlab.models.kinds import FEATURISERS, HEADS
+from cbmlab.models.layers.classifiers import ClassifierOptions, fit_concept_classifier
 from cbmlab.models.method import FittedCBM
 from cbmlab.models.parts import LabelHead
 

@@ -205,7 +205,7 @@ def test_patches_are_the_networks_own_in_reading_order(tiny_dinov2):
     pixels = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
     image = Image.fromarray(pixels)
     encoder = patches.open_patch_encoder(tiny_dinov2, as_compute("cpu"))
-    ours = encoder.patches(cbmlab.data.images.as_image_refs(image), [2])[2][0]
+    ours = encoder.patches(cbmlab.data.images.refs.as_image_refs(image), [2])[2][0]
     with torch.no_grad():
         network = AutoModel.from_pretrained(tiny_dinov2)
         theirs = network(**encoder.inputs([image]), output_hidden_states=True).hidden_states[2]

@@ -10,8 +10,8 @@ from PIL import Image
 import cbmlab
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import CbmlabWarning
-from cbmlab.models.calibration import fit_calibration
-from cbmlab.models.outliers import fit_outlier_detector
+from cbmlab.models.calibration.concepts import fit_calibration
+from cbmlab.models.calibration.outliers import fit_outlier_detector
 from tests.training_data import planted_data
 
 BRIEF = {"lr": 0.02, "epochs": 60}

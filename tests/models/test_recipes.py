@@ -13,9 +13,9 @@ from cbmlab.data.annotations import AnnotatorTraits
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import open_encoder, unit_rows
 from cbmlab.encoders.hardware import as_compute
-from cbmlab.models.autoencoder import AutoencoderOptions, fit_dictionary
+from cbmlab.models.layers.autoencoder import AutoencoderOptions, fit_dictionary
 from cbmlab.models.methods import cbm, vlg_cbm
-from cbmlab.models.yes_no import YesNoOptions, with_yes_no, yes_no
+from cbmlab.models.training.yes_no import YesNoOptions, with_yes_no, yes_no
 from tests.training_data import planted_data
 
 

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from cbmlab import InputError
 from cbmlab.metrics.intervention import find_intervention_values
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from cbmlab import InputError
 from cbmlab.errors import CbmlabWarning
-from cbmlab.readers.audit_files import read_score_table, write_score_table
+from cbmlab.readers.scores.audit_files import read_score_table, write_score_table
 from tests.simulated import simulate
 
 

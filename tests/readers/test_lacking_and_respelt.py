@@ -6,7 +6,7 @@ import pytest
 
 from cbmlab import load_dataset
 from cbmlab.errors import CbmlabWarning
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 
 TICKED = pd.DataFrame({"label": list("aaabbb"), "veil": ["x", ""] * 3})
 UNASKED = TICKED[["label"]]

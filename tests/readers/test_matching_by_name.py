@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 import cbmlab
 from cbmlab.auditing.locality.functions import ScoreFunction
 from cbmlab.errors import CbmlabWarning, InputError
-from cbmlab.readers.audit_arguments import make_score_table
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_arguments import make_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 
 RNG = np.random.default_rng(0)
 IDS = [f"case {row}" for row in range(120)]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import cbmlab
 from cbmlab import InputError, load_dataset
 from cbmlab.errors import CbmlabWarning, collecting_warnings
-from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.readers.concepts.concept_lists import read_concept_list
 from cbmlab.repairing.answers import Answers, read_answers
 from cbmlab.tables.table import read_table, write_table
 

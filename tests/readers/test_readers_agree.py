@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import cbmlab
 from cbmlab.names import name_key
-from cbmlab.readers.audit_files import read_score_table
-from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.readers.concepts.concept_lists import read_concept_list
+from cbmlab.readers.scores.audit_files import read_score_table
 from cbmlab.repairing.answers import read_answers
 
 NAMES = st.lists(

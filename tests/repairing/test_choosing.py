@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import cbmlab
-from cbmlab.data.images import ImageInMemory
+from cbmlab.data.images.refs import ImageInMemory
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.repairing.marking import regions_to_mark
 from cbmlab.report.labelling_page import render_labelling_page

@@ -6,9 +6,9 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import roc_auc_score
 
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.metrics.ece import ece
-from cbmlab.models.bottlenecks import with_bottleneck
-from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.metrics.published.ece import ece
+from cbmlab.models.heads.bottlenecks import with_bottleneck
+from cbmlab.models.heads.linear import SparseHeadOptions
 from cbmlab.models.method import FittedCBM
 from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.correction import correct

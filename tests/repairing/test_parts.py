@@ -10,7 +10,7 @@ import cbmlab
 from cbmlab import InputError
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import open_patch_encoder
-from cbmlab.models.part_readout import fit_part_readout
+from cbmlab.models.local.part_readout import fit_part_readout
 from cbmlab.repairing.correction import correct
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.solvers.linear import Linear

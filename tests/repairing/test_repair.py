@@ -8,7 +8,7 @@ import pytest
 import cbmlab
 from cbmlab import InputError
 from cbmlab.errors import CbmlabWarning
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 from tests.repairing.sheets import ids_on
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import cbmlab
 from cbmlab.encoders.hardware import as_compute
-from cbmlab.models.heads import SparseHeadOptions
+from cbmlab.models.heads.linear import SparseHeadOptions
 from cbmlab.studies.config import read_study_file
 from cbmlab.studies.jobs import StudyContext
 from cbmlab.studies.keys import _options_identity

@@ -22,7 +22,7 @@ from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.locating.training import Marked
 from cbmlab.options import Options, Role
 from cbmlab.plugins import NO_PLUGINS, Plugins, load_plugins
-from cbmlab.readers.class_concepts import ClassConcepts, concepts_by_class
+from cbmlab.readers.concepts.class_concepts import ClassConcepts, concepts_by_class
 from cbmlab.version import __version__
 
 

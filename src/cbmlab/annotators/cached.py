@@ -13,7 +13,7 @@ import numpy as np
 from cbmlab.annotators.prompts import PromptSpec, Scored, plain_template
 from cbmlab.cache import VectorCache
 from cbmlab.console import progress, say
-from cbmlab.data.images import DECODING_VERSION, ImageRef, check_images
+from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, check_images
 from cbmlab.data.score_tables import Scale
 from cbmlab.errors import InputError, counted, warn
 

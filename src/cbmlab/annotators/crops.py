@@ -10,7 +10,7 @@ from pydantic import Field
 
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.annotators.similarity import Similarity, SimilarityOptions
-from cbmlab.data.images import Crop, ImageRef, upright_size
+from cbmlab.data.images.refs import Crop, ImageRef, upright_size
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder, unit_rows
 from cbmlab.encoders.hardware import Compute

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored, plain_template
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder, unit_rows
 from cbmlab.encoders.hardware import Compute
 from cbmlab.options import Role

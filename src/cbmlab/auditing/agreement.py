@@ -15,7 +15,7 @@ from cbmlab.errors import InputError, counted, listing
 from cbmlab.metrics.auc import rank_concept
 from cbmlab.metrics.base import LEAST_FIT_ROWS, share, varies
 from cbmlab.paths import short_path
-from cbmlab.readers.annotations import read_annotations
+from cbmlab.readers.scores.annotations import read_annotations
 from cbmlab.report.agreement_page import AgreementReport, AnnotatedImage, write_agreement_report
 from cbmlab.report.terminal import wrapped
 from cbmlab.storage import PathLike, beside, check_output_file, written_together

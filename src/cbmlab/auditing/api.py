@@ -9,9 +9,9 @@ from typing import Any
 from cbmlab.auditing.checks.registry import told
 from cbmlab.auditing.evaluate import evaluate, needs_matching
 from cbmlab.auditing.findings import Severity
-from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.references import MEANINGS
 from cbmlab.auditing.result import Audit, AuditResult
+from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import check_seed
 from cbmlab.errors import InputError, errors_about, warn
@@ -19,8 +19,8 @@ from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.plugins import load_plugins
-from cbmlab.readers.audit_arguments import make_score_table
-from cbmlab.readers.audit_files import read_score_table
+from cbmlab.readers.scores.audit_arguments import make_score_table
+from cbmlab.readers.scores.audit_files import read_score_table
 
 _HOW_TO_AUDIT = ("metrics", "references", "seed", "plugins")
 _WHICH_ROWS_JUDGE = ("split", "folds", "subjects", "by")

@@ -8,7 +8,7 @@ import pandas as pd
 from cbmlab.auditing.rows import AuditRows, held_out_rows, val_rows_judge
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.score_tables import THRESHOLD, ScoreTable
-from cbmlab.readers.class_columns import sorted_classes
+from cbmlab.readers.scores.class_columns import sorted_classes
 
 
 @dataclass(frozen=True, kw_only=True)

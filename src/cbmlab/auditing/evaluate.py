@@ -23,8 +23,8 @@ from cbmlab.data.cases import check_folds_keep_cases
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError
 from cbmlab.metrics.base import Metric
-from cbmlab.metrics.matching import match
 from cbmlab.metrics.outliers import describe_outliers, tame_outliers
+from cbmlab.metrics.published.matching import match
 from cbmlab.metrics.registry import check_affordable
 from cbmlab.metrics.reuse import shared_work
 from cbmlab.names import name_key

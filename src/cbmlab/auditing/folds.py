@@ -14,7 +14,7 @@ from cbmlab.auditing.means import mean_result
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.metrics.base import Result
-from cbmlab.readers.class_columns import sorted_classes
+from cbmlab.readers.scores.class_columns import sorted_classes
 
 
 def tables_of_folds(table: ScoreTable) -> Iterator[ScoreTable]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.score_tables import Head, ScoreTable
-from cbmlab.metrics.matching import Matching
+from cbmlab.metrics.published.matching import Matching
 
 HEAD_FIGURES = ("nec", "anec_5", "anec_avg")
 MOST_WORK = 10**9  # train rows times concepts times classes: ten times CUB

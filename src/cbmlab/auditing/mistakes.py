@@ -7,8 +7,8 @@ import numpy as np
 
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
-from cbmlab.metrics.within_class import find_exceptions
-from cbmlab.metrics.within_folds import standardised_within
+from cbmlab.metrics.concept_tests.within_class import find_exceptions
+from cbmlab.metrics.concept_tests.within_folds import standardised_within
 from cbmlab.report.content import Mistake
 
 _OF_EACH_KIND = 3

@@ -9,10 +9,10 @@ import pandas as pd
 from cbmlab.auditing.design import Design
 from cbmlab.auditing.findings import Finding
 from cbmlab.auditing.locality.records import LocalityResult
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.metrics.base import Metric, Result, undefined
-from cbmlab.metrics.excess import PermutationTest
+from cbmlab.metrics.concept_tests.permutation_tests import PermutationTest
 from cbmlab.metrics.intervals import Interval
 from cbmlab.metrics.stored_types import Number
 from cbmlab.report.content import Mistake

@@ -13,11 +13,11 @@ from typing import Any
 import pandas as pd
 
 from cbmlab.auditing.means import against_black_box, difference
-from cbmlab.auditing.next_steps import Remedies
-from cbmlab.auditing.presentation import report_content
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import Models, row_as_json, summary_columns, summary_rows
+from cbmlab.auditing.wording.next_steps import Remedies
+from cbmlab.auditing.wording.presentation import report_content
 from cbmlab.folders import is_of_report, new_result
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.paths import short_paths_in, with_short_paths

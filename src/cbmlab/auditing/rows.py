@@ -11,7 +11,7 @@ from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of, partition
 from cbmlab.metrics.base import LEAST_FIT_ROWS
 from cbmlab.metrics.intervals import FOLD_INFLATION, bootstrap_draws
-from cbmlab.metrics.leak_score import whole_rows
+from cbmlab.metrics.published.leak_score import whole_rows
 
 _FIT_SHARE = 0.7
 

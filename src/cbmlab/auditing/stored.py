@@ -10,7 +10,7 @@ from cbmlab.auditing.design import Design
 from cbmlab.auditing.findings import Finding, caution
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.references import MEANINGS
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.metrics.stored_types import Frame

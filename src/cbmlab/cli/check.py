@@ -20,7 +20,7 @@ def check(
     **reading: Any,
 ) -> None:
     """Show how DATA is read, and draft a recipe if it needs one. Exits with 2 if it isn't ready."""
-    from cbmlab.auditing.data_check import check as check_data
+    from cbmlab.pipeline.data_check import check as check_data
 
     if draft is not None and check_output_file(draft).exists():
         raise InputError(f"{draft} exists, and may hold your edits. Name another file.")

@@ -29,7 +29,7 @@ def locality(
     from cbmlab.auditing.locality.result import check_locality_folder
     from cbmlab.models.concept_model import check_window, load_model
     from cbmlab.pipeline import locality as testing
-    from cbmlab.readers.regions import check_region_names
+    from cbmlab.readers.regions.reading import check_region_names
 
     check_locality_folder(out)
     fitted = load_model(model, device=device, plugins=plugins)

@@ -87,7 +87,7 @@ def _write_audit_table(
     model: "ConceptModel", source: str, reading: dict[str, Any], interventions: Any, out: Path
 ) -> None:
     from cbmlab.models.scoring import cohort_table
-    from cbmlab.readers.audit_files import write_score_table
+    from cbmlab.readers.scores.audit_files import write_score_table
 
     table = cohort_table(model, flags.load(source, reading), interventions)
     write_score_table(out, table)
@@ -107,7 +107,7 @@ def _write_predictions(
 ) -> None:
     import pandas as pd
 
-    from cbmlab.data.images import check_images, fault_lines, find_faults
+    from cbmlab.data.images.refs import check_images, fault_lines, find_faults
     from cbmlab.models.concept_model import inputs_of, learned_from
     from cbmlab.tables.table import write_table
 

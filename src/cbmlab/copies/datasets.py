@@ -13,7 +13,7 @@ from cbmlab.copies.vectors import same_features
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.features import FeatureRows
-from cbmlab.data.images import ImageRef, StoredImage
+from cbmlab.data.images.refs import ImageRef, StoredImage
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.splits import codes_of, extend_split
 from cbmlab.errors import InputError, counted

@@ -18,7 +18,7 @@ from cbmlab.copies.neighbours import neighbourhoods
 from cbmlab.copies.thumbnails import SIDE, thumbnail
 from cbmlab.data.cases import linked
 from cbmlab.data.dataset import content_hash
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches

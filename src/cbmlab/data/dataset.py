@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.data.cases import apart, cases_of, describe_unjudged
-from cbmlab.data.images import ImageRef, as_image_refs
+from cbmlab.data.images.refs import ImageRef, as_image_refs
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.regions import Regions
 from cbmlab.data.vocabulary import Vocabulary

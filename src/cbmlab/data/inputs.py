@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 
 Item = TypeVar("Item")
 

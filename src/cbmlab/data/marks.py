@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from cbmlab.data.images import ImageFile, Size
+from cbmlab.data.images.refs import ImageFile, Size
 
 POINT_RADIUS = 0.08  # of the image's shorter side
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 from cbmlab.data.marks import Mark
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import counted, listing

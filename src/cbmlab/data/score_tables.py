@@ -9,7 +9,7 @@ import pandas as pd
 
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import cases_of
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.names import absent
 

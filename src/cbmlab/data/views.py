@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 from cbmlab.data.marks import Box
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cbmlab.cache import VectorCache
 from cbmlab.data.dataset import Dataset, content_hash, images_of
-from cbmlab.data.images import DECODING_VERSION, ImageRef, Size, check_images
+from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, Size, check_images
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.adjustments import Adjustments, needed_adjustments
 from cbmlab.encoders.checkpoints import (

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 from cbmlab.console import progress
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.encoder import ImageEncoder, concatenated, sliced
 from cbmlab.encoders.hardware import Halving
 from cbmlab.errors import InputError

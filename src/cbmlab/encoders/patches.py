@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from cbmlab.cache import VectorCache
-from cbmlab.data.images import DECODING_VERSION, ImageRef
+from cbmlab.data.images.refs import DECODING_VERSION, ImageRef
 from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, shared
 from cbmlab.encoders.encoder import ImageBatch, ImageEncoder
 from cbmlab.encoders.hardware import Compute, Hardware

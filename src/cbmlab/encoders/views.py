@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 from cbmlab.data.views import View
 from cbmlab.encoders.encoder import ImageEncoder
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 
 Corners = tuple[int, int, int, int]  # x0, y0, x1, y1
 _INSIDE = 0.4  # of a window's peak

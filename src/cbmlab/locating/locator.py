@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from cbmlab.data.images import ImageRef, upright_size
+from cbmlab.data.images.refs import ImageRef, upright_size
 from cbmlab.encoders.patches import PatchEncoder, Patches
 
 # A region is drawn only if the locator found this share of at least so many held-out marks.

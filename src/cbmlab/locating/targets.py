@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 from scipy.special import softmax
 
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 from cbmlab.data.marks import Mark, Point
 from cbmlab.data.views import View
 from cbmlab.locating.locator import patch_centres

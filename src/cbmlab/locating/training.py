@@ -9,7 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageRef, Size, upright_size
+from cbmlab.data.images.refs import ImageRef, Size, upright_size
 from cbmlab.data.marks import Point
 from cbmlab.data.regions import Regions
 from cbmlab.data.splits import deal_folds

@@ -11,7 +11,7 @@ import numpy as np
 from cbmlab.data import arrays
 from cbmlab.errors import InputError
 from cbmlab.metrics.stored_types import Number, Numbers
-from cbmlab.readers.categories import expand_categories
+from cbmlab.readers.scores.categories import expand_categories
 
 # Raise it when a metric's definition changes: summaries record it.
 DEFINITIONS_VERSION = 4

@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 
 from cbmlab.locating.locator import Locator
-from cbmlab.models.calibration import ConceptCalibration
-from cbmlab.models.featuriser import Featuriser
+from cbmlab.models.calibration.concepts import ConceptCalibration
+from cbmlab.models.calibration.outliers import OutlierDetector
+from cbmlab.models.calibration.thresholds import Threshold
+from cbmlab.models.featurisers.base import Featuriser
 from cbmlab.models.kinds import CONCEPT_LAYERS, FEATURISERS, HEADS, SIDE_CHANNELS
-from cbmlab.models.outliers import OutlierDetector
 from cbmlab.models.parts import ConceptLayer, LabelHead, ModuleMaker, SideChannel, Terms, one_of
-from cbmlab.models.thresholds import Threshold
 
 
 @dataclass(frozen=True, eq=False)

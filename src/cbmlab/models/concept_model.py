@@ -11,23 +11,23 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.images.windows import parse_window
 from cbmlab.data.inputs import Inputs
 from cbmlab.data.score_tables import UNFAMILIAR
-from cbmlab.data.windows import parse_window
 from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, counted, require_vision
 from cbmlab.metrics.base import LEAST_FIT_ROWS
-from cbmlab.models.calibration import fit_calibration
+from cbmlab.models.calibration.concepts import fit_calibration
+from cbmlab.models.calibration.outliers import warn_of_unfamiliar
+from cbmlab.models.calibration.thresholds import Threshold, decide, log_odds
 from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.explanations import Explanation, explanation_of
 from cbmlab.models.interventions import settings_of
-from cbmlab.models.outliers import warn_of_unfamiliar
-from cbmlab.models.reading_places import ReadingPlaces, reading_places
+from cbmlab.models.local.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.record import ModelRecord
 from cbmlab.models.saving import backbone_copy, read_model, write_model
-from cbmlab.models.thresholds import Threshold, decide, log_odds
 from cbmlab.solvers.linear import Linear
 from cbmlab.storage import (
     PathLike,

@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.auditing.verdicts import SOUND
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.inputs import Inputs
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.models.cbm import ForwardPass
-from cbmlab.models.reading_places import ReadingPlaces
+from cbmlab.models.local.reading_places import ReadingPlaces
 from cbmlab.models.record import ModelRecord
 from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance, draw_slide
 from cbmlab.storage import PathLike, check_output_file, write_bytes

@@ -1,10 +1,10 @@
 """The kinds of each part. A new one is a module, and its name here."""
 
-from cbmlab.models.featuriser import Featuriser
-from cbmlab.models.given_features import GivenFeaturiser
-from cbmlab.models.heads import LinearHead
-from cbmlab.models.image_featuriser import ImageFeaturiser
-from cbmlab.models.layers import Extractor
+from cbmlab.models.featurisers.base import Featuriser
+from cbmlab.models.featurisers.features import GivenFeaturiser
+from cbmlab.models.featurisers.images import ImageFeaturiser
+from cbmlab.models.heads.linear import LinearHead
+from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.networks import NetworkConcepts, NetworkHead
 from cbmlab.models.parts import ConceptLayer, LabelHead, SideChannel, by_kind
 

@@ -14,10 +14,10 @@ from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, unknown_name, warn
 from cbmlab.locating.training import Marked
-from cbmlab.models.featuriser import Need
-from cbmlab.models.part_readout import PartReadout
+from cbmlab.models.featurisers.base import Need
+from cbmlab.models.local.part_readout import PartReadout
+from cbmlab.models.local.readout import Readout
 from cbmlab.models.parts import ConceptLayer, LabelHead, SideChannel
-from cbmlab.models.readout import Readout
 from cbmlab.options import Options
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from scipy.special import softmax
 
-from cbmlab.data.images import ImageRef, Size
+from cbmlab.data.images.refs import ImageRef, Size
 from cbmlab.data.views import View
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.views import views_of

@@ -9,15 +9,15 @@ from cbmlab.auditing.result import Audit
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
-from cbmlab.data.images import check_images
+from cbmlab.data.images.refs import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import guarding_inputs, note_output
 from cbmlab.metrics.registry import check_affordable, choose_metrics
-from cbmlab.models.bottlenecks import check_bottleneck
 from cbmlab.models.concept_model import ConceptModel
+from cbmlab.models.heads.bottlenecks import check_bottleneck
 from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.pipeline import steps
@@ -25,8 +25,8 @@ from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, make_evaluation
 from cbmlab.pipeline.learning import learn
 from cbmlab.pipeline.outcomes import audit_outcomes, save_outcomes, train_outcomes
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
-from cbmlab.pipeline.sides import SplitRecord
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
+from cbmlab.pipeline.split_record import SplitRecord
 from cbmlab.plugins import load_plugins
 from cbmlab.storage import PathLike, check_results_folder
 

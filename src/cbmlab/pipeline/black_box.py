@@ -10,8 +10,8 @@ from cbmlab.cache import VectorCache
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.score_tables import BlackBox
 from cbmlab.encoders.protocol import Encoder
-from cbmlab.models.thresholds import decide, log_odds
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.calibration.thresholds import decide, log_odds
+from cbmlab.models.training.data import learning_rows
 from cbmlab.pipeline.evaluation import Evaluation, deal
 from cbmlab.pipeline.operating_point import LogOdds, choose_threshold
 from cbmlab.solvers.linear import Linear

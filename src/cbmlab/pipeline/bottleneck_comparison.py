@@ -7,9 +7,9 @@ import pandas as pd
 from cbmlab.auditing.evaluate import evaluate
 from cbmlab.data.dataset import Dataset
 from cbmlab.metrics.registry import choose_metrics
-from cbmlab.models.bottlenecks import ACTIVATIONS
+from cbmlab.models.heads.bottlenecks import ACTIVATIONS
 from cbmlab.models.scoring import score_table
-from cbmlab.models.training import Trained
+from cbmlab.models.training.fitting import Trained
 from cbmlab.report.content import Section
 from cbmlab.report.tables import Cell, Table, figure
 

@@ -12,8 +12,8 @@ from cbmlab.data.cases import check_some_judged, count_cases
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.splits import check_fold_size, check_seed, deal_folds
 from cbmlab.errors import InputError, check_whole_number, counted
-from cbmlab.readers.class_columns import as_positive
-from cbmlab.readers.subgroups import column_list, subgroups_of_dataset
+from cbmlab.readers.scores.class_columns import as_positive
+from cbmlab.readers.scores.subgroups import column_list, subgroups_of_dataset
 
 LOCALITY_BUDGET = 400
 _LEAST_POSITIVES = 10  # to choose a threshold on

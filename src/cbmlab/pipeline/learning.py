@@ -18,14 +18,14 @@ from cbmlab.models.concept_model import (
     with_true_calibration,
 )
 from cbmlab.models.scoring import score_table
-from cbmlab.models.training import Trained
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.training.data import learning_rows
+from cbmlab.models.training.fitting import Trained
 from cbmlab.pipeline.black_box import black_box
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.operating_point import choose_threshold
 from cbmlab.pipeline.pooling import pool_folds
 from cbmlab.pipeline.steps import Setup
-from cbmlab.readers.subgroups import subgroups_of_dataset
+from cbmlab.readers.scores.subgroups import subgroups_of_dataset
 
 
 @dataclass(frozen=True, eq=False)

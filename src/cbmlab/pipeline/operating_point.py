@@ -7,8 +7,8 @@ from scipy.special import expit
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import collecting_warnings
-from cbmlab.models.thresholds import Threshold, cut_for
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.calibration.thresholds import Threshold, cut_for
+from cbmlab.models.training.data import learning_rows
 from cbmlab.pipeline.evaluation import deal, holding_out
 
 LogOdds = Callable[[Dataset], np.ndarray]  # of the positive class, by one model

@@ -25,7 +25,7 @@ from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
 from cbmlab.pipeline.locality import judged_locality
 from cbmlab.pipeline.steps import Setup
-from cbmlab.readers.audit_files import write_score_table
+from cbmlab.readers.scores.audit_files import write_score_table
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.score_tables import DISCOVERED, THRESHOLD, BlackBox, ScoreTable
-from cbmlab.metrics.matching import match
+from cbmlab.metrics.published.matching import match
 from cbmlab.names import absent
 
 

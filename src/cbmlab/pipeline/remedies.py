@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cbmlab.auditing.next_steps import Remedies
+from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.console import command_line
-from cbmlab.data.windows import parse_window
+from cbmlab.data.images.windows import parse_window
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
-from cbmlab.models.heads import SignOptions
+from cbmlab.models.heads.linear import SignOptions
 from cbmlab.options import without_secrets
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec

@@ -22,11 +22,11 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import reads_text
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.errors import InputError, unknown_name
-from cbmlab.models.backbones import BackboneOptions
-from cbmlab.models.bottlenecks import BottleneckKind
-from cbmlab.models.featuriser import Backbone, Need
+from cbmlab.models.featurisers.base import Backbone, Need
+from cbmlab.models.heads.bottlenecks import BottleneckKind
 from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.method import IMAGES_ALONE, TRUTH, Method
+from cbmlab.models.training.backbones import BackboneOptions
 from cbmlab.options import Options, Role
 from cbmlab.plugins import NO_PLUGINS, Plugins
 

@@ -11,7 +11,7 @@ import numpy as np
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset, content_hash
-from cbmlab.data.deep_images import window_of
+from cbmlab.data.images.deep import window_of
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.encoders.hardware import Compute
 from cbmlab.encoders.protocol import Encoder
@@ -21,13 +21,13 @@ from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.method import TrainingData
 from cbmlab.models.scoring import score_table
-from cbmlab.models.training import Trained, fit_method
-from cbmlab.models.training_data import check_trainable, learning_rows, make_training_data
+from cbmlab.models.training.data import check_trainable, learning_rows, make_training_data
+from cbmlab.models.training.fitting import Trained, fit_method
 from cbmlab.paths import ELIDED, short_path
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
-from cbmlab.readers.annotations import read_annotations
-from cbmlab.readers.audit_files import COPY_OF, originals, write_score_table
 from cbmlab.readers.loading import load_dataset
+from cbmlab.readers.scores.annotations import read_annotations
+from cbmlab.readers.scores.audit_files import COPY_OF, originals, write_score_table
 from cbmlab.storage import PathLike, written_together
 from cbmlab.tables.table import write_table
 

@@ -10,23 +10,23 @@ import pandas as pd
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.features import FeatureRows
-from cbmlab.data.images import ImageFile
+from cbmlab.data.images.refs import ImageFile
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.splits import make_split
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import path_key
 from cbmlab.readers import cells
-from cbmlab.readers.column_faults import find_column_faults
-from cbmlab.readers.columns import read_column
-from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.readers.concepts.column_faults import find_column_faults
+from cbmlab.readers.concepts.columns import read_column
+from cbmlab.readers.concepts.concept_lists import ListedConcept
+from cbmlab.readers.concepts.truth import named_headers, read_truth
 from cbmlab.readers.datasets.layouts import ReadOptions
-from cbmlab.readers.feature_files import features_of_rows
 from cbmlab.readers.ids import IMAGE_COLUMNS, id_key, read_ids
-from cbmlab.readers.recipes import Recipe
-from cbmlab.readers.reshaping import ReshapedTable
-from cbmlab.readers.sources import RawData
+from cbmlab.readers.recipes.recipe import Recipe
+from cbmlab.readers.recipes.reshaping import ReshapedTable
+from cbmlab.readers.sources.feature_files import features_of_rows
+from cbmlab.readers.sources.raw_data import RawData
 from cbmlab.readers.subjects import Subjects, find_subjects
-from cbmlab.readers.truth import named_headers, read_truth
 from cbmlab.tables.table import TextTable
 
 _LIKELY_SUFFIXES = (".jpg", ".png", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".JPG", ".JPEG")

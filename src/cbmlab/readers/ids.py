@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.images import IMAGE_SUFFIXES
+from cbmlab.data.images.refs import IMAGE_SUFFIXES
 from cbmlab.names import path_key
 from cbmlab.readers.cells import whole
 from cbmlab.tables.table import TextTable

@@ -10,23 +10,23 @@ import numpy as np
 
 from cbmlab.copies.datasets import with_copies
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.deep_images import with_window
 from cbmlab.data.features import FeatureRows
-from cbmlab.data.images import fault_lines, find_faults
+from cbmlab.data.images.deep import with_window
+from cbmlab.data.images.refs import fault_lines, find_faults
+from cbmlab.data.images.windows import parse_window
 from cbmlab.data.splits import check_seed, stratified_sample
-from cbmlab.data.windows import parse_window
 from cbmlab.errors import InputError, check_whole_number, counted, warn
 from cbmlab.limits import check_size
 from cbmlab.names import check_not_alike
 from cbmlab.readers import datasets
-from cbmlab.readers.concept_lists import ConceptSource, read_concept_list
+from cbmlab.readers.concepts.concept_lists import ConceptSource, read_concept_list
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub
 from cbmlab.readers.datasets.layouts import ReadOptions
-from cbmlab.readers.feature_files import features_of_rows, paired_by_index
-from cbmlab.readers.opening import open_source
-from cbmlab.readers.recipes import NO_RECIPE, RecipeSource, read_recipe, with_columns
-from cbmlab.readers.regions import read_regions
+from cbmlab.readers.recipes.recipe import NO_RECIPE, RecipeSource, read_recipe, with_columns
+from cbmlab.readers.regions.reading import read_regions
+from cbmlab.readers.sources.feature_files import features_of_rows, paired_by_index
+from cbmlab.readers.sources.opening import open_source
 from cbmlab.storage import PathLike
 
 

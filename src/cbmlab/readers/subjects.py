@@ -12,8 +12,8 @@ from cbmlab.data.cases import linked
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.names import plain_text
 from cbmlab.readers.cells import MISSING, wholes, yes_or_no
-from cbmlab.readers.column_faults import is_named_id
-from cbmlab.readers.columns import MOST_VALUES
+from cbmlab.readers.concepts.column_faults import is_named_id
+from cbmlab.readers.concepts.columns import MOST_VALUES
 from cbmlab.tables.table import TextTable
 
 # These match a header in lower case, without its spaces and punctuation.
@@ -121,9 +121,7 @@ def _read_identifiers(table: TextTable, header: str, is_strict: bool) -> pd.Seri
     merged = subjects.map(firsts)
     # One subject in two folds would be refused, and the folds cannot be dealt again.
     if table.optional("fold").groupby(merged.to_numpy()).nunique().max() > 1:
-        warn(
-            f"{place}: names such as {pair} count as two subjects, since their folds differ."
-        )
+        warn(f"{place}: names such as {pair} count as two subjects, since their folds differ.")
         return subjects
     warn(f"{place}: names such as {pair} count as one subject. If they are two, {advice}.")
     return merged

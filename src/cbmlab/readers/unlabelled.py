@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from cbmlab.data.features import FeatureRows
-from cbmlab.data.images import IMAGE_SUFFIXES, ImageFile
+from cbmlab.data.images.refs import IMAGE_SUFFIXES, ImageFile
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.errors import InputError
 from cbmlab.readers import cells
 from cbmlab.readers.data_tables import read_rows
-from cbmlab.readers.feature_files import FEATURE_SUFFIXES, read_features
-from cbmlab.readers.listings import images_under
 from cbmlab.readers.loading import is_known
-from cbmlab.readers.opening import open_source
-from cbmlab.readers.recipes import read_recipe, with_columns
-from cbmlab.readers.reshaping import ReshapedTable
+from cbmlab.readers.recipes.recipe import read_recipe, with_columns
+from cbmlab.readers.recipes.reshaping import ReshapedTable
+from cbmlab.readers.sources.feature_files import FEATURE_SUFFIXES, read_features
+from cbmlab.readers.sources.listings import images_under
+from cbmlab.readers.sources.opening import open_source
 
 
 @dataclass(frozen=True)

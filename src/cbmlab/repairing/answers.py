@@ -14,8 +14,8 @@ from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.names import absent, name_key, path_key
 from cbmlab.readers.cells import MISSING, read_binary, whole
-from cbmlab.readers.columns import read_column
-from cbmlab.readers.concept_lists import ListedConcept
+from cbmlab.readers.concepts.columns import read_column
+from cbmlab.readers.concepts.concept_lists import ListedConcept
 from cbmlab.readers.data_tables import column_roles
 from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.report.questions import questions_of

@@ -12,20 +12,20 @@ from cbmlab.annotators.api import check_has_concepts
 from cbmlab.auditing.result import Audit
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_has_images
-from cbmlab.data.images import check_images
+from cbmlab.data.images.refs import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError, check_whole_number, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import note_output, note_own_record
-from cbmlab.models.bottlenecks import check_bottleneck
-from cbmlab.models.training_data import check_has_classes
+from cbmlab.models.heads.bottlenecks import check_bottleneck
+from cbmlab.models.training.data import check_has_classes
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.remedies import as_flags, option_flags
-from cbmlab.pipeline.sides import LastingSplitRecord, SplitRecord
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, make_specs, present
-from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.pipeline.split_record import LastingSplitRecord, SplitRecord
+from cbmlab.readers.concepts.concept_lists import read_concept_list
 from cbmlab.repairing import acquisition, rounds
 from cbmlab.repairing.answers import merge, read_answers
 from cbmlab.repairing.backbone import set_up_repair

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from cbmlab.models.layers import ClassTerm, Extractor
+from cbmlab.models.layers.extractor import ClassTerm, Extractor
 from cbmlab.models.method import HeldOut
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.repairing.processes import LEAST_LABELS, Choice, ConceptProcess, fit_processes

@@ -17,7 +17,7 @@ from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
-from cbmlab.metrics.seen import judge_sight
+from cbmlab.metrics.concept_tests.seen import judge_sight
 from cbmlab.names import path_key
 from cbmlab.repairing.acquisition import labelled_rows
 

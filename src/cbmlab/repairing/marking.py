@@ -13,7 +13,7 @@ from PIL import Image
 
 from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.image_codes import image_code, in_order_of_codes
-from cbmlab.data.images import ImageRef, check_images, upright_size
+from cbmlab.data.images.refs import ImageRef, check_images, upright_size
 from cbmlab.data.marks import Box, Mark, Point
 from cbmlab.data.splits import check_seed, codes_of, stratified_sample
 from cbmlab.encoders.hardware import as_compute
@@ -23,7 +23,7 @@ from cbmlab.errors import InputError, check_whole_number, counted, unknown_name,
 from cbmlab.folders import new_result
 from cbmlab.names import check_unique, name_key, plain_text
 from cbmlab.pipeline import steps
-from cbmlab.pipeline.sides import SplitRecord
+from cbmlab.pipeline.split_record import SplitRecord
 from cbmlab.repairing.acquisition import pick
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.report.expert_page import keeps_progress_under

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from cbmlab.encoders.hardware import Compute
-from cbmlab.models.bottlenecks import calibration
-from cbmlab.models.extractors import fit_linear_copy, text_directions
-from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
-from cbmlab.models.layers import Extractor
+from cbmlab.models.heads.bottlenecks import calibration
+from cbmlab.models.heads.linear import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers.extractor import Extractor
+from cbmlab.models.layers.projections import fit_linear_copy, text_directions
+from cbmlab.models.local.part_readout import PartReadout
 from cbmlab.models.method import FittedCBM, Method, TrainingData
-from cbmlab.models.part_readout import PartReadout
-from cbmlab.models.training import Trained
+from cbmlab.models.training.fitting import Trained
 from cbmlab.names import positions
 from cbmlab.repairing.correction import Correction, correct
 from cbmlab.repairing.feature_space import FeatureSpace

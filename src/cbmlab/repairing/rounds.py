@@ -12,7 +12,7 @@ import pandas as pd
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.image_codes import image_code, in_order_of_codes
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
 from cbmlab.inputs import is_input, note_own_record
 from cbmlab.repairing.answers import Answers, Conflict, headers_of, read_answers

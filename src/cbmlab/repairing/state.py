@@ -10,8 +10,8 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError
 from cbmlab.locating.training import Marked, fit_locator, warn_of_poor_pointing
-from cbmlab.models.part_readout import PartReadout, fit_part_readout
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.local.part_readout import PartReadout, fit_part_readout
+from cbmlab.models.training.data import learning_rows
 from cbmlab.pipeline import steps
 from cbmlab.repairing import acquisition, judging
 from cbmlab.repairing.answers import Answers

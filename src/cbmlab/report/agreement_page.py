@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import ImageDraw
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.report.page import Page, jpeg_url
 
 _SIDE = 220

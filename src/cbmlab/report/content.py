@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.report.canvas import Drawing
 from cbmlab.report.locality import LocalitySection
 from cbmlab.report.tables import Table

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbmlab.data.image_codes import image_code
-from cbmlab.data.images import ImageRef, Size, content_digest
+from cbmlab.data.images.refs import ImageRef, Size, content_digest
 from cbmlab.report.page import jpeg_url, render_template
 
 _LONGEST_SIDES = (768, 2048)  # for a long round, and for a short one

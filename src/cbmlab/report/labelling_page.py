@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.report.expert_page import picture_of, render_expert_page, storage_key
 from cbmlab.report.questions import Question, readable
 from cbmlab.tables.table import escape_formula

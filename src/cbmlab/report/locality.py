@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 from PIL import Image
 from scipy import ndimage
 
-from cbmlab.data.images import ImageRef, Size
+from cbmlab.data.images.refs import ImageRef, Size
 from cbmlab.errors import counted
 from cbmlab.report.canvas import COLOURS, Drawing, house_style, new_figure, room_for, short
 from cbmlab.report.tables import Table

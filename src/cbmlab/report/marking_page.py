@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.report.expert_page import render_expert_page, storage_key
 from cbmlab.report.questions import Question, readable
 from cbmlab.tables.table import escape_formula

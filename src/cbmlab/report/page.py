@@ -15,7 +15,7 @@ import pandas as pd
 from markupsafe import Markup
 from PIL import Image
 
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.paths import short_paths_in, with_short_paths
 from cbmlab.report import figures

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from cbmlab.data.images import IMAGE_SUFFIXES
+from cbmlab.data.images.refs import IMAGE_SUFFIXES
 from cbmlab.paths import ELIDED
 
 _WITHHELD = "[withheld]"

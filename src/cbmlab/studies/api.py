@@ -11,12 +11,12 @@ from cbmlab.annotators.chat.address import Address
 from cbmlab.annotators.chat.client import ServerOptions
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import check_images
+from cbmlab.data.images.refs import check_images
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.folders import locked, new_result
 from cbmlab.inputs import guarding_inputs, note_output
-from cbmlab.pipeline.sides import SplitRecord
+from cbmlab.pipeline.split_record import SplitRecord
 from cbmlab.pipeline.steps import write_split
 from cbmlab.plugins import load_plugins
 from cbmlab.readers.loading import load_dataset

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cbmlab.auditing.api import check_model_names
-from cbmlab.data.windows import parse_window
+from cbmlab.data.images.windows import parse_window
 from cbmlab.errors import InputError, errors_about, unknown_name
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import ALWAYS, DEFAULT, UNLESS_REPLACED, choose_metrics, known_metrics
@@ -33,7 +33,7 @@ from cbmlab.pipeline.spec import (
     route_options,
 )
 from cbmlab.plugins import NO_PLUGINS, Plugins
-from cbmlab.readers.recipes import parse_recipe
+from cbmlab.readers.recipes.recipe import parse_recipe
 from cbmlab.tables.text_files import read_text
 
 FORMAT = 1

@@ -18,16 +18,16 @@ from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, collecting_warnings
 from cbmlab.metrics.base import DEFINITIONS_VERSION, Metric
 from cbmlab.models.concept_model import ConceptModel, load_model
-from cbmlab.models.featuriser import Backbone
+from cbmlab.models.featurisers.base import Backbone
 from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.saving import write_model
 from cbmlab.models.scoring import score_table
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.training.data import learning_rows
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
 from cbmlab.pipeline.locality import judged_locality
-from cbmlab.readers.audit_files import write_score_table
 from cbmlab.readers.loading import load_dataset
+from cbmlab.readers.scores.audit_files import write_score_table
 from cbmlab.storage import read_if_intact, write_json
 from cbmlab.studies.config import DataEntry, GridPoint
 from cbmlab.studies.executors import at_most

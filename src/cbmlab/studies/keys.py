@@ -23,7 +23,7 @@ from cbmlab.options import Options, Role, names_with
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
 from cbmlab.plugins import code_identity
-from cbmlab.readers.subgroups import subgroups_of_dataset
+from cbmlab.readers.scores.subgroups import subgroups_of_dataset
 from cbmlab.tables.text_files import read_file
 
 TRAINING_VERSION = 1  # raise it when the same options would train another model

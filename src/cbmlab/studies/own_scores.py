@@ -11,8 +11,8 @@ from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.names import absent, name_key, path_key
 from cbmlab.pipeline.evaluation import Evaluation
-from cbmlab.readers.audit_files import read_score_table
-from cbmlab.readers.subgroups import subgroups_of_dataset
+from cbmlab.readers.scores.audit_files import read_score_table
+from cbmlab.readers.scores.subgroups import subgroups_of_dataset
 
 
 def read_own_scores(

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.comparison import UNEARNED_LEAK, is_unearned, place
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import row_as_json
+from cbmlab.auditing.wording.comparison import UNEARNED_LEAK, is_unearned, place
 from cbmlab.errors import counted
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.paths import short_paths_in, with_short_paths

@@ -14,12 +14,12 @@ from cbmlab.auditing.findings import caution
 from cbmlab.auditing.heads import HEAD_FIGURES
 from cbmlab.auditing.locality.stored import locality_from_json
 from cbmlab.auditing.means import against_black_box, difference
-from cbmlab.auditing.next_steps import Remedies
 from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.result import AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.auditing.summary import summary_columns
+from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.data.dataset import Dataset
 from cbmlab.metrics.registry import ALWAYS
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run

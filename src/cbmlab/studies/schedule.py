@@ -11,7 +11,7 @@ from cbmlab.auditing.locality.stored import VERSION as LOCALITY_VERSION
 from cbmlab.auditing.measuring import FAILED_WITH
 from cbmlab.data.dataset import Dataset
 from cbmlab.errors import InputError, errors_about
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.training.data import learning_rows
 from cbmlab.pipeline.steps import given_annotations, set_up
 from cbmlab.storage import reading_record
 from cbmlab.studies import keys

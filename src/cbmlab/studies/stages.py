@@ -10,9 +10,9 @@ import numpy as np
 
 from cbmlab.annotators.api import SIMILARITY
 from cbmlab.errors import warn
-from cbmlab.models.featuriser import Backbone
+from cbmlab.models.featurisers.base import Backbone
 from cbmlab.models.kinds import FEATURISERS
-from cbmlab.models.training_data import learning_rows
+from cbmlab.models.training.data import learning_rows
 from cbmlab.studies import jobs
 from cbmlab.studies.executors import Task, Workers
 from cbmlab.studies.jobs import Job, stored

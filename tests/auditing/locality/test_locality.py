@@ -8,7 +8,7 @@ from PIL import Image
 
 import cbmlab
 from benchmarks.planted_models import EVERYWHERE, FLOOR, OBJECT, WALL, colours_of, reading
-from cbmlab.data.images import ImageInMemory
+from cbmlab.data.images.refs import ImageInMemory
 from cbmlab.data.inputs import Images
 from cbmlab.data.marks import Point
 from cbmlab.errors import InputError

@@ -17,7 +17,7 @@ from cbmlab.annotators.chat.remote import ServerChat
 from cbmlab.annotators.chat.replies import ParsedReply
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.cache import VectorCache
-from cbmlab.data.images import ImageInMemory, ImageRef
+from cbmlab.data.images.refs import ImageInMemory, ImageRef
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, warn

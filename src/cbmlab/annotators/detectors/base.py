@@ -11,7 +11,7 @@ from pydantic import Field
 from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.annotations import overlaps
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     identity,

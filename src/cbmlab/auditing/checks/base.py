@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from cbmlab.auditing.findings import Finding
-from cbmlab.auditing.phrases import Sentence
 from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.auditing.wording.phrases import Sentence
 from cbmlab.metrics.base import Metric
-from cbmlab.metrics.matching import Matching
+from cbmlab.metrics.published.matching import Matching
 
 Run = Callable[["CheckInput"], CheckResult]
 # Of a figure that runs from 0 to 1.

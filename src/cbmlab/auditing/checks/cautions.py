@@ -22,9 +22,9 @@ from cbmlab.data.score_tables import (
     ScoreTable,
 )
 from cbmlab.metrics.base import unknown_scores
-from cbmlab.metrics.missingness import missing_by_score
-from cbmlab.metrics.within_folds import standardised_within
-from cbmlab.readers.class_columns import codes_for_no_label
+from cbmlab.metrics.concept_tests.missingness import missing_by_score
+from cbmlab.metrics.concept_tests.within_folds import standardised_within
+from cbmlab.readers.scores.class_columns import codes_for_no_label
 
 _FEW_SUBJECTS = 30
 _NOTABLE_DISAGREEMENT = 0.02

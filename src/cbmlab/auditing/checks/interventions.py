@@ -14,7 +14,7 @@ from cbmlab.auditing.rows import AuditRows
 from cbmlab.data.score_tables import Head
 from cbmlab.metrics.base import share
 from cbmlab.metrics.intervention import find_intervention_values, intervention_curves
-from cbmlab.metrics.matching import Matching
+from cbmlab.metrics.published.matching import Matching
 
 
 def run(given: CheckInput) -> CheckResult:

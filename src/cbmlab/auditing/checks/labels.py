@@ -13,9 +13,9 @@ from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, alert, note, problem
 from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.measuring import NO_LABELS, NO_TEST_ROWS
-from cbmlab.auditing.phrases import Sentence, Values, signed, with_interval
 from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.auditing.wording.phrases import Sentence, Values, signed, with_interval
 from cbmlab.data.score_tables import THRESHOLD, ScoreTable
 from cbmlab.errors import counted, joined
 from cbmlab.metrics.auc import Ranking, mean_auc, rank_concept
@@ -29,7 +29,7 @@ from cbmlab.metrics.intervals import (
     proportion_interval,
 )
 from cbmlab.metrics.label_calibration import calibration_figures, reliability_points
-from cbmlab.readers.class_columns import sorted_classes
+from cbmlab.readers.scores.class_columns import sorted_classes
 from cbmlab.solvers.rows import merge_equal_rows
 
 DIAGNOSTIC = ("sensitivity", "specificity", "ppv", "npv")

@@ -7,8 +7,8 @@ from cbmlab.auditing.checks import accuracy
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import problem
 from cbmlab.auditing.records import CheckResult
-from cbmlab.metrics.concept_leakage import class_leaks, confusions
-from cbmlab.metrics.within_folds import residuals_within
+from cbmlab.metrics.concept_tests.concept_leakage import class_leaks, confusions
+from cbmlab.metrics.concept_tests.within_folds import residuals_within
 
 
 def run(given: CheckInput) -> CheckResult:

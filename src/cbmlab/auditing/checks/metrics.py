@@ -13,14 +13,14 @@ from cbmlab.auditing.heads import HEAD_FIGURES
 from cbmlab.auditing.means import references_of
 from cbmlab.auditing.measuring import NO_HEAD, obstacle
 from cbmlab.auditing.pace import audit_progress
-from cbmlab.auditing.phrases import Sentence, Values
 from cbmlab.auditing.records import CheckResult, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX, MEANINGS, ScoreSet, reference_sets
+from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import counted
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Result, undefined
-from cbmlab.metrics.dci_score import DCI
-from cbmlab.metrics.leak_score import Leak
+from cbmlab.metrics.published.dci_score import DCI
+from cbmlab.metrics.published.leak_score import Leak
 
 
 def run(given: CheckInput) -> CheckResult:

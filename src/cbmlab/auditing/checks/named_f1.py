@@ -9,15 +9,15 @@ from cbmlab.auditing.checks.base import NOTABLE_CHANGE, NOTABLE_LOSS, Check, Che
 from cbmlab.auditing.findings import Finding, note, problem
 from cbmlab.auditing.heads import MOST_WORK, TOO_LONG, class_numbers, rerun, truth_of_scores
 from cbmlab.auditing.measuring import NO_LABELS, obstacle
-from cbmlab.auditing.phrases import Sentence, Values
 from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.verdicts import SOUND
+from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.splits import deal_folds
 from cbmlab.metrics.base import LEAST_FIT_ROWS, Result, undefined
-from cbmlab.metrics.leak_score import whole_rows
-from cbmlab.metrics.matching import Matching
 from cbmlab.metrics.named_f1 import Classifier, logistic_probe, named_f1
+from cbmlab.metrics.published.leak_score import whole_rows
+from cbmlab.metrics.published.matching import Matching
 
 _MOST_PROBE_ROWS, _PROBE_FOLDS = 10_000, 3
 

@@ -8,16 +8,16 @@ import numpy as np
 from cbmlab.auditing.checks import leakage, metrics, sight
 from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
 from cbmlab.auditing.findings import Finding, note, problem
-from cbmlab.auditing.phrases import Sentence, Values, fill, verb
 from cbmlab.auditing.records import NOT_ASKED_FOR, CheckResult, ModelAudit, Row
 from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.wording.phrases import Sentence, Values, fill, verb
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.errors import counted
 from cbmlab.metrics.base import too_few_rows
-from cbmlab.metrics.excess import class_excess, concept_excess
+from cbmlab.metrics.concept_tests.permutation_tests import class_excess, concept_excess
+from cbmlab.metrics.concept_tests.within_folds import residuals_within
 from cbmlab.metrics.f1_y import class_counts
 from cbmlab.metrics.named_f1 import logistic_probe
-from cbmlab.metrics.within_folds import residuals_within
 
 
 def run(given: CheckInput) -> CheckResult:

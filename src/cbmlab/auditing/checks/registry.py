@@ -20,9 +20,9 @@ from cbmlab.auditing.checks import (
 )
 from cbmlab.auditing.findings import Finding, Severity
 from cbmlab.auditing.means import over_seeds
-from cbmlab.auditing.phrases import Sentence, phrase
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.verdicts import RULES
+from cbmlab.auditing.wording.phrases import Sentence, phrase
 
 # Columns and findings are shown in this order.
 CHECKS = [

@@ -9,14 +9,14 @@ import pandas as pd
 from cbmlab.auditing.checks import accuracy, leakage
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, caution, note, problem
-from cbmlab.auditing.phrases import Sentence, Values, fill
 from cbmlab.auditing.records import CheckResult
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.verdicts import RELIABLE_FROM
+from cbmlab.auditing.wording.phrases import Sentence, Values, fill
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
-from cbmlab.metrics.concept_leakage import FALSE_DISCOVERY_RATE
-from cbmlab.metrics.seen import SEEN_FROM, Sight, judge_sight
+from cbmlab.metrics.concept_tests.concept_leakage import FALSE_DISCOVERY_RATE
+from cbmlab.metrics.concept_tests.seen import SEEN_FROM, Sight, judge_sight
 
 _CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
 

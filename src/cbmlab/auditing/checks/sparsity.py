@@ -10,7 +10,7 @@ from cbmlab.auditing.measuring import NO_TEST_ROWS
 from cbmlab.auditing.records import CheckResult, Column
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.metrics.base import Result, too_few_rows, undefined
-from cbmlab.metrics.nec_anec import TARGETS, anec
+from cbmlab.metrics.published.nec_anec import TARGETS, anec
 
 
 def run(given: CheckInput) -> CheckResult:

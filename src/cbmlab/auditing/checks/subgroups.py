@@ -10,18 +10,18 @@ import pandas as pd
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.checks.labels import rate_interval
 from cbmlab.auditing.findings import Finding, alert, note, problem
-from cbmlab.auditing.phrases import Sentence, Values
 from cbmlab.auditing.records import CheckResult
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.verdicts import RELIABLE_FROM
+from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.concept_tests.seen import SEEN_FROM, holm
+from cbmlab.metrics.concept_tests.within_class import within_class
 from cbmlab.metrics.diagnostic import Rate, diagnostic_rates
 from cbmlab.metrics.intervals import Interval, gap_p_value
-from cbmlab.metrics.seen import SEEN_FROM, holm
-from cbmlab.metrics.within_class import within_class
-from cbmlab.readers.class_columns import sorted_classes
-from cbmlab.readers.subgroups import UNKNOWN
+from cbmlab.readers.scores.class_columns import sorted_classes
+from cbmlab.readers.scores.subgroups import UNKNOWN
 
 NOT_GIVEN = "(not given)"
 _LEVEL = 0.05  # for all of a model's tests together

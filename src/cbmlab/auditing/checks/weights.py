@@ -8,17 +8,17 @@ import pandas as pd
 
 from cbmlab.auditing.checks.base import NOTABLE_LOSS, Check, CheckInput
 from cbmlab.auditing.findings import Finding, problem
-from cbmlab.auditing.phrases import Sentence, Values
 from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.verdicts import SOUND
+from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import one_of_each
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import listing
 from cbmlab.metrics.associations import class_associations, contrary_weights
 from cbmlab.metrics.base import Result, share
-from cbmlab.metrics.nec_anec import nec
+from cbmlab.metrics.published.nec_anec import nec
 
 _TOP_WEIGHTS = 6
 

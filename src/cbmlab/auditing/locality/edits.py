@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from cbmlab.data.images import ImageRef, Size
+from cbmlab.data.images.refs import ImageRef, Size
 
 # Part of each edit's cache key: raise it when an edit is drawn differently.
 _DRAWING_VERSION = 1

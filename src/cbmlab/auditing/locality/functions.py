@@ -11,10 +11,10 @@ from cbmlab.auditing.locality.measuring import Outputs
 from cbmlab.auditing.locality.plan import Plan
 from cbmlab.console import progress
 from cbmlab.data.arrays import as_numbers, column_names
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.names import absent, positions
-from cbmlab.readers.heads import are_probabilities, as_logits
+from cbmlab.readers.scores.heads import are_probabilities, as_logits
 
 REPEATS = 8  # images that are scored twice, to find a model that is random
 

@@ -12,7 +12,7 @@ from PIL import Image
 from cbmlab.auditing.locality import controls
 from cbmlab.auditing.locality.edits import Hidden, Stencil, Swapped
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageRef, Size
+from cbmlab.data.images.refs import ImageRef, Size
 from cbmlab.data.views import View
 
 _LONGEST_SIDE = 512  # of the masks that edits are planned on

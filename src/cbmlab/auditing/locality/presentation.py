@@ -7,7 +7,7 @@ import pandas as pd
 
 from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.records import VERDICTS, Example, LocalityResult
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.report.locality import EditedExample, LocalityPart, LocalitySection, Picture
 from cbmlab.report.tables import Cell, Table, figure
 

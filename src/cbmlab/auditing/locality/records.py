@@ -8,7 +8,7 @@ import numpy as np
 
 from cbmlab.auditing.findings import Finding, alert, note
 from cbmlab.auditing.locality.edits import Hidden, Stencil, Swapped
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.metrics.stored_types import Frame, Number, Numbers
 
 LOCAL = "local"

@@ -8,7 +8,7 @@ import pandas as pd
 from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.locality.records import VERDICTS, LocalityResult
-from cbmlab.auditing.phrases import phrase
+from cbmlab.auditing.wording.phrases import phrase
 from cbmlab.errors import InputError, listing
 from cbmlab.inputs import note_output
 from cbmlab.paths import with_short_paths

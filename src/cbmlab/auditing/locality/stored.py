@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from cbmlab.auditing.locality.records import LocalityResult
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 
 VERSION = 1  # part of a study's keys: raise it when the edits or the figures change
 _RESULT = TypeAdapter(LocalityResult)

@@ -12,7 +12,7 @@ from cbmlab.auditing.locality.records import (
     UNCLEAR,
     LocalityResult,
 )
-from cbmlab.auditing.phrases import Sentence, Values, phrase, verb
+from cbmlab.auditing.wording.phrases import Sentence, Values, phrase, verb
 from cbmlab.errors import counted, listing
 
 LOCALITY_READING = (

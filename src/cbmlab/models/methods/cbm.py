@@ -6,17 +6,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
-from cbmlab.models.classifiers import ClassifierOptions, ConceptClassifier, fit_concept_classifier
-from cbmlab.models.extractors import filled
-from cbmlab.models.heads import (
+from cbmlab.models.heads.linear import (
     LinearHead,
     SignOptions,
     SparseHeadOptions,
     allowed_signs,
     fit_sparse_head,
 )
+from cbmlab.models.layers.classifiers import (
+    ClassifierOptions,
+    ConceptClassifier,
+    fit_concept_classifier,
+)
+from cbmlab.models.layers.projections import filled
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
-from cbmlab.models.train_loop import as_array, random_weights, train_loop
+from cbmlab.models.training.loop import as_array, random_weights, train_loop
 
 if TYPE_CHECKING:
     from torch import Tensor

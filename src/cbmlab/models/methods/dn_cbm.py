@@ -7,13 +7,13 @@ from pydantic import Field
 
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.encoder import unit_rows
-from cbmlab.models.autoencoder import AutoencoderOptions, Dictionary, fit_dictionary
-from cbmlab.models.extractors import filled, text_directions
-from cbmlab.models.featuriser import Need
-from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.featurisers.base import Need
+from cbmlab.models.heads.linear import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers.autoencoder import AutoencoderOptions, Dictionary, fit_dictionary
+from cbmlab.models.layers.projections import filled, text_directions
 from cbmlab.models.method import IMAGES_ALONE, FittedCBM, Method, TrainingData
 from cbmlab.options import Role
-from cbmlab.readers.concept_lists import read_concept_list
+from cbmlab.readers.concepts.concept_lists import read_concept_list
 
 
 class DnCbmOptions(AutoencoderOptions, SparseHeadOptions):

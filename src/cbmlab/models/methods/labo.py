@@ -7,11 +7,11 @@ from pydantic import Field
 from cbmlab.data.score_tables import Scale
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError, listing
-from cbmlab.models.extractors import fit_linear_copy, text_directions
-from cbmlab.models.heads import fit_softmax_head
-from cbmlab.models.layers import Extractor
+from cbmlab.models.heads.linear import fit_softmax_head
+from cbmlab.models.layers.extractor import Extractor
+from cbmlab.models.layers.projections import fit_linear_copy, text_directions
 from cbmlab.models.method import FittedCBM, Method, TrainingData
-from cbmlab.models.train_loop import OptimiserOptions
+from cbmlab.models.training.loop import OptimiserOptions
 from cbmlab.names import name_key
 from cbmlab.solvers.linear import Linear
 

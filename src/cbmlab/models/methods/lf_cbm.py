@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import Field
 
-from cbmlab.models.backbones import BackboneOptions
-from cbmlab.models.extractors import cubed_cosines, filled, fit_cubed_cosine_projection
-from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.heads.linear import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers.projections import cubed_cosines, filled, fit_cubed_cosine_projection
 from cbmlab.models.method import FittedCBM, Method, TrainingData, passing
+from cbmlab.models.training.backbones import BackboneOptions
 
 _TOP_IMAGES = 5
 

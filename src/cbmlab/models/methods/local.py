@@ -11,13 +11,13 @@ from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import listing, warn
 from cbmlab.locating.locator import Locator
 from cbmlab.locating.training import fit_locator, warn_of_poor_pointing
-from cbmlab.models.attention import fit_queries
-from cbmlab.models.bottlenecks import concept_labels
-from cbmlab.models.featuriser import Need
-from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
-from cbmlab.models.layers import Extractor
+from cbmlab.models.featurisers.base import Need
+from cbmlab.models.heads.bottlenecks import concept_labels
+from cbmlab.models.heads.linear import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers.extractor import Extractor
+from cbmlab.models.local.attention import fit_queries
+from cbmlab.models.local.readout import Pooling, Readout
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
-from cbmlab.models.readout import Pooling, Readout
 from cbmlab.names import positions
 from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.platt import fit_softmax_scaling

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from cbmlab.models.classifiers import ClassifierOptions, fit_concept_classifier
-from cbmlab.models.heads import fit_svm_head
+from cbmlab.models.heads.linear import fit_svm_head
+from cbmlab.models.layers.classifiers import ClassifierOptions, fit_concept_classifier
 from cbmlab.models.method import FittedCBM, Method, TrainingData
-from cbmlab.models.yes_no import YesNoOptions, with_yes_no
+from cbmlab.models.training.yes_no import YesNoOptions, with_yes_no
 
 
 class NaiveOptions(ClassifierOptions, YesNoOptions):

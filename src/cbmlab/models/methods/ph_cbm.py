@@ -7,12 +7,12 @@ from pydantic import Field
 
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError
-from cbmlab.models.backbones import BackboneOptions
-from cbmlab.models.extractors import fit_activation_vectors, text_directions
-from cbmlab.models.heads import SparseHeadOptions, fit_residual, fit_sparse_head
-from cbmlab.models.layers import Extractor
+from cbmlab.models.heads.linear import SparseHeadOptions, fit_residual, fit_sparse_head
+from cbmlab.models.layers.extractor import Extractor
+from cbmlab.models.layers.projections import fit_activation_vectors, text_directions
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
-from cbmlab.models.yes_no import YesNoOptions, with_yes_no
+from cbmlab.models.training.backbones import BackboneOptions
+from cbmlab.models.training.yes_no import YesNoOptions, with_yes_no
 from cbmlab.solvers.linear import Linear
 
 

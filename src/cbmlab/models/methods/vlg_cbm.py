@@ -4,14 +4,14 @@ import numpy as np
 from pydantic import Field
 
 from cbmlab.data.annotations import overlaps
-from cbmlab.data.images import Crop
+from cbmlab.data.images.refs import Crop
 from cbmlab.errors import warn
-from cbmlab.models.backbones import BackboneOptions
-from cbmlab.models.classifiers import ConceptClassifier, CropAugmentation
-from cbmlab.models.heads import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.heads.linear import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.layers.classifiers import ConceptClassifier, CropAugmentation
 from cbmlab.models.method import FittedCBM, Method, TrainingData, passing
-from cbmlab.models.train_loop import OptimiserOptions
-from cbmlab.models.yes_no import YesNoOptions, threshold_of, with_yes_no, yes_no
+from cbmlab.models.training.backbones import BackboneOptions
+from cbmlab.models.training.loop import OptimiserOptions
+from cbmlab.models.training.yes_no import YesNoOptions, threshold_of, with_yes_no, yes_no
 
 _LEAST_WIDTH = 32  # narrower hidden layers lose concepts to dead units
 _SAME_REGION, _LEAST_SIDE = 0.5, 4

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.readers.class_folders import class_folders_source
 from cbmlab.readers.datasets.layouts import check_has, damaged, pairs
-from cbmlab.readers.sources import RawData
+from cbmlab.readers.sources.class_folders import class_folders_source
+from cbmlab.readers.sources.raw_data import RawData
 from cbmlab.tables.text_files import read_text
 
 NAME = re.compile(r"awa_?2|animals_with_attributes")

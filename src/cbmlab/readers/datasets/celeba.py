@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageFile
+from cbmlab.data.images.refs import ImageFile
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError
 from cbmlab.readers.datasets import layouts

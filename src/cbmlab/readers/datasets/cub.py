@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageFile
+from cbmlab.data.images.refs import ImageFile
 from cbmlab.data.vocabulary import Concept
 from cbmlab.readers.datasets import cub_parts, layouts
 from cbmlab.readers.datasets.layouts import ReadOptions, damaged, find, pairs

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import upright_size
+from cbmlab.data.images.refs import upright_size
 from cbmlab.data.marks import Mark, Point
 from cbmlab.data.regions import Regions
 from cbmlab.errors import InputError, warn

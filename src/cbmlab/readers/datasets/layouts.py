@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images import ImageRef
+from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.inputs import Images
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, listing, warn
-from cbmlab.readers.concept_lists import ListedConcept
-from cbmlab.readers.truth import choose_concepts
+from cbmlab.readers.concepts.concept_lists import ListedConcept
+from cbmlab.readers.concepts.truth import choose_concepts
 from cbmlab.tables.text_files import read_file, read_text
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image
 
-from cbmlab.data.images import Size
+from cbmlab.data.images.refs import Size
 
 Colour = tuple[int, int, int]
 

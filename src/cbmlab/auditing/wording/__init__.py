@@ -1,0 +1,1 @@
+"""Findings and figures put into sentences, last of all."""

@@ -1,0 +1,1 @@
+"""References to images, and how they become pixels."""

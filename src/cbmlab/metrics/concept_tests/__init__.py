@@ -1,0 +1,1 @@
+"""Statistical tests of whether a concept is seen, and whether it leaks."""

@@ -1,0 +1,1 @@
+"""Concept probabilities, decision thresholds and outliers."""

@@ -1,0 +1,1 @@
+"""Reading each concept from the patches at its region."""

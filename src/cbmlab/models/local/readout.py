@@ -1,0 +1,85 @@
+"""`Readout`: each concept's log odds, from the patches where that concept is to be seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from cbmlab.data.images.refs import ImageRef
+from cbmlab.encoders.patches import PatchEncoder, Patches
+from cbmlab.locating.locator import Locator
+from cbmlab.models.parts import Part
+from cbmlab.solvers.platt import softmax_log_odds
+
+
+@dataclass(frozen=True, eq=False)
+class Pooling:
+    """A weighted mean of the patches for each site: the locator's regions, then each attention."""
+
+    layers: tuple[int, ...]
+    locator: Locator | None
+    queries: np.ndarray  # (attentions, width), which weigh the last layer's patches
+
+    @property
+    def regions(self) -> tuple[str, ...]:
+        return () if self.locator is None else self.locator.regions
+
+    def stream_patches(
+        self, encoder: PatchEncoder, images: Sequence[ImageRef]
+    ) -> Iterator[tuple[slice, Patches]]:
+        """Of the layers that it pools, and those that its weights come from."""
+        needed = {*self.layers, encoder.depth, *(self.locator.layers if self.locator else ())}
+        return encoder.stream_patches(images, sorted(needed))
+
+    def stream(
+        self, encoder: PatchEncoder, images: Sequence[ImageRef], sites: np.ndarray
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Batches of (n, sites, layers * width)."""
+        for rows, patches in self.stream_patches(encoder, images):
+            weights = softmax(patches[encoder.depth] @ self.queries.T, axis=1).swapaxes(1, 2)
+            if self.locator is not None:
+                weights = np.hstack([self.locator.find(patches).windows, weights])
+            weights = weights[:, sites]
+            yield rows, np.dstack([weights @ patches[layer] for layer in self.layers])
+
+
+@dataclass(frozen=True, eq=False)
+class Readout(Part):
+    """For k concepts."""
+
+    kind = "sites"
+
+    pooling: Pooling
+    sites: np.ndarray  # (k,) where each is read
+    weight: np.ndarray  # (k, layers * width)
+    bias: np.ndarray  # (k,)
+    choices: np.ndarray  # (k,) numbers the softmaxes: an exclusive group, or a lone concept
+    may_be_none: np.ndarray  # for each choice
+
+    def __post_init__(self) -> None:
+        if len(self.pooling.layers) * self.pooling.queries.shape[1] != self.weight.shape[1]:
+            raise ValueError("the layers don't fit the weights")
+
+    def __call__(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> np.ndarray:
+        """(n, k) log odds."""
+        logits = np.empty((len(images), len(self.sites)))
+        sites = np.unique(self.sites)
+        for rows, pooled in self.pooling.stream(encoder, images, sites):
+            for place, site in enumerate(sites):
+                own = self.sites == site
+                logits[rows, own] = pooled[:, place] @ self.weight[own].T + self.bias[own]
+        return self.log_odds(logits)
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        odds = np.empty_like(logits)
+        for choice, may_be_none in enumerate(self.may_be_none):
+            members = self.choices == choice
+            odds[:, members] = softmax_log_odds(logits[:, members], may_be_none)
+        return odds
+
+    @property
+    def concept_regions(self) -> list[str | None]:
+        """Where each concept is read; None for one that is read by attention."""
+        regions = self.pooling.regions
+        return [regions[site] if site < len(regions) else None for site in self.sites]

@@ -1,0 +1,237 @@
+"""`check`: how DATA is read, and whether it can give verdicts, before any model runs."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbmlab.copies.datasets import with_copies
+from cbmlab.data.cases import one_of_each
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.images.refs import fault_lines, find_faults
+from cbmlab.data.splits import codes_of
+from cbmlab.errors import InputError, collecting_warnings, counted, listing
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.concept_tests.within_class import find_exceptions
+from cbmlab.readers.data_tables import MissingImagesError
+from cbmlab.readers.loading import is_known, load_dataset
+from cbmlab.readers.recipes.drafting import Draft
+from cbmlab.readers.recipes.recipe import NO_RECIPE, read_recipe, with_columns
+from cbmlab.readers.sources.opening import open_source
+from cbmlab.report.terminal import wrapped
+
+# Among 20 concepts, these show four times in five a within-class AUC of 0.85, and one of 0.7.
+_LEAST_EXCEPTIONS, _AMPLE_EXCEPTIONS = 10, 30
+_MOST_COPIES_SHOWN = 10
+_MOST_SHOWN = 60
+_SIDES = ["train", "val", "test"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DataCheck:
+    """How DATA is read. Made by `check`.
+
+    Attributes
+    ----------
+    data : the `Dataset`, as `recipe` reads it if there is one; None if it cannot be read
+    recipe : a draft in TOML, to edit, if the table needs one; else None
+    problem : why DATA cannot be used as it was given; None if it can
+    unreadable : by image, why it cannot be read
+    repeated : the groups of ids whose images are the same
+    warnings : what reading it warned of
+
+    Examples
+    --------
+    >>> found = cbmlab.check("shapes", limit=40)
+    >>> found.problem, int(found.classes.to_numpy().sum())
+    (None, 40)
+    """
+
+    data: Dataset | None
+    recipe: str | None = None
+    problem: str | None = None
+    unreadable: Mapping[str, str] = field(default_factory=dict)
+    repeated: tuple[tuple[str, ...], ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def classes(self) -> pd.DataFrame:
+        """Each class's rows in `train`, `val` and `test`."""
+        if self.data is None:
+            return pd.DataFrame(columns=_SIDES)
+        counts = pd.crosstab(self.data.labels, self.data.split)
+        return counts.reindex(columns=_SIDES, fill_value=0).rename_axis(index=None, columns=None)
+
+    @property
+    def concepts(self) -> pd.DataFrame:
+        """Each concept's `yes`, `no` and `unknown` rows, its `exceptions` (rows that differ from
+        most of their class), and what a `verdict` would need: "test rows", "folds", "more labels"
+        or "exceptions". Copies count once.
+        """
+        columns = ["yes", "no", "unknown", "exceptions", "verdict"]
+        if self.data is None:
+            return pd.DataFrame(columns=columns)
+        names = list(self.data.vocabulary.names)
+        once = one_of_each(np.ones(len(self.data), dtype=bool), self.data.copies)
+        truth = self.data.truth_for(names)[once]
+        classes = codes_of(self.data.labels)[once]
+        test = self.data.judged[once]
+        rows = []
+        for values in truth.T:
+            counts = _counts(values, classes)
+            is_ample = not _lack(_counts(values[test], classes[test]), _AMPLE_EXCEPTIONS)
+            need = _lack(counts, _LEAST_EXCEPTIONS) or ("test rows" if is_ample else "folds")
+            rows.append([*counts, need])
+        return pd.DataFrame(rows, names, columns)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(self._parts())
+
+    def _parts(self) -> Iterator[str]:
+        if self.data is not None:
+            yield ("With the recipe below: " if self.recipe else "") + self.data.describe()
+            yield self.classes.to_string(max_rows=_MOST_SHOWN)
+            if len(concepts := self.concepts):
+                shown = concepts.rename(columns={"verdict": "a verdict needs"})
+                yield shown.to_string(max_rows=_MOST_SHOWN)
+            yield wrapped(_on_verdicts(concepts))
+            yield self._on_images()
+        yield from (wrapped(f"Warning: {warning}") for warning in self.warnings)
+        if self.recipe:
+            yield wrapped(
+                "This table needs a recipe. Save this draft as recipe.toml, correct it, and check "
+                "again with --recipe recipe.toml."
+            )
+            yield self.recipe
+        if self.problem and not (self.recipe and self.data is not None):
+            yield f"Still to mend: {self.problem}" if self.recipe else f"Error: {self.problem}"
+
+    def _on_images(self) -> str:
+        assert self.data is not None
+        noun = self.data.inputs.noun
+        lines = []
+        if self.unreadable:
+            faults = fault_lines(dict(enumerate(self.unreadable.values())))
+            lines.append(f"{counted(len(self.unreadable), 'image')} cannot be read:{faults}")
+        if self.repeated:
+            labels = dict(zip(self.data.ids, self.data.labels, strict=True))
+            lines.append(f"{counted(len(self.repeated), noun)} with copies:")
+            for ids in self.repeated[:_MOST_COPIES_SHOWN]:
+                clash = ", in different classes" if len({labels[name] for name in ids}) > 1 else ""
+                lines.append(f"  {listing(ids)}{clash}")
+            if len(self.repeated) > _MOST_COPIES_SHOWN:
+                lines.append(f"  and {len(self.repeated) - _MOST_COPIES_SHOWN:,} more")
+        return "\n".join(lines) or f"Every {noun} can be read, and none is repeated."
+
+
+def check(data: Any, **data_options: Any) -> DataCheck:
+    """Show how DATA is read, with no model. Where a table needs a recipe, draft one.
+
+    Parameters
+    ----------
+    data : a data set, or anything that `load_dataset` reads
+    data_options : for `load_dataset`
+
+    Returns
+    -------
+    DataCheck, which prints as `cbmlab check` does
+
+    Raises
+    ------
+    InputError : if DATA is no table that a recipe could mend, or the recipe is wrong
+
+    Examples
+    --------
+    >>> cbmlab.check("shapes", limit=40).concepts.columns.tolist()
+    ['yes', 'no', 'unknown', 'exceptions', 'verdict']
+    """
+    if isinstance(data, Dataset):
+        if data_options:
+            raise InputError(f"Give {listing(data_options)} to load_dataset: this is loaded.")
+        return _with_images_read(DataCheck(data))
+    try:
+        return _read(data, data_options)
+    except InputError as error:
+        if is_known(data) or read_recipe(data_options.get("recipe")) != NO_RECIPE:
+            raise
+        problem = str(error)
+    draft = _draft(data, data_options)
+    try:
+        found = _read(data, data_options | {"recipe": tomllib.loads(draft)})
+    except InputError as error:
+        if str(error) == problem:  # no recipe is what it needs
+            raise
+        has_blanks = "COLUMN" in str(error)
+        return DataCheck(None, draft, "fill in the capitals." if has_blanks else str(error))
+    return replace(found, recipe=draft, problem=problem)
+
+
+def _read(data: Any, options: Mapping[str, Any]) -> DataCheck:
+    with collecting_warnings() as warnings:
+        try:
+            loaded = load_dataset(data, **options)
+        except MissingImagesError as error:
+            if not any(getattr(image, "exists", True) for image in error.data.images):
+                raise
+            loaded = with_copies(error.data)
+    return _with_images_read(DataCheck(loaded, warnings=tuple(warnings)))
+
+
+def _draft(data: Any, options: Mapping[str, Any]) -> str:
+    given = with_columns(NO_RECIPE, options.get("image_column"), options.get("label_column"))
+    with collecting_warnings():
+        source = open_source(data, given)
+    root = Path(options.get("image_root") or source.root)
+    return str(Draft(source, given, root, needs_images=options.get("features") is None))
+
+
+def _with_images_read(found: DataCheck) -> DataCheck:
+    data = found.data
+    assert data is not None
+    faults = find_faults(data.images)
+    copies: dict[str, list[str]] = {}
+    if data.copies is not None:
+        for name, original in zip(data.ids, data.copies, strict=True):
+            copies.setdefault(original, []).append(name)
+    return replace(
+        found,
+        problem="Replace what cannot be read, or add --skip-unreadable." if faults else None,
+        unreadable={data.ids[row]: fault for row, fault in faults.items()},
+        repeated=tuple(tuple(ids) for ids in copies.values() if len(ids) > 1),
+    )
+
+
+def _counts(truth: np.ndarray, classes: np.ndarray) -> list[int]:
+    kinds = truth == 1, truth == 0, np.isnan(truth), find_exceptions(truth, classes)
+    return [int(kind.sum()) for kind in kinds]
+
+
+def _lack(counts: list[int], enough_exceptions: int) -> str:
+    yes, no, _, exceptions = counts
+    if min(yes, no) < LEAST_OF_EACH_VALUE:
+        return "more labels"
+    return "exceptions" if exceptions < enough_exceptions else ""
+
+
+def _on_verdicts(concepts: pd.DataFrame) -> str:
+    if not concepts[["yes", "no"]].to_numpy().any():
+        return "It has no true concepts, so none can be audited. `cbmlab repair` asks for some."
+    needs = concepts["verdict"].value_counts()
+    sentences = {
+        "test rows": "The test rows are enough to judge {}.",
+        "folds": "The test rows are few for {}: judge by all the rows, with --folds 5.",
+        "more labels": f"Fewer than {LEAST_OF_EACH_VALUE} rows say yes, or no, for {{}}, which "
+        "will get no verdict.",
+        "exceptions": f"The class all but decides {{}}: with under {_LEAST_EXCEPTIONS} exceptions,"
+        " an audit can hardly tell seeing a concept from recognising the class. Label more images "
+        "one by one, or mark regions for `cbmlab locality`.",
+    }
+    return " ".join(
+        text.format(counted(needs[need], "concept"))
+        for need, text in sentences.items()
+        if need in needs
+    )

@@ -1,0 +1,1 @@
+"""Which concepts there are, and their true values."""

@@ -1,0 +1,1 @@
+"""Recipes: reshaping a published table, and drafting how."""

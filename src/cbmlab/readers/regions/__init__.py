@@ -1,0 +1,1 @@
+"""Points, boxes and masks, from tables and COCO files."""

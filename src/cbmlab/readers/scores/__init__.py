@@ -1,0 +1,1 @@
+"""A model's scores, from the arguments and files of an audit; and annotations."""
