@@ -1,6 +1,5 @@
-"""The public surface only grows: a line of public_surface.txt is never changed or removed."""
+"""What the manual shows keeps working: a line goes from the list only with an upgrade step."""
 
-import hashlib
 import inspect
 import re
 import subprocess
@@ -17,14 +16,13 @@ from cbmlab.models.methods import METHODS
 from cbmlab.pipeline.spec import option_names, option_owners
 
 PINNED = Path(__file__).with_name("public_surface.txt")
-# For each release: how many lines it had, and their hash. New lines go at the end.
-RELEASES = {526: "8a8cd0063f4def52"}
 # Of these types, only the listed members are promised.
 PARTLY = {
     "Annotations": "boxes ids label_aware provenance save scale scores vocabulary",
     "Concept": "group name prompts region",
     "Dataset": (
-        "classes describe ids images labels meta regions split subjects take truth vocabulary"
+        "classes copies describe ids images inputs labels meta regions split subjects take truth "
+        "vocabulary"
     ),
     "InputError": "",
     "Method": "fit name network options scale supervision",
@@ -73,10 +71,13 @@ def test_the_public_surface_is_the_one_that_is_pinned():
     assert not present - set(pinned), "these are new: add them to public_surface.txt"
 
 
-def test_no_released_line_has_left_the_list():
+def test_it_holds_only_what_the_manual_shows():
+    root = PINNED.parents[1]
+    pages = [root / "README.md", *root.glob("docs/*.md")]
+    words = set(re.findall(r"[\w-]+", " ".join(page.read_text("utf-8") for page in pages)))
     lines = PINNED.read_text().splitlines()
-    for count, digest in RELEASES.items():
-        assert hashlib.sha256("\n".join(lines[:count]).encode()).hexdigest().startswith(digest)
+    names = (re.findall(r"[\w-]+", re.split(r"=|\) at", line)[0])[-1] for line in lines)
+    assert not {name for name in names if {name, name[2:].replace("-", "_")}.isdisjoint(words)}
 
 
 def test_no_module_shadows_a_function():

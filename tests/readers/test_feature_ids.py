@@ -14,7 +14,7 @@ SHUFFLED = ORDER[:, None].astype(float)  # each row's only feature is its number
 
 
 def numbers_of(data):
-    return [int(row.vector[0]) for row in data.images]
+    return [int(row.vector[0]) for row in data.inputs]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_shuffled_features_are_matched_by_id(table_of, tmp_path, kind, as_frame)
         np.savez(features := tmp_path / "f.npz", features=SHUFFLED, **{kind: NAMES[ORDER]})
     data = pd.read_csv(path, index_col="id") if as_frame else path
     found = load_dataset(data, features=features, recipe="drop.id=p0")
-    assert (numbers_of(found), len(found.images[0].vector)) == (list(range(1, 12)), 1)
+    assert (numbers_of(found), len(found.inputs[0].vector)) == (list(range(1, 12)), 1)
 
 
 def test_features_may_name_more_images_and_without_folder_or_suffix(table_of):

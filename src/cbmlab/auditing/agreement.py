@@ -60,7 +60,8 @@ class Agreement:
         mark = {LABEL_AWARE: True} if self._annotations.label_aware else {}
         write_table(beside(path, "agreement.csv"), self.concepts.reset_index().assign(**mark))
         ranked = self.concepts["auc"].dropna().sort_values(ascending=False, kind="stable").index
-        shown = min(_CONCEPTS_SHOWN, (len(ranked) + 1) // 2) if images else 0
+        has_pictures = images and self._data.has_images
+        shown = min(_CONCEPTS_SHOWN, (len(ranked) + 1) // 2) if has_pictures else 0
         report = AgreementReport(
             title=f"Agreement of {self._name} with the true concepts",
             sentences=self._sentences(),
