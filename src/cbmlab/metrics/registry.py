@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from cbmlab.errors import InputError, unknown_name
-from cbmlab.metrics import (
+from cbmlab.metrics.base import Metric
+from cbmlab.metrics.published import (
     cas_score,
     ctl_icl,
     dci_score,
@@ -20,7 +21,6 @@ from cbmlab.metrics import (
     ois_eq3,
     ois_score,
 )
-from cbmlab.metrics.base import Metric
 from cbmlab.plugins import NO_PLUGINS, Plugins
 
 REGISTERED = (
