@@ -74,7 +74,8 @@ def test_the_public_surface_is_the_one_that_is_pinned():
 def test_it_holds_only_what_the_manual_shows():
     root = PINNED.parents[1]
     pages = [root / "README.md", *root.glob("docs/*.md")]
-    words = set(re.findall(r"[\w-]+", " ".join(page.read_text("utf-8") for page in pages)))
+    text = " ".join(page.read_text("utf-8") for page in pages)
+    words = set(re.findall(r"[\w-]+", text.replace("\\", "")))
     lines = PINNED.read_text().splitlines()
     names = (re.findall(r"[\w-]+", re.split(r"=|\) at", line)[0])[-1] for line in lines)
     assert not {name for name in names if {name, name[2:].replace("-", "_")}.isdisjoint(words)}

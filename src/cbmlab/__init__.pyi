@@ -5,8 +5,6 @@ from .auditing.agreement import Agreement as Agreement
 from .auditing.agreement import agreement as agreement
 from .auditing.api import audit as audit
 from .auditing.api import compare as compare
-from .auditing.data_check import DataCheck as DataCheck
-from .auditing.data_check import check as check
 from .auditing.locality.result import Locality as Locality
 from .auditing.result import Audit as Audit
 from .data.annotations import Annotations as Annotations
@@ -18,9 +16,9 @@ from .encoders.encoder import embed as embed
 from .errors import InputError as InputError
 from .metrics.base import Metric as Metric
 from .metrics.base import Result as Result
-from .metrics.dci_score import DCI as DCI
-from .metrics.leak_score import Leak as Leak
-from .metrics.ois_score import Impurity as Impurity
+from .metrics.published.dci_score import DCI as DCI
+from .metrics.published.leak_score import Leak as Leak
+from .metrics.published.ois_score import Impurity as Impurity
 from .models.concept_model import ConceptModel as ConceptModel
 from .models.concept_model import load_model as load_model
 from .models.explanations import Explanation as Explanation
@@ -30,6 +28,8 @@ from .models.sparse_head import SparseHead as SparseHead
 from .options import Options as Options
 from .pipeline.api import run as run
 from .pipeline.api import train as train
+from .pipeline.data_check import DataCheck as DataCheck
+from .pipeline.data_check import check as check
 from .pipeline.locality import locality as locality
 from .readers.loading import load_dataset as load_dataset
 from .repairing.api import Repair as Repair
