@@ -31,7 +31,7 @@ from cbmlab.repairing.answers import merge, read_answers
 from cbmlab.repairing.backbone import set_up_repair
 from cbmlab.repairing.judging import Standing
 from cbmlab.repairing.marking import regions_to_mark, write_marking_page
-from cbmlab.repairing.results import Request, write_results
+from cbmlab.repairing.results import ResultOptions, write_results
 from cbmlab.repairing.retraining import REPAIR
 from cbmlab.repairing.state import RepairState
 from cbmlab.report.terminal import wrapped
@@ -181,8 +181,8 @@ def repair(
             standing = None
             if len(answers.rows):
                 typed = [data.source, *as_flags(data_options | kept), *option_flags(options or {})]
-                request = Request(folder, simulate, images, data_options, typed)
-                audit, standing = write_results(state, answers, conflicts, request)
+                wanted = ResultOptions(folder, simulate, images, data_options, typed)
+                audit, standing = write_results(state, answers, conflicts, wanted)
                 result = replace(result, audit=audit, _standing=standing)
             home = rounds.next_round(folder)
             if budget and not simulate and len(rows := state.next_round(answers, budget, standing)):

@@ -25,7 +25,7 @@ from cbmlab.tables.table import write_table
 
 
 @dataclass(frozen=True)
-class Request:
+class ResultOptions:
     folder: Path
     simulate: bool
     images: bool
@@ -34,10 +34,10 @@ class Request:
 
 
 def write_results(
-    state: RepairState, answers: Answers, conflicts: Sequence[Conflict], request: Request
+    state: RepairState, answers: Answers, conflicts: Sequence[Conflict], wanted: ResultOptions
 ) -> tuple[Audit, judging.Standing]:
     data = state.data
-    folder = request.folder
+    folder = wanted.folder
     bottleneck = state.setup.spec.bottleneck or "logits"
     names = data.vocabulary.names
     answered = answers.spread_over(len(data))
@@ -48,7 +48,7 @@ def write_results(
     judged = replace(data, truth=np.where(test[:, None], known, np.nan))
     labels = answered[state.rows]
     label_sets = {"before": labels * np.nan, "repaired": labels}
-    if request.simulate:
+    if wanted.simulate:
         label_sets["expert"] = truth[state.rows]
 
     retrainer = state.retrainer()
@@ -60,7 +60,7 @@ def write_results(
         trained = retrainer.trained(corrections[name], labelled)
         models[name] = trained.model(bottleneck)
         tables[name] = steps.save_model_and_scores(
-            models[name], judged, folder / name, request.images
+            models[name], judged, folder / name, wanted.images
         )
         if name == "repaired":
             comparisons[name] = compare_bottlenecks(trained, judged.take(test), bottleneck)
@@ -77,7 +77,7 @@ def write_results(
     curve = sections.learning_curve(
         retrainer, labels, order[order >= 0], judged.take(test), features
     )
-    expert = audit.summary.loc["expert"] if request.simulate and bottleneck != "hard" else None
+    expert = audit.summary.loc["expert"] if wanted.simulate and bottleneck != "hard" else None
     has_own_truth = judging.has_test_truth(data)
     sample = None if has_own_truth else int(acquisition.labelled_rows(judged).sum())
     trust = pd.Series(corrections["repaired"].trust, names)
@@ -88,14 +88,14 @@ def write_results(
         comparison_section(comparisons),
         sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
     ]
-    origin = steps.origin_of(judged, request.reading, state.seed, models)
-    origin["simulated"] = request.simulate
-    title = f"{'Simulated repair' if request.simulate else 'Repair'} of {steps.short_source(data)}"
-    budget = len(answers.rows) if request.simulate else None
-    rounds_judge = not request.simulate and not has_own_truth
+    origin = steps.origin_of(judged, wanted.reading, state.seed, models)
+    origin["simulated"] = wanted.simulate
+    title = f"{'Simulated repair' if wanted.simulate else 'Repair'} of {steps.short_source(data)}"
+    budget = len(answers.rows) if wanted.simulate else None
+    rounds_judge = not wanted.simulate and not has_own_truth
     remedies = {
         name: remedies_of_repair(
-            request.arguments,
+            wanted.arguments,
             name,
             folder,
             bottleneck,
