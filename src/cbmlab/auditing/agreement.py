@@ -11,6 +11,7 @@ from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.score_tables import LABEL_AWARE, LABEL_AWARE_CAUTION
 from cbmlab.data.splits import partition
+from cbmlab.data.vocabulary import is_exhaustive
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.metrics.auc import rank_concept
 from cbmlab.metrics.base import LEAST_FIT_ROWS, share, varies
@@ -233,8 +234,7 @@ def decisions(
     alone = np.ones(scores.shape[1], dtype=bool)
     for members in groups:
         # An arg max needs one member to be true, which a part of a group doesn't promise.
-        sums = truth[train][:, members].sum(axis=1)
-        if len(members) > 1 and not (sums == 0).any():
+        if is_exhaustive(truth[train][:, members], least_rows=0):
             answered = np.flatnonzero(~np.isnan(scores[:, members]).any(axis=1))
             cells = np.ix_(answered, np.array(members))
             decided[cells] = np.eye(len(members))[scores[cells].argmax(axis=1)]

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from cbmlab.names import as_words, check_unique, name_key
 
 
@@ -101,3 +103,14 @@ class Vocabulary:
                 for entry in entries
             )
         )
+
+
+def is_exhaustive(labels: np.ndarray, least_rows: int = 1, exactly_one: bool = False) -> bool:
+    """Whether a group's (n, members) labels show that some member is always true.
+
+    Only rows with a label for every member count, and there must be `least_rows` of them.
+    """
+    totals = labels.sum(axis=1)
+    totals = totals[~np.isnan(totals)]
+    has_member = totals == 1 if exactly_one else totals >= 1
+    return labels.shape[1] > 1 and len(totals) >= least_rows and bool(has_member.all())

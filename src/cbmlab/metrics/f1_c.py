@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.vocabulary import is_exhaustive
 from cbmlab.metrics.base import Result, undefined, varies
 from cbmlab.metrics.f1_y import class_counts
 
@@ -26,7 +27,7 @@ def concept_f1(
     for members in names.groupby(names).indices.values():
         rows = known[:, members].all(axis=1)
         true = truth[np.ix_(rows, members)]
-        if len(members) > 1 and rows.any() and (true.sum(axis=1) == 1).all():
+        if is_exhaustive(true, exactly_one=True):
             if lone[members].any():
                 answers = scores[np.ix_(rows, members)].argmax(axis=1)
                 figures.append(class_counts(true.argmax(axis=1), answers).macro_f1)

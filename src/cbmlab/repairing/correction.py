@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from cbmlab.data.vocabulary import is_exhaustive
 from cbmlab.models.layers.extractor import ClassTerm, Extractor
 from cbmlab.models.method import HeldOut
 from cbmlab.repairing.feature_space import FeatureSpace
@@ -64,7 +65,11 @@ def correct(
         bias[j] += intercept + fit.mean
         errors[answered[fit.rows], j] = fit.left_out_residuals(rest) - fit.residuals(rest)
 
-    whole = [list(members) for members in groups if _is_whole(labels[:, members])]
+    whole = [
+        list(members)
+        for members in groups
+        if is_exhaustive(labels[:, members], least_rows=_LABELS_FOR_A_WHOLE_GROUP, exactly_one=True)
+    ]
     for members in whole:  # exactly one is true, so the predictions must sum to 1
         for part in (weight, table, errors.T, bias):
             part[members] -= part[members].mean(axis=0)
@@ -134,14 +139,6 @@ def _trust(fits: dict[int, ConceptProcess], guesses: np.ndarray, k: int) -> np.n
     usual = np.average(slopes, weights=1 / (doubts + np.median(doubts[tested])))
     spread = max(np.mean(((slopes - usual) ** 2 - doubts)[tested]), usual**2 / 4)
     return (usual + (slopes - usual) * spread / (spread + doubts)).clip(min=0)
-
-
-def _is_whole(labels: np.ndarray) -> bool:
-    """Whether the labels show a group of which one member is always true."""
-    sums = labels.sum(axis=1)[~np.isnan(labels).any(axis=1)]
-    return (
-        labels.shape[1] > 1 and len(sums) >= _LABELS_FOR_A_WHOLE_GROUP and bool((sums == 1).all())
-    )
 
 
 def _consistent(

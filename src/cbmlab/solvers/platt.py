@@ -4,7 +4,6 @@ Values and labels are (n, k), and a label is 0, 1 or NaN.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -20,23 +19,20 @@ _SLOPE, _SLOPE_SD, _LEAST_SLOPE, _OFFSET_SD = 6.0, 3.0, 1.0, 1.5
 _SHARED_SLOPE, _SHARED_SLOPE_SD, _OWN_SLOPE_SD, _OWN_OFFSET_SD = 1.0, 4.0, 0.7, 2.0
 
 
-@dataclass(frozen=True, eq=False)
-class SoftmaxScaling:
-    slopes: np.ndarray  # (k,), positive
-    intercepts: np.ndarray  # (k,)
-    may_be_none: bool  # then "none of them" is one more answer, with a logit of 0
-
-
 def fit_sigmoids(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's slope and intercept. A slope is positive, so a column's order is kept."""
     return _fit(np.where(np.isnan(labels), 0.5, values), partial(_bernoulli, labels))
 
 
-def fit_softmax_scaling(values: np.ndarray, labels: np.ndarray) -> SoftmaxScaling:
-    """For exclusive answers. A row's likelihood is that of all those that its labels leave open."""
+def fit_softmax_scaling(
+    values: np.ndarray, labels: np.ndarray, may_be_none: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `fit_sigmoids`, for exclusive answers. `may_be_none` adds one more, with a logit of 0.
+
+    A row's likelihood is that of all the answers that its labels leave open.
+    """
     k = labels.shape[1]
     has_yes = (labels == 1).any(axis=1, keepdims=True)
-    may_be_none = k == 1 or bool((labels == 0).all(axis=1).any())
     is_open = np.where(has_yes, labels == 1, labels != 0)
     if may_be_none:
         is_open = np.hstack([is_open, ~has_yes])
@@ -47,7 +43,7 @@ def fit_softmax_scaling(values: np.ndarray, labels: np.ndarray) -> SoftmaxScalin
         value = np.sum(logsumexp(of_all, axis=1) - logsumexp(of_open, axis=1))
         return value, (softmax(of_all, axis=1) - softmax(of_open, axis=1))[:, :k]
 
-    return SoftmaxScaling(*_fit(values, likelihood), may_be_none)
+    return _fit(values, likelihood)
 
 
 def fit_pooled_slopes(values: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:

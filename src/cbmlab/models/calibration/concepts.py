@@ -7,8 +7,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from cbmlab.data.score_tables import Scale
-from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.metrics.base import share
+from cbmlab.data.vocabulary import Vocabulary, is_exhaustive
 from cbmlab.solvers.platt import fit_pooled_slopes
 
 
@@ -83,6 +82,5 @@ def _offset_for_rate(logits: np.ndarray, known: np.ndarray, rate: float) -> floa
 def _in_exhaustive_group(labels: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
     found = np.zeros(len(vocabulary), dtype=bool)
     for members in vocabulary.groups.values():
-        totals = labels[:, members].sum(axis=1)
-        found[members] = len(members) > 1 and share(np.sum(totals >= 1), np.sum(totals >= 0)) == 1
+        found[members] = is_exhaustive(labels[:, members])
     return found

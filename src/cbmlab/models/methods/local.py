@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BeforeValidator, Field, PositiveInt
 
+from cbmlab.data.vocabulary import is_exhaustive
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import listing, warn
 from cbmlab.locating.locator import Locator
@@ -70,11 +71,10 @@ def fit(data: TrainingData, options: LocalOptions) -> FittedCBM:
     may_be_none = np.empty(len(choices), dtype=bool)
     for choice, members in enumerate(choices):
         cells = np.ix_(data.train, np.array(members))
-        scaling = fit_softmax_scaling(values[cells], labels[cells])
-        slopes[members] = scaling.slopes
-        intercepts[members] = scaling.intercepts
+        may_be_none[choice] = not is_exhaustive(labels[cells], least_rows=0)
+        scaling = fit_softmax_scaling(values[cells], labels[cells], may_be_none[choice])
+        slopes[members], intercepts[members] = scaling
         choice_of[members] = choice
-        may_be_none[choice] = scaling.may_be_none
     weight = (layer.weight * slopes[:, None]).astype(np.float32)
     bias = layer.bias * slopes + intercepts
     readout = Readout(pooling, sites, weight, bias, choice_of, may_be_none)
