@@ -13,7 +13,7 @@ MOST_MODULES = 20
 SHARED = {
     "auditing": "_result",
     "models": "_backbone_folder _cbm _checked_forward _compute _contrary _encoder _forward "
-    "_probabilities",
+    "_probabilities _target",
 }
 
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from cbmlab.data.inputs import Images
+from cbmlab.data.target import Target
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.models.method import TrainingData
@@ -33,7 +34,7 @@ def planted_data(features, concepts, classes):
         inputs=Images(()),
         features=features,
         classes=classes,
-        class_names=tuple(map(str, np.unique(classes))),
+        target=Target(tuple(map(str, np.unique(classes)))),
         vocabulary=Vocabulary(tuple(Concept(f"c{j}") for j in range(k))),
         concepts=concepts.astype(float),
         annotations=None,

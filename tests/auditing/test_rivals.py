@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 import cbmlab
 from benchmarks import blind_models, calibration
+from cbmlab.data.kinds import YES_NO
 from cbmlab.metrics.concept_tests import seen
 from tests.findings import reasons
 
@@ -49,7 +50,9 @@ def test_a_test_that_was_not_run_eases_no_other(monkeypatch, world):
     adjust = seen.false_discovery_control
     monkeypatch.setattr(seen, "false_discovery_control", lambda p: adjusted.extend(p) or adjust(p))
     scores, _ = mix_of_classes(world, np.random.default_rng(0))
-    sight = seen.judge_sight(scores, world.truth, world.labels, None, np.ones(12, dtype=bool))
+    sight = seen.judge_sight(
+        scores, world.truth, world.labels, None, np.ones(12, dtype=bool), kinds=[YES_NO] * 12
+    )
     assert (adjusted, len(sight.rivals)) == ([], 12)
 
 

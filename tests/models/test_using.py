@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.special import softmax
 
 from cbmlab import InputError
-from cbmlab.metrics.intervention import find_intervention_values
+from cbmlab.data.kinds import YES_NO
 from cbmlab.readers.scores.audit_files import read_score_table
 
 
@@ -39,7 +39,7 @@ def test_an_intervention_writes_train_percentiles_and_respects_the_group(train, 
 
 def test_a_rare_concepts_present_level_is_an_image_that_has_it():
     scores = np.where(np.arange(1000) < 20, 6.0, -6.0)[:, None]
-    assert find_intervention_values(scores, np.array([0.02]), "logits").tolist() == [[-6], [6]]
+    assert YES_NO.intervention_values(scores, 1.0 * (scores > 0), "logits").tolist() == [[-6], [6]]
 
 
 def test_bad_interventions_are_named(train, data):

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
-from cbmlab.metrics.concept_tests.within_class import find_exceptions
+from cbmlab.data.kinds import ConceptKind
 from cbmlab.metrics.concept_tests.within_folds import standardised_within
 from cbmlab.report.content import Mistake
 
@@ -22,15 +22,15 @@ def with_mistakes(audit: ModelAudit, model: ScoreSet) -> ModelAudit:
     comparable = standardised_within(model.paired, model.sample.folds)
     mistakes: dict[str, list[Mistake]] = {}
     shown = {}
-    for column, name in enumerate(model.names):
-        for row, mistake in _mistakes(model, column, comparable[:, column]):
+    for column, (name, kind) in enumerate(zip(model.names, model.kinds, strict=True)):
+        for row, mistake in _mistakes(model, column, kind, comparable[:, column]):
             mistakes.setdefault(name, []).append(mistake)
             shown[mistake.id] = images[row]
     return replace(audit, mistakes=mistakes, images=shown)
 
 
 def _mistakes(
-    model: ScoreSet, column: int, comparable: np.ndarray
+    model: ScoreSet, column: int, kind: ConceptKind, comparable: np.ndarray
 ) -> Iterator[tuple[int, Mistake]]:
     table = model.sample.table
     known = ~np.isnan(model.paired[:, column] + model.truth[:, column])
@@ -38,7 +38,7 @@ def _mistakes(
     score, truth = comparable[rows], model.truth[rows, column]
     if len(np.unique(truth)) < 2:
         return
-    is_exception = find_exceptions(truth, model.sample.classes[rows]) & table.has_labels
+    is_exception = kind.exceptions(truth, model.sample.classes[rows]) & table.has_labels
     middle = (score[truth == 0].mean() + score[truth == 1].mean()) / 2
     error = np.where(truth == 1, middle - score, score - middle)
     order = np.lexsort((-error, ~is_exception))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.data.kinds import ConceptKind
 from cbmlab.data.score_tables import Scale
 from cbmlab.data.splits import codes_of
 
@@ -43,6 +44,10 @@ class ScoreSet:
     whole_sample: AuditRows | None = None
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not `paired`
     is_reference: bool = False
+
+    @property
+    def kinds(self) -> list[ConceptKind]:
+        return self.sample.table.kinds_of(self.names)
 
     @property
     def test_scores(self) -> np.ndarray:

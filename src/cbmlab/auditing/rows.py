@@ -21,7 +21,7 @@ class AuditRows:
     """Masks over a table's rows, shared by a model and its reference rows."""
 
     table: ScoreTable
-    classes: np.ndarray  # the labels, numbered by first appearance
+    classes: np.ndarray  # the target's strata: the labels, numbered by first appearance
     units: np.ndarray | None  # numbers the cases, or else the rows whose scores repeat
     test: np.ndarray  # for figures that fit nothing, or that divide the test rows themselves
     fit: np.ndarray  # for LEAK, `class-only` and the matching ...
@@ -88,7 +88,7 @@ def choose_rows(table: ScoreTable, seed: int) -> AuditRows:
     check_some_judged(held_out, table.subjects, table.copies)
     cases = table.cases
     test = apart(held_out, cases)
-    classes = codes_of(table.labels)
+    classes = table.target.strata(table.labels)
     units = repeated_scores(table.scores, classes) if cases is None else codes_of(cases)
     sample = AuditRows(table, classes, units, test, ~held_out, test, seed)
     if (whole_rows(np.isnan(table.truth)) & ~held_out).sum() >= LEAST_FIT_ROWS:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.kinds import YES_NO
 from cbmlab.errors import InputError, listing
 from cbmlab.limits import check_size
 from cbmlab.names import absent, check_unique, positions
@@ -103,7 +104,7 @@ def as_truth(value: Any, n_rows: int) -> np.ndarray:
     check_length(truth, n_rows, "truth")
     if not (truth == 0).any():
         truth = np.where(truth == -1, 0, truth)
-    wrong = ~(np.isnan(truth) | (truth == 0) | (truth == 1))
+    wrong = ~YES_NO.admits(truth)
     if wrong.any():
         raise InputError(
             f"truth must be binary (0, 1, or NaN for unknown), but is {truth[wrong][0]:g} at "

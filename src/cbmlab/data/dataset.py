@@ -11,6 +11,7 @@ from cbmlab.data.cases import apart, cases_of, describe_unjudged
 from cbmlab.data.images.refs import ImageRef, as_image_refs
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.regions import Regions
+from cbmlab.data.target import Target
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted
 from cbmlab.names import positions
@@ -84,9 +85,13 @@ class Dataset:
         return apart(self.split == "test", self.cases)
 
     @property
+    def target(self) -> Target:
+        return Target.of(self.labels)
+
+    @property
     def classes(self) -> tuple[str, ...]:
         """The distinct labels, sorted."""
-        return tuple(sorted(set(self.labels.tolist())))
+        return self.target.classes
 
     @property
     def images(self) -> tuple[ImageRef, ...]:

@@ -10,6 +10,8 @@ import pandas as pd
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import cases_of
 from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.kinds import YES_NO, ConceptKind
+from cbmlab.data.target import Target
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.names import absent
 
@@ -69,6 +71,8 @@ class ScoreTable:
     labels: np.ndarray  # (n,) class names
     scale: Scale
     groups: tuple[str | None, ...] | None = None  # of the true concepts
+    kinds: Mapping[str, ConceptKind] = field(default_factory=dict)  # by name; else yes/no
+    target: Target = field(default_factory=Target)
     # The model's further outputs.
     predictions: np.ndarray | None = None
     probabilities: pd.DataFrame | None = None  # a column for each class
@@ -112,6 +116,8 @@ class ScoreTable:
             subjects=of_rows(self.subjects),
             copies=of_rows(self.copies),
             groups=self.groups,
+            kinds=self.kinds,
+            target=self.target,
             embeddings=of_rows(self.embeddings),
             positive=self.positive,
         )
@@ -123,6 +129,9 @@ class ScoreTable:
     @property
     def label_aware(self) -> bool:
         return self.is_marked(LABEL_AWARE)
+
+    def kinds_of(self, names: Sequence[str]) -> list[ConceptKind]:
+        return [self.kinds.get(name, YES_NO) for name in names]
 
     def is_marked(self, mark: str) -> bool:
         return not absent([mark], list(self.meta))

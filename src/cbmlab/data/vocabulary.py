@@ -1,11 +1,13 @@
 """The concepts of a bottleneck."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from cbmlab.data.kinds import KINDS, YES_NO, ConceptKind
+from cbmlab.errors import unknown_name
 from cbmlab.names import as_words, check_unique, name_key
 
 
@@ -34,6 +36,7 @@ class Concept:
     classes: tuple[str, ...] = ()  # that it was proposed for
     region: str | None = None
     definition: str | None = field(default=None, compare=False)
+    kind: ConceptKind = field(default=YES_NO, kw_only=True, repr=False)
 
     @property
     def phrasings(self) -> tuple[str, ...]:
@@ -67,6 +70,11 @@ class Vocabulary:
         return tuple(concept.name for concept in self.concepts)
 
     @property
+    def kinds(self) -> tuple[ConceptKind, ...]:
+        """(k,), in order."""
+        return tuple(concept.kind for concept in self.concepts)
+
+    @property
     def groups(self) -> dict[str, list[int]]:
         """The columns of each exclusive group."""
         members: dict[str, list[int]] = {}
@@ -82,10 +90,16 @@ class Vocabulary:
 
     def identity(self) -> list[object]:
         """What can change a model, for the keys of studies. Regions count with the marks."""
-        return [[c.name, c.prompts, c.group, c.contrast, c.classes] for c in self.concepts]
+        return [
+            [c.name, c.prompts, c.group, c.contrast, c.classes, *_stored_kind(c).values()]
+            for c in self.concepts
+        ]
 
     def as_json(self) -> list[dict[str, Any]]:
-        return [asdict(concept) for concept in self.concepts]
+        return [
+            {key: value for key, value in vars(c).items() if key != "kind"} | _stored_kind(c)
+            for c in self.concepts
+        ]
 
     @classmethod
     def from_json(cls, entries: Iterable[Mapping[str, Any]]) -> "Vocabulary":
@@ -99,10 +113,22 @@ class Vocabulary:
                     tuple(entry.get("classes", ())),
                     entry.get("region"),
                     entry.get("definition"),
+                    kind=_kind_named(entry.get("kind", YES_NO.name)),
                 )
                 for entry in entries
             )
         )
+
+
+def _stored_kind(concept: Concept) -> dict[str, str]:
+    """Yes/no is left unsaid, as in the files and keys from before concepts had a kind."""
+    return {} if concept.kind == YES_NO else {"kind": concept.kind.name}
+
+
+def _kind_named(name: str) -> ConceptKind:
+    if name not in KINDS:
+        raise unknown_name("concept kind", name, KINDS)
+    return KINDS[name]
 
 
 def is_exhaustive(labels: np.ndarray, least_rows: int = 1, exactly_one: bool = False) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from cbmlab.metrics.f1_y import class_counts
 
 _MOST_STEPS = 50
-_TAIL = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,19 +17,6 @@ class InterventionCurve:
     corrected: np.ndarray  # how many units, from none to all
     accuracy: np.ndarray
     f1: np.ndarray
-
-
-def find_intervention_values(scores: np.ndarray, shares: np.ndarray, scale: str) -> np.ndarray:
-    """(2, k): the scores that stand for absent and present, given the train rows' scores.
-
-    These are 0 and 1, or else Koh et al.'s 5th and 95th percentiles. The 95th of a concept with a
-    share under 10% may be an image without it, so there the middle of that share is taken.
-    """
-    if scale in ("probabilities", "hard"):
-        return np.repeat([[0.0], [1.0]], scores.shape[1], axis=1)
-    low = np.minimum(_TAIL, (1 - shares) / 2)
-    high = 1 - np.minimum(_TAIL, shares / 2)
-    return np.array([np.quantile(s, ends) for s, *ends in zip(scores.T, low, high, strict=True)]).T
 
 
 def intervention_curves(

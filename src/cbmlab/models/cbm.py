@@ -22,6 +22,7 @@ class ForwardPass:
     scores: np.ndarray  # (n, k), after any interventions
     intervened: np.ndarray  # (n, k) mask
     logits: np.ndarray  # (n, classes)
+    probabilities: np.ndarray  # (n, classes)
     predictions: np.ndarray  # (n,) class numbers
     presence: np.ndarray  # (n, k) probabilities; NaN from a model that was saved without them
     unfamiliar: np.ndarray  # (n,) mask of the inputs that are unlike the training inputs
@@ -54,14 +55,6 @@ class CBM:
     def locator(self) -> Locator | None:
         readout = self.featuriser.readout
         return None if readout is None else readout.pooling.locator
-
-    def corrected(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
-        """`settings` holds 0 or 1 where a concept is set by hand, and else NaN."""
-        absent, present = self.intervention_values
-        if self.is_monotone:
-            absent = np.minimum(absent, scores)
-            present = np.maximum(present, scores)
-        return np.select([settings == 1, settings == 0], [present, absent], scores)
 
     def logits(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
         logits = self.head.logits(features, scores)

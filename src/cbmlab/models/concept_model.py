@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images.windows import parse_window
 from cbmlab.data.inputs import Inputs
+from cbmlab.data.kinds import corrected_scores
 from cbmlab.data.score_tables import UNFAMILIAR
 from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.encoders.patches import PatchEncoder
@@ -116,7 +116,7 @@ class ConceptModel(ModelRecord):
 
     def predict_proba(self, images: Any, interventions: Any = None) -> np.ndarray:
         """Returns (n, classes) calibrated probabilities, in the order of `classes`."""
-        return softmax(self._checked_forward(images, interventions).logits, axis=1)
+        return self._checked_forward(images, interventions).probabilities
 
     def predict(self, images: Any, interventions: Any = None) -> np.ndarray:
         """Returns (n,) class names: the likeliest, unless the model has a `threshold`."""
@@ -129,7 +129,7 @@ class ConceptModel(ModelRecord):
         """
         found = self._checked_forward(images, interventions)
         columns = {"prediction": np.array(self.classes, dtype=object)[found.predictions]}
-        tables = {"prob": (self.classes, softmax(found.logits, axis=1))}
+        tables = {"prob": (self.classes, found.probabilities)}
         if self._cbm.outliers is not None:
             columns[f"meta:{UNFAMILIAR}"] = found.unfamiliar
             tables["present"] = self.vocabulary.names, found.presence
@@ -170,7 +170,13 @@ class ConceptModel(ModelRecord):
         inputs = self._inputs(images)
         settings = settings_of(interventions, self.vocabulary, len(inputs))
         features, read_out = cbm.featuriser(self._encoder, inputs)
-        scores = cbm.corrected(cbm.concept_layer(read_out), settings)
+        scores = corrected_scores(
+            self.vocabulary.kinds,
+            cbm.concept_layer(read_out),
+            settings,
+            cbm.intervention_values,
+            cbm.is_monotone,
+        )
         logits = cbm.logits(features, scores)
         unfamiliar = np.zeros(len(inputs), dtype=bool)
         if cbm.outliers is not None:
@@ -180,6 +186,7 @@ class ConceptModel(ModelRecord):
             scores=scores,
             intervened=~np.isnan(settings),
             logits=logits,
+            probabilities=self._target.probabilities(logits),
             predictions=decide(logits, self.classes, cbm.threshold),
             presence=self._probabilities(scores, settings),
             unfamiliar=unfamiliar,

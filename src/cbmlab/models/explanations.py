@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from cbmlab.auditing.verdicts import SOUND
 from cbmlab.data.images.refs import ImageRef
@@ -220,7 +219,7 @@ def explanation_of(
         notes.append("A group shows its likeliest value, and the evidence of all its values.")
     if found.intervened[row].any():
         earlier = uncorrected.predictions[row]
-        certainty = chance(softmax(uncorrected.logits[row])[earlier])
+        certainty = chance(uncorrected.probabilities[row, earlier])
         notes.insert(0, f"Before the correction it said {model.classes[earlier]} ({certainty}).")
     places = {}
     if where is not None:
@@ -229,7 +228,7 @@ def explanation_of(
     second_of_two = model.classes[1] if len(model.classes) == 2 else None
     return Explanation(
         label=model.classes[label],
-        probabilities=dict(zip(model.classes, softmax(logits).tolist(), strict=True)),
+        probabilities=dict(zip(model.classes, found.probabilities[row].tolist(), strict=True)),
         logit=float(logits[label]),
         bias=float(terms.bias),
         residual=float(terms.residual),

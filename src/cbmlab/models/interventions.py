@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data import arrays
+from cbmlab.data.kinds import ConceptKind
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, listing, unknown_name
 from cbmlab.names import positions
@@ -23,7 +24,9 @@ def settings_of(interventions: Any, vocabulary: Vocabulary, n: int) -> np.ndarra
     for name, column in zip(names, positions(map(str, names), vocabulary.names), strict=True):
         if column is None:
             raise unknown_name("concept", name, vocabulary.names)
-        settings[:, column] = _values(interventions[name], name, n)
+        settings[:, column] = _values(
+            interventions[name], name, vocabulary.concepts[column].kind, n
+        )
     for group, members in vocabulary.groups.items():
         present = settings[:, members] == 1
         if (clashes := present[present.sum(axis=1) > 1]).size:
@@ -35,11 +38,11 @@ def settings_of(interventions: Any, vocabulary: Vocabulary, n: int) -> np.ndarra
     return settings
 
 
-def _values(given: Any, name: str, n: int) -> np.ndarray:
+def _values(given: Any, name: str, kind: ConceptKind, n: int) -> np.ndarray:
     values = arrays.as_numbers(np.ravel(arrays.to_numpy(given, name)), f"The value for '{name}'")
-    if len(values) not in (1, n) or not np.isin(values[~np.isnan(values)], (0, 1)).all():
+    if len(values) not in (1, n) or not kind.admits(values).all():
         raise InputError(
-            f"Set '{name}' to 0 (absent) or 1 (present): one value, or one for each of the "
+            f"Set '{name}' to {kind.values_in_words}: one value, or one for each of the "
             f"{n} images, where NaN leaves an image alone."
         )
     return values

@@ -9,6 +9,7 @@ import numpy as np
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.inputs import Inputs
 from cbmlab.data.score_tables import SCALES, Scale
+from cbmlab.data.target import Target
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.protocol import Encoder
@@ -54,7 +55,7 @@ class TrainingData:
     inputs: Inputs[Any]
     features: np.ndarray
     classes: np.ndarray
-    class_names: tuple[str, ...]
+    target: Target
     vocabulary: Vocabulary
     concepts: np.ndarray
     annotations: Annotations | None
@@ -62,6 +63,10 @@ class TrainingData:
     seed: int
     subjects: np.ndarray | None = None
     marked: Marked | None = None  # what a locator may learn from
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.target.classes
 
     @property
     def device(self) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
-from scipy.special import softmax
 
 from cbmlab.data.images.refs import ImageRef, Size
 from cbmlab.data.views import View
@@ -20,12 +19,12 @@ def scores_and_probabilities(
 ) -> tuple[np.ndarray, np.ndarray]:
     """(n, k) and (n, classes)."""
     scores = []
-    logits = []
+    probabilities = []
     for start in range(0, len(images), _IMAGES_AT_ONCE):
         found = model._forward(images[start : start + _IMAGES_AT_ONCE])
         scores.append(found.scores)
-        logits.append(found.logits)
-    return np.concatenate(scores), softmax(np.concatenate(logits), axis=1)
+        probabilities.append(found.probabilities)
+    return np.concatenate(scores), np.concatenate(probabilities)
 
 
 def view_of(model: ConceptModel, size: Size) -> View:

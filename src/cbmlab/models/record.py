@@ -8,6 +8,7 @@ import numpy as np
 
 from cbmlab.data.annotations import AnnotationsProvenance
 from cbmlab.data.score_tables import Scale
+from cbmlab.data.target import Target
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.models.cbm import CBM
 
@@ -32,7 +33,6 @@ class ModelRecord:
 
     method: str
     vocabulary: Vocabulary
-    classes: tuple[str, ...]
     scale: Scale
     backbone: Mapping[str, Any]
     provenance: ModelProvenance
@@ -42,6 +42,11 @@ class ModelRecord:
     verdicts: Mapping[str, str]
     _contrary: tuple[str, ...]  # concepts whose weights run against the data
     _cbm: CBM
+    _target: Target
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._target.classes
 
     def _probabilities(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
         """Of the concepts. Without a calibration, only those that are set by hand have any."""

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import AliasPath, BaseModel, Field, PlainValidator, ValidationError
 
 from cbmlab.data.score_tables import Scale
+from cbmlab.data.target import Target
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, counted
@@ -111,7 +112,6 @@ def read_model(folder: Path, plugins: Any, compute: Compute) -> ModelRecord:
     return ModelRecord(
         method=found.method,
         vocabulary=found.concepts,
-        classes=found.classes,
         scale=found.scale,
         backbone=found.backbone,
         provenance=cast(ModelProvenance, found.provenance),
@@ -121,6 +121,7 @@ def read_model(folder: Path, plugins: Any, compute: Compute) -> ModelRecord:
         verdicts=found.verdicts,
         _contrary=found.contrary,
         _cbm=found.parts.restored(make_module),
+        _target=Target(found.classes),
     )
 
 

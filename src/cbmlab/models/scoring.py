@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import (
@@ -29,7 +28,7 @@ def score_table(
     is_bypassed = cbm.side_channel is not None
     judged = data.vocabulary if model.discovered and data.truth is not None else model.vocabulary
     marks = {LABEL_AWARE: model.label_aware, DISCOVERED: model.discovered, BYPASSED: is_bypassed}
-    chances = pd.DataFrame(softmax(found.logits, axis=1), columns=list(model.classes))
+    chances = pd.DataFrame(found.probabilities, columns=list(model.classes))
     # A plain head reads no features, which would be most of the table's memory.
     features = found.features if cbm.reads_features else found.features[:, :0].copy()
 
@@ -55,6 +54,8 @@ def score_table(
         subjects=data.subjects,
         copies=data.copies,
         groups=tuple(concept.group for concept in judged),
+        kinds={concept.name: concept.kind for concept in judged},
+        target=model._target,
         weights=cbm.weights,
         weight_classes=model.classes,
         head=Head(model.classes, rerun, intervention_values=cbm.intervention_values),

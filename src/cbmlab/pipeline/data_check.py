@@ -13,10 +13,9 @@ from cbmlab.copies.datasets import with_copies
 from cbmlab.data.cases import one_of_each
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images.refs import fault_lines, find_faults
-from cbmlab.data.splits import codes_of
+from cbmlab.data.kinds import ConceptKind
 from cbmlab.errors import InputError, collecting_warnings, counted, listing
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
-from cbmlab.metrics.concept_tests.within_class import find_exceptions
 from cbmlab.readers.data_tables import MissingImagesError
 from cbmlab.readers.loading import is_known, load_dataset
 from cbmlab.readers.recipes.drafting import Draft
@@ -78,12 +77,12 @@ class DataCheck:
         names = list(self.data.vocabulary.names)
         once = one_of_each(np.ones(len(self.data), dtype=bool), self.data.copies)
         truth = self.data.truth_for(names)[once]
-        classes = codes_of(self.data.labels)[once]
+        classes = self.data.target.strata(self.data.labels)[once]
         test = self.data.judged[once]
         rows = []
-        for values in truth.T:
-            counts = _counts(values, classes)
-            is_ample = not _lack(_counts(values[test], classes[test]), _AMPLE_EXCEPTIONS)
+        for kind, values in zip(self.data.vocabulary.kinds, truth.T, strict=True):
+            counts = _counts(kind, values, classes)
+            is_ample = not _lack(_counts(kind, values[test], classes[test]), _AMPLE_EXCEPTIONS)
             need = _lack(counts, _LEAST_EXCEPTIONS) or ("test rows" if is_ample else "folds")
             rows.append([*counts, need])
         return pd.DataFrame(rows, names, columns)
@@ -205,9 +204,9 @@ def _with_images_read(found: DataCheck) -> DataCheck:
     )
 
 
-def _counts(truth: np.ndarray, classes: np.ndarray) -> list[int]:
-    kinds = truth == 1, truth == 0, np.isnan(truth), find_exceptions(truth, classes)
-    return [int(kind.sum()) for kind in kinds]
+def _counts(kind: ConceptKind, truth: np.ndarray, classes: np.ndarray) -> list[int]:
+    masks = truth == 1, truth == 0, np.isnan(truth), kind.exceptions(truth, classes)
+    return [int(mask.sum()) for mask in masks]
 
 
 def _lack(counts: list[int], enough_exceptions: int) -> str:

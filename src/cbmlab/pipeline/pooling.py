@@ -53,6 +53,7 @@ def pool_folds(
         truth=np.fmax.reduce([by_name(table.truth, table) for table in paired.values()]),
         truth_names=tuple(names),
         groups=tuple(groups[name] for name in names),
+        kinds={name: kind for table in tables.values() for name, kind in table.kinds.items()},
         predictions=out_of_fold(lambda table: table.predictions),
         probabilities=chances(lambda table: table.probabilities),
         embeddings=out_of_fold(lambda table: table.embeddings) if has_vectors else None,

@@ -79,10 +79,11 @@ def standing_of(
 ) -> Standing:
     """`concepts` is the audit's table. `labels`, (n, k), has those of the train rows too."""
     test = apart(np.asarray(table.split == "test"), table.cases)
-    classes = codes_of(table.labels)
+    classes = table.target.strata(table.labels)
     cases = None if table.cases is None else codes_of(table.cases)[test]
     none = np.zeros(len(concepts), dtype=bool)
-    sight = judge_sight(table.scores[test], labels[test], classes[test], cases, none)
+    kinds = table.kinds_of(table.truth_names)
+    sight = judge_sight(table.scores[test], labels[test], classes[test], cases, none, kinds=kinds)
     rows = []
     for j, concept in enumerate(concepts.itertuples()):
         is_inconclusive = concept.verdict == "unreliable" and concept.auc_high >= RELIABLE_FROM

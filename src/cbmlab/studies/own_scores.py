@@ -59,6 +59,8 @@ def read_own_scores(
         truth=data.truth_for(judged),
         truth_names=judged,
         groups=tuple(c.group if (c := spelt.get(name_key(n))) else None for n in judged),
+        kinds={concept.name: concept.kind for concept in data.vocabulary},
+        target=data.target,
         labels=data.labels,
         split=data.split if folds is None else None,
         folds=folds,

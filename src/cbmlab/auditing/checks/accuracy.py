@@ -14,8 +14,9 @@ from cbmlab.auditing.records import CheckResult, Column
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.data.cases import one_of_each
-from cbmlab.metrics.auc import Ranking, mean_auc, rank_within_folds
+from cbmlab.metrics.auc import Ranking, mean_auc
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Result, undefined
+from cbmlab.metrics.concordance import CONCORDANCES
 from cbmlab.metrics.f1_c import concept_f1
 from cbmlab.metrics.intervals import auc_interval, bootstrap_interval
 from cbmlab.solvers.runtime import in_threads
@@ -45,9 +46,10 @@ def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
     scores = score_set.paired[sample.test].T.copy()
     draws = sample.draws
     folds = sample.folds
+    measures = [CONCORDANCES[kind.name].overall for kind in score_set.kinds]
 
     def ranked(concept: int) -> Ranking:
-        return rank_within_folds(scores[concept], truth[concept], classes, draws, folds)
+        return measures[concept](scores[concept], truth[concept], classes, draws, folds)
 
     return list(in_threads(ranked, range(len(truth))))
 

@@ -11,9 +11,10 @@ from cbmlab.auditing.folds import tables_named
 from cbmlab.auditing.heads import class_numbers, rerun, truth_of_scores
 from cbmlab.auditing.records import CheckResult
 from cbmlab.auditing.rows import AuditRows
+from cbmlab.data.kinds import corrected_scores, intervention_values_of
 from cbmlab.data.score_tables import Head
 from cbmlab.metrics.base import share
-from cbmlab.metrics.intervention import find_intervention_values, intervention_curves
+from cbmlab.metrics.intervention import intervention_curves
 from cbmlab.metrics.published.matching import Matching
 
 
@@ -45,12 +46,13 @@ def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> 
     intervention_values = _intervention_values(sample, every_input, every_truth)[:, known]
     inputs = every_input[rows]
     truth = every_truth[np.ix_(rows, known)]
-    wanted = intervention_values[np.nan_to_num(truth).astype(int), np.arange(len(known))]
+    shape = (*truth.shape, *[1] * (inputs.ndim - 2))  # one setting for all of a vector
+    kinds = table.kinds_of([table.names[column] for column in known])
+    wanted = corrected_scores(kinds, inputs[:, known], truth.reshape(shape), intervention_values)
 
     def classify(turns: np.ndarray) -> np.ndarray:
-        is_set = (turns & ~np.isnan(truth)).reshape(*truth.shape, *[1] * (inputs.ndim - 2))
         corrected = inputs.copy()
-        corrected[:, known] = np.where(is_set, wanted, inputs[:, known])
+        corrected[:, known] = np.where(turns.reshape(shape), wanted, inputs[:, known])
         return rerun(head, corrected, rows, table.scale).argmax(axis=1)
 
     scores, ends = inputs[:, known], intervention_values
@@ -82,11 +84,11 @@ def _intervention_values(sample: AuditRows, inputs: np.ndarray, truth: np.ndarra
     if table.head is not None and table.head.intervention_values is not None:
         return table.head.intervention_values
     rows = sample.fit if sample.fit.any() else sample.test
+    if inputs.ndim == 2:
+        kinds = table.kinds_of(table.names)
+        return intervention_values_of(kinds, inputs[rows], truth[rows], table.scale)
     members = np.array([truth[rows] == value for value in (0, 1)])
     counts = members.sum(axis=1)
-    if inputs.ndim == 2:
-        shares = np.nan_to_num(share(counts[1], counts.sum(axis=0)), nan=0.5)
-        return find_intervention_values(inputs[rows], shares, table.scale)
     means = share(np.einsum("vnk,nkd->vkd", members, inputs[rows]), counts[:, :, None])
     return np.where(np.isnan(means), inputs[rows].mean(axis=0), means)
 

@@ -57,6 +57,7 @@ def _judged(model: ScoreSet, leak_q: np.ndarray) -> Sight:
         folds=sample.folds,
         probabilities=None if chances is None else chances.to_numpy(float)[sample.test],
         subgroups=np.column_stack(groups) if groups else None,
+        kinds=model.kinds,
     )
 
 

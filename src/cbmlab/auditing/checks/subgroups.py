@@ -15,9 +15,10 @@ from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.auditing.wording.phrases import Sentence, Values
+from cbmlab.data.kinds import YES_NO, ConceptKind
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
 from cbmlab.metrics.concept_tests.seen import SEEN_FROM, holm
-from cbmlab.metrics.concept_tests.within_class import within_class
+from cbmlab.metrics.concordance import CONCORDANCES
 from cbmlab.metrics.diagnostic import Rate, diagnostic_rates
 from cbmlab.metrics.intervals import Interval, gap_p_value
 from cbmlab.readers.scores.class_columns import sorted_classes
@@ -137,7 +138,7 @@ def _label_figures(sample: AuditRows) -> Iterator[_Figure]:
     positive = table.positive or (classes[1] if len(classes) == 2 else None)
     if table.probabilities is not None and positive is not None:
         chances = table.probabilities[positive].to_numpy()[sample.test]
-        of_rows = partial(_auc_in, chances, 1.0 * (labels == positive), sample, None, None)
+        of_rows = partial(_auc_in, YES_NO, chances, 1.0 * (labels == positive), sample, None, None)
         yield _Figure("auc_y" if len(classes) == 2 else "auc_positive", of_rows)
 
 
@@ -146,16 +147,18 @@ def _concept_figures(model: ScoreSet, sample: AuditRows) -> Iterator[_Figure]:
         return
     judged = model.sample.test[sample.test]  # not the rows that a matching was chosen on
     classes = sample.classes[sample.test]
-    for name, score, truth in zip(model.names, model.paired.T, model.truth.T, strict=True):
+    concepts = zip(model.names, model.kinds, model.paired.T, model.truth.T, strict=True)
+    for name, kind, score, truth in concepts:
         known = np.where(judged, truth[sample.test], np.nan)
         if not np.isnan(known).all():
-            auc = partial(_auc_in, score[sample.test], known, sample, sample.folds)
+            auc = partial(_auc_in, kind, score[sample.test], known, sample, sample.folds)
             yield _Figure("auc", partial(auc, None), name)
             if sample.table.has_labels:
                 yield _Figure("within_class_auc", partial(auc, classes), name)
 
 
 def _auc_in(
+    kind: ConceptKind,
     score: np.ndarray,
     truth: np.ndarray,
     sample: AuditRows,
@@ -169,6 +172,7 @@ def _auc_in(
         folds = alike  # every pair counts, and the interval still allows for the folds
     strata = alike if classes is None else classes
     known = np.where(rows, truth, np.nan)
+    within_class = CONCORDANCES[kind.name].within_class
     found = within_class(score, known, strata, sample.subjects(sample.test), folds)
     return _Estimate(found.auc, found.interval, found.exceptions)
 

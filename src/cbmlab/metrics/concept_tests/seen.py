@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.special import logit, ndtr, ndtri
 from scipy.stats import false_discovery_control
 
+from cbmlab.data.kinds import ConceptKind
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.concept_tests.class_doubt import (
     beyond_class_mixtures,
@@ -21,8 +22,9 @@ from cbmlab.metrics.concept_tests.class_doubt import (
     leans_on_class,
 )
 from cbmlab.metrics.concept_tests.proxies import find_proxies
-from cbmlab.metrics.concept_tests.within_class import WithinClass, within_class
+from cbmlab.metrics.concept_tests.within_class import WithinClass
 from cbmlab.metrics.concept_tests.within_folds import standardised_within
+from cbmlab.metrics.concordance import CONCORDANCES
 from cbmlab.solvers.runtime import in_threads
 
 SEEN_FROM = 0.6
@@ -76,6 +78,7 @@ class _Rows:
     classes: np.ndarray
     subjects: np.ndarray | None
     folds: np.ndarray | None
+    kinds: Sequence[ConceptKind]
 
     def measure(
         self, concept: int, score: np.ndarray | None = None, alike: np.ndarray | None = None
@@ -86,6 +89,7 @@ class _Rows:
         for column in () if alike is None else alike.T:
             score = np.where(np.isnan(column), np.nan, score)
             strata = codes_of(strata * len(strata) + codes_of(np.nan_to_num(column)))
+        within_class = CONCORDANCES[self.kinds[concept].name].within_class
         return within_class(score, self.truth[:, concept], strata, self.subjects, self.folds)
 
 
@@ -98,13 +102,15 @@ def judge_sight(
     folds: np.ndarray | None = None,
     probabilities: np.ndarray | None = None,
     subgroups: np.ndarray | None = None,
+    *,
+    kinds: Sequence[ConceptKind],
 ) -> Sight:
     """`scores` and `truth` are (n, k); `classes`, `subjects` and `folds` are (n,) numbers from 0.
 
     `may_follow_class`, (k,), is false for a score that shows no sign of the class, given its truth.
     `probabilities` is (n, classes), and `subgroups` (n, columns) numbers.
     """
-    rows = _Rows(scores, truth, classes, subjects, folds)
+    rows = _Rows(scores, truth, classes, subjects, folds, kinds)
     within = list(in_threads(rows.measure, range(truth.shape[1])))
     passes = _pass(within, _LEVEL)
     passers = np.flatnonzero(passes)
@@ -186,6 +192,7 @@ def _beats_the_class(rows: _Rows, concept: int) -> bool:
     """
     truth = rows.truth[:, concept]
     usual = pd.Series(truth).groupby(rows.classes).transform("mean").to_numpy()
+    within_class = CONCORDANCES[rows.kinds[concept].name].within_class
     of_class = within_class(usual, truth, np.zeros_like(rows.classes))
     return bool(of_class.auc < _WEAK_CLASS_AUC < rows.measure(concept).interval[0])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from cbmlab.data.kinds import YES_NO
 from cbmlab.metrics.intervals import (
     FOLD_INFLATION,
     NULL_FOLD_INFLATION,
@@ -31,14 +32,6 @@ class WithinClass:
         return float(ndtr((0.5 - self.auc) / self.null_error))
 
 
-def find_exceptions(truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """(n,) mask of the rows that differ from most of their class. In a tie, those that have it."""
-    present = np.bincount(classes, truth == 1)
-    absent = np.bincount(classes, truth == 0)
-    is_usual = present > absent
-    return truth == 1 - is_usual[classes]
-
-
 def within_class(
     score: np.ndarray,
     truth: np.ndarray,
@@ -52,7 +45,7 @@ def within_class(
     rows = rows[np.lexsort((score[rows], strata[rows]))]
     subjects = rows if subjects is None else subjects[rows]
     present = truth[rows] == 1
-    exceptions = len(np.unique(subjects[find_exceptions(truth[rows], classes[rows])]))
+    exceptions = len(np.unique(subjects[YES_NO.exceptions(truth[rows], classes[rows])]))
     if not exceptions:
         return WithinClass(0)
 

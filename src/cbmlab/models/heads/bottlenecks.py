@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
+from cbmlab.data.kinds import YES_NO
 from cbmlab.errors import unknown_name
-from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.heads.linear import SparseHeadOptions, fit_residual, fit_sparse_head
 from cbmlab.models.layers.debiasing import debiased
 from cbmlab.models.layers.extractor import Activation, Extractor
@@ -94,7 +94,7 @@ def calibration(data: TrainingData, extractor: Extractor) -> tuple[np.ndarray, n
     """Slopes and intercepts that turn the extractor's outputs into logits of its own labels."""
     labels = concept_labels(data)[data.train]
     scores = replace(extractor, activation="linear")(data.features[data.train])
-    absent, present = find_intervention_values(scores, np.nanmean(labels, axis=0), "logits")
+    absent, present = YES_NO.intervention_values(scores, labels, "logits")
     gap = np.where(present > absent, present - absent, 1)
     slopes, intercepts = fit_sigmoids((scores - absent) / gap, labels)
     return slopes / gap, intercepts - slopes * absent / gap
@@ -102,5 +102,5 @@ def calibration(data: TrainingData, extractor: Extractor) -> tuple[np.ndarray, n
 
 def concept_labels(data: TrainingData) -> np.ndarray:
     """(n, k) yes and no, as the method was taught them or would have been."""
-    is_binary = np.isin(data.concepts[~np.isnan(data.concepts)], (0, 1)).all()
+    is_binary = YES_NO.admits(data.concepts).all()
     return data.concepts if is_binary else yes_no(data, YesNoOptions())

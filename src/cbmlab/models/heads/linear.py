@@ -87,14 +87,15 @@ def fit_softmax_head(
     settings: OptimiserOptions,
 ) -> LinearHead:
     """LaBo's head: each class's logit is a weighted mean of the scores, with no bias."""
-    from torch.nn.functional import cross_entropy
+    from torch.nn import functional
 
     inputs = data.tensor(temperature * scores)
     classes = data.tensor(data.classes)
     affinity = data.parameter(start)
 
     def loss(rows: "Tensor") -> "Tensor":
-        return cross_entropy(inputs[rows] @ affinity.softmax(dim=1).T, classes[rows])
+        logits = inputs[rows] @ affinity.softmax(dim=1).T
+        return data.target.loss(functional, logits, classes[rows])
 
     (best,) = train_loop([affinity], loss, data, settings)
     return LinearHead.without_bias(temperature * softmax(best, axis=1))
@@ -102,7 +103,7 @@ def fit_softmax_head(
 
 def fit_residual(logits: np.ndarray, data: TrainingData) -> SideChannel:
     """PH-CBM's correction to a finished head's logits, read from the features themselves."""
-    from torch.nn.functional import cross_entropy, linear
+    from torch.nn import functional
 
     mean, spread = data.centre_and_size()
     inputs = data.tensor((data.features - mean) / spread)
@@ -112,8 +113,10 @@ def fit_residual(logits: np.ndarray, data: TrainingData) -> SideChannel:
     bias = data.parameter(np.zeros(logits.shape[1]))
 
     def loss(rows: "Tensor") -> "Tensor":
-        corrected = given[rows] + linear(inputs[rows], weight, bias)
-        return cross_entropy(corrected, classes[rows]) + 1e-3 * weight.square().mean()
+        corrected = given[rows] + functional.linear(inputs[rows], weight, bias)
+        return (
+            data.target.loss(functional, corrected, classes[rows]) + 1e-3 * weight.square().mean()
+        )
 
     best = train_loop([weight, bias], loss, data, OptimiserOptions(lr=1e-3, epochs=100))
     return SideChannel(*best).after_standardising(mean, spread)

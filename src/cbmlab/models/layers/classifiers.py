@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
+from cbmlab.data.kinds import columns_by_kind
 from cbmlab.encoders.fine_tuning import FineTuner
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.method import TrainingData
@@ -60,13 +61,18 @@ class ConceptClassifier:
         self.data, self.tuner, self.crops = data, tuner, crops
         self.rng = np.random.default_rng(data.seed)
         features, labels = data.features, data.concepts
-        yes, no = ((labels[data.train] == value).sum(axis=0).clip(min=1) for value in (1, 0))
         if crops is not None:
             features = np.vstack([features, crops.features])
             labels = np.vstack([labels, crops.labels])
-        cost = np.where(labels == 1, 1 / yes, 1 / no) * (yes + no) / 2 if balanced else 1.0
+        self._columns = columns_by_kind(data.vocabulary.kinds)
+        costs = 1.0 * ~np.isnan(labels)
+        if balanced:
+            for kind, own in self._columns.items():
+                costs[:, own] *= kind.balancing_weights(
+                    labels[:, own], data.concepts[data.train][:, own]
+                )
         self._targets = data.tensor(np.nan_to_num(labels))
-        self._costs = data.tensor(cost * ~np.isnan(labels))
+        self._costs = data.tensor(costs)
         self._mean, self._spread = data.centre_and_size()
         self._features = data.tensor(features)
         self._centre = data.tensor(self._mean)
@@ -104,10 +110,15 @@ class ConceptClassifier:
         return values
 
     def loss(self, logits: "Tensor", rows: "Tensor") -> "Tensor":
-        """The mean cross-entropy, in which an unknown label costs nothing."""
-        from torch.nn.functional import binary_cross_entropy_with_logits
+        """The mean over rows and concepts, in which an unknown label costs nothing."""
+        from torch.nn import functional
 
-        return binary_cross_entropy_with_logits(logits, self._targets[rows], self._costs[rows])
+        total: Any = 0
+        for kind, own in self._columns.items():
+            labels = self._targets[rows][:, own]
+            mean = kind.loss(functional, logits[:, own], labels, self._costs[rows][:, own])
+            total += mean * (labels.shape[1] / logits.shape[1])
+        return total
 
     def trained(self, best: list[np.ndarray]) -> tuple[TrainingData, Extractor]:
         """The data as the trained backbone sees it, and the extractor for those features."""

@@ -54,7 +54,7 @@ def fit_independent(data: TrainingData, options: CbmOptions) -> FittedCBM:
 
 def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
     """The extractor and the head learn together, so the label's loss shapes the concepts."""
-    from torch.nn.functional import cross_entropy, linear
+    from torch.nn import functional
 
     classifier = ConceptClassifier.configured(data, options)
     classes = data.tensor(data.classes)
@@ -71,7 +71,8 @@ def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
 
     def loss(rows: "Tensor") -> "Tensor":
         logits = classifier.logits(rows)
-        on_label = cross_entropy(linear(logits, signed(head[0]), head[1]), classes[rows])
+        outputs = functional.linear(logits, signed(head[0]), head[1])
+        on_label = data.target.loss(functional, outputs, classes[rows])
         return (on_label + share * classifier.loss(logits, rows)) / (1 + share)
 
     best = train_loop([*head, *classifier.parameters], loss, data, options, tuner=classifier.tuner)

@@ -65,7 +65,7 @@ def _announce(_: list[int]) -> None:
 
 
 def _classifier(data: TrainingData, options: BackboneOptions) -> ImageEncoder:
-    from torch.nn.functional import cross_entropy, linear
+    from torch.nn import functional
 
     tuner = FineTuner(data.image_encoder, data.inputs, "all", options.augment, data.seed)
     mean, spread = data.centre_and_size()
@@ -75,7 +75,8 @@ def _classifier(data: TrainingData, options: BackboneOptions) -> ImageEncoder:
     head = [data.parameter(np.zeros(shape)), data.parameter(np.zeros(shape[0]))]
 
     def loss(rows: "Tensor") -> "Tensor":
-        return cross_entropy(linear((tuner(rows) - centre) / spread, *head), classes[rows])
+        logits = functional.linear((tuner(rows) - centre) / spread, *head)
+        return data.target.loss(functional, logits, classes[rows])
 
     settings = OptimiserOptions(lr=options.pretrain_lr, weight_decay=0.01, epochs=options.pretrain)
     train_loop(head, loss, data, settings, tuner=tuner)

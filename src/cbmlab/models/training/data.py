@@ -82,13 +82,13 @@ def make_training_data(
         concepts = data.truth_for(vocabulary.names)
     else:
         cast(ImageEncoder, encoder).check_reads_text()
-    names, classes = np.unique(data.labels, return_inverse=True)
+    target = data.target
     return TrainingData(
         encoder=encoder,
         inputs=data.inputs,
         features=encoder.embed(data.inputs),
-        classes=classes,
-        class_names=tuple(names),
+        classes=target.values(data.labels),
+        target=target,
         vocabulary=vocabulary,
         concepts=concepts,
         annotations=annotations,

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from cbmlab.data.kinds import intervention_values_of
 from cbmlab.encoders.hardware import Compute, advising_on_memory
 from cbmlab.errors import InputError
-from cbmlab.metrics.intervention import find_intervention_values
 from cbmlab.models.calibration.concepts import fit_calibration
 from cbmlab.models.calibration.outliers import fit_outlier_detector
 from cbmlab.models.cbm import CBM
@@ -62,7 +60,6 @@ class Trained:
         return ConceptModel(
             method=self.method.name,
             vocabulary=data.vocabulary,
-            classes=data.class_names,
             scale=fitted.scale,
             backbone=data.encoder.provenance,
             provenance=provenance,
@@ -72,6 +69,7 @@ class Trained:
             verdicts={},
             _contrary=(),
             _cbm=cbm,
+            _target=data.target,
             _compute=self.compute,
             _backbone_folder=folder,
         )
@@ -82,7 +80,6 @@ class Trained:
         val = ~data.train
         scores = fitted.concept_layer(data.features)
         labels = concept_labels(data)
-        shares = np.nanmean(labels[data.train], axis=0)
         is_truth = self._source == TRUTH
         featuriser = FEATURISERS[data.inputs.kind].trained(data.inputs, data.encoder)
         cbm = CBM(
@@ -90,7 +87,9 @@ class Trained:
             concept_layer=fitted.concept_layer,
             head=fitted.head,
             side_channel=fitted.side_channel,
-            intervention_values=find_intervention_values(scores[data.train], shares, fitted.scale),
+            intervention_values=intervention_values_of(
+                data.vocabulary.kinds, scores[data.train], labels[data.train], fitted.scale
+            ),
             is_monotone=self._head_options.signs,
             calibration=fit_calibration(
                 scores, fitted.scale, data.vocabulary, labels, val, is_truth
