@@ -24,7 +24,7 @@ def test_each_row_is_judged_once_by_a_model_that_never_saw_its_subject(
     seen = []
 
     def spy(training, options):
-        seen.append({image.digest() for image in training.images})
+        seen.append({image.digest() for image in training.inputs.images})
         return SEQUENTIAL.fit(training, options)
 
     method = replace(SEQUENTIAL, name="spy", fit=spy)
