@@ -37,7 +37,6 @@ class TrainingData:
     ----------
     features : (n, width), from the frozen backbone
     classes : (n,) numbered from 0, in the order of `class_names`
-    class_names : the classes, sorted
     vocabulary : the k concepts
     concepts : (n, k), NaN for unknown: the truth; or if an annotator supervises, its raw scores,
         which from "similarity" are cosines, often all near 0.1
@@ -66,6 +65,7 @@ class TrainingData:
 
     @property
     def class_names(self) -> tuple[str, ...]:
+        """The classes, sorted."""
         return self.target.classes
 
     @property
