@@ -104,7 +104,7 @@ def test_val_rows_that_must_judge_take_no_part_in_training(tmp_path):
     table["split"] = ["train", "train", "val"] * 40
     result = cbmlab.run(table, "cbm", tmp_path, features=features, metrics=[])
     assert (result.concepts["positives"] + result.concepts["negatives"] == 40).all()
-    rows = cbmlab.load_dataset(table, features=features).images
+    rows = cbmlab.load_dataset(table, features=features)
     is_known = learned_from(cbmlab.load_model(tmp_path / "cbm" / "model"), rows)
     assert is_known.tolist() == [True, True, False] * 40
 
@@ -223,6 +223,7 @@ def test_features_that_agree_by_nature_are_no_copies():
     classes = np.arange(600) // 6
     alike = {
         "yes and no": concepts,
+        "a form's answers": rng.normal(size=(60, 12))[rng.integers(60, size=600)],
         "constant": np.ones((600, 3)),
         "made of a few concepts": concepts @ rng.normal(size=(8, 64)) + rng.random((600, 64)),
         "small classes": rng.normal(size=(100, 256))[classes] + 0.2 * rng.random((600, 256)),

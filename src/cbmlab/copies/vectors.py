@@ -10,6 +10,7 @@ from cbmlab.solvers.rows import merge_equal_rows
 
 _CHANCE, _LIKELY_CHANCE = 0.001, 0.3  # that a row passes for a copy by luck
 _NEIGHBOURS = 32  # a row's surroundings are measured this far out, so it may have nearly as many
+_SATURATED = 5  # rows for each distinct one
 _LEAST_NEIGHBOURS = 4
 _SURE_RATIO, _LIKELY_RATIO = 0.55, 0.88  # at most, of a copy's distance to that radius
 _AUGMENTED = 0.2  # the share of rows with a close neighbour
@@ -39,7 +40,11 @@ def same_features(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _equal_by_nature(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """A mask of the repeated rows whose values are so common that other cases would have them,
     as in a few columns of yes and no.
+
+    That is every row where a few narrow ones make up the whole table, as a form's answers do.
     """
+    if counts.mean() >= _SATURATED and len(distinct) > 2 * distinct.shape[1]:
+        return counts > 1
     log_expected = np.where(counts > 1, np.log(counts.sum()), -np.inf)
     for column in distinct.T:
         if not (log_expected > np.log(_CHANCE)).any():
