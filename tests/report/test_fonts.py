@@ -37,7 +37,9 @@ def test_an_installed_font_draws_them(draw, kind, language, name, monkeypatch):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         drawing.as_bytes(kind)
-    assert not [warning for warning in caught if issubclass(warning.category, UserWarning)]
+    # Older matplotlib warns of pyparsing's old names, and of a glyph that it probes PDF fonts with.
+    said = [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
+    assert not [text for text in said if "deprecated" not in text and "Glyph 65534" not in text]
 
 
 def test_a_character_that_no_font_has_is_named(monkeypatch):
