@@ -10,6 +10,7 @@ from scipy.special import bdtrc, softmax
 
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.base import share
+from cbmlab.metrics.concept_tests.within_class import centred_within
 
 # Past this share of a score's direction, the concepts are too few to estimate class probabilities.
 _MOST_LEVERAGE = 0.9
@@ -74,10 +75,10 @@ def beyond_probabilities(
     members = pd.get_dummies(classes).to_numpy(float)
     doubt = np.column_stack([members, probabilities, logs - logs.mean(axis=1, keepdims=True)])
     doubt = np.nan_to_num(doubt)
-    own = pd.DataFrame(np.hstack([scores[:, concepts], truth[:, concepts]]))
-    centred = (own - own.groupby(classes).transform("mean")).fillna(0).to_numpy()
+    own = np.hstack([scores[:, concepts], truth[:, concepts]])
+    centred = centred_within(own, classes)
     left = centred - doubt @ np.linalg.lstsq(doubt, centred, rcond=1e-9)[0]
-    of_scores, of_truth = np.split(np.where(own.isna(), np.nan, left.round(9)), 2, axis=1)
+    of_scores, of_truth = np.split(np.where(np.isnan(own), np.nan, left.round(9)), 2, axis=1)
     errors = np.column_stack(list(map(_residuals, of_scores.T, of_truth.T)))
     leanings = _leanings(errors, scores, truth, classes, concepts)[:, 1]
     if _lean_together(leanings[~np.isnan(leanings)]):

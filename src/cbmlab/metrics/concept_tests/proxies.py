@@ -1,9 +1,9 @@
 """The other concepts that a score may be reading in place of its own."""
 
 import numpy as np
-import pandas as pd
 
 from cbmlab.metrics.base import share
+from cbmlab.metrics.concept_tests.within_class import centred_within
 
 _MOST_PROXIES = 3
 _LEAST_SHARE = 0.2  # of the score's correlation with its truth, that a proxy could account for
@@ -39,8 +39,7 @@ def find_proxies(
 
 def _directions(table: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Columns whose products are correlations within classes."""
-    frame = pd.DataFrame(table)
-    centred = (frame - frame.groupby(classes).transform("mean")).fillna(0).to_numpy()
+    centred = centred_within(table, classes)
     return np.nan_to_num(share(centred, np.linalg.norm(centred, axis=0)))
 
 

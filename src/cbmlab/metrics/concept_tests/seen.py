@@ -22,7 +22,7 @@ from cbmlab.metrics.concept_tests.class_doubt import (
     leans_on_class,
 )
 from cbmlab.metrics.concept_tests.proxies import find_proxies
-from cbmlab.metrics.concept_tests.within_class import WithinClass
+from cbmlab.metrics.concept_tests.within_class import WithinClass, centred_within
 from cbmlab.metrics.concept_tests.within_folds import standardised_within
 from cbmlab.metrics.concordance import CONCORDANCES
 from cbmlab.solvers.runtime import in_threads
@@ -199,9 +199,8 @@ def _beats_the_class(rows: _Rows, concept: int) -> bool:
 
 def _p_value_of_means(score: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
     """One-sided, that within classes the score is higher on average with the concept."""
-    both = pd.DataFrame({"score": score, "truth": truth, "class": classes}).dropna()
-    means = both.groupby("class").transform("mean")
-    score, truth = (both[means.columns] - means).to_numpy().T
+    known = ~np.isnan(score + truth)
+    score, truth = centred_within(np.column_stack([score, truth])[known], classes[known]).T
     error = np.linalg.norm(score) * np.linalg.norm(truth) / np.sqrt(len(score))
     return float(ndtr(-score @ truth / error)) if error else 1.0
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr
 
 from cbmlab.data.kinds import YES_NO
@@ -30,6 +31,12 @@ class WithinClass:
     def p_value(self) -> float:
         """One-sided, of a rank test stratified by class."""
         return float(ndtr((0.5 - self.auc) / self.null_error))
+
+
+def centred_within(table: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(n, k), less each column's mean in the row's class; 0 where a value is unknown."""
+    frame = pd.DataFrame(table)
+    return (frame - frame.groupby(classes).transform("mean")).fillna(0).to_numpy()
 
 
 def within_class(
