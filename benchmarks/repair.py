@@ -1,4 +1,4 @@
-"""What repair gets from 50 and 200 labelled images, and what each bottleneck then trades.
+"""What repair gets from 50 and 200 labelled images without tuning, and what bottlenecks trade.
 
 python -m benchmarks.repair FOLDER [--rehearse] [--only cells birds shapes scans]
 
@@ -72,8 +72,9 @@ class Trial:
 
     def bottlenecks(self, rows: np.ndarray) -> Iterator[Row]:
         """As the report of a repair has them."""
-        trained = self.retrainer.trained(self.retrainer.corrected(self.labels(rows)), len(rows))
-        kinds = ("logits", "debiased", "hard")
+        labels = self.labels(rows)
+        trained = self.retrainer.trained(self.retrainer.corrected(labels), labels)
+        kinds = ("probabilities", "logits", "debiased", "hard")
         tables = {kind: score_table(trained.model(kind), self.test, False) for kind in kinds}
         audit = Audit(audit_tables(tables, choose_metrics("leak"), references=False))
         for kind in kinds:
@@ -85,6 +86,15 @@ class Trial:
             }
             figures = audit.summary.loc[kind].reindex([*FIGURES, "f1_y", "leak"]).to_dict()
             yield {"bottleneck": kind, **figures, **counts}
+
+
+def repaired_model(data: Dataset, budget: int, **options: Any) -> cbmlab.ConceptModel:
+    """The one that a simulated repair saves as `repaired`."""
+    (spec,) = make_specs({REPAIR.name: REPAIR}, options)
+    state = RepairState(set_up_repair(spec, data, None, as_compute()), seed=0)
+    labels = state.simulated_answers(budget).spread_over(len(data))[state.rows]
+    retrainer = state.retrainer()
+    return retrainer.trained(retrainer.corrected(labels), labels).model(spec.bottleneck)
 
 
 def shuffled_within_classes(labels: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
@@ -107,7 +117,7 @@ def measure(
     if data.regions is not None:
         settings["with marks"] = (data, {})
     for setting, (given, options) in settings.items():
-        trial = Trial(given, templates=templates, **options)
+        trial = Trial(given, templates=templates, tune=False, **options)
         orders = [("informative", trial.picks("informative", 0))]
         if setting == "default":
             orders += [("random", trial.picks("random", seed)) for seed in seeds]

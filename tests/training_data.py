@@ -12,6 +12,9 @@ from cbmlab.models.method import TrainingData
 
 _CLASSIFIER = {"lr": 0.02, "epochs": 60}
 BRIEFLY = {
+    "tuned-cbm": {"steps": 40, "lr": 1e-3},
+    "probe-cbm": {},
+    "prompt-cbm": {},
     "cbm": _CLASSIFIER,
     "cbm-independent": _CLASSIFIER,
     "cbm-joint": _CLASSIFIER,

@@ -78,7 +78,7 @@ class VectorCache:
         check: Callable[[list[int]], None] | None = None,
         prepare: Callable[[list[int]], Any] | None = None,
         batch_size: int,
-        task: str,
+        task: str | None,
     ) -> Iterator[tuple[int, np.ndarray]]:
         """As `stream_bytes`, for vectors."""
 

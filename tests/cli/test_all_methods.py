@@ -18,7 +18,7 @@ def test_every_method_in_one_run(command, squares, tiny_clip, tiny_dinov2, tmp_p
         f"{method}.{key}": value for method in METHODS for key, value in BRIEFLY[method].items()
     }
     options |= {"naive.annotator": "similarity", "ph-cbm.residual": "true"}
-    options |= {"local-cbm.backbone": tiny_dinov2, "local-vlm.backbone": tiny_dinov2}
+    options |= {f"{name}.backbone": tiny_dinov2 for name in ("tuned-cbm", "local-cbm", "local-vlm")}
     options |= {"local-vlm.annotator": "similarity"}  # the squares have no marks
     options |= {"detector.model": tiny_models.save_owl(tmp_path / "owl", 1)}
     flags = [f"--method={method}" for method in METHODS]

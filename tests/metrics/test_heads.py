@@ -42,9 +42,12 @@ def test_correcting_the_uncertain_first_beats_chance_and_both_end_on_the_truth()
     head = cbmlab.SparseHead().fit(truth, classes)
 
     def classify(corrected):
-        return head.predict(np.where(corrected, truth, scores))
+        return head.predict_proba(np.where(corrected, truth, scores))
 
     intervention_values, units = np.repeat([[0], [1]], 8, 1), np.array([0, 1, 1, 1, 2, 2, 3, 3])
-    curves = intervention_curves(scores, intervention_values, units, classes, classify, seed=0)
+    curves = intervention_curves(
+        scores, intervention_values, units, classes, classify, 0, scores, head.coef_
+    )
     np.testing.assert_allclose(curves["random"].accuracy, np.linspace(0.5, 1, 5), atol=0.03)
-    assert curves["most uncertain first"].accuracy[1:].tolist() == [1, 1, 1, 1]
+    for order in ("most uncertain first", "most useful first"):
+        assert curves[order].accuracy[1:].tolist() == [1, 1, 1, 1]

@@ -20,7 +20,7 @@ def annotations(data, tiny_clip):
 @pytest.fixture
 def train(data, annotations, tiny_dinov2):
     def run(method, data=data, annotations=annotations, **options):
-        if method.startswith("local"):
+        if method.startswith(("local", "tuned")):
             options.setdefault("backbone", tiny_dinov2)
         return cbmlab.train(data, method, annotations=annotations, **BRIEFLY[method] | options)
 

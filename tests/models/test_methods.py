@@ -16,7 +16,7 @@ def test_learns_the_label_and_predicts_the_same_after_saving(train, data, method
     model, test = train(method), data.take(data.split == "test")
     # A weighted mean of four random-weight similarities, or their yes and no, can only do so much.
     assert np.mean(model.predict(test) == test.labels) > (
-        0.72 if method in ("labo", "naive", "vlg-cbm") else 0.9
+        0.72 if method in ("labo", "naive", "vlg-cbm", "prompt-cbm") else 0.9
     )
     model.save(tmp_path / "model")
     loaded = cbmlab.load_model(tmp_path / "model")
@@ -27,9 +27,13 @@ def test_learns_the_label_and_predicts_the_same_after_saving(train, data, method
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_test_rows_take_no_part_and_only_the_cbm_methods_read_truth(train, data, method):
+def test_test_rows_take_no_part_and_only_methods_of_the_truth_read_it(train, data, method):
     rng, test = np.random.default_rng(0), data.split == "test"
-    hidden = test if method.startswith(("cbm", "local-cbm")) else np.ones(120, dtype=bool)
+    hidden = (
+        test
+        if method.startswith(("cbm", "local-cbm", "tuned", "probe"))
+        else np.ones(120, dtype=bool)
+    )
     truth = np.where(hidden[:, None], rng.permutation(data.truth), data.truth)
     scrambled = replace(
         data, truth=truth, labels=np.where(test, rng.permutation(data.labels), data.labels)

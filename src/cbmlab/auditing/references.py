@@ -23,8 +23,8 @@ MEANINGS = {
 BLACK_BOX = "black-box"
 # Only models that cbmlab trains have it, so a user's own model may bear its name.
 ALL_MEANINGS = {
-    BLACK_BOX: "A tuned linear classifier on the same features and rows, with no concepts: what "
-    "the label's figures would be without a bottleneck.",
+    BLACK_BOX: "A linear probe on the model's own features and rows, with no bottleneck. No "
+    "network was tuned on the label for it, and one that was might do better.",
     **MEANINGS,
 }
 FROM_MODEL_SCORES = ("leak-free", "random")

@@ -13,6 +13,7 @@ from cbmlab.cli import (
     annotate,
     audit,
     check,
+    demo,
     flags,
     locality,
     mark,
@@ -45,7 +46,7 @@ def _cbmlab(
 
 
 for _command in (
-    run.demo,
+    demo.demo,
     check.check,
     run.run,
     patterns.expanding("tables", flags.locks_folder(audit.audit)),

@@ -117,7 +117,7 @@ SimilarityModel = Annotated[
 ]
 Backbone = Annotated[
     str | None,
-    Option(metavar="NAME", help="The network under the concepts; by default the similarity model."),
+    Option(metavar="NAME", help="The network under the concepts; by default the method's own."),
 ]
 NoImages = Annotated[bool, Option("--no-images", help="Keep thumbnails out of the report.")]
 Metrics = Annotated[

@@ -1,6 +1,7 @@
 """`cbmlab predict`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,12 +9,14 @@ from typer import Argument, Option
 
 from cbmlab.cli import flags
 from cbmlab.cli.patterns import TABLES
+from cbmlab.console import say
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.inputs import guarding_inputs
 from cbmlab.storage import check_output_file
 
 if TYPE_CHECKING:
     from cbmlab.models.concept_model import ConceptModel
+    from cbmlab.models.explanations import Explanation
     from cbmlab.readers.unlabelled import Unlabelled
 
 
@@ -32,6 +35,9 @@ def predict(
         list[str] | None,
         Option("--set", metavar="CONCEPT=0|1", help="Repeatable: correct a concept."),
     ] = None,
+    ask: Annotated[
+        bool, Option("--ask", help="Check concepts in turn, until none would change the label.")
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print a list of JSON objects.")] = False,
     picture: Annotated[
         Path | None,
@@ -50,7 +56,7 @@ def predict(
     from cbmlab.models.explanations import check_picture_file
     from cbmlab.readers.unlabelled import read_files, read_unlabelled
 
-    _check_kind_of_input(images, out, wants_explanation=as_json or picture is not None)
+    _check_kind_of_input(images, out, wants_explanation=ask or as_json or picture is not None)
     if out is not None:
         check_output_file(out)
     if picture is not None:
@@ -69,6 +75,8 @@ def predict(
     given = read_files(images)
     pictures = [] if picture is None else _picture_files(picture, len(given.ids))
     explanations = explain_each(fitted, given.inputs, interventions)
+    if ask:
+        explanations = _explained_after_asking(fitted, given, interventions)
     explained = list(zip(given.ids, explanations, strict=True))
     for file, (_, explanation) in zip(pictures, explained, strict=False):
         explanation.save(file)
@@ -76,6 +84,17 @@ def predict(
         print(json.dumps([{"image": name, **why.to_dict()} for name, why in explained], indent=2))
     else:
         print("\n\n".join(f"{name}: {why}" for name, why in explained))
+
+
+def _explained_after_asking(
+    model: "ConceptModel", given: "Unlabelled", interventions: dict[str, float]
+) -> Iterator["Explanation"]:
+    from cbmlab.cli.asking import ask_in_turn
+
+    for row, name in enumerate(given.ids):
+        say(name)
+        image = given.inputs.take([row])
+        yield model.explain(image, ask_in_turn(model, image, interventions))
 
 
 def _picture_files(picture: Path, count: int) -> list[Path]:
@@ -134,7 +153,7 @@ def _check_kind_of_input(given: list[str], out: Path | None, wants_explanation: 
         if given[0] == "shapes" or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5"):
             raise InputError(f"{first} is not an image. Add --out FILE for a table of predictions.")
     elif wants_explanation:
-        raise InputError("--out writes a table. Leave it out to explain with --json or --picture.")
+        raise InputError("--out writes a table. Leave it out to use --ask, --json or --picture.")
 
 
 def _interventions(settings: list[str] | None) -> dict[str, float]:

@@ -22,7 +22,7 @@ def repair(
         int, Option(metavar="N", help="Also ask for the regions of N train images to be marked.")
     ] = 0,
     simulate: Annotated[bool, Option("--simulate", help="Answer from DATA's own truth.")] = False,
-    bottleneck: flags.Bottleneck = "logits",
+    bottleneck: flags.Bottleneck = None,
     annotations: flags.Annotations = None,
     model: flags.SimilarityModel = None,
     backbone: Annotated[
@@ -47,7 +47,7 @@ def repair(
         labels=labels,
         marks=marks,
         simulate=simulate,
-        bottleneck=str(bottleneck),
+        bottleneck=bottleneck,
         annotations=annotations,
         model=model,
         backbone=backbone,

@@ -1,6 +1,5 @@
-"""`cbmlab run` and `cbmlab demo`."""
+"""`cbmlab run`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -8,23 +7,19 @@ from typer import Option
 from cbmlab.cli import flags
 
 
-def demo(out: flags.Out = Path("cbmlab-demo"), device: flags.Device = None) -> None:
-    """Train and audit three models on the built-in scenes."""
-    run("shapes", ["cbm", "labo", "lf-cbm"], out, device=device)
-
-
 @flags.reads_data
 def run(
     data: flags.Data,
+    out: flags.Out,
     method: Annotated[
-        list[str],
+        list[str] | None,
         Option(
             metavar="NAME",
-            help="Repeatable: cbm, cbm-independent, cbm-joint, naive, labo, lf-cbm, vlg-cbm, "
-            "ph-cbm, dn-cbm, local-cbm, local-vlm.",
+            help="By default the best that applies. Repeatable: tuned-cbm, probe-cbm, prompt-cbm, "
+            "local-cbm, local-vlm, cbm, cbm-independent, cbm-joint, naive, labo, lf-cbm, vlg-cbm, "
+            "ph-cbm, dn-cbm.",
         ),
-    ],
-    out: flags.Out,
+    ] = None,
     annotations: flags.Annotations = None,
     model: flags.SimilarityModel = None,
     backbone: flags.Backbone = None,
@@ -58,7 +53,7 @@ def run(
 
     result = running.run(
         data,
-        method,
+        method or None,
         out,
         annotations=annotations,
         model=model,

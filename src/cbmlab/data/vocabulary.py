@@ -85,6 +85,12 @@ class Vocabulary:
                 members.setdefault(group, []).append(column)
         return members
 
+    @property
+    def choices(self) -> list[list[int]]:
+        """The columns of each exclusive group, and then of each lone concept."""
+        lone = [[column] for column, concept in enumerate(self.concepts) if concept.group is None]
+        return [*self.groups.values(), *lone]
+
     def take(self, columns: Iterable[int]) -> "Vocabulary":
         return Vocabulary(tuple(self.concepts[column] for column in columns))
 

@@ -38,7 +38,8 @@ class PatchEncoder(ImageEncoder):
         config = self._config
         self.depth: int = config.num_hidden_layers
         self.width: int = config.hidden_size
-        self.grid: int = self._blank_input.shape[-1] // config.patch_size
+        self.patch_size: int = config.patch_size
+        self.grid: int = self._blank_input.shape[-1] // self.patch_size
 
     def quarters(self, *which: int) -> tuple[int, ...]:
         """The layers that end these quarters of the network."""
@@ -83,7 +84,7 @@ class PatchEncoder(ImageEncoder):
             yield rows, self.patches(images[rows], layers)
 
     def preprocessed(self, images: Sequence[Image.Image]) -> Any:
-        side = self.grid * self._config.patch_size
+        side = self.grid * self.patch_size
         return self._squeezed(images, (side, side))
 
     def _encode_images(self, batch: ImageBatch) -> np.ndarray:

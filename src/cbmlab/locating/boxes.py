@@ -8,6 +8,9 @@ from cbmlab.data.images.refs import Size
 
 Corners = tuple[int, int, int, int]  # x0, y0, x1, y1
 _INSIDE = 0.4  # of a window's peak
+_CONTEXT = 1.6  # times a box's sides
+_MOST_STRETCH = 1.5  # of its shorter side, towards a square
+_LEAST_SIDE = 0.25  # of the image's shorter side
 
 
 def around_point(centre: np.ndarray, size: Size, side: float) -> Corners:
@@ -30,6 +33,15 @@ def around_area(window: np.ndarray, size: Size) -> Corners:
     x0, y0 = np.floor(np.array([starts[across], starts[down]]) * size / grid)
     x1, y1 = np.ceil(np.array([ends[across], ends[down]]) * size / grid)
     return int(x0), int(y0), int(x1), int(y1)
+
+
+def with_context(box: Corners, size: Size) -> Corners:
+    """Grown, more along its shorter side, and moved inwards or cut where it would stick out."""
+    start, end = np.reshape(box, (2, 2))
+    sides = np.maximum(_CONTEXT * (end - start), _LEAST_SIDE * min(size))
+    sides = np.minimum(sides.max(), _MOST_STRETCH * sides).clip(1, size).round()
+    x0, y0 = np.rint((start + end - sides) / 2).clip(0, size - sides)
+    return int(x0), int(y0), int(x0 + sides[0]), int(y0 + sides[1])
 
 
 @cache

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from cbmlab.metrics.f1_y import class_counts
+from cbmlab.metrics.questions import question_gains
 
 _MOST_STEPS = 50
 
@@ -26,8 +28,10 @@ def intervention_curves(
     classes: np.ndarray,
     classify: Callable[[np.ndarray], np.ndarray],
     seed: int,
+    chances: np.ndarray,
+    effects: np.ndarray,
 ) -> dict[str, InterventionCurve]:
-    """For a random order, and for the most uncertain first.
+    """For a random order, for the most uncertain first, and for the most useful first.
 
     Parameters
     ----------
@@ -35,7 +39,8 @@ def intervention_curves(
     intervention_values : (2, k), the scores that stand for absent and for present
     units : (k,) numbers from 0; concepts that share one, as a group does, are corrected together
     classes : (n,) numbers from 0
-    classify : from an (n, k) mask of the concepts that are corrected, to the predicted classes
+    classify : from an (n, k) mask of the concepts that are corrected, to (n, classes) logits
+    chances, effects : as `question_gains` takes them. Its order is found anew after each step
     """
     sureness = np.abs(scores - intervention_values.mean(axis=0)) / (
         intervention_values[1] - intervention_values[0]
@@ -45,17 +50,25 @@ def intervention_curves(
     chance = np.random.default_rng(seed).random(least_sure.shape)
     steps = np.unique(np.linspace(0, count, _MOST_STEPS + 1).round().astype(int))
 
-    def curve(order: np.ndarray) -> InterventionCurve:
-        turns = order.argsort(axis=1)[:, units]
+    def curve(priorities: Callable[[np.ndarray], np.ndarray]) -> InterventionCurve:
+        is_done = np.zeros(least_sure.shape, dtype=bool)
         figures = []
-        for step in steps:
-            predicted = classify(turns < step)
+        for more in np.diff(steps, append=count):
+            logits = classify(is_done[:, units])
+            predicted = logits.argmax(axis=1)
             figures.append(
                 (np.mean(predicted == classes), class_counts(classes, predicted).macro_f1)
             )
+            order = np.argsort(np.where(is_done, np.inf, priorities(logits)), kind="stable")
+            np.put_along_axis(is_done, order[:, :more], True, axis=1)
         return InterventionCurve(steps, *np.array(figures).T)
 
+    def by_gain(logits: np.ndarray) -> np.ndarray:
+        return -question_gains(softmax(logits, axis=1), effects, chances, units)
+
+    by_doubt = np.lexsort((chance, least_sure), axis=1).argsort(axis=1)
     return {
-        "random": curve(chance.argsort(axis=1)),
-        "most uncertain first": curve(np.lexsort((chance, least_sure), axis=1)),
+        "random": curve(lambda _: chance),
+        "most uncertain first": curve(lambda _: by_doubt),
+        "most useful first": curve(by_gain),
     }

@@ -40,6 +40,8 @@ class CBM:
     calibration: ConceptCalibration | None = None
     outliers: OutlierDetector | None = None
     threshold: Threshold | None = None
+    # The scores are calibrated probabilities, so ruling one of a group out raises the others.
+    is_correctable: bool = False
 
     @property
     def weights(self) -> np.ndarray | None:
@@ -53,8 +55,7 @@ class CBM:
 
     @property
     def locator(self) -> Locator | None:
-        readout = self.featuriser.readout
-        return None if readout is None else readout.pooling.locator
+        return next((reader.locator for reader in self.featuriser.readers), None)
 
     def logits(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
         logits = self.head.logits(features, scores)

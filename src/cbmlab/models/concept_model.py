@@ -26,6 +26,7 @@ from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.explanations import Explanation, explanation_of
 from cbmlab.models.interventions import settings_of
 from cbmlab.models.local.reading_places import ReadingPlaces, reading_places
+from cbmlab.models.questions import open_questions
 from cbmlab.models.record import ModelRecord
 from cbmlab.models.saving import backbone_copy, read_model, write_model
 from cbmlab.solvers.linear import Linear
@@ -140,30 +141,43 @@ class ConceptModel(ModelRecord):
 
     def explain(self, image: Any, interventions: Any = None) -> Explanation:
         """Returns one image's label, and how much each concept speaks for it."""
-        images = self._inputs(image)
-        if len(images) > 1:
-            raise InputError(f"explain takes one image, not {len(images)}.")
-        return next(explain_each(self, images, interventions))
+        return next(explain_each(self, self._one_input(image, "explain"), interventions))
+
+    def questions(self, image: Any, interventions: Any = None) -> pd.DataFrame:
+        """Returns what an expert should check next in one image, best first: each `concept`, or
+        group, that isn't set, and its `gain`, the information about the class that the answer is
+        expected to give. It is empty once the decision is settled: no single answer would change
+        it, and all the answers together would do so with a chance of under 5%.
+        """
+        found = self._forward(self._one_input(image, "questions"), interventions)
+        return open_questions(self, found)
 
     def locate(self, images: Any) -> pd.DataFrame:
         """Returns a row for each image and region: `image` (its position), `region`, `x` and `y`
         in the upright image's pixels, and whether it is `visible`; if not, they are a best guess.
-        Only a local model that was given marks can: else `InputError`.
+        Only a model that was given marks can: else `InputError`.
         """
         if self._cbm.locator is None:
             raise InputError(
-                f"This {self.method} model has no locator. Train local-cbm or local-vlm on data "
-                "whose regions are marked in some train images."
+                f"This {self.method} model has no locator. Train tuned-cbm or a local method on "
+                "data whose regions are marked in some train images."
             )
         return self._cbm.locator.table(cast(PatchEncoder, self._encoder), self._inputs(images))
 
     def save(self, folder: PathLike) -> None:
-        """Write all that the model needs, but for a backbone that the hub has."""
-        checkpoint = self._encoder.checkpoint if self._backbone_folder else None
+        """Write all that the model needs. Only a frozen backbone that the hub has is left out."""
+        is_whole = self._backbone_folder or self._cbm.featuriser.network
+        checkpoint = self._encoder.checkpoint if is_whole else None
         write_model(self, folder, checkpoint.files if checkpoint else ())
 
     def _inputs(self, given: Any) -> Inputs[Any]:
         return self._cbm.featuriser.read(given)
+
+    def _one_input(self, given: Any, method: str) -> Inputs[Any]:
+        inputs = self._inputs(given)
+        if len(inputs) > 1:
+            raise InputError(f"{method} takes one {inputs.noun}, not {len(inputs)}.")
+        return inputs
 
     def _forward(self, images: Any, interventions: Any = None) -> ForwardPass:
         cbm = self._cbm
@@ -177,6 +191,11 @@ class ConceptModel(ModelRecord):
             cbm.intervention_values,
             cbm.is_monotone,
         )
+        if cbm.is_correctable and cbm.calibration is not None:
+            consistent = cbm.calibration.consistent(scores, self.vocabulary)
+            for members in self.vocabulary.groups.values():
+                is_told = ~np.isnan(settings[:, members]).all(axis=1)
+                scores[np.ix_(is_told, members)] = consistent[np.ix_(is_told, members)]
         logits = cbm.logits(features, scores)
         unfamiliar = np.zeros(len(inputs), dtype=bool)
         if cbm.outliers is not None:
@@ -217,8 +236,8 @@ def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterat
     found = model._checked_forward(inputs, interventions)
     uncorrected = model._forward(inputs) if found.intervened.any() else found
     places: Iterable[ReadingPlaces | None] = [None] * len(inputs)
-    if (readout := model._cbm.featuriser.readout) is not None:
-        places = reading_places(readout, cast(PatchEncoder, model._encoder), inputs)
+    if readers := model._cbm.featuriser.readers:
+        places = reading_places(readers[0], cast(PatchEncoder, model._encoder), inputs)
     for row, where in enumerate(places):
         yield explanation_of(model, inputs, found, row, where, uncorrected)
 
@@ -265,7 +284,7 @@ def check_window(model: ConceptModel, given: Any) -> None:
 
 def encoder_of(model: ConceptModel) -> Encoder:
     """With any weights that the model fine-tuned."""
-    return model._encoder
+    return model._cbm.featuriser.source_of_features(model._encoder)
 
 
 def log_odds_of(model: ConceptModel, positive: str, images: Any) -> np.ndarray:

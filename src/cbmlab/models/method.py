@@ -1,7 +1,7 @@
 """`Method`: a recipe for a CBM, what it is given, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -19,6 +19,8 @@ from cbmlab.models.featurisers.base import Need
 from cbmlab.models.local.part_readout import PartReadout
 from cbmlab.models.local.readout import Readout
 from cbmlab.models.parts import ConceptLayer, LabelHead, SideChannel
+from cbmlab.models.training.workload import Workload
+from cbmlab.models.tuning.network import TunedNetwork
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
@@ -62,6 +64,7 @@ class TrainingData:
     seed: int
     subjects: np.ndarray | None = None
     marked: Marked | None = None  # what a locator may learn from
+    workload: Workload = field(default_factory=Workload)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -128,6 +131,9 @@ class FittedCBM:
     # Those of a `PartReadout` are features.
     readout: Readout | PartReadout | None = None
     held_out: HeldOut | None = None  # if it knows better than the val rows do
+    # Its outputs follow any readout's in `data.features`, which the concept layer reads.
+    network: TunedNetwork | None = None
+    is_correctable: bool = False  # the head reads calibrated probabilities
 
 
 @dataclass(frozen=True)
@@ -197,6 +203,11 @@ class Method:
     @property
     def reads_patches(self) -> bool:
         return Need.PATCHES in self.needs
+
+    @property
+    def tunes(self) -> bool:
+        """Whether it trains its backbone whatever its options, and so needs no frozen features."""
+        return Need.TUNING in self.needs
 
     def learns_from(self, options: Options) -> Any:
         is_function = callable(self.supervision) and not hasattr(self.supervision, "score")

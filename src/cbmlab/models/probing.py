@@ -29,6 +29,6 @@ def scores_and_probabilities(
 
 def view_of(model: ConceptModel, size: Size) -> View:
     """What the model sees of an image of this size."""
-    if model._cbm.featuriser.readout is not None:  # it squeezes the whole image into its square
+    if model._cbm.featuriser.readers:  # it squeezes the whole image into its square
         return View.whole(size)
     return views_of(cast(ImageEncoder, model._encoder), [size])[0]

@@ -36,7 +36,8 @@ from cbmlab.storage import (
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
-FORMAT = 7  # a part's fields are its keys: to rename one, raise this and migrate
+FORMAT = 8  # a part's fields are its keys: to rename one, raise this and migrate
+_FORMAT_OF_PARTS = 7  # the first that has them
 _DESCRIPTION = "model.json"
 _WEIGHTS = "weights.safetensors"
 _TENSOR = "$tensor"  # {"$tensor": name} stands in model.json for an array
@@ -159,7 +160,7 @@ def _with_tensors(value: Any, tensors: dict[str, np.ndarray]) -> Any:
 
 
 def _parsed(saved: dict[str, Any], tensors: dict[str, np.ndarray]) -> _Description:
-    if saved["format"] < FORMAT:
+    if saved["format"] < _FORMAT_OF_PARTS:
         parts = earlier_parts(saved, tensors)
     else:
         parts = _with_tensors(saved["parts"], tensors)

@@ -87,4 +87,6 @@ def _backbone_title(model: ConceptModel) -> str:
     title = model.backbone["model"]
     if "image_size" in model.backbone:
         title += f" at {model.backbone['image_size']} pixels"
+    if model._cbm.featuriser.network is not None:
+        return f"{title}, tuned on the concepts"
     return f"{title}, fine-tuned" if "tuned" in model.backbone else title

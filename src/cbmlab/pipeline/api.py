@@ -21,8 +21,9 @@ from cbmlab.models.heads.bottlenecks import check_bottleneck
 from cbmlab.models.method import Method
 from cbmlab.models.methods import find_method
 from cbmlab.pipeline import steps
+from cbmlab.pipeline.default_method import default_method
 from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, make_evaluation
-from cbmlab.pipeline.learning import learn
+from cbmlab.pipeline.learning import learn, with_workload
 from cbmlab.pipeline.outcomes import audit_outcomes, save_outcomes, train_outcomes
 from cbmlab.pipeline.remedies import as_flags, remedies_of_run
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
@@ -33,7 +34,7 @@ from cbmlab.storage import PathLike, check_results_folder
 
 def train(
     data: Dataset,
-    method: str | Method,
+    method: str | Method | None = None,
     *,
     annotations: Annotations | PathLike | None = None,
     backbone: PathLike | None = None,
@@ -50,10 +51,10 @@ def train(
     Parameters
     ----------
     data : from `load_dataset`
-    method : a name or a `Method`. "cbm", "cbm-independent" and "cbm-joint" learn from the data's
-        true concepts; "naive", "labo", "lf-cbm", "vlg-cbm", "ph-cbm" and "dn-cbm" never read them
+    method : a name or a `Method`; by default the best that applies, which for images with true
+        concepts is "tuned-cbm"
     annotations : from `annotate`, or their file; by default the method's usual annotator runs
-    backbone : the network, by hub name or folder; by default the similarity model
+    backbone : the network, by hub name or folder; by default the method's own
     bottleneck : "logits", "debiased", "probabilities" or "hard", if not the method's own
     seed : for the starting weights and the order of batches
     device : "cpu", "cuda", "cuda:N" or "mps"; by default the best present
@@ -83,23 +84,25 @@ def train(
         raise InputError("In training, positive only sets a threshold. Give a sensitivity too.")
     evaluation = make_evaluation(positive=positive, sensitivity=sensitivity).checked(data)
     offered = load_plugins(plugins)
-    recipe = find_method(method, offered)
+    compute = as_compute(device)
+    sources = present(backbone=backbone, annotations=annotations)
+    recipe = find_method(method or default_method(data, sources, compute), offered)
     own = {key if "." in key else f"{recipe.name}.{key}": value for key, value in options.items()}
     own |= present(backbone=backbone, bottleneck=bottleneck)
     (spec,) = make_specs({recipe.name: recipe}, own, offered)
     given = steps.open_annotations(annotations)
     if spec.reads_annotations:  # else they only name the backbone, and needn't cover the data
         given = steps.given_annotations(given, data)
-    setup = steps.set_up(spec, data, given, as_compute(device))
+    setup = steps.set_up(spec, data, given, compute)
     steps.warn_of_unused([setup])
-    return learn(setup, setup.annotations(), seed, evaluation).model
+    return learn(with_workload(setup, evaluation), setup.annotations(), seed, evaluation).model
 
 
 @guarding_inputs()
 def run(
     data: Dataset | PathLike,
-    methods: str | Method | Sequence[str | Method],
-    out: PathLike,
+    methods: str | Method | Sequence[str | Method] | None = None,
+    out: PathLike | None = None,
     *,
     annotations: Annotations | PathLike | None = None,
     model: PathLike | None = None,
@@ -124,11 +127,11 @@ def run(
     Parameters
     ----------
     data : a data set, or anything that `load_dataset` reads
-    methods : one or several, as for `train`
+    methods : one or several, as for `train`; by default the best that applies
     out : the folder for the report, and for each method's `model` and `scores.csv`
     annotations : in place of each method's annotator; the `cbm` methods still learn the truth
     model : the similarity model
-    backbone : by default the similarity model, so that each image is encoded once
+    backbone : the network under the concepts; by default each method's own
     bottleneck : "logits", "debiased", "probabilities" or "hard": what the heads read; by default
         each method's own. The report then compares the four
     seed : changes training alone
@@ -161,14 +164,22 @@ def run(
     >>> result.summary.index[0]
     'cbm'
     """
+    if out is None:
+        raise InputError('Name the folder for the results, as in out="results".')
     offered = load_plugins(plugins)
-    listed = [methods] if isinstance(methods, str | Method) else methods
-    recipes = [find_method(method, offered) for method in listed]
     flags = present(backbone=backbone, bottleneck=bottleneck, **{SIMILARITY_MODEL: model})
-    specs = make_specs(_by_name(recipes), {**(options or {}), **flags}, offered)
+    settings = {**(options or {}), **flags}
     folder = check_results_folder(out)
-    for spec in specs:
-        note_output(folder / spec.name / "scores.csv")
+
+    def specs_of(named: str | Method | Sequence[str | Method]) -> list[ModelSpec]:
+        listed = [named] if isinstance(named, str | Method) else named
+        recipes = [find_method(method, offered) for method in listed]
+        found = make_specs(_by_name(recipes), settings, offered)
+        for spec in found:
+            note_output(folder / spec.name / "scores.csv")
+        return found
+
+    specs = [] if methods is None else specs_of(methods)
     seed = check_seed(seed)
     compute = as_compute(device)
     chosen = choose_metrics(metrics, offered)
@@ -189,6 +200,8 @@ def run(
         if folds is not None:
             say(f"That split is set aside: each image is judged once, in one of {folds} folds.")
         check_affordable(chosen, data.truth)
+        sources = settings | present(annotations=annotations)
+        specs = specs or specs_of(default_method(data, sources, compute))
         setups = _set_up_all(specs, data, annotations, compute)
         _warn_of_untrained_classes(data)
         check_images(data.images)

@@ -20,9 +20,10 @@ from cbmlab.models.concept_model import (
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training.data import learning_rows
 from cbmlab.models.training.fitting import Trained
+from cbmlab.models.training.workload import Workload
 from cbmlab.pipeline.black_box import black_box
 from cbmlab.pipeline.evaluation import Evaluation
-from cbmlab.pipeline.operating_point import choose_threshold
+from cbmlab.pipeline.operating_point import choose_threshold, count_inner_fits
 from cbmlab.pipeline.pooling import pool_folds
 from cbmlab.pipeline.steps import Setup
 from cbmlab.readers.scores.subgroups import subgroups_of_dataset
@@ -33,6 +34,15 @@ class Learned:
     data: Dataset  # whose split says which rows it never saw
     trained: Trained
     model: ConceptModel
+
+
+def with_workload(setup: Setup, evaluation: Evaluation, images: int = 0) -> Setup:
+    """For a command that learns every fold and then all rows, and has each read `images`."""
+    fits = 0
+    for data in (*evaluation.fold_data(setup.data).values(), setup.data):
+        fits += 1 + (count_inner_fits(data, evaluation.positive) if evaluation.sensitivity else 0)
+    quicker = "The method local-cbm is several times quicker, and reads concepts less well."
+    return replace(setup, workload=Workload(fits, images, quicker))
 
 
 def learn(

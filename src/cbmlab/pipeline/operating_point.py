@@ -25,7 +25,7 @@ def choose_threshold(
     """On the val rows. Where those hold few positives, by cross-validation in the training rows."""
     rows, is_train = learning_rows(data)
     is_positive = rows.labels == positive
-    if (is_positive & ~is_train).sum() >= _ENOUGH_POSITIVES:
+    if not count_inner_fits(data, positive):
         cut = cut_for(model(rows.take(is_positive & ~is_train)), sensitivity)
         return Threshold(positive, float(expit(cut)), sensitivity)
     held_out = []
@@ -36,6 +36,13 @@ def choose_threshold(
             held_out.append(other(rows.take(judged)) / _size(other, inner))
     cut = cut_for(np.concatenate(held_out), sensitivity) * _size(model, data)
     return Threshold(positive, float(expit(cut)), sensitivity)
+
+
+def count_inner_fits(data: Dataset, positive: str) -> int:
+    """How many further models it takes to choose a threshold."""
+    rows, is_train = learning_rows(data)
+    is_enough = ((rows.labels == positive) & ~is_train).sum() >= _ENOUGH_POSITIVES
+    return 0 if is_enough else _INNER_FOLDS
 
 
 def _size(model: LogOdds, data: Dataset) -> float:

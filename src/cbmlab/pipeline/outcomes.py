@@ -22,7 +22,7 @@ from cbmlab.pipeline.bottleneck_comparison import (
     mean_comparison,
 )
 from cbmlab.pipeline.evaluation import Evaluation
-from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
+from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds, with_workload
 from cbmlab.pipeline.locality import judged_locality
 from cbmlab.pipeline.steps import Setup
 from cbmlab.readers.scores.audit_files import write_score_table
@@ -83,6 +83,7 @@ def _outcome(
 ) -> Outcome:
     in_folds = f" in {evaluation.folds} folds, and then on all rows" if evaluation.folds else ""
     say(f"Training {setup.spec.name}{in_folds}")
+    setup = with_workload(setup, evaluation, len(setup.data))
     of_folds = learn_folds(setup, annotations, seed, evaluation)
     final = learn(setup, annotations, seed, evaluation)
     fold_models = {fold: learned.model for fold, learned in of_folds.items()}

@@ -45,6 +45,12 @@ def pool_folds(
     meta = dict(final.meta)
     if THRESHOLD in meta:
         meta[THRESHOLD] = out_of_fold(lambda table: table.meta[THRESHOLD])
+    black_box = None
+    if all(table.black_box for table in tables.values()):
+        black_box = BlackBox(
+            out_of_fold(lambda table: table.black_box.predictions),
+            chances(lambda table: table.black_box.probabilities),
+        )
     offered = dict.fromkeys(name for table in tables.values() for name in table.dropped)
     return replace(
         final,
@@ -57,10 +63,7 @@ def pool_folds(
         predictions=out_of_fold(lambda table: table.predictions),
         probabilities=chances(lambda table: table.probabilities),
         embeddings=out_of_fold(lambda table: table.embeddings) if has_vectors else None,
-        black_box=BlackBox(
-            out_of_fold(lambda table: table.black_box.predictions),
-            chances(lambda table: table.black_box.probabilities),
-        ),
+        black_box=black_box,
         weights=weights,
         meta=meta,
         dropped=tuple(absent(list(offered), names)),

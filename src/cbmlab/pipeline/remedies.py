@@ -9,13 +9,12 @@ from typing import Any
 from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.console import command_line
 from cbmlab.data.images.windows import parse_window
-from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
 from cbmlab.models.heads.linear import SignOptions
+from cbmlab.models.methods import tuned
 from cbmlab.options import without_secrets
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
 
-_OTHER_BACKBONE = "facebook/dinov2-small"
 _SOURCES = ("backbone", "annotations")
 _BUDGET = "50"
 
@@ -62,17 +61,16 @@ def remedies_of_run(
     again = [*run, *option_flags(spec.given)]
     signed = [*again, "--option", "signs=true", "--out", f"{out}-{spec.name}-signs"]
     own = {key: value for key, value in spec.given.items() if key != "bottleneck"}
-    but_backbone = {key: value for key, value in spec.given.items() if key != "backbone"}
-    retrain = [*run, *option_flags(but_backbone), "--backbone", _OTHER_BACKBONE]
+    retrain = ["cbmlab", "run", *data, "--method", tuned.METHOD.name, *judged, *clinical]
     harden, debias = (
         [*run, *option_flags(own), "--bottleneck", kind, "--out", f"{out}-{spec.name}-{kind}"]
         for kind in ("hard", "debiased")
     )
     has_bottlenecks = spec.method.network is None
     may_debias = has_bottlenecks and not spec.reads_annotations and spec.bottleneck != "debiased"
-    backbone = spec.backbone or (DEFAULT_PATCH_MODEL if spec.method.reads_patches else None)
     has_images = "--features" not in data
-    may_retrain = has_images and not spec.reads_annotations and backbone != _OTHER_BACKBONE
+    may_retrain = has_images and not spec.reads_annotations and not spec.method.tunes
+    may_sign = isinstance(spec.options, SignOptions) and not spec.options.signs
     local = "local-vlm" if spec.reads_annotations else "local-cbm"
     localise = ["cbmlab", "run", *data, "--method", local, *judged, *clinical]
     localise += ["--out", f"{out}-{local}"]
@@ -83,16 +81,14 @@ def remedies_of_run(
         scores=str(home / "scores.csv"),
         out=str(out),
         repair=command_line(repair) if spec.reads_annotations else None,
-        retrain=command_line([*retrain, "--out", f"{out}-{spec.name}-dinov2"])
-        if may_retrain
-        else None,
+        retrain=command_line([*retrain, "--out", f"{out}-tuned"]) if may_retrain else None,
         harden=command_line(harden) if has_bottlenecks else None,
         debias=command_line(debias) if may_debias else None,
         predict=_predict(home, *plugin_flags),
         audit_flags=as_flags({"positive": evaluation.positive}),
         cross_validate=command_line([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
         localise=None if spec.method.reads_patches else command_line(localise),
-        signed=command_line(signed) if isinstance(spec.options, SignOptions) else None,
+        signed=command_line(signed) if may_sign else None,
         is_ours=True,
     )
 
@@ -108,7 +104,7 @@ def remedies_of_repair(
 ) -> Remedies:
     """`arguments` are DATA and the flags that stay the same from round to round."""
     command = ["cbmlab", "repair", *arguments]
-    kept = [] if bottleneck == "logits" else ["--bottleneck", bottleneck]
+    kept = [] if bottleneck == "probabilities" else ["--bottleneck", bottleneck]
     if simulated_budget is None:
         more = [*command, *kept, "--budget", _BUDGET, "--out", str(out)]
     else:

@@ -32,7 +32,7 @@ from cbmlab.plugins import NO_PLUGINS, Plugins
 
 SIMILARITY_MODEL = f"{SIMILARITY.name}.model"  # the option behind --model
 Owners = dict[str, tuple[type[Options], type[Options]]]  # by name: its own options, and the shared
-_USE_IMAGES = "Leave out --features, or use 'cbm'."
+_USE_IMAGES = "Leave out --features, or use 'probe-cbm'."
 _REFUSALS = {
     Need.PATCHES: ("'{name}' reads each image's patches, so it", _USE_IMAGES),
     Need.TEXT_ENCODER: ("'{name}' names its units by its backbone's words, so it", _USE_IMAGES),
@@ -95,7 +95,8 @@ class ModelSpec:
 
     @property
     def trains_backbone(self) -> bool:
-        return isinstance(self.options, BackboneOptions) and self.options.trains_backbone
+        is_asked = isinstance(self.options, BackboneOptions) and self.options.trains_backbone
+        return is_asked or self.method.tunes
 
     @property
     def wanted_backbone(self) -> Backbone:

@@ -1,7 +1,7 @@
 """The steps from data to a saved model, which `train`, `run`, `repair` and `study` all take."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from cbmlab.models.method import TrainingData
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training.data import check_trainable, learning_rows, make_training_data
 from cbmlab.models.training.fitting import Trained, fit_method
+from cbmlab.models.training.workload import Workload
 from cbmlab.paths import ELIDED, short_path
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
 from cbmlab.readers.loading import load_dataset
@@ -61,6 +62,7 @@ class Setup:
     given: Annotations | None
     encoder: Encoder
     compute: Compute
+    workload: Workload = field(default_factory=Workload)
 
     def annotations(self) -> Annotations | None:
         """What the method learns from, unless that is the truth. Test rows are never annotated."""
@@ -71,7 +73,11 @@ class Setup:
     def training_data(self, annotations: Annotations | None, seed: int) -> TrainingData:
         rows, is_train = learning_rows(self.data)
         knows_truth = not self.spec.reads_annotations
-        return make_training_data(rows, is_train, self.encoder, annotations, knows_truth, seed)
+        with_features = not self.spec.method.tunes
+        data = make_training_data(
+            rows, is_train, self.encoder, annotations, knows_truth, seed, with_features
+        )
+        return replace(data, workload=self.workload)
 
     def fit(self, annotations: Annotations | None, seed: int) -> Trained:
         data = self.training_data(annotations, seed)

@@ -98,7 +98,7 @@ def repair(
     labels: PathLike | Sequence[PathLike] | None = None,
     marks: int = 0,
     simulate: bool = False,
-    bottleneck: str = "logits",
+    bottleneck: str | None = None,
     annotations: Annotations | PathLike | None = None,
     model: PathLike | None = None,
     backbone: PathLike | None = None,
@@ -118,8 +118,8 @@ def repair(
     labels : filled-in sheets. Their answers join those that `out` holds from earlier rounds
     marks : how many train images the next round also asks to have their regions marked
     simulate : answer from the data's own truth
-    bottleneck : "logits", "debiased", "probabilities" or "hard": what the head reads
-    options : `lam`, `alpha`, `picking`, `judging`, `patches`, `local`, and the annotator's
+    bottleneck : what the head reads: "probabilities" by default, "logits", "debiased" or "hard"
+    options : `lam`, `alpha`, `picking`, `judging`, `patches`, `local`, `tune`, and others
     seed : changes only which images are picked
     backbone : by default facebook/dinov2-small, or the similarity model if you choose one
     annotations, model, device, images, data_options : as for `run`
@@ -146,8 +146,7 @@ def repair(
     check_bottleneck(bottleneck)
     seed = check_seed(seed)
     compute = as_compute(device)
-    asked_for = None if bottleneck == "logits" else bottleneck  # the default yields to an option
-    flags = present(backbone=backbone, bottleneck=asked_for, **{SIMILARITY_MODEL: model})
+    flags = present(backbone=backbone, bottleneck=bottleneck, **{SIMILARITY_MODEL: model})
     (spec,) = make_specs({REPAIR.name: REPAIR}, {**(options or {}), **flags})
     folder = Path(out)
     kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}

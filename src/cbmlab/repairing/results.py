@@ -14,6 +14,7 @@ from cbmlab.auditing.result import Audit
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
 from cbmlab.metrics.registry import choose_metrics
+from cbmlab.models.training.workload import Workload
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
 from cbmlab.pipeline.remedies import remedies_of_repair
@@ -38,7 +39,7 @@ def write_results(
 ) -> tuple[Audit, judging.Standing]:
     data = state.data
     folder = wanted.folder
-    bottleneck = state.setup.spec.bottleneck or "logits"
+    bottleneck = state.setup.spec.bottleneck or "probabilities"
     names = data.vocabulary.names
     answered = answers.spread_over(len(data))
     truth = data.truth_for(names)
@@ -52,12 +53,16 @@ def write_results(
         label_sets["expert"] = truth[state.rows]
 
     retrainer = state.retrainer()
+    fits = sum(bool(retrainer.is_tuned(given).any()) for given in label_sets.values())
+    workload = Workload(
+        fits, len(data), "--option tune=false skips it, and reads concepts less well."
+    )
+    retrainer = replace(retrainer, data=replace(retrainer.data, workload=workload))
     tables, models, corrections, comparisons = {}, {}, {}, {}
     for name, given in label_sets.items():
         say(f"Training {name}")
         corrections[name] = retrainer.corrected(given)
-        labelled = int((~np.isnan(given)).any(axis=1).sum())
-        trained = retrainer.trained(corrections[name], labelled)
+        trained = retrainer.trained(corrections[name], given)
         models[name] = trained.model(bottleneck)
         tables[name] = steps.save_model_and_scores(
             models[name], judged, folder / name, wanted.images
@@ -84,7 +89,7 @@ def write_results(
     added = [
         *([sections.conflict_section(conflicts)] if conflicts else ()),
         sections.standing_section(standing),
-        sections.curve_section(curve, expert, sample),
+        sections.curve_section(curve, expert, sample, bool(retrainer.is_tuned(labels).any())),
         comparison_section(comparisons),
         sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
     ]

@@ -6,22 +6,25 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.special import expit
 
 from cbmlab.encoders.hardware import Compute
 from cbmlab.models.heads.bottlenecks import calibration
-from cbmlab.models.heads.linear import SparseHeadOptions, fit_sparse_head
+from cbmlab.models.heads.correctable import CorrectableHeadOptions, correctable_cbm
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.layers.projections import fit_linear_copy, text_directions
 from cbmlab.models.local.part_readout import PartReadout
 from cbmlab.models.method import FittedCBM, Method, TrainingData
 from cbmlab.models.training.fitting import Trained
+from cbmlab.models.tuning.options import TuningOptions
 from cbmlab.names import positions
+from cbmlab.repairing import tuning
 from cbmlab.repairing.correction import Correction, correct
 from cbmlab.repairing.feature_space import FeatureSpace
 from cbmlab.solvers.linear import Linear
 
 
-class RepairOptions(SparseHeadOptions):
+class RepairOptions(TuningOptions, CorrectableHeadOptions):
     picking: Literal["informative", "random"] = Field(
         default="informative", description="How images are chosen: 'informative' or 'random'."
     )
@@ -38,12 +41,16 @@ class RepairOptions(SparseHeadOptions):
         default=False,
         description="Read a concept that has a marked region there alone, without the class term.",
     )
+    tune: bool = Field(
+        default=True, description="Tune the backbone too, for the concepts that have 100 labels."
+    )
 
 
 def _fit_without_labels(data: TrainingData, options: RepairOptions) -> FittedCBM:
     space = FeatureSpace(data.features, data.classes, data.train)
     retrainer = Retrainer(data, space, None, options, Compute())
-    return retrainer.fitted(retrainer.corrected(np.full(data.concepts.shape, np.nan)))
+    labels = np.full(data.concepts.shape, np.nan)
+    return retrainer.fitted(retrainer.corrected(labels), labels)
 
 
 REPAIR = Method("repair", _fit_without_labels, RepairOptions, "similarity")
@@ -62,21 +69,41 @@ class Retrainer:
         groups = self.data.vocabulary.groups.values()
         return correct(self.space, labels, self._prior, groups, self._sites, self.options.local)
 
-    def fitted(self, correction: Correction) -> FittedCBM:
+    def is_tuned(self, labels: np.ndarray) -> np.ndarray:
+        """A mask of the concepts that a tuned network helps to read."""
+        may_tune = self.options.tune and self.readout is not None
+        return may_tune & ((~np.isnan(labels)).sum(axis=0) >= tuning.LEAST_LABELS)
+
+    def fitted(self, correction: Correction, labels: np.ndarray) -> FittedCBM:
         concepts = 1.0 * (correction.probabilities > 0.5)
         data = replace(self.data, features=self.space.features, concepts=concepts, annotations=None)
-        head = fit_sparse_head(correction.extractor(data.features), data, self.options)
-        return FittedCBM(
-            data,
-            correction.extractor,
-            head,
-            is_calibrated=True,
+        extractor = correction.extractor
+        held_out = correction.held_out
+        network = None
+        if self.readout is not None and (is_tuned := self.is_tuned(labels)).any():
+            locator = self.readout.locator
+            blend = tuning.blend_with_tuning(
+                data, extractor, labels, is_tuned, locator, self.options
+            )
+            data = replace(data, features=blend.features)
+            extractor = blend.extractor
+            network = blend.network
+            # No network has held a labelled row out, so there the processes' logits stand in.
+            logits = replace(extractor, exclusive_groups=None)(data.features)
+            is_labelled = ~np.isnan(labels).all(axis=1, keepdims=True)
+            held_out = replace(held_out, logits=np.where(is_labelled, held_out.logits, logits))
+        within_groups = Extractor((), exclusive_groups=extractor.exclusive_groups)
+        probabilities = expit(within_groups(held_out.logits))
+        return replace(
+            correctable_cbm(data, extractor, self.options, probabilities, labels),
             readout=self.readout and self.readout.reading_only_at(self._sole_regions(correction)),
-            held_out=correction.held_out,
+            network=network,
+            held_out=held_out,
         )
 
-    def trained(self, correction: Correction, labelled_images: int) -> Trained:
-        fitted = self.fitted(correction)
+    def trained(self, correction: Correction, labels: np.ndarray) -> Trained:
+        fitted = self.fitted(correction, labels)
+        labelled_images = int((~np.isnan(labels)).any(axis=1).sum())
         return Trained(REPAIR, self.options, self.data, fitted, self.compute, labelled_images)
 
     def _sole_regions(self, correction: Correction) -> list[str | None]:

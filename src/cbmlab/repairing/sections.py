@@ -37,13 +37,17 @@ def learning_curve(
     return pd.DataFrame(points, columns=["images", "auc_c", "low", "high", "within_class_auc"])
 
 
-def curve_section(curve: pd.DataFrame, expert: pd.Series | None, sample: int | None) -> Section:
+def curve_section(
+    curve: pd.DataFrame, expert: pd.Series | None, sample: int | None, is_tuned: bool
+) -> Section:
     """`sample` is the number of random test images that judge, if the data has no test truth."""
     text = (
         "The concepts' logits, after more and more of the labels. A curve that still climbs says "
         "that another round will pay. Recognising the class lifts AUC(C) too, so watch the "
         "within-class AUC. The band is a 95% interval."
     )
+    if is_tuned:
+        text += " The curve leaves out the tuned network, which the repaired model has too."
     if sample is not None:
         text += (
             f" Every figure here rests on a random sample of {counted(sample, 'labelled image')} "

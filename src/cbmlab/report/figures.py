@@ -100,12 +100,14 @@ def draw_interventions(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Draw
         figure, axes = new_figure(4.2, 2.8, left=0.7, bottom=0.55, right=_beside(curves, 20))
         lines = []
         for model, table in curves.items():
-            chosen, drawn = table.loc["most uncertain first"], table.loc["random"]
+            best_order = table.index[-1]
+            chosen = table.loc[best_order]
+            drawn = table.loc["random"]
             every = 1 + len(chosen) // 12
             lines += axes.plot(chosen["share"], chosen["f1_y"], markevery=every, **looks[model])
             axes.plot(drawn["share"], drawn["f1_y"], color=looks[model]["color"], linestyle=":")
         lines += [Line2D([], [], color="0.3", linestyle=style) for style in ("-", ":")]
-        labels = [*map(short, curves), "most uncertain first", "in random order"]
+        labels = [*map(short, curves), best_order, "in random order"]
         legend_beside(axes, lines, labels)
         axes.set(xlabel="Share of concepts and groups corrected", ylabel="F1(Y)")
         return Drawing("interventions", figure)

@@ -21,6 +21,11 @@ class Linear:
     def divided_by(self, divisor: float) -> Self:
         return replace(self, weight=self.weight / divisor, bias=self.bias / divisor)
 
+    def blended(self, other: "Linear", shares: np.ndarray | float) -> "Linear":
+        """Their outputs' weighted mean. It reads this one's inputs, and then the other's."""
+        weight = np.vstack([shares * self.weight.T, (1 - shares) * other.weight.T]).T
+        return Linear(weight, shares * self.bias + (1 - shares) * other.bias)
+
     def after_standardising(self, mean: np.ndarray, spread: np.ndarray | float) -> Self:
         """The layer that does to raw inputs what this one does to (inputs - mean) / spread."""
         weight = self.weight / spread

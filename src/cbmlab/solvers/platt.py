@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, logit, logsumexp, softmax
 
 # From (n, k) logits to the negative log likelihood, and its gradient in them.
 Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -17,6 +17,8 @@ Likelihood = Callable[[np.ndarray], tuple[float, np.ndarray]]
 _SLOPE, _SLOPE_SD, _LEAST_SLOPE, _OFFSET_SD = 6.0, 3.0, 1.0, 1.5
 # For standardised values, whose slopes scatter around one that they share.
 _SHARED_SLOPE, _SHARED_SLOPE_SD, _OWN_SLOPE_SD, _OWN_OFFSET_SD = 1.0, 4.0, 0.7, 2.0
+# For log odds: of the log slope that all share, of each one's own, and of each offset.
+_RESCALING_SDS = (0.5, 0.2, 0.4)
 
 
 def fit_sigmoids(values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,6 +72,35 @@ def fit_pooled_slopes(values: np.ndarray, labels: np.ndarray, offsets: np.ndarra
     start = np.append(np.full(1 + k, _SHARED_SLOPE), offsets)
     bounds = [(0, None)] * (1 + k) + [(None, None)] * k
     return minimize(loss, start, jac=True, bounds=bounds).x[1 : 1 + k]
+
+
+def fit_rescaling(log_odds: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `fit_sigmoids`, for values that are log odds already, which few labels hardly change."""
+    k = labels.shape[1]
+    centres = logit(expit(log_odds).mean(axis=0).clip(1e-6, 1 - 1e-6))
+    centred = log_odds - centres
+    deviations = np.repeat(_RESCALING_SDS, [1, k, k])
+
+    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        shared, own, offsets = np.split(parameters, [1, 1 + k])
+        scaled = centred * np.exp(shared + own)
+        value, errors = _bernoulli(labels, scaled + centres + offsets)
+        of_slopes = (errors * scaled).sum(axis=0)
+        gradient = np.concatenate([[of_slopes.sum()], of_slopes, errors.sum(axis=0)])
+        z_scores = parameters / deviations
+        return value + z_scores @ z_scores / 2, gradient + z_scores / deviations
+
+    found = minimize(loss, np.zeros(1 + 2 * k), jac=True, method="L-BFGS-B").x
+    slopes = np.exp(found[0] + found[1 : 1 + k])
+    return slopes, found[1 + k :] + centres * (1 - slopes)
+
+
+def log_odds_within(logits: np.ndarray, choices: np.ndarray, may_be_none: np.ndarray) -> np.ndarray:
+    """(n, k). `choices` numbers each column's softmax, and `may_be_none` has a value for each."""
+    odds = np.empty_like(logits)
+    for choice, has_none in enumerate(may_be_none):
+        odds[:, choices == choice] = softmax_log_odds(logits[:, choices == choice], has_none)
+    return odds
 
 
 def softmax_log_odds(logits: np.ndarray, may_be_none: bool) -> np.ndarray:

@@ -90,7 +90,7 @@ def results_table(outcomes: StudyResults) -> Table:
     )
     readings = {column.heading: column.reading for column in columns}
     if has_black_box:
-        caption += f" The {BLACK_BOX} is a tuned linear probe on the same features."
+        caption += f" The {BLACK_BOX} is a linear probe on the same features."
     folded = {
         j.source.entry.name: j.source.entry.evaluation.folds for j in outcomes.schedule.chosen_jobs
     }

@@ -68,7 +68,7 @@ def _encoding(job: Job, workers: Workers) -> Shards:
     data = job.source.load()
     if not FEATURISERS[data.inputs.kind].has_network:
         return
-    backbones = [spec.wanted_backbone]
+    backbones = [] if spec.method.tunes else [spec.wanted_backbone]
     if spec.annotator is not None and spec.annotator.kind == SIMILARITY:
         backbones.append(Backbone(str(spec.annotator.options.local_model)))
     for backbone in backbones:

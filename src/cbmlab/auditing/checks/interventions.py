@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
 from cbmlab.auditing.findings import note, problem
@@ -53,8 +54,15 @@ def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> 
     def classify(turns: np.ndarray) -> np.ndarray:
         corrected = inputs.copy()
         corrected[:, known] = np.where(turns.reshape(shape), wanted, inputs[:, known])
-        return rerun(head, corrected, rows, table.scale).argmax(axis=1)
+        return rerun(head, corrected, rows, table.scale)
 
+    def with_each(ends: np.ndarray) -> np.ndarray:
+        """The logits of a typical row, with each known concept in turn at one of its ends."""
+        varied = np.repeat(np.median(inputs, axis=0)[None], len(known), axis=0)
+        varied[np.arange(len(known)), known] = ends
+        return rerun(head, varied, np.full(len(known), rows[0]), table.scale)
+
+    effects = (with_each(intervention_values[1]) - with_each(intervention_values[0])).T
     scores, ends = inputs[:, known], intervention_values
     if inputs.ndim == 3:  # a vector is as uncertain as it is near the middle of its two levels
         scores, ends = (
@@ -67,7 +75,12 @@ def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> 
     groups = table.groups or [None] * len(table.truth_names)
     units = pd.factorize(np.array([groups[j] or j for j in concepts], dtype=object))[0]
     classes = class_numbers(table, head)[rows]
-    curves = intervention_curves(scores, ends, units, classes, classify, sample.seed)
+    chances = ((scores - ends[0]) / (ends[1] - ends[0]).clip(min=1e-12)).clip(0, 1)
+    if table.scale == "logits" and inputs.ndim == 2:
+        chances = expit(scores)
+    curves = intervention_curves(
+        scores, ends, units, classes, classify, sample.seed, chances, effects
+    )
     return pd.concat(
         pd.DataFrame(
             {"corrected": c.corrected, "share": c.corrected / c.corrected[-1]}

@@ -211,7 +211,7 @@ def say_rates(rates: Mapping[str, Sequence[float]]) -> str:
 
 def _say_gaps(meaning: str, gaps: Mapping[str, Sequence[float]]) -> str:
     figures = joined(f"its {name} differs by {signed(*gap)}" for name, gap in gaps.items())
-    return f"{meaning}: from a black box on the same features, {figures}."
+    return f"{meaning}: from a linear probe on the same features, {figures}."
 
 
 def _say_missed(v: Values) -> str:

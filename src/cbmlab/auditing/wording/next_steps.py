@@ -20,7 +20,7 @@ class Remedies:
     scores: str | None = None  # its audit table, unless the audit was given arrays
     out: str = "audit"
     repair: str | None = None  # None if expert labels taught it, or may have
-    retrain: str | None = None  # for one that they did teach: on another backbone
+    retrain: str | None = None  # for one that they did teach: with a tuned backbone
     harden: str | None = None
     debias: str | None = None  # for one that expert labels taught, unless it is debiased already
     next_round: str | None = None  # of a repair whose rounds also label test images
@@ -102,8 +102,11 @@ def _mend(failed: int, remedies: Remedies) -> Step:
             f"{warning} An expert's labels on a few images can mend {them}:", remedies.repair
         )
     if remedies.is_ours:
-        advice = "The model already learned from expert labels, so try another backbone"
-        return Step(f"{warning} {advice}{':' if remedies.retrain else '.'}", remedies.retrain)
+        if remedies.retrain:
+            return Step(
+                f"{warning} Tuning a backbone on its labels may mend {them}:", remedies.retrain
+            )
+        return Step(f"{warning} More labelled train images may mend {them}.")
     return Step(
         f"{warning} To build a model that learns {them} from a few expert labels, list your images "
         "in data.csv and the concepts in concepts.csv, and run:",

@@ -97,8 +97,8 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
     if made and all("temperature" in about for about in made.values()):
         share = f" ({VALIDATION_SHARES[0]:.0%} of them)" if audit.design.folds else ""
         yield (
-            f"Validation images, held out from the training images{share}, stopped training and "
-            "set a temperature that calibrated the class probabilities."
+            f"Validation images, held out from the training images{share}, served for any early "
+            "stopping, and set a temperature that calibrated the class probabilities."
         )
     if window := origin.get("data", {}).get("window"):
         yield f"Pixel values from {window[0]:g} to {window[1]:g} were shown as black to white."

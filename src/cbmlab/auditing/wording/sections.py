@@ -105,7 +105,7 @@ def _cost(models: Models, columns: Sequence[Column]) -> Iterator[Section]:
         yield Section(
             "cost",
             "What the bottleneck costs",
-            f"Each model less its {BLACK_BOX}, a tuned linear classifier that reads the same "
+            f"Each model less its {BLACK_BOX}, a linear probe that reads the same "
             "features directly. Under zero, going through the concepts loses something.",
             Table(caption, ["", *(column.heading for column in columns)], body, names=1),
         )

@@ -26,7 +26,11 @@ class ConceptCalibration:
     ) -> np.ndarray:
         """(n, k). `settings` holds 0 or 1 where a concept was set by hand, and else NaN."""
         chances = expit(_unbounded(scores, scale) * self.slopes + self.intercepts)
-        chances = np.where(np.isnan(settings), chances, settings)
+        return self.consistent(np.where(np.isnan(settings), chances, settings), vocabulary)
+
+    def consistent(self, chances: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+        """With each group's summing to 1, or if it may have no member to at most 1."""
+        chances = chances.copy()
         for members in vocabulary.groups.values():
             total = chances[:, members].sum(axis=1, keepdims=True)
             chances[:, members] /= total.clip(min=1e-300 if self.is_exhaustive[members[0]] else 1)
@@ -66,6 +70,20 @@ def fit_calibration(
         is_exhaustive=_in_exhaustive_group(labels, vocabulary),
         is_from_truth=np.full(len(mean), is_from_truth),
         typical=scores.mean(axis=0),
+    )
+
+
+def as_they_are(
+    probabilities: np.ndarray, vocabulary: Vocabulary, labels: np.ndarray, is_from_truth: bool
+) -> ConceptCalibration:
+    """For scores that are calibrated already."""
+    k = len(vocabulary)
+    return ConceptCalibration(
+        slopes=np.ones(k),
+        intercepts=np.zeros(k),
+        is_exhaustive=_in_exhaustive_group(labels, vocabulary),
+        is_from_truth=np.full(k, is_from_truth),
+        typical=probabilities.mean(axis=0),
     )
 
 

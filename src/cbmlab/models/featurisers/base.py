@@ -18,6 +18,7 @@ from cbmlab.errors import InputError
 from cbmlab.models.local.part_readout import PartReadout
 from cbmlab.models.local.readout import Readout
 from cbmlab.models.parts import Part, by_kind, one_of
+from cbmlab.models.tuning.network import TunedEncoder, TunedNetwork
 from cbmlab.storage import PathLike
 
 READOUTS = by_kind(Readout, PartReadout)
@@ -52,6 +53,7 @@ class Featuriser(Part):
     readout: Annotated[Readout | PartReadout, one_of(READOUTS)] | None = field(
         default=None, kw_only=True
     )
+    network: TunedNetwork | None = field(default=None, kw_only=True)
 
     @classmethod
     @abstractmethod
@@ -95,10 +97,22 @@ class Featuriser(Part):
 
     def __call__(self, encoder: Encoder, inputs: Inputs[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The encoder's features, and what the concept layer reads. Only a readout parts them."""
-        features = encoder.embed(inputs)
+        features = self.source_of_features(encoder).embed(inputs)
         if self.readout is None:
             return features, features
-        return features, self.readout(cast(PatchEncoder, encoder), inputs.images)
+        patches = cast(PatchEncoder, encoder)
+        return features, np.hstack([reader(patches, inputs.images) for reader in self.readers])
+
+    @property
+    def readers(self) -> list[Readout | PartReadout | TunedNetwork]:
+        """Those that it has. They read patches, and can say where."""
+        return [reader for reader in (self.readout, self.network) if reader is not None]
+
+    def source_of_features(self, encoder: Encoder) -> Encoder:
+        """The frozen backbone, unless a tuned network has taken its place."""
+        if self.network is None or self.readout is not None:
+            return encoder
+        return TunedEncoder(self.network, cast(PatchEncoder, encoder), encoder.hardware)
 
     def out_of_range(self, inputs: Inputs[Any]) -> np.ndarray:
         """A mask of the inputs in which it can see nothing. It warns of them."""

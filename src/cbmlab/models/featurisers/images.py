@@ -61,7 +61,7 @@ class ImageFeaturiser(Featuriser):
         checkpoint = find_checkpoint(name, revision)
         if checkpoint.revision != revision:
             _check_same_files(checkpoint, provenance["model"], revision, self.file_hashes)
-        if self.readout is not None:
+        if self.readers:
             return open_patch_encoder(name, compute, revision)
         adjustments = Adjustments.from_provenance(provenance)
         encoder = open_encoder(name, compute, revision, provenance.get("image_size"), adjustments)

@@ -39,7 +39,8 @@ def with_bottleneck(
         return fitted
     data = fitted.data
     extractor = replace(cast(Extractor, fitted.concept_layer), activation=ACTIVATIONS[kind])
-    if (fitted.scale, kind) == ("probabilities", "hard"):  # such a head has learned from 0 and 1
+    knows_0_and_1 = fitted.scale == "probabilities" and not fitted.is_correctable
+    if kind == "hard" and knows_0_and_1:
         return replace(fitted, concept_layer=extractor, scale="hard")
     if not fitted.is_calibrated:
         extractor = extractor.rescaled(*calibration(data, extractor))
@@ -59,6 +60,7 @@ def with_bottleneck(
         scale=scale,
         side_channel=residual,
         is_calibrated=True,
+        is_correctable=False,
     )
 
 

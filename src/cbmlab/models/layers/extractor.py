@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import expit, log_expit, logsumexp, softmax
 
+from cbmlab.data.vocabulary import Vocabulary, is_exhaustive
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.parts import ConceptLayer
 from cbmlab.solvers.linear import Linear
@@ -80,6 +81,15 @@ class Extractor(ConceptLayer):
 
     def _ending_in(self, layer: Linear) -> "Extractor":
         return replace(self, layers=(*self.layers[:-1], layer))
+
+
+def exclusive_groups_of(labels: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
+    """For an `Extractor`, from the (n, k) labels that it learns from."""
+    groups = np.full(len(vocabulary), -1)
+    for number, members in enumerate(vocabulary.groups.values()):
+        if is_exhaustive(labels[:, members]):
+            groups[members] = number
+    return groups
 
 
 def _within_groups(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:

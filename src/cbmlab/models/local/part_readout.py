@@ -56,6 +56,10 @@ class PartReadout(Part):
         return features
 
     @property
+    def locator(self) -> Locator | None:
+        return self.pooling.locator
+
+    @property
     def columns(self) -> np.ndarray:
         """(sites, layers, directions): where each stands among the features. Regions come first."""
         sites, layers, width, directions = self.axes.shape

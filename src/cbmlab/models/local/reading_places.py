@@ -11,6 +11,7 @@ from cbmlab.errors import listing
 from cbmlab.locating.locator import Locator, Places
 from cbmlab.models.local.part_readout import PartReadout
 from cbmlab.models.local.readout import Readout
+from cbmlab.models.tuning.network import TunedNetwork
 from cbmlab.report.explanation import Place
 
 
@@ -21,11 +22,11 @@ class ReadingPlaces:
 
 
 def reading_places(
-    readout: Readout | PartReadout, encoder: PatchEncoder, images: Sequence[ImageRef]
+    readout: Readout | PartReadout | TunedNetwork, encoder: PatchEncoder, images: Sequence[ImageRef]
 ) -> Iterator[ReadingPlaces]:
     """For each image."""
     regions = readout.concept_regions
-    locator = readout.pooling.locator
+    locator = readout.locator
     if locator is None or not any(regions):
         note = "No mark has checked where it looks, so no place is shown."
         yield from [ReadingPlaces([None] * len(regions), [note])] * len(images)

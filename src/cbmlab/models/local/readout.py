@@ -10,7 +10,7 @@ from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.locating.locator import Locator
 from cbmlab.models.parts import Part
-from cbmlab.solvers.platt import softmax_log_odds
+from cbmlab.solvers.platt import log_odds_within
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,11 +72,11 @@ class Readout(Part):
         return self.log_odds(logits)
 
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
-        odds = np.empty_like(logits)
-        for choice, may_be_none in enumerate(self.may_be_none):
-            members = self.choices == choice
-            odds[:, members] = softmax_log_odds(logits[:, members], may_be_none)
-        return odds
+        return log_odds_within(logits, self.choices, self.may_be_none)
+
+    @property
+    def locator(self) -> Locator | None:
+        return self.pooling.locator
 
     @property
     def concept_regions(self) -> list[str | None]:

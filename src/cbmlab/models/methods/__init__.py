@@ -2,12 +2,27 @@
 
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.models.method import Method
-from cbmlab.models.methods import cbm, dn_cbm, labo, lf_cbm, local, naive, ph_cbm, vlg_cbm
+from cbmlab.models.methods import (
+    cbm,
+    dn_cbm,
+    labo,
+    lf_cbm,
+    local,
+    naive,
+    ph_cbm,
+    probe,
+    prompt,
+    tuned,
+    vlg_cbm,
+)
 from cbmlab.plugins import NO_PLUGINS, Plugins
 
 METHODS = {
     method.name: method
     for method in (
+        tuned.METHOD,
+        probe.METHOD,
+        prompt.METHOD,
         cbm.SEQUENTIAL,
         cbm.INDEPENDENT,
         cbm.JOINT,

@@ -72,6 +72,7 @@ def make_training_data(
     annotations: Annotations | None,
     knows_truth: bool,
     seed: int,
+    with_features: bool = True,
 ) -> TrainingData:
     """The only way by which the truth can reach a method."""
     vocabulary = data.vocabulary
@@ -86,7 +87,7 @@ def make_training_data(
     return TrainingData(
         encoder=encoder,
         inputs=data.inputs,
-        features=encoder.embed(data.inputs),
+        features=encoder.embed(data.inputs) if with_features else np.empty((len(data), 0)),
         classes=target.values(data.labels),
         target=target,
         vocabulary=vocabulary,

@@ -6,7 +6,7 @@ from typing import Any
 from cbmlab.data.kinds import intervention_values_of
 from cbmlab.encoders.hardware import Compute, advising_on_memory
 from cbmlab.errors import InputError
-from cbmlab.models.calibration.concepts import fit_calibration
+from cbmlab.models.calibration.concepts import as_they_are, fit_calibration
 from cbmlab.models.calibration.outliers import fit_outlier_detector
 from cbmlab.models.cbm import CBM
 from cbmlab.models.concept_model import ConceptModel
@@ -81,9 +81,15 @@ class Trained:
         scores = fitted.concept_layer(data.features)
         labels = concept_labels(data)
         is_truth = self._source == TRUTH
+        if fitted.is_correctable:
+            calibration = as_they_are(scores, data.vocabulary, labels, is_truth)
+        else:
+            calibration = fit_calibration(
+                scores, fitted.scale, data.vocabulary, labels, val, is_truth
+            )
         featuriser = FEATURISERS[data.inputs.kind].trained(data.inputs, data.encoder)
         cbm = CBM(
-            featuriser=replace(featuriser, readout=fitted.readout),
+            featuriser=replace(featuriser, readout=fitted.readout, network=fitted.network),
             concept_layer=fitted.concept_layer,
             head=fitted.head,
             side_channel=fitted.side_channel,
@@ -91,10 +97,9 @@ class Trained:
                 data.vocabulary.kinds, scores[data.train], labels[data.train], fitted.scale
             ),
             is_monotone=self._head_options.signs,
-            calibration=fit_calibration(
-                scores, fitted.scale, data.vocabulary, labels, val, is_truth
-            ),
-            outliers=fit_outlier_detector(data if fitted.readout is None else self.offered),
+            calibration=calibration,
+            outliers=fit_outlier_detector(data.seen_by(data.encoder) if fitted.readout else data),
+            is_correctable=fitted.is_correctable,
         )
         logits = cbm.logits(data.features[val], scores[val])
         temperature = fit_temperature(logits, data.classes[val])
@@ -124,7 +129,7 @@ def fit_method(method: Method, options: Options, data: TrainingData, compute: Co
     remedies = ["a smaller --option batch_size"] if hasattr(options, "batch_size") else []
     if tunes:
         remedies.append("a smaller --option unfreeze")
-    with advising_on_memory(hardware, remedies, tunes):
+    with advising_on_memory(hardware, remedies, tunes or method.tunes):
         fitted = fit_network(method, options, data) if method.network else method.fit(data, options)
     if not isinstance(fitted, FittedCBM):
         raise InputError(f"The method '{method.name}' must give its module's class as network=.")

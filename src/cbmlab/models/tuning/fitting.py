@@ -1,0 +1,145 @@
+"""`tune`: from a method's training data to a tuned network."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from cbmlab.data.dataset import content_hash
+from cbmlab.data.images.refs import DECODING_VERSION
+from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.locating.locator import Locator
+from cbmlab.models.method import TrainingData
+from cbmlab.models.tuning.descent import descend
+from cbmlab.models.tuning.network import TunedNetwork
+from cbmlab.models.tuning.objective import Objective
+from cbmlab.models.tuning.options import TuningOptions
+from cbmlab.models.tuning.planning import Probe, plan_sites
+from cbmlab.models.tuning.reader import Reader
+from cbmlab.models.tuning.schedule import Schedule, draw_schedule
+from cbmlab.models.tuning.sites import Pictures, Site, cut_out, find_boxes, take_pictures
+
+VERSION = 1  # raise it when the same data and options would tune another network
+_MOST_VIEWS = 4
+_CUT_OUT_BYTES = 2**30  # held at once
+_SAMPLED_IMAGES = 48  # whose features centre and scale the layer's inputs
+_LEARNING_OVER_READING = 3  # in time, for one picture
+_Tensors = dict[str, np.ndarray]
+
+
+def tune(data: TrainingData, locator: Locator | None, options: TuningOptions) -> TunedNetwork:
+    """On the train rows' labels. The result is cached, so a run that is started again skips it."""
+    import safetensors.numpy
+
+    encoder = data.encoder
+    assert isinstance(encoder, PatchEncoder)
+    reader = cache(lambda: Reader(encoder))
+    probe = Probe(data, encoder, locator, reader)
+    sites = plan_sites(data, probe, options)
+    labels = np.where(data.train[:, None], data.concepts, np.nan)
+    schedule = draw_schedule(sites, labels, options.steps, options.batch_size, data.seed)
+    objectives = []
+    choices = np.empty(len(data.vocabulary), dtype=np.int64)
+    may_be_none: list[bool] = []
+    for site in sites:
+        own = data.vocabulary.take(site.columns).choices
+        for number, members in enumerate(own, len(may_be_none)):
+            choices[np.array(site.columns)[members]] = number
+        objectives.append(Objective(labels[:, site.columns], own, data.classes))
+        may_be_none += objectives[-1].may_be_none
+    # A new image's views together cost about one pass at the backbone's own size.
+    full_size = encoder.grid * encoder.patch_size
+    views = int(np.clip(full_size**2 // sum(site.size**2 for site in sites), 1, _MOST_VIEWS))
+    network = TunedNetwork(sites, locator, views, choices, np.array(may_be_none), {}, {})
+
+    store = encoder.cache(input="tuning", version=VERSION, decoding=DECODING_VERSION)
+    about = [network.digest, options.lr, data.inputs.digests(), labels, data.classes, choices]
+    key = content_hash(*about, *astuple(schedule))
+    if (tuned := store.read_bytes([key]).get(key)) is None:
+        bias = np.empty(len(choices))
+        for site, objective in zip(sites, objectives, strict=True):
+            bias[list(site.columns)] = objective.bias
+        reader().start_layer([probe.features(site, count=_SAMPLED_IMAGES) for site in sites], bias)
+        data.workload.forecast(lambda: _seconds(reader(), network, schedule, data, encoder))
+        pictures_of = _feeder(network, schedule, data, encoder)
+        unfinished = f"{key} unfinished"
+        descend(reader(), sites, objectives, schedule, pictures_of, options.lr, store, unfinished)
+        tuned = safetensors.numpy.save(_tensors(reader()))
+        store.write_bytes({key: tuned})
+        store.forget([unfinished])
+    data.workload.count_fit()
+    tensors = safetensors.numpy.load(tuned)
+    return replace(network, weights=_under("tower", tensors), layer=_under("layer", tensors))
+
+
+def _feeder(
+    network: TunedNetwork, schedule: Schedule, data: TrainingData, encoder: PatchEncoder
+) -> Callable[[int], list[Pictures]]:
+    """From a step to its pictures, site by site."""
+    sites = network.sites
+    used = np.unique(schedule.rows)
+    boxes = np.empty((len(data.inputs), len(sites), 4))
+    boxes[used] = find_boxes(sites, network.locator, encoder, data.inputs.take(used))
+
+    @lru_cache(_CUT_OUT_BYTES // sum(3 * site.cut_out_size**2 for site in sites))
+    def cut_outs(row: int) -> list[np.ndarray]:
+        return cut_out(data.inputs[row], sites, boxes[row])
+
+    def pictures_of(step: int) -> list[Pictures]:
+        return [
+            take_pictures(
+                sites[place],
+                [cut_outs(row)[place] for row in rows.tolist()],
+                boxes[rows, place],
+                views,
+                data.device,
+                jitter,
+            )
+            for place, rows, views, jitter in schedule.batches(step)
+        ]
+
+    return pictures_of
+
+
+def _seconds(
+    reader: Reader,
+    network: TunedNetwork,
+    schedule: Schedule,
+    data: TrainingData,
+    encoder: PatchEncoder,
+) -> float:
+    """To tune, and to read the command's images. Time goes by the number of pixels."""
+    areas = np.array([site.size**2 for site in network.sites])
+    views = np.minimum([site.views for site in network.sites], network.most_views)
+    read = max(data.workload.images, len(data.inputs)) * (areas @ views)
+    if network.locator is not None:
+        located = max(data.workload.images, len(data.inputs)) / data.workload.fits
+        read += located * (encoder.grid * encoder.patch_size) ** 2
+    pixels = areas[schedule.places].sum() + read / _LEARNING_OVER_READING
+    return pixels * _seconds_a_pixel(reader, network.sites, schedule.rows.shape[1])
+
+
+def _seconds_a_pixel(reader: Reader, sites: Sequence[Site], count: int) -> float:
+    size = max(site.size for site in sites)
+    blank = reader.tensor(np.zeros((count, 3, size, size)))
+    times = []
+    for _ in range(2):  # the first pass sets the device up
+        start = time.perf_counter()
+        total = reader.features(blank).sum()
+        total.backward()
+        total.item()  # waits for the device
+        times.append(time.perf_counter() - start)
+    return min(times) / (count * size**2)
+
+
+def _tensors(reader: Reader) -> _Tensors:
+    tower = {f"tower {name}": values.half() for name, values in reader.tower.named_parameters()}
+    layer = {f"layer {name}": values for name, values in reader.layer.items()}
+    return {name: v.detach().cpu().contiguous().numpy() for name, v in (tower | layer).items()}
+
+
+def _under(part: str, tensors: _Tensors) -> _Tensors:
+    pairs = ((label.split(), values) for label, values in sorted(tensors.items()))
+    return {name: values for (owner, name), values in pairs if owner == part}

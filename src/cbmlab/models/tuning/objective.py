@@ -1,0 +1,68 @@
+"""The loss of a site's concepts: a softmax for each exclusive group or lone concept."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cbmlab.data.vocabulary import is_exhaustive
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# The share of the class's log odds that is added to each logit, in training only. The network then
+# gains less by recognising the class, and more by telling its images apart.
+_CLASS_SHARE = 0.5
+_PRIOR_ROWS = 2  # with which a class's rates start from everyone's
+_NEVER = -1e4
+
+
+class Objective:
+    """Over n rows. A choice's answers are its members, and then "none of these"."""
+
+    def __init__(
+        self, labels: np.ndarray, choices: Sequence[Sequence[int]], classes: np.ndarray
+    ) -> None:
+        """`labels` is (n, k), and NaN in the rows that don't teach. `choices` list its columns."""
+        n, k = labels.shape
+        width = 1 + max(map(len, choices))
+        self.may_be_none = [not is_exhaustive(labels[:, own], least_rows=0) for own in choices]
+        # For each choice and answer, a column of the logits. After the k come 0, and "never".
+        self._slots = np.full((len(choices), width), k + 1)
+        self._is_open = np.zeros((n, len(choices), width), dtype=bool)
+        for choice, members in enumerate(choices):
+            own = labels[:, members]
+            has_yes = (own == 1).any(axis=1)
+            self._slots[choice, : len(members)] = members
+            self._is_open[:, choice, : len(members)] = np.where(
+                has_yes[:, None], own == 1, own != 0
+            )
+            if self.may_be_none[choice]:
+                self._slots[choice, -1] = k
+                self._is_open[:, choice, -1] = ~has_yes
+
+        answers = self._is_open & (self._is_open.sum(axis=2, keepdims=True) == 1)
+        rates = _rates(answers, prior=0.5 * (self._slots <= k) + 1e-9)
+        of_classes = [
+            _rates(answers[classes == c], _PRIOR_ROWS * rates) for c in range(classes.max() + 1)
+        ]
+        self._offsets = _CLASS_SHARE * np.log(np.array(of_classes) / rates)
+        self._classes = classes
+        log_rates = np.log(rates / np.where(self.may_be_none, rates[:, -1], 1)[:, None])
+        self.bias = np.zeros(k)  # the logits of an image of which nothing is known
+        self.bias[self._slots[self._slots < k]] = log_rates[self._slots < k]
+
+    def __call__(self, logits: "Tensor", rows: np.ndarray) -> "Tensor":
+        """Summed. A row's likelihood is that of all the answers that its labels leave open."""
+        import torch
+
+        fixed = logits.new_tensor([0, _NEVER]).expand(len(rows), 2)
+        of_all = torch.cat([logits, fixed], dim=1)[:, self._slots]
+        of_all = of_all + logits.new_tensor(self._offsets[self._classes[rows]])
+        of_open = of_all.where(torch.tensor(self._is_open[rows], device=logits.device), _NEVER)
+        return (of_all.logsumexp(dim=2) - of_open.logsumexp(dim=2)).sum()
+
+
+def _rates(answers: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    counts = answers.sum(axis=0) + prior
+    return counts / counts.sum(axis=1, keepdims=True)
