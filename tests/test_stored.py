@@ -151,6 +151,16 @@ def test_a_model_of_format_7_is_the_earlier_model_that_it_was_saved_from(sample)
         assert getattr(model, field) == getattr(earlier, field)
 
 
+@pytest.mark.parametrize("kind", ["tuned", "blended"])
+def test_a_tuned_model_of_format_8_reads_and_takes_corrections_as_it_did(kind):
+    model = cbmlab.load_model(STORED / f"models-8/{kind}/model")
+    saved = pd.read_csv(STORED / f"models-8/{kind}/predictions.csv", index_col=0)
+    found = model.predict_table(
+        scenes().take(np.isin(scenes().ids, saved.index)), {"red object": 1}
+    )
+    pd.testing.assert_frame_equal(found, saved, atol=1e-4, check_dtype=False)
+
+
 def test_a_folders_bookkeeping_of_format_1(tmp_path):
     """Of a command that was killed just before its new files took their places."""
     folder = shutil.copytree(STORED / "folder-1", tmp_path / "folder")

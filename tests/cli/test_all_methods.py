@@ -46,7 +46,7 @@ def test_every_method_in_one_run(command, squares, tiny_clip, tiny_dinov2, tmp_p
         assert model.predict(data).tolist() == saved.predictions.tolist()
 
     curves = pd.read_csv(out / "interventions.csv").set_index("model").loc["cbm-independent"]
-    assert curves[curves["share"] == 1]["accuracy"].tolist() == [1, 1]
+    assert curves[curves["share"] == 1]["accuracy"].tolist() == [1, 1, 1]
     page = open_page(out / "report.html")
     assert page.locator("#heads tbody tr").count() == len(METHODS)
     assert page.get_by_alt_text("Intervention curves").is_visible()

@@ -17,6 +17,7 @@ from cbmlab.models.kinds import FEATURISERS, HEADS
 from cbmlab.models.layers.classifiers import ClassifierOptions, fit_concept_classifier
 from cbmlab.models.method import FittedCBM
 from cbmlab.models.parts import LabelHead
+from cbmlab.readers.input_columns import INPUT_COLUMNS, TableRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 BRIEF = {"lr": 0.05, "epochs": 30}
@@ -32,6 +33,11 @@ class Words(Inputs[str]):
 
     def preview(self, row):
         return self[row]
+
+
+def read_words(source, table, header, root):
+    cells = table.cells[header]
+    return TableRows(list(map(str, cells.index)), Words(tuple(cells)), f"{header}: the words")
 
 
 @dataclass
@@ -106,7 +112,13 @@ def test_a_new_kind_of_input_is_trained_on_saved_loaded_and_audited(
     words, counts, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(FEATURISERS, WordFeaturiser.kind, WordFeaturiser)
-    data = replace(counts, inputs=words, copies=None)
+    monkeypatch.setitem(INPUT_COLUMNS, ("word",), read_words)
+    table = pd.DataFrame(counts.truth.astype(int), columns=counts.vocabulary.names)
+    table.assign(label=counts.labels, word=list(words)).to_csv(tmp_path / "words.csv", index=False)
+    data = cbmlab.load_dataset(tmp_path / "words.csv")
+    assert (data.inputs, data.vocabulary) == (words, counts.vocabulary)
+    data = replace(data, copies=None)
+    tmp_path /= "out"
     assert "160 words" in repr(data)
     repeated = with_copies(replace(data, inputs=words.take([0, 0, *range(2, 160)])))
     assert repeated.copies[1] == data.ids[0]

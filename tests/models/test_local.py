@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from scipy.special import expit
 
 import cbmlab
 from cbmlab.encoders import patches
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import CbmlabWarning
-from cbmlab.models.methods import local
+from cbmlab.models.local import fitting
 from tests.marked_pictures import SIZE, with_marks_on
 
 
@@ -63,7 +62,7 @@ def misses(model, data):
 
 def accuracy(model, data):
     truth = data.truth_for(model.vocabulary.names)
-    return np.mean((model.concepts(data).to_numpy() > 0) == truth, where=~np.isnan(truth))
+    return np.mean((model.concepts(data).to_numpy() > 0.5) == truth, where=~np.isnan(truth))
 
 
 def test_five_marked_images_teach_it_to_point_in_new_ones(train, roaming, unseen):
@@ -127,7 +126,7 @@ def test_a_concept_is_read_at_its_region_alone(train, model, roaming, unseen):
     misled = train(replace(roaming, vocabulary=replace(roaming.vocabulary, concepts=on_the_wing)))
     differs = unseen.take(np.diff(unseen.truth_for(["head: red", "wing: blue"])).ravel() == 0)
     assert len(differs) >= 4
-    assert np.mean((misled.concepts(differs)["head: red"] > 0) == (differs.labels == "a")) < 0.5
+    assert np.mean((misled.concepts(differs)["head: red"] > 0.5) == (differs.labels == "a")) < 0.5
 
 
 def test_without_marks_attention_reads_the_concepts_and_no_place_is_shown(train, roaming, unseen):
@@ -144,7 +143,7 @@ def test_it_learns_from_partial_truth_with_one_softmax_for_a_group(train, roamin
     is_blank = np.random.default_rng(0).random(roaming.truth.shape) < 0.5
     model = train(replace(roaming, truth=np.where(is_blank, np.nan, roaming.truth)))
     assert accuracy(model, unseen) > 0.9
-    chances = expit(model.concepts(unseen))
+    chances = model.concepts(unseen)
     np.testing.assert_allclose(chances["wing: red"] + chances["wing: blue"], 1)
 
 
@@ -182,7 +181,7 @@ def test_it_saves_and_takes_interventions(model, unseen, tmp_path):
 
 
 def test_pooling_one_site_at_a_time_gives_the_same_model(train, model, unseen, monkeypatch):
-    monkeypatch.setattr(local, "_POOLED_BYTES", 1)
+    monkeypatch.setattr(fitting, "_POOLED_BYTES", 1)
     np.testing.assert_allclose(train().concepts(unseen), model.concepts(unseen), atol=1e-2)
 
 

@@ -18,6 +18,7 @@ from cbmlab.models.tuning import descent
 from cbmlab.models.tuning.objective import Objective
 from cbmlab.models.tuning.sites import Site, take_pictures
 from cbmlab.solvers.platt import fit_rescaling
+from tests import tiny_models
 
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 ALONE = {"frozen_share": 0, "lr": 2e-3}  # a random backbone has much to learn
@@ -154,6 +155,15 @@ def test_without_a_method_the_best_that_applies_is_named(
     few = replace(roaming.take(np.arange(24)), truth=None)
     assert cbmlab.train(few, **options).method == "local-vlm"
     assert capsys.readouterr().err.count("unchecked. `cbmlab repair`") == 2
+
+
+def test_other_vision_transformers_are_tuned_and_a_dozen_images_do(dots, tiny_clip, tmp_path):
+    vit = tiny_models.save_vit_classifier(tmp_path)
+    for backbone, size in ((tiny_clip, 48), (vit, None)):
+        model = cbmlab.train(dots, backbone=backbone, steps=30, image_size=size, **ALONE)
+        assert auc_of(model, dots, "red") > 0.95
+    few = cbmlab.train(dots.take(np.arange(12)), backbone=vit, steps=2)
+    assert np.isfinite(few.predict_proba(dots)).all()
 
 
 def test_a_size_that_the_patches_dont_divide_is_refused(dots, tune):

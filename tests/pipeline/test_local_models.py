@@ -11,7 +11,7 @@ import cbmlab
 from cbmlab.annotators import crops
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.locating.training import fit_locator
-from cbmlab.models.methods import local
+from cbmlab.models.local import fitting
 
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 
@@ -25,7 +25,7 @@ def test_no_folds_locator_learns_from_the_marks_that_judge_it(
         offered.append({image.digest() for image in marked.images})
         return fit_locator(encoder, marked)
 
-    for module in (crops, local):
+    for module in (crops, fitting):
         monkeypatch.setattr(module, "fit_locator", recording)
     models = {"model": tiny_clip, "backbone": tiny_dinov2}
     audit = cbmlab.run(

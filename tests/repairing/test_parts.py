@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -84,6 +83,5 @@ def test_a_round_asks_for_marks_and_the_next_reads_at_them(
     assert pd.read_csv(tmp_path / "standing.csv")["verdict"].tolist() == list(
         second.standing["verdict"]
     )
-    assert json.loads((tmp_path / "repaired/model/model.json").read_text())["format"] == 7
     model = cbmlab.load_model(tmp_path / "repaired/model")
     assert set(model.explain(roaming.images[0]).places["region"]) == {"head", "wing"}

@@ -1,7 +1,6 @@
 """DATA as a table: a row for each image, with its label and any true concepts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,38 +8,23 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.features import FeatureRows
-from cbmlab.data.images.refs import ImageFile
-from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.splits import make_split
-from cbmlab.errors import InputError, counted, listing, warn
-from cbmlab.names import path_key
+from cbmlab.errors import InputError, warn
 from cbmlab.readers import cells
 from cbmlab.readers.concepts.column_faults import find_column_faults
 from cbmlab.readers.concepts.columns import read_column
 from cbmlab.readers.concepts.concept_lists import ListedConcept
 from cbmlab.readers.concepts.truth import named_headers, read_truth
 from cbmlab.readers.datasets.layouts import ReadOptions
-from cbmlab.readers.ids import IMAGE_COLUMNS, id_key, read_ids
+from cbmlab.readers.ids import IMAGE_COLUMNS
+from cbmlab.readers.input_columns import input_column, read_rows
 from cbmlab.readers.recipes.recipe import Recipe
 from cbmlab.readers.recipes.reshaping import ReshapedTable
-from cbmlab.readers.sources.feature_files import features_of_rows
 from cbmlab.readers.sources.raw_data import RawData
 from cbmlab.readers.subjects import Subjects, find_subjects
 from cbmlab.tables.table import TextTable
 
-_LIKELY_SUFFIXES = (".jpg", ".png", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".JPG", ".JPEG")
 _SEE_CHECK = "or let `cbmlab check` draft a recipe."
-
-
-@dataclass(frozen=True, eq=False)
-class TableRows:
-    """A table's rows, whether or not their classes are known."""
-
-    ids: Sequence[str]
-    inputs: Inputs[Any]
-    reading: str
-    missing: str | None = None  # the error to give, if some files aren't there
 
 
 class MissingImagesError(InputError):
@@ -54,7 +38,8 @@ def read_data_table(
 ) -> Dataset:
     shaped = ReshapedTable(source, recipe, has_features=features is not None)
     table = shaped.table
-    if features is None and shaped.image is None:
+    inputs = input_column(shaped)
+    if features is None and inputs is None:
         advice = f"Name the images' column with --image-column, give --features, {_SEE_CHECK}"
         table.require(*IMAGE_COLUMNS, advice=advice)
     advice = f"Name the classes' column with --label-column, {_SEE_CHECK}"
@@ -63,7 +48,7 @@ def read_data_table(
     split = cells.read_split(table)
 
     roles = {label: "the classes"} | column_roles(table)
-    headers = [h for h in table.headers if h not in roles and h != shaped.image]
+    headers = [h for h in table.headers if h not in roles and h != inputs]
     subjects = _subjects(shaped, headers, labels, options.listed)
     roles |= dict.fromkeys(subjects.headers, "rows that stay together")
     headers = [header for header in headers if header not in roles]
@@ -99,31 +84,6 @@ def read_data_table(
     return data
 
 
-def read_rows(
-    source: RawData, shaped: ReshapedTable, root: Path | None, features: Any
-) -> TableRows:
-    table = shaped.table
-    header = shaped.image
-    if features is not None:
-        rows = source.table.cells.index.get_indexer(table.cells.index)
-        ids = rows.astype(str) if header is None else read_ids(table, header)
-        names = [] if header is None else [ids.tolist()]
-        if own := source.table.find("id"):
-            names.append(source.table.cells[own].iloc[rows].tolist())
-        given = features_of_rows(features, rows, len(source.table), names, source.is_ordered)
-        named = "are numbered from 0" if header is None else f"are named by {header}"
-        reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
-        return TableRows(ids.tolist(), FeatureRows(given), reading)
-    if header is None:
-        advice = "Name the images' column with --image-column."
-        header = table.require(*IMAGE_COLUMNS, advice=advice)
-    ids = read_ids(table, header)
-    if source.images is not None:
-        held = Images(tuple(source.images[row] for row in table.cells.index))
-        return TableRows(ids.tolist(), held, f"{header}: the images")
-    return _files(table, header, root or source.root)
-
-
 def column_roles(table: TextTable) -> dict[str, str]:
     """What the optional columns that aren't concepts are for."""
     roles: dict[str | None, str] = {
@@ -151,40 +111,6 @@ def _subjects(
     others = table.cells[[header for header in (*open_headers, *meta) if header not in concepts]]
     candidates = pd.concat([others, shaped.left_out], axis=1)
     return find_subjects(table, candidates, labels, is_strict=True)
-
-
-def _files(table: TextTable, header: str, root: Path) -> TableRows:
-    images = []
-    missing = {}
-    how = ""
-    root = root.absolute()
-    for row, name in table.cells[header].items():
-        places = (place for place in _places(name) if ImageFile(root / place).exists)
-        found = next(places, None)
-        images.append(ImageFile(root / (found or name)))
-        if found is None:
-            missing[row] = name
-        elif not how and path_key(found) != path_key(name):
-            how = f", such as {found} for '{name}'"
-    fault = None
-    if missing:
-        fault = (
-            f"{table.path}: {counted(len(missing), 'image')} not found, from row "
-            f"{next(iter(missing))}: {listing(missing.values())}. Paths are relative to "
-            f"{root}; --image-root names another folder, "
-            "and --skip-unreadable goes on without them."
-        )
-    reading = f"{header}: the images{how}"
-    return TableRows(table.cells[header].tolist(), Images(tuple(images)), reading, fault)
-
-
-def _places(name: str) -> Iterator[str]:
-    yield name  # first, as a name on disk may itself have a backslash or decomposed accents
-    yield (name := path_key(name))
-    if name.startswith("/data/upload/"):  # Label Studio's address for its folder upload/
-        yield name.removeprefix("/data/")
-    if id_key(name) == name:
-        yield from (name + suffix for suffix in _LIKELY_SUFFIXES)
 
 
 def _without_faults(table: TextTable, headers: Sequence[str], labels: np.ndarray) -> list[str]:

@@ -10,7 +10,7 @@ from cbmlab.data.images.refs import IMAGE_SUFFIXES, ImageFile
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.errors import InputError
 from cbmlab.readers import cells
-from cbmlab.readers.data_tables import read_rows
+from cbmlab.readers.input_columns import read_rows
 from cbmlab.readers.loading import is_known
 from cbmlab.readers.recipes.recipe import read_recipe, with_columns
 from cbmlab.readers.recipes.reshaping import ReshapedTable

@@ -16,6 +16,7 @@ from cbmlab.models.layers.projections import fit_linear_copy, text_directions
 from cbmlab.models.local.part_readout import PartReadout
 from cbmlab.models.method import FittedCBM, Method, TrainingData
 from cbmlab.models.training.fitting import Trained
+from cbmlab.models.training.yes_no import with_standard_cosines
 from cbmlab.models.tuning.options import TuningOptions
 from cbmlab.names import positions
 from cbmlab.repairing import tuning
@@ -138,4 +139,4 @@ class Retrainer:
             scores = fit_linear_copy(data, self.space.unit_inputs)
         else:
             scores = Extractor((Linear.without_bias(directions),), unit_inputs=True)
-        return scores.rescaled(*calibration(data, scores)).layers[0]
+        return scores.rescaled(*calibration(with_standard_cosines(data), scores)).layers[0]

@@ -13,6 +13,7 @@ from cbmlab.models.heads.correctable import CorrectableHeadOptions, correctable_
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.local.fitting import ATTENTION_STEPS, fit_readout, locator_for
 from cbmlab.models.method import TRUTH, FittedCBM, Method, TrainingData
+from cbmlab.models.training.yes_no import with_standard_cosines
 
 
 def _as_numbers(given: object) -> object:
@@ -39,6 +40,7 @@ def fit(data: TrainingData, options: LocalOptions) -> FittedCBM:
     encoder = data.encoder
     assert isinstance(encoder, PatchEncoder)
     encoder.check_layers(options.layers)
+    data = with_standard_cosines(data)
     locator = locator_for(data, encoder)
     readout, log_odds = fit_readout(data, encoder, locator, options.layers, options.steps)
     data = replace(data, features=log_odds)

@@ -12,6 +12,7 @@ from cbmlab.models.heads.correctable import CorrectableHeadOptions, correctable_
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.layers.projections import filled, text_directions
 from cbmlab.models.method import FittedCBM, Method, TrainingData
+from cbmlab.models.training.yes_no import with_standard_cosines
 from cbmlab.solvers.linear import Linear
 
 # Directions in which the images vary less than this many times the mean hold mostly noise.
@@ -30,8 +31,7 @@ def fit(data: TrainingData, options: CorrectableHeadOptions) -> FittedCBM:
     layer = Linear(np.atleast_2d(ridge.coef_), np.atleast_1d(ridge.intercept_))
     extractor = Extractor((layer,), unit_inputs=True)
     if data.annotations.scale == "cosines":
-        extractor = extractor.standardised_on(data.features[data.train])
-        data = replace(data, concepts=extractor(data.features))
+        data = with_standard_cosines(replace(data, concepts=extractor(data.features)))
     data = replace(data, concepts=concept_labels(data))
     extractor = extractor.rescaled(*calibration(data, extractor))
     return correctable_cbm(data, extractor, options, expit(extractor(data.features)), data.concepts)

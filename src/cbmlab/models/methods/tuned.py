@@ -34,19 +34,19 @@ def fit(data: TrainingData, options: TunedOptions) -> FittedCBM:
     """The network fits its own train images too well, so the other rows calibrate it."""
     encoder = data.encoder
     assert isinstance(encoder, PatchEncoder)
+    is_taught = data.train & ~np.isnan(data.concepts).all(axis=1)
+    share = options.frozen_share
+    if share is None:
+        share = 0.5 if is_taught.sum() < _FEW_LABELLED_IMAGES else 0.0
     locator = locator_for(data, encoder)
-    network = tune(data, locator, options)
+    network = tune(data, locator, options, encodes_all=bool(share or locator))
     features = network(encoder, data.inputs)
 
     k = len(data.vocabulary)
-    is_taught = data.train & ~np.isnan(data.concepts).all(axis=1)
     unseen_labels = np.where(is_taught[:, None], np.nan, data.concepts)
     slopes, intercepts = fit_rescaling(features[:, :k], unseen_labels)
     layer = Linear(slopes[:, None] * np.eye(k, features.shape[1]), intercepts)
     groups = exclusive_groups_of(data.concepts, data.vocabulary)
-    share = options.frozen_share
-    if share is None:
-        share = 0.5 if is_taught.sum() < _FEW_LABELLED_IMAGES else 0.0
 
     readout = None
     if share:

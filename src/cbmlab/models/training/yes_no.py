@@ -53,6 +53,15 @@ def with_yes_no(data: TrainingData, options: YesNoOptions) -> TrainingData:
     return replace(data, concepts=labels)
 
 
+def with_standard_cosines(data: TrainingData) -> TrainingData:
+    """A cosine's level depends on its words, so else one member of a group would always win."""
+    if data.annotations is None or data.annotations.scale != "cosines":
+        return data
+    on_train = pd.DataFrame(data.concepts[data.train])
+    spread = on_train.std(ddof=0).clip(lower=1e-12).to_numpy()
+    return replace(data, concepts=(data.concepts - on_train.mean().to_numpy()) / spread)
+
+
 def threshold_of(annotations: Annotations, options: YesNoOptions) -> float | None:
     if options.threshold is not None:
         return options.threshold

@@ -29,12 +29,18 @@ _LEARNING_OVER_READING = 3  # in time, for one picture
 _Tensors = dict[str, np.ndarray]
 
 
-def tune(data: TrainingData, locator: Locator | None, options: TuningOptions) -> TunedNetwork:
-    """On the train rows' labels. The result is cached, so a run that is started again skips it."""
+def tune(
+    data: TrainingData, locator: Locator | None, options: TuningOptions, encodes_all: bool = False
+) -> TunedNetwork:
+    """On the train rows' labels. The result is cached, so a run that is started again skips it.
+
+    `encodes_all` tells the forecast that the frozen backbone has yet to read every image too.
+    """
     import safetensors.numpy
 
     encoder = data.encoder
     assert isinstance(encoder, PatchEncoder)
+    encoder.embed(data.inputs[:1])  # which refuses a backbone whose features are random
     reader = cache(lambda: Reader(encoder))
     probe = Probe(data, encoder, locator, reader)
     sites = plan_sites(data, probe, options)
@@ -62,7 +68,9 @@ def tune(data: TrainingData, locator: Locator | None, options: TuningOptions) ->
         for site, objective in zip(sites, objectives, strict=True):
             bias[list(site.columns)] = objective.bias
         reader().start_layer([probe.features(site, count=_SAMPLED_IMAGES) for site in sites], bias)
-        data.workload.forecast(lambda: _seconds(reader(), network, schedule, data, encoder))
+        data.workload.forecast(
+            lambda: _seconds(reader(), network, schedule, data, encoder, encodes_all)
+        )
         pictures_of = _feeder(network, schedule, data, encoder)
         unfinished = f"{key} unfinished"
         descend(reader(), sites, objectives, schedule, pictures_of, options.lr, store, unfinished)
@@ -109,14 +117,15 @@ def _seconds(
     schedule: Schedule,
     data: TrainingData,
     encoder: PatchEncoder,
+    encodes_all: bool,
 ) -> float:
     """To tune, and to read the command's images. Time goes by the number of pixels."""
     areas = np.array([site.size**2 for site in network.sites])
     views = np.minimum([site.views for site in network.sites], network.most_views)
-    read = max(data.workload.images, len(data.inputs)) * (areas @ views)
-    if network.locator is not None:
-        located = max(data.workload.images, len(data.inputs)) / data.workload.fits
-        read += located * (encoder.grid * encoder.patch_size) ** 2
+    images = max(data.workload.images, len(data.inputs))
+    read = images * (areas @ views)
+    if encodes_all:  # once, for all the fits
+        read += images * (encoder.grid * encoder.patch_size) ** 2 / data.workload.fits
     pixels = areas[schedule.places].sum() + read / _LEARNING_OVER_READING
     return pixels * _seconds_a_pixel(reader, network.sites, schedule.rows.shape[1])
 
