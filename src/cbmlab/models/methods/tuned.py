@@ -17,16 +17,13 @@ from cbmlab.models.tuning.options import TuningOptions
 from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.platt import fit_rescaling
 
-_FEW_LABELLED_IMAGES = 500
-
 
 class TunedOptions(TuningOptions, CorrectableHeadOptions):
-    frozen_share: float | None = Field(
-        default=None,
+    frozen_share: float = Field(
+        default=0.5,
         ge=0,
         lt=1,
-        description="Of local-cbm's log odds in each concept's; else a half under 500 labelled "
-        "images, and from there none.",
+        description="Of local-cbm's log odds in each concept's. With none, it is more local.",
     )
 
 
@@ -36,8 +33,6 @@ def fit(data: TrainingData, options: TunedOptions) -> FittedCBM:
     assert isinstance(encoder, PatchEncoder)
     is_taught = data.train & ~np.isnan(data.concepts).all(axis=1)
     share = options.frozen_share
-    if share is None:
-        share = 0.5 if is_taught.sum() < _FEW_LABELLED_IMAGES else 0.0
     locator = locator_for(data, encoder)
     network = tune(data, locator, options, encodes_all=bool(share or locator))
     features = network(encoder, data.inputs)

@@ -55,13 +55,13 @@ def tune(
             choices[np.array(site.columns)[members]] = number
         objectives.append(Objective(labels[:, site.columns], own, data.classes))
         may_be_none += objectives[-1].may_be_none
-    # A new image's views together cost about one pass at the backbone's own size.
-    full_size = encoder.grid * encoder.patch_size
-    views = int(np.clip(full_size**2 // sum(site.size**2 for site in sites), 1, _MOST_VIEWS))
-    network = TunedNetwork(sites, locator, views, choices, np.array(may_be_none), {}, {})
+    network = TunedNetwork(
+        sites, locator, _most_views(sites, encoder), choices, np.array(may_be_none), {}, {}
+    )
 
     store = encoder.cache(input="tuning", version=VERSION, decoding=DECODING_VERSION)
-    about = [network.digest, options.lr, data.inputs.digests(), labels, data.classes, choices]
+    plan = replace(network, most_views=1).digest  # scoring changes no weight
+    about = [plan, options.lr, data.inputs.digests(), labels, data.classes, choices]
     key = content_hash(*about, *astuple(schedule))
     if (tuned := store.read_bytes([key]).get(key)) is None:
         bias = np.empty(len(choices))
@@ -80,6 +80,12 @@ def tune(
     data.workload.count_fit()
     tensors = safetensors.numpy.load(tuned)
     return replace(network, weights=_under("tower", tensors), layer=_under("layer", tensors))
+
+
+def _most_views(sites: Sequence[Site], encoder: PatchEncoder) -> int:
+    """Together they cost at most two passes at the backbone's own size."""
+    affordable = 2 * (encoder.grid * encoder.patch_size) ** 2 // sum(s.size**2 for s in sites)
+    return int(np.clip(affordable, 1, _MOST_VIEWS))
 
 
 def _feeder(
