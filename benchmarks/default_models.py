@@ -17,8 +17,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 import cbmlab
 from benchmarks.local_models import (
@@ -85,7 +87,8 @@ def audited(table: ScoreTable) -> tuple[Row, pd.DataFrame]:
 def from_truth(table: ScoreTable) -> float:
     """The test rows' F1, from scikit-learn's logistic regression on the true concepts."""
     test = table.split == "test"
-    fitted = LogisticRegression(max_iter=1000).fit(table.truth[~test], table.labels[~test])
+    fitted = make_pipeline(SimpleImputer(), LogisticRegression(max_iter=1000))
+    fitted.fit(table.truth[~test], table.labels[~test])
     return f1_score(table.labels[test], fitted.predict(table.truth[test]), average="macro")
 
 

@@ -94,7 +94,7 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
         )
         if "pointing" in about:
             yield _locating(about["pointing"])
-    if made and all("temperature" in about for about in made.values()):
+    if made and all(about.get("temperature", 1) != 1 for about in made.values()):
         share = f" ({VALIDATION_SHARES[0]:.0%} of them)" if audit.design.folds else ""
         yield (
             f"Validation images, held out from the training images{share}, served for any early "

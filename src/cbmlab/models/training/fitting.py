@@ -22,6 +22,8 @@ from cbmlab.names import absent
 from cbmlab.options import Options
 from cbmlab.solvers.temperature import fit_temperature
 
+_ENOUGH_VAL_ROWS = 100
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -101,6 +103,8 @@ class Trained:
             outliers=fit_outlier_detector(data.seen_by(data.encoder) if fitted.readout else data),
             is_correctable=fitted.is_correctable,
         )
+        if fitted.is_correctable and val.sum() < _ENOUGH_VAL_ROWS:
+            return cbm, 1.0  # it learned from held-out scores, and so few rows would only add noise
         logits = cbm.logits(data.features[val], scores[val])
         temperature = fit_temperature(logits, data.classes[val])
         return cbm.at_temperature(temperature), temperature
