@@ -63,6 +63,16 @@ def test_the_head_reads_calibrated_probabilities_and_a_correction_is_the_value(m
     )
 
 
+def test_a_correction_can_be_said_as_the_table_says_it(model, lesions):
+    case = lesions.take([0])
+    in_words = model.concepts(case, {"Shape": "Tall", "dark": "yes"})
+    pd.testing.assert_frame_equal(in_words, model.concepts(case, {"shape: tall": 1, "dark": 1}))
+    with pytest.raises(cbmlab.InputError, match="value of 'shape' 'oval'.*'flat', 'round'"):
+        model.concepts(case, {"shape": "oval"})
+    with pytest.raises(cbmlab.InputError, match="Set 'dark' to 1 or yes"):
+        model.concepts(case, {"dark": "very"})
+
+
 def test_with_every_correction_it_is_as_good_as_the_true_concepts(model, lesions):
     is_test = lesions.split == "test"
     test = lesions.take(is_test)
@@ -173,6 +183,7 @@ def test_predict_asks_in_turn(model, lesions, command, tmp_path, monkeypatch):
 
     found, said = ask("maybe\nn\nn\n1\nn\n")
     assert said.count("spiky? y or n") == 2
+    assert "'maybe' is not one of the answers" in said
     assert (found["label"], found["scores"]["spiky"]) == ("good", 0)
     assert "No answer would change that." in said
     assert "idle" not in found["intervened"]
@@ -180,5 +191,5 @@ def test_predict_asks_in_turn(model, lesions, command, tmp_path, monkeypatch):
     assert (found["label"], found["scores"]["spiky"]) == ("bad", 1)
     found, said = ask("\n" * 4)
     assert (found["intervened"], "Only what you skipped" in said) == ([], True)
-    assert "shape? 1 flat, 2 round, 3 tall" in said
+    assert "shape? 1 flat, 2 round, 3 tall; Enter" in said
     assert ask("q\n")[0]["intervened"] == ask("")[0]["intervened"] == []

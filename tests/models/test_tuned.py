@@ -150,7 +150,9 @@ def test_without_a_method_the_best_that_applies_is_named(
     assert cbmlab.train(features).method == "probe-cbm"
     assert cbmlab.train(dots, backbone=tiny_resnet).method == "probe-cbm"
     assert capsys.readouterr().err.count("Using probe-cbm") == 2
-    assert cbmlab.train(replace(dots, truth=None), backbone=tiny_clip).method == "prompt-cbm"
+    guessing = cbmlab.train(replace(dots, truth=None), backbone=tiny_clip)
+    assert guessing.method == "prompt-cbm"
+    assert "cbmlab repair" in " ".join(str(guessing.explain(dots.images[0])).split())
     options = {"backbone": tiny_dinov2, "crops.model": tiny_clip}
     few = replace(roaming.take(np.arange(24)), truth=None)
     assert cbmlab.train(few, **options).method == "local-vlm"

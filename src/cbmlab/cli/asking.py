@@ -4,13 +4,15 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from cbmlab.console import say
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.report.explanation import chance
 from cbmlab.report.questions import Question, questions_of
 
 
-def ask_in_turn(model: ConceptModel, image: Any, given: Mapping[str, float]) -> dict[str, float]:
+def ask_in_turn(model: ConceptModel, image: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the interventions: those given, and the answers. The end of the input stops it."""
     questions = {question.title: question for question in questions_of(model.vocabulary)}
     answers = dict(given)
@@ -25,30 +27,36 @@ def ask_in_turn(model: ConceptModel, image: Any, given: Mapping[str, float]) -> 
             say(unanswered if len(worth_asking) else "No answer would change that.")
             return answers
         asked.add(title)
-        answer = _ask(questions[title])
+        present = row.reindex([f"present:{name}" for name in questions[title].concepts.names])
+        answer = _ask(questions[title], present.to_numpy(float))
         if answer is None:
             return answers
         answers |= answer
 
 
-def _ask(question: Question) -> dict[str, float] | None:
-    """Empty if it is skipped, and None if the expert stops."""
+def _ask(question: Question, chances: np.ndarray) -> dict[str, float] | None:
+    """Empty if it is skipped, and None if the expert stops. `chances` are the model's own."""
     names = question.concepts.names
     none = dict.fromkeys(names, 0.0)
-    replies = {"": {}, "?": {}, "n": none, "no": none}
+    replies: dict[str, dict[str, float]] = {"": {}, "?": {}}
     if len(names) == 1:
-        replies |= dict.fromkeys(("y", "yes", "1"), dict.fromkeys(names, 1.0)) | {"0": none}
-        offered = "y or n"
+        replies |= dict.fromkeys(("y", "yes", "1"), dict.fromkeys(names, 1.0))
+        replies |= dict.fromkeys(("n", "no", "0"), none)
+        offered = ["y or n"]
     else:
-        for number, (name, choice) in enumerate(zip(names, question.choices, strict=True), 1):
-            replies |= dict.fromkeys((choice.casefold(), str(number)), none | {name: 1.0})
-        numbered = [f"{number} {choice}" for number, choice in enumerate(question.choices, 1)]
-        offered = ", ".join([*numbered, "n none of these"])
+        offered = [f"{number} {choice}" for number, choice in enumerate(question.choices, 1)]
+        if not np.isclose(chances.sum(), 1):  # else some member is always true
+            offered.append("n none of these")
+            replies["n"] = none
+        numbers = range(1, len(names) + 1)
+        for keys in (map(str.casefold, question.choices), map(str, numbers)):
+            replies |= {key: none | {name: 1.0} for key, name in zip(keys, names, strict=True)}
     while True:
-        say(f"{question.title}? {offered}; Enter skips, q stops")
+        say(f"{question.title}? {', '.join(offered)}; Enter skips, q stops")
         line = sys.stdin.readline()
         reply = line.strip().casefold()
         if not line or reply == "q":
             return None
         if reply in replies:
             return replies[reply]
+        say(f"'{line.strip()}' is not one of the answers.")

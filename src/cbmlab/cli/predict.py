@@ -33,7 +33,7 @@ def predict(
     ],
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="CONCEPT=0|1", help="Repeatable: correct a concept."),
+        Option("--set", metavar="NAME=VALUE", help="Repeatable: set a concept, or a group."),
     ] = None,
     ask: Annotated[
         bool, Option("--ask", help="Check concepts in turn, until none would change the label.")
@@ -87,10 +87,13 @@ def predict(
 
 
 def _explained_after_asking(
-    model: "ConceptModel", given: "Unlabelled", interventions: dict[str, float]
+    model: "ConceptModel", given: "Unlabelled", interventions: dict[str, Any]
 ) -> Iterator["Explanation"]:
     from cbmlab.cli.asking import ask_in_turn
+    from cbmlab.models.explanations import GUESSING, is_guessing
 
+    if is_guessing(model):
+        warn(GUESSING)
     for row, name in enumerate(given.ids):
         say(name)
         image = given.inputs.take([row])
@@ -156,16 +159,11 @@ def _check_kind_of_input(given: list[str], out: Path | None, wants_explanation: 
         raise InputError("--out writes a table. Leave it out to use --ask, --json or --picture.")
 
 
-def _interventions(settings: list[str] | None) -> dict[str, float]:
-    import pandas as pd
-
-    from cbmlab.readers.cells import as_binary
-
+def _interventions(settings: list[str] | None) -> dict[str, Any]:
     interventions = {}
     for setting in settings or ():
-        name, _, text = setting.rpartition("=")  # a name may hold an equals sign
-        value = as_binary(pd.Series([text.strip()]))
-        if not name or value is None or pd.isna(value[0]):
-            raise InputError(f"--set takes CONCEPT=1 or CONCEPT=0, not '{setting}'.")
-        interventions[name] = value[0]
+        name, _, value = setting.rpartition("=")  # a name may hold an equals sign
+        if not name:
+            raise InputError(f"--set takes CONCEPT=1, CONCEPT=0 or GROUP=VALUE, not '{setting}'.")
+        interventions[name] = value
     return interventions

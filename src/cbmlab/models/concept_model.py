@@ -41,9 +41,9 @@ class ConceptModel(ModelRecord):
 
     Its methods' `images` are n paths, PIL images or a data set; or if it was trained on given
     features, an (n, d) array, or a frame, whose columns are matched by name. `interventions` maps
-    concepts to 0 or 1, or to a value for each image with NaN to leave it alone. A 1 turns off the
-    rest of an exclusive group. All raise `InputError` for an unreadable image, an unknown concept,
-    or a backbone whose files have changed.
+    concepts to 0 or 1, or to a value for each image with NaN to leave it alone; or a group to one
+    of its values. A 1 turns off the rest of an exclusive group. All raise `InputError` for an
+    unreadable image, an unknown concept, or a backbone whose files have changed.
     Those that give a class warn of images that are unlike the training images.
 
     Attributes

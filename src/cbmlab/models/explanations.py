@@ -14,11 +14,16 @@ from cbmlab.data.inputs import Inputs
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.local.reading_places import ReadingPlaces
+from cbmlab.models.method import TRUTH
 from cbmlab.models.record import ModelRecord
 from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance, draw_slide
 from cbmlab.storage import PathLike, check_output_file, write_bytes
 
 _SHOWN = 11
+GUESSING = (
+    "It learned from a model's guesses, not from true concepts. So a finding may be wrong however "
+    "sure it is, and correcting one can make the label worse. `cbmlab repair` mends that."
+)
 _PICTURE_TYPES = (".png", ".svg", ".pdf")
 
 
@@ -276,10 +281,17 @@ def _notes(model: ModelRecord, item: Inputs[Any]) -> Iterator[str]:
         yield "This model is not calibrated. Train it again for probabilities that can be trusted."
     elif model.discovered:
         yield "Its concepts are discovered units, whose names are guesses."
+    elif is_guessing(model):
+        yield GUESSING
     elif not cbm.calibration.is_from_truth.all():
         yield "Where no true labels were known, a finding's probability is that of a model's label."
     if not model.verdicts:
         yield "Its concepts have not been audited."
+
+
+def is_guessing(model: ModelRecord) -> bool:
+    """Whether no true concept taught its head."""
+    return model.provenance["supervision"] != TRUTH and not model.provenance.get("labelled_images")
 
 
 def check_picture_file(picture: PathLike) -> Path:

@@ -37,7 +37,12 @@ def open_questions(model: ModelRecord, found: ForwardPass) -> pd.DataFrame:
     each = np.where(np.eye(len(chances)), 1, np.nan)
     effects = (logits_given(each) - logits_given(0 * each)).T
     gains = question_gains(found.probabilities, effects, chances[None], units)[0]
-    asked = [unit for unit, q in enumerate(questions) if not is_set[q.columns].all()]
+    matters = np.ptp(effects, axis=0) > 0
+    asked = [
+        unit
+        for unit, question in enumerate(questions)
+        if matters[question.columns].any() and not is_set[question.columns].all()
+    ]
 
     rng = np.random.default_rng(0)
     singly = [np.full((1, len(chances)), np.nan)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from cbmlab.annotators.api import check_has_concepts
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.encoders.encoder import open_encoder
@@ -30,6 +31,8 @@ def _choice(data: Dataset, options: Mapping[str, Any], compute: Compute) -> tupl
             return tuned.METHOD, "it tunes a network on the true concepts"
         lack = "only vision transformers are tuned" if data.has_images else "there are no images"
         return probe.METHOD, f"it learns the true concepts from frozen features, since {lack}"
+    if not options.get("annotations"):
+        check_has_concepts(data)
     unchecked = (
         "no train row has true concepts, so they are a model's guesses, and unchecked. "
         "`cbmlab repair` checks and mends them with a few expert labels"
