@@ -74,16 +74,16 @@ def test_it_needs_marks_on_train_images(annotate, few):
     ],
 )
 def test_a_crops_prompt_drops_the_regions_name(concept, prompt):
-    assert tuple(worded_for_a_crop(concept, ()).phrasings) == (prompt,)
+    assert tuple(worded_for_a_crop(concept, "").phrasings) == (prompt,)
 
 
-def test_nouns_take_the_place_of_the_regions_name_unless_a_template_is_given(annotate, few):
-    worded = [("blue texture", "blue surface"), ("red texture", "red surface")] * 2
+def test_a_noun_takes_the_place_of_the_regions_name_unless_a_template_is_given(annotate, few):
+    worded = [("blue texture",), ("red texture",)] * 2
     concepts = tuple(replace(c, prompts=p) for c, p in zip(few.vocabulary, worded, strict=True))
     by_hand = replace(few, vocabulary=replace(few.vocabulary, concepts=concepts))
     np.testing.assert_array_equal(annotate().scores, annotate(by_hand).scores)
     assert not np.allclose(annotate().scores[:, 2], annotate(templates="{concept}").scores[:, 2])
-    assert worded_for_a_crop(Concept("oval", region="lesion"), ["texture"]).phrasings == ("oval",)
+    assert worded_for_a_crop(Concept("oval", region="lesion"), "texture").phrasings == ("oval",)
 
 
 def test_boxes_stay_inside_the_image_and_inside_an_area():

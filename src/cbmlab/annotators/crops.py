@@ -23,7 +23,7 @@ from cbmlab.names import positions
 from cbmlab.options import Role
 
 TEMPLATES = ("{concept}",)
-NOUNS = ("texture", "surface")  # which a close crop of anything shows
+NOUN = "texture"  # which a close crop of anything shows
 _WHOLE_IMAGE = -1
 _ANY_CROP = "a close-up photo"  # what a region's only concept is weighed against
 
@@ -47,7 +47,7 @@ class CropsOptions(PromptOptions):
 class Crops:
     def __init__(self, options: CropsOptions, compute: Compute) -> None:
         self.options = options
-        self.nouns = () if options.templates else NOUNS
+        self.noun = "" if options.templates else NOUN
         self.encoder = open_encoder(options.model, compute)
         self.encoder.check_reads_text()
         self.patch_encoder = open_patch_encoder(options.locator, compute)
@@ -77,7 +77,7 @@ class Crops:
                 embedding.astype(float)
             )
         used = self.options.model_dump() | self.encoder.provenance
-        used["nouns"] = self.nouns
+        used["noun"] = self.noun
         used["templates"] = self.options.templates or TEMPLATES
         used["locator"] = self.patch_encoder.provenance | {"pointing": locator.counts}
         return Scored(scores, "cosines", used)
@@ -90,7 +90,7 @@ class Crops:
             concepts = vocabulary.take(columns)
             options = SimilarityOptions(templates=self.options.templates)
             if site != _WHOLE_IMAGE:
-                concepts = Vocabulary(tuple(worded_for_a_crop(c, self.nouns) for c in concepts))
+                concepts = Vocabulary(tuple(worded_for_a_crop(c, self.noun) for c in concepts))
                 options = SimilarityOptions(
                     templates=self.options.templates or TEMPLATES,
                     contrast=_ANY_CROP if len(columns) == 1 else None,
@@ -132,10 +132,10 @@ def sites_of(vocabulary: Vocabulary, marked: Marked) -> np.ndarray:
     return np.array([_WHOLE_IMAGE if site is None else site for site in found])
 
 
-def worded_for_a_crop(concept: Concept, nouns: Sequence[str]) -> Concept:
+def worded_for_a_crop(concept: Concept, noun: str) -> Concept:
     """`brown wing` becomes `brown texture`: a crop seldom looks like the part that it was cut from.
 
-    Without `nouns` it becomes `brown`. Prompts from the concept list stay as they were written.
+    Prompts from the concept list stay as they were written.
     """
     if concept.prompts:
         return concept
@@ -146,4 +146,4 @@ def worded_for_a_crop(concept: Concept, nouns: Sequence[str]) -> Concept:
     rest = " ".join(rest.split()).strip(":,- ")
     if rest in ("", name):
         return concept
-    return replace(concept, prompts=tuple(f"{rest} {noun}" for noun in nouns) or (rest,))
+    return replace(concept, prompts=(f"{rest} {noun}".strip(),))
