@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cbmlab
-from cbmlab.annotators.crops import worded_for_a_crop
+from cbmlab.annotators.crops import NOUNS, worded_for_a_crop
 from cbmlab.data.vocabulary import Concept
 from cbmlab.encoders.encoder import ImageEncoder, open_encoder, unit_rows
 from cbmlab.encoders.hardware import as_compute
@@ -77,13 +77,17 @@ def test_a_crops_prompt_drops_the_regions_name(concept, prompt):
     assert tuple(worded_for_a_crop(concept, "").phrasings) == (prompt,)
 
 
-def test_a_noun_takes_the_place_of_the_regions_name_unless_a_template_is_given(annotate, few):
-    worded = [("blue texture",), ("red texture",)] * 2
+def test_a_noun_takes_the_place_of_the_regions_name_unless_a_template_is_given(
+    annotate, few, tiny_clip
+):
+    encoder = open_encoder(tiny_clip, as_compute())
+    typical = unit_rows(cbmlab.embed(few.take(few.split == "train"), tiny_clip)).mean(axis=0)
+    noun = max(NOUNS, key=lambda noun: unit_rows(encoder.embed_texts([noun]))[0] @ typical)
+    worded = [(f"blue {noun}",), (f"red {noun}",)] * 2
     concepts = tuple(replace(c, prompts=p) for c, p in zip(few.vocabulary, worded, strict=True))
     by_hand = replace(few, vocabulary=replace(few.vocabulary, concepts=concepts))
     np.testing.assert_array_equal(annotate().scores, annotate(by_hand).scores)
     assert not np.allclose(annotate().scores[:, 2], annotate(templates="{concept}").scores[:, 2])
-    assert worded_for_a_crop(Concept("oval", region="lesion"), "texture").phrasings == ("oval",)
 
 
 def test_boxes_stay_inside_the_image_and_inside_an_area():

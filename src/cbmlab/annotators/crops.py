@@ -23,7 +23,13 @@ from cbmlab.names import positions
 from cbmlab.options import Role
 
 TEMPLATES = ("{concept}",)
-NOUN = "texture"  # which a close crop of anything shows
+# What a close crop may show. The one that is most like the marked images is used.
+NOUNS = (
+    *("feathers", "fur", "hair", "skin", "scales", "shell", "tissue", "cells"),
+    *("leaves", "petals", "bark", "fruit", "food", "liquid", "ground"),
+    *("fabric", "leather", "paint", "metal", "plastic", "wood", "stone", "glass", "paper"),
+)
+_IMAGES_FOR_A_NOUN = 30
 _WHOLE_IMAGE = -1
 _ANY_CROP = "a close-up photo"  # what a region's only concept is weighed against
 
@@ -47,7 +53,6 @@ class CropsOptions(PromptOptions):
 class Crops:
     def __init__(self, options: CropsOptions, compute: Compute) -> None:
         self.options = options
-        self.noun = "" if options.templates else NOUN
         self.encoder = open_encoder(options.model, compute)
         self.encoder.check_reads_text()
         self.patch_encoder = open_patch_encoder(options.locator, compute)
@@ -58,8 +63,9 @@ class Crops:
         marked = prompt_specs[0].marked
         assert marked is not None
         sites = sites_of(vocabulary, marked)
-        # The texts come first, so that a bad prompt stops no long work.
-        directions = self._directions(vocabulary, sites)
+        # The texts come before the crops, so that a bad prompt stops no long work.
+        noun = "" if self.options.templates else self._noun(marked)
+        directions = self._directions(vocabulary, sites, noun)
         locator = fit_locator(self.patch_encoder, marked)
         warn_of_poor_pointing(locator)
         if unmarked := marked.lacking(vocabulary):
@@ -77,12 +83,17 @@ class Crops:
                 embedding.astype(float)
             )
         used = self.options.model_dump() | self.encoder.provenance
-        used["noun"] = self.noun
+        used["noun"] = noun
         used["templates"] = self.options.templates or TEMPLATES
         used["locator"] = self.patch_encoder.provenance | {"pointing": locator.counts}
         return Scored(scores, "cosines", used)
 
-    def _directions(self, vocabulary: Vocabulary, sites: np.ndarray) -> np.ndarray:
+    def _noun(self, marked: Marked) -> str:
+        images = [marked.images[row] for row in np.flatnonzero(marked.train)[:_IMAGES_FOR_A_NOUN]]
+        typical = unit_rows(self.encoder.embed(images)).mean(axis=0)
+        return NOUNS[np.argmax(unit_rows(self.encoder.embed_texts(NOUNS)) @ typical)]
+
+    def _directions(self, vocabulary: Vocabulary, sites: np.ndarray, noun: str) -> np.ndarray:
         """(k, width). Centring a region's directions centres its scores on every crop."""
         directions: dict[int, np.ndarray] = {}
         for site in np.unique(sites):
@@ -90,7 +101,7 @@ class Crops:
             concepts = vocabulary.take(columns)
             options = SimilarityOptions(templates=self.options.templates)
             if site != _WHOLE_IMAGE:
-                concepts = Vocabulary(tuple(worded_for_a_crop(c, self.noun) for c in concepts))
+                concepts = Vocabulary(tuple(worded_for_a_crop(c, noun) for c in concepts))
                 options = SimilarityOptions(
                     templates=self.options.templates or TEMPLATES,
                     contrast=_ANY_CROP if len(columns) == 1 else None,
@@ -133,7 +144,7 @@ def sites_of(vocabulary: Vocabulary, marked: Marked) -> np.ndarray:
 
 
 def worded_for_a_crop(concept: Concept, noun: str) -> Concept:
-    """`brown wing` becomes `brown texture`: a crop seldom looks like the part that it was cut from.
+    """`brown wing` becomes `brown feathers`: a crop seldom looks like the part it was cut from.
 
     Prompts from the concept list stay as they were written.
     """
@@ -143,7 +154,5 @@ def worded_for_a_crop(concept: Concept, noun: str) -> Concept:
     part = re.escape(concept.region.replace("_", " "))
     (name,) = concept.phrasings
     rest = re.sub(rf"(\b\w+-)?\b{part}s?\b", " ", name, flags=re.IGNORECASE)
-    rest = " ".join(rest.split()).strip(":,- ")
-    if rest in ("", name):
-        return concept
+    rest = " ".join(rest.split()).strip(":,- ") or name
     return replace(concept, prompts=(f"{rest} {noun}".strip(),))
