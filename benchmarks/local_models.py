@@ -2,8 +2,8 @@
 
 python -m benchmarks.local_models PART FOLDER [--rows val]
 
-PART is pointing, birds, scans, cells, crops, other_crops, vlm, cost or memory. FOLDER holds cub/,
-breast/ and wbcatt/. `--rows val` judges on the val rows, for choosing defaults.
+PART is pointing, birds, crops, other_crops, vlm, cost or memory. FOLDER holds cub/ and
+breast/. `--rows val` judges on the val rows, for choosing defaults.
 """
 
 import argparse
@@ -128,54 +128,9 @@ def birds(folder: Path, rows: str) -> pd.DataFrame:
     }
     found = {}
     for title, (learned_from, options) in ways.items():
-        model = cbmlab.train(learned_from, "local-cbm", **options)
+        model = cbmlab.train(learned_from, "local-cbm", bottleneck="logits", signs=False, **options)
         found[title] = bird_figures(model, data, folder, rows, budget=1000)
         print(title, found[title], flush=True)
-    return pd.DataFrame(found).T
-
-
-def scans(folder: Path, rows: str) -> pd.DataFrame:
-    """Five folds. 30 scans are marked in all, so each fold learns from about 20 masks."""
-    data = load(folder, "breast")
-    common = np.array(data.vocabulary.names)[np.nansum(data.truth, axis=0) >= 10]
-    found = {}
-    for title, method, learned_from in (
-        ("local-cbm", "local-cbm", with_few_marks(data)),
-        ("no marks", "local-cbm", replace(data, regions=None)),
-        ("cbm", "cbm", data),
-    ):
-        with tempfile.TemporaryDirectory() as out:
-            audit = cbmlab.run(
-                learned_from, method, out, folds=5, positive="malignant", locality=False, metrics=[]
-            )
-        concepts = audit.concepts.loc[common]
-        found[title] = {
-            "concepts": len(concepts),
-            **concepts[["auc", "within_class_auc"]].mean(),
-            "seen": concepts["seen"].sum(),
-            "label AUC": audit.summary.loc[method, "auc_y"],
-            "black box": audit.summary.loc["black-box", "auc_y"],
-        }
-        print(title, found[title], flush=True)
-    return pd.DataFrame(found).T
-
-
-def cells(folder: Path, rows: str) -> pd.DataFrame:
-    data = cbmlab.load_dataset(folder / "wbcatt/dataset.csv")
-    judged = data.take((data.split == "train") | (data.split == rows))
-    found = {}
-    for method in ("local-cbm", "cbm"):
-        model = cbmlab.train(data, method)
-        audit = cbmlab.audit(
-            model.concepts(judged),
-            judged.truth,
-            judged.labels,
-            predictions=model.predict(judged),
-            split=np.where(judged.split == "train", "train", "test"),
-            metrics=[],
-        )
-        summary = audit.summary.iloc[0][["f1_y", "auc_c", "within_class_auc", "f1_c"]]
-        found[method] = {**summary, "seen": audit.concepts["seen"].sum()}
     return pd.DataFrame(found).T
 
 
@@ -200,7 +155,7 @@ def bird_crops(folder: Path, regions: Sequence[str], count: int) -> pd.DataFrame
     answers = {
         "similarity": ask_similarity(data.take(rows), BIRD_PROMPT),
         "crops": ask_crops(data, rows),
-        "crops, feathers": ask_crops(data, rows, ("{concept} feathers",)),
+        "crops, no noun": ask_crops(data, rows, ("{concept}",)),
     }
     table = pd.DataFrame({title: aucs(scores, judged) for title, scores in answers.items()})
     table["region"] = pd.Series({concept.name: concept.region for concept in data.vocabulary})
@@ -273,7 +228,7 @@ def memory(folder: Path, rows: str, count: int = 50_000) -> pd.DataFrame:
 
 
 def main() -> None:
-    every = pointing, birds, scans, cells, crops, other_crops, vlm, cost, memory
+    every = pointing, birds, crops, other_crops, vlm, cost, memory
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

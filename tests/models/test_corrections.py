@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import cbmlab
+from cbmlab.cli.demo import correct_a_grey_scene
 from cbmlab.metrics.questions import question_gains
 from cbmlab.models.heads.correctable import CorrectableHeadOptions, correctable_cbm
 from cbmlab.models.layers.extractor import Extractor
@@ -167,6 +168,13 @@ def test_the_curve_of_the_most_useful_first_is_the_highest(lesions, tmp_path):
     assert curves[1].idxmax() == "most useful first"
     assert curves[1].max() > curves[4].max() - 0.03
     assert curves[4].nunique() == 1
+
+
+def test_the_demo_corrects_a_colour_that_the_model_cannot_see(squares, tiny_clip):
+    data = cbmlab.load_dataset(squares)
+    model = cbmlab.train(data, "probe-cbm", backbone=tiny_clip)
+    lines = correct_a_grey_scene(model, data.take(data.labels == "warm")).splitlines()
+    assert "It asks for the colour. Told 'red', it says 'warm'" in lines[1]
 
 
 def test_predict_asks_in_turn(model, lesions, command, tmp_path, monkeypatch):
