@@ -1,5 +1,6 @@
 """The manual's Python, commands and study files, run in order on small stand-ins."""
 
+import io
 import re
 import shlex
 import shutil
@@ -47,6 +48,7 @@ def a_readers_variables():
 @pytest.fixture
 def a_readers_folder(squares, tiny_clip, tmp_path, monkeypatch):
     monkeypatch.chdir(squares.parent)
+    monkeypatch.setattr("sys.stdin", io.StringIO("1\n"))  # for --ask
     owl = tiny_models.save_owl(tmp_path / "owl", 1)
     monkeypatch.setattr(
         checkpoints, "download", lambda name, _: owl if "owl" in name else Path(tiny_clip)

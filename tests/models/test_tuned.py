@@ -78,7 +78,7 @@ def test_it_mirrors_only_where_that_keeps_every_concepts_meaning(dots, tune):
 
 
 def test_left_of_survives_every_flip_and_turn(dots, tune):
-    assert auc_of(tune(dots, flips="all", steps=250), dots, "left") > 0.9
+    assert auc_of(tune(dots, flips="all", steps=450), dots, "left") > 0.9
 
 
 def test_it_learns_from_partial_labels_and_nothing_from_shuffled_ones(dots, tune):

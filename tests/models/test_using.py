@@ -49,7 +49,7 @@ def test_bad_interventions_are_named(train, data):
         ({"colour: red": 1, "colour: blue": 1}, "group 'colour' is exclusive"),
         ({"bright": 7}, "to 0 .absent. or 1"),
         ({"bright": [0, 1]}, "each of the 1 images"),
-        ({"bright": "maybe"}, "numbers only"),
+        ({"bright": "maybe"}, "to 1 or yes, or to 0 or no"),
         (["bright"], "maps concepts"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -77,7 +77,8 @@ def test_predict_explains_as_text_json_and_picture(train, data, squares, command
     for wrong, message in [
         ([squares], "Add --out"),
         ([squares, "--out", squares], "would be overwritten"),
-        ([red, "--set", "bright=2"], "CONCEPT=1"),
+        ([red, "--set", "bright=2"], "to 1 or yes"),
+        ([red, "--set", "bright"], "CONCEPT=1"),
         ([red, "--picture", tmp_path / "why.doc"], "must end in"),
         ([tmp_path / "gone.png"], "gone.png"),
     ]:

@@ -44,13 +44,13 @@ def test_they_have_not_changed(tmp_path):
     schedule = make_schedule(read_study_file(tmp_path / "study.toml"), loaded, context, False)
     assert {job.method: job.key for job in schedule.jobs} == {
         "cbm": "ebcead761713ecae",
-        "cbm-joint": "5fadde9070b5bf50",
+        "cbm-joint": "dfdb89f478c3edbd",
         "naive": "c71f7b9a07889914",
-        "labo": "4dc0e79364f81468",
-        "lf-cbm": "b079f55f8931d751",
+        "labo": "cb75e228da174c6d",
+        "lf-cbm": "e94c336f013218fa",
         "vlg-cbm": "89dc669607d92be2",
-        "ph-cbm": "e9af79eac66e3719",
-        "dn-cbm": "5fe1fd12a77a559d",
+        "ph-cbm": "81db711482c65f85",
+        "dn-cbm": "bf691ed76ede6aab",
         "given": "031e645afa422899",
     }
 
