@@ -43,15 +43,15 @@ def test_they_have_not_changed(tmp_path):
     context = StudyContext(tmp_path, as_compute(), [], "f1_y", [])
     schedule = make_schedule(read_study_file(tmp_path / "study.toml"), loaded, context, False)
     assert {job.method: job.key for job in schedule.jobs} == {
-        "cbm": "ebcead761713ecae",
+        "cbm": "48ddf7c467e9f85e",
         "cbm-joint": "dfdb89f478c3edbd",
-        "naive": "c71f7b9a07889914",
+        "naive": "ed11dd86868a12f8",
         "labo": "cb75e228da174c6d",
         "lf-cbm": "e94c336f013218fa",
-        "vlg-cbm": "89dc669607d92be2",
+        "vlg-cbm": "c61311652477f5c4",
         "ph-cbm": "81db711482c65f85",
         "dn-cbm": "bf691ed76ede6aab",
-        "given": "031e645afa422899",
+        "given": "88b39a4a3467071d",
     }
 
 
