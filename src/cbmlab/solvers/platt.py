@@ -34,10 +34,7 @@ def fit_softmax_scaling(
     A row's likelihood is that of all the answers that its labels leave open.
     """
     k = labels.shape[1]
-    has_yes = (labels == 1).any(axis=1, keepdims=True)
-    is_open = np.where(has_yes, labels == 1, labels != 0)
-    if may_be_none:
-        is_open = np.hstack([is_open, ~has_yes])
+    is_open = open_answers(labels, may_be_none)
 
     def likelihood(logits: np.ndarray) -> tuple[float, np.ndarray]:
         of_all = _with_none(logits, may_be_none)
@@ -46,6 +43,13 @@ def fit_softmax_scaling(
         return value, (softmax(of_all, axis=1) - softmax(of_open, axis=1))[:, :k]
 
     return _fit(values, likelihood)
+
+
+def open_answers(labels: np.ndarray, may_be_none: bool) -> np.ndarray:
+    """A mask of the exclusive answers that each row's labels allow. Any "none" comes last."""
+    has_yes = (labels == 1).any(axis=1, keepdims=True)
+    is_open = np.where(has_yes, labels == 1, labels != 0)
+    return np.hstack([is_open, ~has_yes]) if may_be_none else is_open
 
 
 def fit_pooled_slopes(values: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:

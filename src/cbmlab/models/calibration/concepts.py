@@ -7,7 +7,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 from cbmlab.data.score_tables import Scale
-from cbmlab.data.vocabulary import Vocabulary, is_exhaustive
+from cbmlab.data.vocabulary import Vocabulary
+from cbmlab.models.layers.extractor import exclusive_groups_of
 from cbmlab.solvers.platt import fit_pooled_slopes
 
 
@@ -67,7 +68,7 @@ def fit_calibration(
     return ConceptCalibration(
         slopes=slopes / spread,
         intercepts=offsets - slopes * mean / spread,
-        is_exhaustive=_in_exhaustive_group(labels, vocabulary),
+        is_exhaustive=exclusive_groups_of(labels, vocabulary) >= 0,
         is_from_truth=np.full(len(mean), is_from_truth),
         typical=scores.mean(axis=0),
     )
@@ -81,7 +82,7 @@ def as_they_are(
     return ConceptCalibration(
         slopes=np.ones(k),
         intercepts=np.zeros(k),
-        is_exhaustive=_in_exhaustive_group(labels, vocabulary),
+        is_exhaustive=exclusive_groups_of(labels, vocabulary) >= 0,
         is_from_truth=np.full(k, is_from_truth),
         typical=probabilities.mean(axis=0),
     )
@@ -95,10 +96,3 @@ def _offset_for_rate(logits: np.ndarray, known: np.ndarray, rate: float) -> floa
     logits = logits[known] if known.any() else logits
     reach = np.abs(logits).max() + abs(logit(rate)) + 1
     return brentq(lambda offset: expit(logits + offset).mean() - rate, -reach, reach, xtol=1e-6)
-
-
-def _in_exhaustive_group(labels: np.ndarray, vocabulary: Vocabulary) -> np.ndarray:
-    found = np.zeros(len(vocabulary), dtype=bool)
-    for members in vocabulary.groups.values():
-        found[members] = is_exhaustive(labels[:, members])
-    return found

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cbmlab.data.vocabulary import is_exhaustive
+from cbmlab.solvers.platt import open_answers
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,15 +32,13 @@ class Objective:
         self._slots = np.full((len(choices), width), k + 1)
         self._is_open = np.zeros((n, len(choices), width), dtype=bool)
         for choice, members in enumerate(choices):
-            own = labels[:, members]
-            has_yes = (own == 1).any(axis=1)
-            self._slots[choice, : len(members)] = members
-            self._is_open[:, choice, : len(members)] = np.where(
-                has_yes[:, None], own == 1, own != 0
-            )
+            places = list(range(len(members)))
+            self._slots[choice, places] = members
             if self.may_be_none[choice]:
                 self._slots[choice, -1] = k
-                self._is_open[:, choice, -1] = ~has_yes
+                places.append(-1)
+            is_open = open_answers(labels[:, members], self.may_be_none[choice])
+            self._is_open[:, choice, places] = is_open
 
         answers = self._is_open & (self._is_open.sum(axis=2, keepdims=True) == 1)
         rates = _rates(answers, prior=0.5 * (self._slots <= k) + 1e-9)
