@@ -28,7 +28,8 @@ from cbmlab.names import absent
 
 _MOST_MARKS = 100  # for each region; more no longer help a linear map
 _FOLDS = 5
-_POINT_PENALTY, _AREA_PENALTY = 1.0, 0.1
+_POINT_PENALTY = 1.0
+_AREA_PENALTY = 0.5  # with less, a large region shrinks to its most typical patches
 _STEPS = 30
 _ODDS_OF_VISIBLE = 9
 
