@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cbmlab.console import wrapped
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
 from cbmlab.data.score_tables import LABEL_AWARE, LABEL_AWARE_CAUTION
@@ -18,7 +19,6 @@ from cbmlab.metrics.base import LEAST_FIT_ROWS, share, varies
 from cbmlab.paths import short_path
 from cbmlab.readers.scores.annotations import read_annotations
 from cbmlab.report.agreement_page import AgreementReport, AnnotatedImage, write_agreement_report
-from cbmlab.report.terminal import wrapped
 from cbmlab.storage import PathLike, beside, check_output_file, written_together
 from cbmlab.tables.table import write_table
 

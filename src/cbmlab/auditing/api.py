@@ -22,7 +22,7 @@ from cbmlab.plugins import load_plugins
 from cbmlab.readers.scores.audit_arguments import make_score_table
 from cbmlab.readers.scores.audit_files import read_score_table
 
-_HOW_TO_AUDIT = ("metrics", "references", "seed", "plugins")
+_HOW_TO_AUDIT = ("metrics", "references", "seed", "plugins", "verbose")
 _WHICH_ROWS_JUDGE = ("split", "folds", "subjects", "by")
 
 
@@ -51,6 +51,7 @@ def audit(
     references: bool = True,
     seed: int = 0,
     plugins: Any = None,
+    verbose: bool = False,
 ) -> Audit:
     """Find out which of a model's concepts can be trusted.
 
@@ -84,6 +85,7 @@ def audit(
     references : whether to add the rows perfect, leak-free, class-only and random
     seed : for every split, shuffle and resample
     plugins : files, modules or objects whose metrics can then be named
+    verbose : whether the result prints every finding, and not one screen
 
     Returns
     -------
@@ -109,7 +111,7 @@ def audit(
     result = replace(result, remedies={"model": Remedies(audit_arguments=kept)})
     for caution in told(result.models["model"][0].findings, Severity.CAUTION):
         warn(caution)
-    return Audit(result)
+    return Audit(result, verbose)
 
 
 def audit_tables(
@@ -139,6 +141,7 @@ def audit_files(
     out: Path,
     positive: str | None,
     by: Sequence[str],
+    verbose: bool = False,
     **reading: Any,
 ) -> Audit:
     """`reading` is for `read_score_table`."""
@@ -153,6 +156,8 @@ def audit_files(
         tables[name] = table if images else replace(table, images=None)
     files = dict(zip(tables, paths, strict=True))
     flags = ["--positive", positive] if positive else []
+    sources = {"--truth": truth, "--concepts": reading.get("concepts")}
+    flags += [word for flag, path in sources.items() if path for word in (flag, str(path))]
     flags += [word for column in by for word in ("--by", column)]
     result = replace(
         audit_tables(tables, metrics, references, seed),
@@ -161,7 +166,7 @@ def audit_files(
             name: Remedies(str(path), str(out), audit_flags=flags) for name, path in files.items()
         },
     )
-    return Audit(result)
+    return Audit(result, verbose)
 
 
 def compare(audits: Mapping[str, Audit | Sequence[Audit]]) -> Audit:

@@ -49,9 +49,11 @@ def evaluate(
             with_references=references,
             with_curves=with_curves,
             folds=folds,
+            is_whole=table is given,
         )
         audit = run_checks(asked, CHECKS).including(CheckResult(findings=outliers))
-        return with_mistakes(_in_given_order(audit, table), paired.model)
+        audit = _in_given_order(audit, table)
+        return with_mistakes(audit, paired.model) if asked.is_whole else audit
 
     if given.folds is None:
         with shared_work():
@@ -95,14 +97,15 @@ def with_locality(audit: ModelAudit, test: LocalityResult | None, with_images: b
 
 def _with_verdicts(audit: ModelAudit) -> ModelAudit:
     """A reason's sentence may use any column of its concept."""
-    decided = decide(audit.findings)
-    if not decided:  # an earlier version stored the verdicts without their grounds
-        return audit
     columns = audit.concepts.to_dict("index")
-    concepts = audit.concepts.assign(
-        verdict=[decided[name][0] for name in columns],
-        reason=[worded(decided[name][1], **columns[name]) for name in columns],
-    )
+    decided = {
+        name: (verdict, worded(ground, **columns[name]))
+        for name, (verdict, ground) in decide(audit.findings).items()
+    }
+    # An earlier version stored the verdicts without their grounds.
+    stored = zip(audit.column("verdict"), audit.column("reason"), strict=True)
+    pairs = list(map(decided.get, audit.concepts.index, stored))
+    concepts = audit.concepts.assign(verdict=[p[0] for p in pairs], reason=[p[1] for p in pairs])
     return replace(audit, tables={**audit.tables, "concepts": concepts})
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from cbmlab.metrics.stored_types import Value
@@ -22,6 +23,11 @@ class Finding:
     severity: Severity
     concepts: tuple[str, ...]  # empty if it is about the whole model, or the data
     values: Mapping[str, Value]  # whatever JSON can hold, with NaN in place of None
+
+    def number(self, name: str) -> float:
+        value = self.values[name]
+        assert isinstance(value, Real)
+        return float(value)
 
 
 def _finding(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
@@ -15,7 +16,6 @@ _OF_EACH_KIND = 3
 
 
 def with_mistakes(audit: ModelAudit, model: ScoreSet) -> ModelAudit:
-    """Exceptions to their class come first: they show what a model really sees."""
     images = model.sample.table.images
     if images is None or model.paired.ndim == 3:
         return audit
@@ -41,8 +41,9 @@ def _mistakes(
     is_exception = kind.exceptions(truth, model.sample.classes[rows]) & table.has_labels
     middle = (score[truth == 0].mean() + score[truth == 1].mean()) / 2
     error = np.where(truth == 1, middle - score, score - middle)
-    order = np.lexsort((-error, ~is_exception))
+    order = np.argsort(-error, kind="stable")
     for value in (0, 1):
+        others = score[truth != value]
         for place in order[(truth[order] == value) & (error[order] > 0)][:_OF_EACH_KIND]:
             row = rows[place]
             mistake = Mistake(
@@ -51,5 +52,13 @@ def _mistakes(
                 float(model.paired[row, column]),
                 table.labels[row],
                 bool(is_exception[place]),
+                float(np.mean(others > score[place] if value else others < score[place])),
+                _probability(model.paired[row, column], model.scale),
             )
             yield row, mistake
+
+
+def _probability(score: float, scale: str) -> float | None:
+    if scale in ("probabilities", "logits"):
+        return float(expit(score) if scale == "logits" else score)
+    return None

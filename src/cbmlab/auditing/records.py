@@ -146,5 +146,8 @@ class ModelAudit:
         """Those that the findings of this code name."""
         return [name for found in self.findings if found.code == code for name in found.concepts]
 
+    def finding(self, *codes: str) -> Finding | None:
+        return next((found for found in self.findings if found.code in codes), None)
+
     def count(self, *verdicts: str) -> int:
         return int(self.concepts["verdict"].isin(verdicts).sum())

@@ -23,7 +23,7 @@ MEANINGS = {
 BLACK_BOX = "black-box"
 # Only models that cbmlab trains have it, so a user's own model may bear its name.
 ALL_MEANINGS = {
-    BLACK_BOX: "A linear probe on the model's own features and rows, with no bottleneck. No "
+    BLACK_BOX: "A linear probe on all that the model's concepts are read from. No "
     "network was tuned on the label for it, and one that was might do better.",
     **MEANINGS,
 }
@@ -66,10 +66,6 @@ def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[
     split = np.zeros(len(model.truth)) if sample.table.split is None else sample.table.split
     sides = codes_of(split).astype(np.int8) if sample.folds is None else sample.folds
 
-    def from_truth(scores: np.ndarray, scale: Scale) -> ScoreSet:
-        unpaired = None if spare is None else scores
-        return replace(model, paired=scores, scale=scale, unpaired=unpaired, embeddings=None)
-
     def from_scores(keeping: np.ndarray | None) -> ScoreSet:
         embeddings = model.embeddings
         if embeddings is not None:  # by the same draws, so that each stays with its score
@@ -80,14 +76,26 @@ def reference_sets(model: ScoreSet, spare: np.ndarray | None) -> Iterator[tuple[
         unpaired = np.hstack([scores, _shuffled(spare, sides, None, rng)])
         return replace(model, paired=scores, unpaired=unpaired)
 
-    yield "perfect", from_truth(model.truth, "hard")
+    perfect = replace(model, paired=model.truth, scale="hard", embeddings=None)
+    yield "perfect", replace(perfect, unpaired=None if spare is None else model.truth)
     yield "leak-free", from_scores(keeping=model.truth)
     if sample.table.has_labels:
-        class_only = from_truth(_class_means(model.truth, sample), "probabilities")
-        judged = sample.scored_only() if sample.folds is None else sample
-        yield "class-only", replace(class_only, sample=judged, whole_sample=None)
-        del class_only
+        yield "class-only", class_only(model)
     yield "random", from_scores(keeping=None)
+
+
+def class_only(model: ScoreSet) -> ScoreSet:
+    sample = model.sample
+    means = _class_means(model.truth, sample)
+    return ScoreSet(
+        means,
+        model.truth,
+        model.names,
+        "probabilities",
+        sample.scored_only() if sample.folds is None else sample,
+        unpaired=None if model.unpaired is None else means,
+        is_reference=True,
+    )
 
 
 def _shuffled(

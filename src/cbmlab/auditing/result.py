@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.records import ModelAudit, Row
@@ -21,19 +22,22 @@ from cbmlab.auditing.wording.presentation import report_content
 from cbmlab.folders import is_of_report, new_result
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.paths import short_paths_in, with_short_paths
+from cbmlab.report.canvas import Drawing
 from cbmlab.report.content import Assessment, Report, Section
-from cbmlab.report.page import render_page, write_report
+from cbmlab.report.page import drawings_of, render_page, write_report
+from cbmlab.report.tables import as_latex
 from cbmlab.report.terminal import as_terminal_text
 from cbmlab.storage import (
     RESULTS_FORMAT,
     PathLike,
     check_results_folder,
+    write_bytes,
     write_json,
 )
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
 
-_SAVED_TABLES = ("classes", "interventions", "sparsity", "subgroups", "folds")
+_SAVED_TABLES = ("classes", "interventions", "sparsity", "subgroups", "folds", "ambiguous")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class AuditResult:
     sections: Sequence[Section] = ()
     remedies: Mapping[str, Remedies] = field(default_factory=dict)  # by model
     seeds: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by model; else 0, 1, ...
+    yardsticks: Sequence[str] = ()  # models that are only there to be compared with
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -61,13 +66,24 @@ class AuditResult:
     def report(self) -> Report:
         columns = summary_columns(self.models)
         content = report_content(
-            self.title, self.models, self.rows, columns, self.provenance, self.remedies
+            self.title,
+            self.models,
+            self.rows,
+            columns,
+            self.provenance,
+            self.remedies,
+            self.yardsticks,
         )
         return replace(content, sections=[*self.sections, *content.sections])
 
+    @cached_property
+    def drawings(self) -> list[Drawing]:
+        return list(drawings_of(self.report))
+
     def write(self, folder: Path) -> dict[str, str]:
         """Returns the figures, for a page that shows them too."""
-        pictures = write_report(self.report, folder)
+        pictures = write_report(self.report, self.drawings, folder)
+        write_bytes(folder / "table.tex", as_latex(self.report.publishable).encode())
         write_table(folder / "concepts.csv", self.stacked("concepts").reset_index())
         for name in _SAVED_TABLES:
             if len(table := self.stacked(name)):
@@ -103,7 +119,7 @@ class AuditResult:
 class Audit:
     """The audit of one model, or a comparison of several. Made by `audit`, `compare` and `run`.
 
-    Printed, it gives its figures and findings. In a notebook it shows its report.
+    Printed, it gives one screen. In a notebook it shows its report, which opens on the same.
 
     Examples
     --------
@@ -116,6 +132,7 @@ class Audit:
     """
 
     _result: AuditResult
+    _verbose: bool = False
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -156,6 +173,19 @@ class Audit:
         """Given folds: a row for each, with the figures that it has when judged alone."""
         return self._result.stacked("folds")
 
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """The report's matplotlib figures by name, such as "concepts". `save` keeps any change."""
+        return {drawing.name: drawing.figure for drawing in self._result.drawings}
+
+    def to_latex(self) -> str:
+        """Returns a table of the models and references, with intervals. It needs no package."""
+        return as_latex(self._result.report.publishable)
+
+    def describe(self) -> str:
+        """Returns every figure and finding as text, as `--verbose` prints them."""
+        return as_terminal_text(self._result.report, verbose=True)
+
     def save(self, folder: PathLike) -> Path:
         """Write the report, `summary.json`, the tables and figures. Returns the report's path.
 
@@ -169,10 +199,10 @@ class Audit:
         return folder / "report.html"
 
     def __repr__(self) -> str:
-        return as_terminal_text(self._result.report)
+        return as_terminal_text(self._result.report, self._verbose)
 
     def _repr_html_(self) -> str:
-        page = html.escape(render_page(self._result.report))
+        page = html.escape(render_page(self._result.report, self._result.drawings))
         style = "width:100%;height:48rem;border:0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
@@ -194,5 +224,6 @@ def _differences(models: Models, keys: Sequence[str]) -> list[dict[str, Any]]:
 
 def _as_json(finding: Assessment) -> dict[str, Any]:
     steps = [{"text": short_paths_in(step.text), "command": step.command} for step in finding.steps]
+    worst = list(map(short_paths_in, finding.worst))
     evidence = [*finding.alerts, *finding.evidence]
-    return {"headline": finding.headline, "evidence": evidence, "steps": steps}
+    return {"headline": finding.headline, "worst": worst, "evidence": evidence, "steps": steps}

@@ -6,33 +6,37 @@ from cbmlab.auditing.findings import Finding
 
 # Best first.
 VERDICTS = {
-    "keep": "read from the image, accurate, and with no sizeable leak",
-    "leaky": "read from the image, but the score also encodes the class",
-    "unproven": "accurate, but the data cannot show that it is read from the image",
+    "keep": "read from the image, accurate, and with no leak that matters",
+    "leaky": "read from the image, but the score also carries the class",
+    "unproven": "this data cannot show whether it is read accurately",
     "too few labels": "too few test images have it, or lack it",
-    "unseen": "accurate only because the class, a subgroup or another concept gives it away",
-    "unreliable": "too often wrong on these images",
-    "inverted": "scores higher where the concept is absent",
+    "not local": "fails: it is read from other parts of the image",
+    "unseen": "fails: the class, a subgroup or another concept gives it away",
+    "unreliable": "fails: it is too often wrong",
+    "inverted": "fails: it scores higher where the concept is absent",
 }
 SOUND = ("keep", "leaky")
-UNSETTLED = ("unproven", "too few labels")
-FAILED = ("unseen", "unreliable", "inverted")
+UNSETTLED = ("unproven", "too few labels")  # not shown either way
+FAILED = ("not local", "unseen", "unreliable", "inverted")  # shown to fail
+TRUST = {"keep": "yes", "leaky": "partly"}
+TRUST |= dict.fromkeys(UNSETTLED, "unknown") | dict.fromkeys(FAILED, "no")
 RELIABLE_FROM = 0.75
 FEW_TEST_ROWS = 200
 
 # From a finding's code to the verdict that it gives its concept. The first that applies decides.
 RULES = {
-    "too_few_labels": "too few labels",
-    "no_fold_has_both": "too few labels",
-    "vector_score": None,
     "runs_backwards": "inverted",
-    "auc_inconclusive": "unreliable",
     "auc_at_chance": "unreliable",
     "auc_too_low": "unreliable",
     "follows_rival": "unseen",
     "follows_class": "unseen",
     "fails_in_subgroup": "unreliable",
     "follows_class_in_subgroup": "unseen",
+    "reads_elsewhere": "not local",
+    "too_few_labels": "too few labels",
+    "no_fold_has_both": "too few labels",
+    "vector_score": None,
+    "auc_inconclusive": "unproven",
     "rival_never_differs": "unproven",
     "may_follow_rival": "unproven",
     "sight_needs_labels": "unproven",
@@ -42,6 +46,7 @@ RULES = {
     "may_mix_classes": "unproven",
     "few_exceptions": "unproven",
     "score_encodes_class": "leaky",
+    "head_uses_leak": "leaky",
     "seen": "keep",
 }
 

@@ -24,6 +24,7 @@ from cbmlab.cli import (
     run,
     study,
 )
+from cbmlab.console import say
 from cbmlab.errors import InputError, MissingExtraError, is_out_of_device_memory
 from cbmlab.version import __version__
 
@@ -69,9 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             errors="replace"
         )  # a concept's name may not fit the terminal's code page
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"Warning: {message}", file=sys.stderr
-        )
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         try:
             app(patterns.typed() if arguments is None else arguments, prog_name="cbmlab")
         except MemoryError:

@@ -31,6 +31,7 @@ def audit(
     concepts: flags.Concepts = None,
     image_root: flags.ImageRoot = None,
     plugins: flags.Plugins = None,
+    verbose: flags.Verbose = False,
 ) -> None:
     """Audit any model's concept scores. Several tables are compared, under their file names."""
     from cbmlab.auditing.api import audit_files
@@ -51,5 +52,6 @@ def audit(
         out=out,
         positive=positive,
         by=by or (),
+        verbose=verbose,
     )
-    print(f"{result}\n\nReport: {result.save(out)}")
+    flags.print_result(result, result.save(out))

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cbmlab.cli import flags
+from cbmlab.console import wrapped
 
 if TYPE_CHECKING:
     from cbmlab.data.dataset import Dataset
@@ -14,24 +15,33 @@ _BRIEFLY = {"image_size": 70, "steps": 250}
 _LOCALITY_BUDGET = 120
 
 
-def demo(out: flags.Out = Path("cbmlab-demo"), device: flags.Device = None) -> None:
+def demo(
+    out: flags.Out = Path("cbmlab-demo"),
+    device: flags.Device = None,
+    verbose: flags.Verbose = False,
+) -> None:
     """Tune and audit a model on the built-in scenes, and correct it on one of them."""
     import cbmlab
 
     data = cbmlab.load_dataset("shapes")
     result = cbmlab.run(
-        data, out=out, device=device, options=_BRIEFLY, locality_budget=_LOCALITY_BUDGET
+        "shapes",
+        out=out,
+        device=device,
+        options=_BRIEFLY,
+        locality_budget=_LOCALITY_BUDGET,
+        verbose=verbose,
     )
     model = cbmlab.load_model(out / "tuned-cbm" / "model", device=device)
     correction = correct_a_grey_scene(
         model, data.take((data.split == "test") & (data.labels == _LABEL))
     )
-    print(f"{result}\n\n{correction}\n\nReport: {out / 'report.html'}")
+    flags.print_result(result, out / "report.html", wrapped(correction))
 
 
 def correct_a_grey_scene(model: "ConceptModel", scenes: "Dataset") -> str:
     """The first scene's true concepts answer the model's questions about a copy without colour."""
-    from cbmlab.errors import collecting_warnings
+    from cbmlab.errors import collecting_warnings, joined
     from cbmlab.report.explanation import chance
     from cbmlab.report.questions import questions_of
 
@@ -43,12 +53,13 @@ def correct_a_grey_scene(model: "ConceptModel", scenes: "Dataset") -> str:
     def decision() -> str:
         with collecting_warnings():  # that a grey scene is unfamiliar
             why = model.explain(grey, answers)
-        return f"it says '{why.label}' ({chance(why.probabilities[why.label])})"
+        return f"'{why.label}' ({chance(why.probabilities[why.label])})"
 
-    lines = [f"A correction: shown a {scenes.labels[0]} in black and white, {decision()}."]
+    opening = f"A correction: it calls a {scenes.labels[0]} in greyscale {decision()}."
+    told = []
     while len(worth_asking := model.questions(grey, answers)):
         question = questions[worth_asking["concept"][0]]
         answers |= dict(zip(question.concepts.names, truth[question.columns], strict=True))
         answer = question.choices[int(truth[question.columns].argmax())]
-        lines.append(f"  It asks for the {question.title}. Told '{answer}', {decision()}.")
-    return "\n".join([*lines, "  No further answer would change its decision."])
+        told.append(f"{question.title} ({answer})")
+    return f"{opening} Told the {joined(told)}, it says {decision()}." if told else opening

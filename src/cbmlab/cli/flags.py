@@ -119,6 +119,7 @@ Backbone = Annotated[
     str | None,
     Option(metavar="NAME", help="The network under the concepts; by default the method's own."),
 ]
+Verbose = Annotated[bool, Option("--verbose", help="Print every figure and finding.")]
 NoImages = Annotated[bool, Option("--no-images", help="Keep thumbnails out of the report.")]
 Metrics = Annotated[
     list[str] | None,
@@ -223,6 +224,10 @@ def load(data: str, reading: Mapping[str, Any]) -> "Dataset":
     dataset = load_dataset(data, **reading)
     say(dataset.describe())
     return dataset
+
+
+def print_result(result: object, report: Path, *more: str) -> None:
+    print("\n\n".join([str(result), *more, f"Report: {report}"]))
 
 
 def parse_settings(settings: list[str] | None) -> dict[str, str]:

@@ -35,6 +35,7 @@ def repair(
     device: flags.Device = None,
     settings: flags.Settings = None,
     no_images: flags.NoImages = False,
+    verbose: flags.Verbose = False,
     **reading: Any,
 ) -> None:
     """Pick images for an expert to label, and retrain on the answers."""
@@ -55,6 +56,7 @@ def repair(
         device=device,
         options=flags.parse_settings(settings),
         images=not no_images,
+        verbose=verbose,
         **reading,
     )
     print(result if result.audit is None else f"{result}\n\nReport: {out / 'report.html'}")

@@ -46,6 +46,7 @@ def run(
     metrics: flags.Metrics = None,
     no_images: flags.NoImages = False,
     plugins: flags.Plugins = None,
+    verbose: flags.Verbose = False,
     **reading: Any,
 ) -> None:
     """Annotate labelled images, train models on them, and audit the models' concepts."""
@@ -71,6 +72,7 @@ def run(
         metrics=metrics,
         images=not no_images,
         plugins=plugins,
+        verbose=verbose,
         **reading,
     )
-    print(f"{result}\n\nReport: {out / 'report.html'}")
+    flags.print_result(result, out / "report.html")

@@ -8,14 +8,14 @@ import pandas as pd
 from cbmlab.metrics.base import share
 
 _CLEAR = 2.0  # standard errors
-_SIZEABLE = 0.02  # log odds, for a standard deviation of the score
+_SIZEABLE = 0.2  # log odds, which can move a probability by 0.05
 
 
 @dataclass(frozen=True)
 class ContraryWeight:
     concept: int
     favoured_by_data: int  # a class that the concept goes with, and yet counts against
-    size: float  # log odds, for a standard deviation of the score
+    size: float  # log odds, from absent to present
 
 
 def class_associations(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -33,16 +33,17 @@ def class_associations(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def contrary_weights(
-    weights: np.ndarray, spreads: np.ndarray, associations: np.ndarray
+    weights: np.ndarray, gaps: np.ndarray, associations: np.ndarray
 ) -> list[ContraryWeight]:
     """The concepts that count more for a class that clearly lacks them than for one that has them.
 
     Only such a comparison means anything, since adding one number to every class's weight changes
-    no prediction. `weights` and `associations` are (classes, k); `spreads`, (k,), the scores'.
+    no prediction. `weights` and `associations` are (classes, k); `gaps`, (k,), is how far each
+    score lies between absent and present.
     """
     having = np.where(associations >= _CLEAR, weights, np.inf)
     lacking = np.where(associations <= -_CLEAR, weights, -np.inf)
-    sizes = (lacking.max(axis=0) - having.min(axis=0)).clip(min=0) * spreads
+    sizes = (lacking.max(axis=0) - having.min(axis=0)).clip(min=0) * gaps
     return [
         ContraryWeight(int(concept), int(having[:, concept].argmin()), float(sizes[concept]))
         for concept in np.flatnonzero(sizes >= _SIZEABLE)

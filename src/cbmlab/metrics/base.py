@@ -14,7 +14,7 @@ from cbmlab.metrics.stored_types import Number, Numbers
 from cbmlab.readers.scores.categories import expand_categories
 
 # Raise it when a metric's definition changes: summaries record it.
-DEFINITIONS_VERSION = 5
+DEFINITIONS_VERSION = 6
 LEAST_FIT_ROWS, LEAST_SCORED_ROWS = 20, 10
 LEAST_OF_EACH_VALUE = 10  # test rows with a concept and without, for a verdict
 

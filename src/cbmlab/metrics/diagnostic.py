@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 _MOST_POINTS = 200
+_MOST_RESAMPLES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,24 @@ def diagnostic_rates(has_it: np.ndarray, is_called: np.ndarray) -> dict[str, Rat
     }
 
 
-def roc_points(chances: np.ndarray, has_it: np.ndarray) -> pd.DataFrame:
-    """The ROC curve, thinned out for drawing."""
-    from sklearn.metrics import roc_curve
+def roc_points(chances: np.ndarray, has_it: np.ndarray, draws: np.ndarray) -> pd.DataFrame:
+    """The ROC curve, thinned out for drawing, with the sensitivity's 95% interval at each point.
 
-    false_alarms, found, _ = roc_curve(has_it, chances)
+    `draws` counts each row in each bootstrap resample, (n, resamples).
+    """
+    order = np.argsort(-chances, kind="stable")
+    ends = np.flatnonzero(np.append(np.diff(chances[order]) != 0, True))  # of the ties
+
+    def rates(counts: np.ndarray) -> np.ndarray:
+        total = np.cumsum(counts[order], dtype=float)
+        return np.append(0, total[ends] / max(total[-1], 1))
+
+    def curve(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return rates(counts * ~has_it), rates(counts * has_it)
+
+    false_alarms, found = curve(np.ones(len(order)))
     kept = np.unique(np.linspace(0, len(found) - 1, _MOST_POINTS).round().astype(int))
-    return pd.DataFrame({"specificity": 1 - false_alarms[kept], "sensitivity": found[kept]})
+    resampled = [np.interp(false_alarms[kept], *curve(own)) for own in draws.T[:_MOST_RESAMPLES]]
+    low, high = np.quantile(resampled, [0.025, 0.975], axis=0)
+    points = {"specificity": 1 - false_alarms[kept], "sensitivity": found[kept]}
+    return pd.DataFrame(points | {"low": np.minimum(low, found[kept]), "high": high})

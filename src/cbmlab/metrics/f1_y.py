@@ -30,6 +30,16 @@ class ClassCounts:
         return float(np.mean(2 * self.correct[seen > 0] / seen[seen > 0]))
 
 
+def f1_influences(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """(n,) how far each row moves the macro F1. Their norm is its standard error."""
+    counts = class_counts(labels, predictions)
+    seen = counts.actual + counts.predicted
+    f1 = 2 * counts.correct / seen.clip(min=1)
+    is_right = labels == predictions
+    of_labels = (2 * is_right - f1[labels]) / seen[labels]
+    return np.asarray((of_labels - f1[predictions] / seen[predictions]) / np.count_nonzero(seen))
+
+
 def class_counts(
     labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray | None = None
 ) -> ClassCounts:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from cbmlab.metrics.f1_y import class_counts
+from cbmlab.metrics.f1_y import class_counts, f1_influences
 from cbmlab.metrics.questions import question_gains
 
 _MOST_STEPS = 50
@@ -19,6 +19,7 @@ class InterventionCurve:
     corrected: np.ndarray  # how many units, from none to all
     accuracy: np.ndarray
     f1: np.ndarray
+    f1_error: np.ndarray  # its standard error
 
 
 def intervention_curves(
@@ -30,6 +31,7 @@ def intervention_curves(
     seed: int,
     chances: np.ndarray,
     effects: np.ndarray,
+    cases: np.ndarray | None = None,
 ) -> dict[str, InterventionCurve]:
     """For a random order, for the most uncertain first, and for the most useful first.
 
@@ -41,6 +43,7 @@ def intervention_curves(
     classes : (n,) numbers from 0
     classify : from an (n, k) mask of the concepts that are corrected, to (n, classes) logits
     chances, effects : as `question_gains` takes them. Its order is found anew after each step
+    cases : (n,) numbers from 0, that rows share if they count as one
     """
     sureness = np.abs(scores - intervention_values.mean(axis=0)) / (
         intervention_values[1] - intervention_values[0]
@@ -56,9 +59,10 @@ def intervention_curves(
         for more in np.diff(steps, append=count):
             logits = classify(is_done[:, units])
             predicted = logits.argmax(axis=1)
-            figures.append(
-                (np.mean(predicted == classes), class_counts(classes, predicted).macro_f1)
-            )
+            influences = f1_influences(classes, predicted)
+            error = np.linalg.norm(influences if cases is None else np.bincount(cases, influences))
+            f1 = class_counts(classes, predicted).macro_f1
+            figures.append((np.mean(predicted == classes), f1, error))
             order = np.argsort(np.where(is_done, np.inf, priorities(logits)), kind="stable")
             np.put_along_axis(is_done, order[:, :more], True, axis=1)
         return InterventionCurve(steps, *np.array(figures).T)

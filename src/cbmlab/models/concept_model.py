@@ -24,6 +24,7 @@ from cbmlab.models.calibration.outliers import warn_of_unfamiliar
 from cbmlab.models.calibration.thresholds import Threshold, decide, log_odds
 from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.explanations import Explanation, explanation_of
+from cbmlab.models.featurisers.read_features import ReadFeatures
 from cbmlab.models.interventions import settings_of
 from cbmlab.models.local.reading_places import ReadingPlaces, reading_places
 from cbmlab.models.questions import open_questions
@@ -57,7 +58,8 @@ class ConceptModel(ModelRecord):
     dropped : the concepts that it was offered and doesn't have
     discovered : whether its concepts are an autoencoder's units, whose names are guesses
     label_aware : whether its annotator was told each image's class
-    verdicts : by concept, what the audit of `run` found; empty for a model from `train`
+    verdicts, reasons : by concept, what the audit of `run` or `repair` found; empty for a model
+        from `train`
     positive, threshold : if it was given a `sensitivity`, a class, and the probability from which
         it is predicted; else None
     window : if it learned from images deeper than 8 bits, the values that it reads as black and
@@ -285,6 +287,15 @@ def check_window(model: ConceptModel, given: Any) -> None:
 def encoder_of(model: ConceptModel) -> Encoder:
     """With any weights that the model fine-tuned."""
     return model._cbm.featuriser.source_of_features(model._encoder)
+
+
+def all_that_is_read(model: ConceptModel) -> Encoder:
+    """What a black box must be given, for only the bottleneck to differ."""
+    readers = model._cbm.featuriser.readers
+    encoder = model._encoder
+    if not readers:
+        return encoder
+    return ReadFeatures(cast(PatchEncoder, encoder), readers, encoder.hardware)
 
 
 def log_odds_of(model: ConceptModel, positive: str, images: Any) -> np.ndarray:

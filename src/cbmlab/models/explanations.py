@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.verdicts import SOUND
+from cbmlab.auditing.verdicts import FAILED, UNSETTLED
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.inputs import Inputs
 from cbmlab.errors import InputError, counted, listing
@@ -42,7 +42,8 @@ class Explanation:
     baseline : those log odds for an image whose scores are all typical
     unfamiliar : whether the image is unlike the training images, so that nothing here holds
     concepts : a row for each, the largest contribution first: probability, typical (that of
-        a typical image), present, verdict, evidence, score, weight, contribution, intervened
+        a typical image), present, verdict, reason, evidence, score, weight, contribution,
+        intervened
     logit : the label's own, which is `contributions.sum() + bias + residual`
     bias : the part of it that needs no concept
     residual : the part that bypasses the concepts, as ph-cbm's residual or a plugin's network may
@@ -93,6 +94,7 @@ class Explanation:
             "unfamiliar": self.unfamiliar,
             "concept_probabilities": self.concepts["probability"].dropna().to_dict(),
             "verdicts": self.concepts["verdict"].dropna().to_dict(),
+            "reasons": self.concepts["reason"].dropna().to_dict(),
             "rival": self.rival,
             "log_odds": self.log_odds,
             "baseline": self.baseline,
@@ -154,13 +156,17 @@ class Explanation:
         grouped = [name for names in self._groups.values() for name in names]
         for name, is_present in self.concepts["present"].drop(grouped).items():
             line = self._placed(_line(self.concepts.loc[[name]], name), [name])
-            needs_a_word = not is_present and np.isnan(line.probability)
-            yield replace(line, text=f"not {name}") if needs_a_word else line
+            yield line if is_present else _of_absence(line)
 
     def _placed(self, line: Line, names: Sequence[str]) -> Line:
         """What was set by hand was read nowhere, and a group may have members in several places."""
         first, *others = {self._places.get(name) for name in names}
         return line if first is None or others or line.is_set else replace(line, place=first.name)
+
+
+def _of_absence(line: Line) -> Line:
+    text = f"not {line.text}"
+    return replace(line, text=text, probability=1 - line.probability, typical=1 - line.typical)
 
 
 def _line(members: pd.DataFrame, name: str) -> Line:
@@ -173,7 +179,8 @@ def _line(members: pd.DataFrame, name: str) -> Line:
         typical=members.at[name, "typical"],
         verdict=verdict,
         is_set=is_set,
-        is_doubtful=bool(verdict) and verdict not in SOUND,
+        has_failed=verdict in FAILED,
+        is_unsettled=verdict in UNSETTLED,
     )
 
 
@@ -215,6 +222,7 @@ def explanation_of(
             "probability": found.presence[row],
             "typical": model._probabilities(typical[None], unset)[0],
             "verdict": [model.verdicts.get(name) for name in names],
+            "reason": [model.reasons.get(name) for name in names],
             "evidence": of_image - of_typical,
         },
         pd.Index(names, name="concept"),

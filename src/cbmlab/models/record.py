@@ -40,6 +40,7 @@ class ModelRecord:
     discovered: bool
     label_aware: bool
     verdicts: Mapping[str, str]
+    reasons: Mapping[str, str]
     _contrary: tuple[str, ...]  # concepts whose weights run against the data
     _cbm: CBM
     _target: Target

@@ -55,6 +55,7 @@ class _Description(BaseModel, arbitrary_types_allowed=True, defer_build=True):
     backbone_revision: str = Field(validation_alias=AliasPath("backbone", "revision"))
     parts: CBM
     verdicts: dict[str, str] = {}
+    reasons: dict[str, str] = {}
     contrary: tuple[str, ...] = ()
     provenance: dict[str, Any]
     dropped: tuple[str, ...] = Field(validation_alias=AliasPath("provenance", "dropped"))
@@ -83,6 +84,7 @@ def write_model(model: ModelRecord, folder: PathLike, backbone_files: Iterable[P
         "backbone": model.backbone,
         "parts": parts,
         "verdicts": model.verdicts,
+        "reasons": model.reasons,
         "contrary": model._contrary,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
         "provenance": with_short_paths(model.provenance),
@@ -120,6 +122,7 @@ def read_model(folder: Path, plugins: Any, compute: Compute) -> ModelRecord:
         discovered=found.discovered,
         label_aware=found.label_aware,
         verdicts=found.verdicts,
+        reasons=found.reasons,
         _contrary=found.contrary,
         _cbm=found.parts.restored(make_module),
         _target=Target(found.classes),

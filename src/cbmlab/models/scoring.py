@@ -16,7 +16,10 @@ from cbmlab.data.score_tables import (
     ScoreTable,
 )
 from cbmlab.errors import warn
+from cbmlab.models.cbm import CBM, ForwardPass
 from cbmlab.models.concept_model import ConceptModel, split_of
+
+_TRIED_ROWS = 64
 
 
 def score_table(
@@ -25,7 +28,7 @@ def score_table(
     """The model's own bottleneck on every row, beside whatever truth the data has for it."""
     found = model._forward(data, interventions)
     cbm = model._cbm
-    is_bypassed = cbm.side_channel is not None
+    is_bypassed = _is_bypassed(cbm, found)
     judged = data.vocabulary if model.discovered and data.truth is not None else model.vocabulary
     marks = {LABEL_AWARE: model.label_aware, DISCOVERED: model.discovered, BYPASSED: is_bypassed}
     chances = pd.DataFrame(found.probabilities, columns=list(model.classes))
@@ -66,6 +69,16 @@ def score_table(
         backbone=_backbone_title(model),
         dropped=model.dropped,
     )
+
+
+def _is_bypassed(cbm: CBM, found: ForwardPass) -> bool:
+    """A plugin's head is handed the features too, and only a trial shows whether it uses them."""
+    if cbm.side_channel is not None or not cbm.reads_features:
+        return cbm.side_channel is not None
+    features = found.features[:_TRIED_ROWS]
+    scores = found.scores[:_TRIED_ROWS]
+    swapped = cbm.logits(np.roll(features, 1, axis=0), scores)
+    return not np.allclose(swapped, cbm.logits(features, scores), atol=1e-5)
 
 
 def cohort_table(model: ConceptModel, data: Dataset, interventions: object) -> ScoreTable:

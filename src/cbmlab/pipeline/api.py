@@ -19,16 +19,17 @@ from cbmlab.metrics.registry import check_affordable, choose_metrics
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.heads.bottlenecks import check_bottleneck
 from cbmlab.models.method import Method
-from cbmlab.models.methods import find_method
+from cbmlab.models.methods import find_method, known_methods
 from cbmlab.pipeline import steps
+from cbmlab.pipeline.calls import Call
 from cbmlab.pipeline.default_method import default_method
 from cbmlab.pipeline.evaluation import LOCALITY_BUDGET, make_evaluation
 from cbmlab.pipeline.learning import learn, with_workload
 from cbmlab.pipeline.outcomes import audit_outcomes, save_outcomes, train_outcomes
-from cbmlab.pipeline.remedies import as_flags, remedies_of_run
+from cbmlab.pipeline.remedies import judging_keywords, remedies_of_run, with_more_data
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec, make_specs, present
 from cbmlab.pipeline.split_record import SplitRecord
-from cbmlab.plugins import load_plugins
+from cbmlab.plugins import Plugins, load_plugins
 from cbmlab.storage import PathLike, check_results_folder
 
 
@@ -120,6 +121,7 @@ def run(
     metrics: Any = None,
     images: bool = True,
     plugins: Any = None,
+    verbose: bool = False,
     **data_options: Any,
 ) -> Audit:
     """Annotate, train and audit each method, and write the models and one report to `out`.
@@ -147,6 +149,7 @@ def run(
     metrics : as for `audit`
     images : whether the report shows thumbnails
     plugins : files, modules or objects whose methods, metrics and annotators can then be named
+    verbose : whether the result prints every finding, and not one screen
     data_options : for `load_dataset`
 
     Returns
@@ -194,6 +197,7 @@ def run(
     )
     if folds is not None and isinstance(data, Dataset):
         data_options.pop("split_seed", None)  # which still deals the folds of loaded data
+    reading = Call("run", data, {**data_options, "annotations": annotations, "seed": seed})
     with locked(folder):
         sides = SplitRecord(folder)
         data = sides.kept(evaluation.prepared(steps.load(data, data_options)))
@@ -210,19 +214,31 @@ def run(
         outcomes = train_outcomes(setups, seed, evaluation, images)
         models = {name: outcome.model for name, outcome in outcomes.items()}
         origin = steps.origin_of(data, data_options, seed, models)
-        typed = [data.source, *as_flags({**data_options, "annotations": annotations, "seed": seed})]
+        named = [spec.name for spec in specs]
+        modules = _plugin_sources(offered, specs)
+        whole = reading.but(**judging_keywords(evaluation), plugins=modules, out=out)
+        whole = whole.but(methods=methods and named, options=options, model=model)
+        more = with_more_data(whole.but(backbone=backbone, bottleneck=bottleneck), data)
         result = replace(
             audit_outcomes(outcomes, chosen, images),
             title=f"Concept audit of {steps.short_source(data)}",
             origin=origin | {"evaluation": asdict(evaluation)},
             remedies={
                 spec.name: remedies_of_run(
-                    spec, typed, folder / spec.name, folder, offered.flags, evaluation
+                    spec,
+                    reading,
+                    data,
+                    folder / spec.name,
+                    folder,
+                    modules,
+                    evaluation,
+                    named,
+                    more,
                 )
                 for spec in specs
             },
         )
-        audit = Audit(result)
+        audit = Audit(result, verbose)
         with new_result(folder):
             steps.write_split(folder / "split.csv", data, evaluation.fold_of_rows(data))
             if folds is None:
@@ -230,6 +246,12 @@ def run(
             save_outcomes(folder, outcomes, result, data)
             audit.save(folder)
     return audit
+
+
+def _plugin_sources(offered: Plugins, specs: Sequence[ModelSpec]) -> list[object]:
+    """The files and modules, and any method that was given as an object."""
+    named = known_methods(load_plugins(sources := list(offered.flags[1::2])))
+    return [*sources, *(spec.method for spec in specs if spec.method.name not in named)]
 
 
 def _warn_of_untrained_classes(data: Dataset) -> None:

@@ -1,5 +1,6 @@
 """The reference that shows what a bottleneck costs: a linear probe on a model's own features."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.linear_probe import tuned_probe
 
 _VERSION = 1  # of what is cached
+_Embed = Callable[[Dataset], np.ndarray]
 _ENOUGH_VAL_ROWS, _INNER_FOLDS = 200, 4
 
 
@@ -41,23 +43,29 @@ def black_box(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> BlackB
 
 def _outputs(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> np.ndarray:
     """Each row's class number, and then its logits."""
-    probe, classes = _fit(encoder, data)
+    features = pd.DataFrame(encoder.embed(data.inputs), data.inputs.digests())
+    features = features[~features.index.duplicated()]
+
+    def embed(rows: Dataset) -> np.ndarray:
+        return np.asarray(features.loc[rows.inputs.digests()])
+
+    probe, classes = _fit(embed, data)
     threshold = None
     if evaluation.sensitivity is not None:
         positive = evaluation.positive
-        as_log_odds = partial(_as_log_odds, encoder, positive)
+        as_log_odds = partial(_as_log_odds, embed, positive)
         threshold = choose_threshold(
             as_log_odds(probe, classes),
-            lambda rows: as_log_odds(*_fit(encoder, rows)),
+            lambda rows: as_log_odds(*_fit(embed, rows)),
             data,
             positive,
             evaluation.sensitivity,
         )
-    logits = probe(encoder.embed(data.inputs))
+    logits = probe(embed(data))
     return np.column_stack([decide(logits, classes, threshold), logits])
 
 
-def _fit(encoder: Encoder, data: Dataset) -> tuple[Linear, tuple[str, ...]]:
+def _fit(embed: _Embed, data: Dataset) -> tuple[Linear, tuple[str, ...]]:
     """On the rows that a CBM is fitted on, so that only the bottleneck differs."""
     rows, is_train = learning_rows(data)
     held_out = [~is_train]
@@ -65,10 +73,8 @@ def _fit(encoder: Encoder, data: Dataset) -> tuple[Linear, tuple[str, ...]]:
         folds = deal(rows, _INNER_FOLDS, seed=0)
         held_out = [folds == name for name in np.unique(folds) if (folds != name).any()] or held_out
     classes = pd.Index(rows.classes).get_indexer(rows.labels)
-    return tuned_probe(encoder.embed(rows.inputs), classes, is_train, held_out), rows.classes
+    return tuned_probe(embed(rows), classes, is_train, held_out), rows.classes
 
 
-def _as_log_odds(
-    encoder: Encoder, positive: str, probe: Linear, classes: tuple[str, ...]
-) -> LogOdds:
-    return lambda rows: log_odds(probe(encoder.embed(rows.inputs)), classes.index(positive))
+def _as_log_odds(embed: _Embed, positive: str, probe: Linear, classes: tuple[str, ...]) -> LogOdds:
+    return lambda rows: log_odds(probe(embed(rows)), classes.index(positive))

@@ -51,4 +51,5 @@ def comparison_section(comparisons: Mapping[str, pd.DataFrame]) -> Section:
         "out (debiased), probabilities, or only yes and no. The less it reads, the less of the "
         "class can reach it in a score's fine detail.",
         Table(caption, ["Model", "Bottleneck", *_FIGURES.values()], rows, names=2),
+        is_of_paper=True,
     )

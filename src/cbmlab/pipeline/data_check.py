@@ -3,30 +3,36 @@
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cbmlab.auditing.checks.ceiling import LOW_CEILING
+from cbmlab.console import wrapped
 from cbmlab.copies.datasets import with_copies
 from cbmlab.data.cases import one_of_each
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images.refs import fault_lines, find_faults
 from cbmlab.data.kinds import ConceptKind
+from cbmlab.data.splits import codes_of
 from cbmlab.errors import InputError, collecting_warnings, counted, listing
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.ceiling import ambiguous_cases, predict_from_truth
+from cbmlab.metrics.f1_y import class_counts
 from cbmlab.readers.data_tables import MissingImagesError
 from cbmlab.readers.loading import is_known, load_dataset
 from cbmlab.readers.recipes.drafting import Draft
 from cbmlab.readers.recipes.recipe import NO_RECIPE, read_recipe, with_columns
 from cbmlab.readers.sources.opening import open_source
-from cbmlab.report.terminal import wrapped
 
 # Among 20 concepts, these show four times in five a within-class AUC of 0.85, and one of 0.7.
 _LEAST_EXCEPTIONS, _AMPLE_EXCEPTIONS = 10, 30
 _MOST_COPIES_SHOWN = 10
 _MOST_SHOWN = 60
+_MOST_PATTERNS_SHOWN = 3
 _SIDES = ["train", "val", "test"]
 
 
@@ -87,6 +93,31 @@ class DataCheck:
             rows.append([*counts, need])
         return pd.DataFrame(rows, names, columns)
 
+    @cached_property
+    def ceiling(self) -> float:
+        """The macro F1 with which the true concepts predict the class; NaN with too few labels."""
+        data = self.data
+        if data is None or data.truth is None:
+            return np.nan
+        classes = data.target.strata(data.labels)
+        cases = None if data.cases is None else codes_of(data.cases)
+        judged, predicted = predict_from_truth(data.truth, classes, np.ones(len(data), bool), cases)
+        return class_counts(classes[judged], predicted).macro_f1 if judged.any() else np.nan
+
+    @property
+    def ambiguous(self) -> pd.DataFrame:
+        """The cases with the same true concepts and different labels: for each `pattern` of
+        `concepts` and each `label`, the number of `cases`, and some `examples`.
+        """
+        return self._ambiguous[0]
+
+    @cached_property
+    def _ambiguous(self) -> tuple[pd.DataFrame, int, int]:
+        data = self.data
+        if data is None or data.truth is None:
+            return pd.DataFrame(), 0, 0
+        return ambiguous_cases(data.truth, data.vocabulary.names, data.labels, data.ids)
+
     def __repr__(self) -> str:
         return "\n\n".join(self._parts())
 
@@ -98,6 +129,7 @@ class DataCheck:
                 shown = concepts.rename(columns={"verdict": "a verdict needs"})
                 yield shown.to_string(max_rows=_MOST_SHOWN)
             yield wrapped(_on_verdicts(concepts))
+            yield from map(wrapped, filter(None, ["\n".join(self._on_the_task())]))
             yield self._on_images()
         yield from (wrapped(f"Warning: {warning}") for warning in self.warnings)
         if self.recipe:
@@ -108,6 +140,23 @@ class DataCheck:
             yield self.recipe
         if self.problem and not (self.recipe and self.data is not None):
             yield f"Still to mend: {self.problem}" if self.recipe else f"Error: {self.problem}"
+
+    def _on_the_task(self) -> Iterator[str]:
+        if not np.isnan(self.ceiling):
+            lack = " The list lacks concepts that the class needs." * (self.ceiling < LOW_CEILING)
+            yield (
+                f"The true concepts predict the class with F1 {self.ceiling:.2f}, by "
+                f"cross-validation. Expect no more of a model that reads only them.{lack}"
+            )
+        table, count, known = self._ambiguous
+        if count:
+            yield f"{count:,} of {known:,} cases have the same concepts as one of another class:"
+            for _, own in table.loc[:_MOST_PATTERNS_SHOWN].groupby("pattern"):
+                sides = (
+                    f"{row.cases:,} '{row.label}' ({row.examples.split(' | ')[0]})"
+                    for row in own.itertuples()
+                )
+                yield f"  {' and '.join(sides)}"
 
     def _on_images(self) -> str:
         assert self.data is not None

@@ -6,14 +6,16 @@ from functools import partial
 
 import numpy as np
 
+from cbmlab.auditing.records import ModelAudit
 from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import collecting_warnings, warn
 from cbmlab.models.concept_model import (
     ConceptModel,
-    encoder_of,
+    all_that_is_read,
     log_odds_of,
+    with_contrary,
     with_threshold,
     with_true_calibration,
 )
@@ -101,7 +103,7 @@ def judged_table(
         return replace(
             score_table(judged, rows, with_images),
             positive=evaluation.positive,
-            black_box=black_box(encoder_of(judged), rows, evaluation),
+            black_box=black_box(all_that_is_read(judged), rows, evaluation),
         )
 
     folds = evaluation.fold_of_rows(data)
@@ -116,9 +118,15 @@ def judged_table(
     return replace(table, by=subgroups_of_dataset(data, evaluation.by))
 
 
-def for_readers(model: ConceptModel, data: Dataset, verdicts: Mapping[str, object]) -> ConceptModel:
-    """With what an explanation needs: its audit's verdicts, and calibrated concepts."""
+def with_true_labels(model: ConceptModel, data: Dataset) -> ConceptModel:
+    """With its concepts' probabilities calibrated on them, for its explanations."""
+    return model if model.discovered else with_true_calibration(model, learning_rows(data)[0])
+
+
+def with_verdicts(model: ConceptModel, audit: ModelAudit) -> ConceptModel:
+    """With what its audit found, for its explanations."""
+    model = with_contrary(model, audit.concepts_with("contrary_weights"))
     if model.discovered:  # a verdict is that of a true concept, and its units only bear the names
         return model
-    own = {name: v for name in model.vocabulary.names if isinstance(v := verdicts.get(name), str)}
-    return replace(with_true_calibration(model, learning_rows(data)[0]), verdicts=own)
+    judged = audit.concepts.reindex(list(model.vocabulary.names)).dropna(subset="verdict")
+    return replace(model, verdicts=judged["verdict"].to_dict(), reasons=judged["reason"].to_dict())

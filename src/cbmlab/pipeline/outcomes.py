@@ -10,19 +10,26 @@ from cbmlab.auditing.api import audit_tables
 from cbmlab.auditing.evaluate import with_locality
 from cbmlab.auditing.locality.records import LocalityResult
 from cbmlab.auditing.result import AuditResult
-from cbmlab.console import say
+from cbmlab.console import stage
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.metrics.base import Metric
-from cbmlab.models.concept_model import ConceptModel, with_contrary
+from cbmlab.models.concept_model import ConceptModel
 from cbmlab.pipeline.bottleneck_comparison import (
     compare_bottlenecks,
     comparison_section,
     mean_comparison,
 )
 from cbmlab.pipeline.evaluation import Evaluation
-from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds, with_workload
+from cbmlab.pipeline.learning import (
+    judged_table,
+    learn,
+    learn_folds,
+    with_true_labels,
+    with_verdicts,
+    with_workload,
+)
 from cbmlab.pipeline.locality import judged_locality
 from cbmlab.pipeline.steps import Setup
 from cbmlab.readers.scores.audit_files import write_score_table
@@ -42,17 +49,19 @@ def train_outcomes(
     for setup in setups:
         if not setup.spec.trains_backbone:
             setup.encoder.embed(setup.data.inputs)  # test rows too, under one progress bar
-    return {
-        setup.spec.name: _outcome(setup, annotations, seed, evaluation, with_images)
-        for setup, annotations in zip(setups, _annotated(setups), strict=True)
-    }
+    in_folds = f" in {evaluation.folds} folds, and then on all rows" if evaluation.folds else ""
+    outcomes = {}
+    for setup, annotations in zip(setups, _annotated(setups), strict=True):
+        with stage(f"Training {setup.spec.name}{in_folds}"):
+            outcomes[setup.spec.name] = _outcome(setup, annotations, seed, evaluation, with_images)
+    return outcomes
 
 
 def audit_outcomes(
     outcomes: Mapping[str, Outcome], metrics: Sequence[Metric], with_images: bool
 ) -> AuditResult:
-    say("Auditing")
-    result = audit_tables({name: outcome.table for name, outcome in outcomes.items()}, metrics)
+    with stage("Auditing"):
+        result = audit_tables({name: outcome.table for name, outcome in outcomes.items()}, metrics)
     compared = {name: o.bottlenecks for name, o in outcomes.items() if o.bottlenecks is not None}
     return replace(
         result,
@@ -69,8 +78,8 @@ def save_outcomes(
 ) -> None:
     for name, outcome in outcomes.items():
         audit = result.models[name][0]
-        model = for_readers(outcome.model, data, audit.concepts["verdict"].to_dict())
-        with_contrary(model, audit.concepts_with("contrary_weights")).save(folder / name / "model")
+        model = with_true_labels(outcome.model, data)
+        with_verdicts(model, audit).save(folder / name / "model")
         write_score_table(folder / name / "scores.csv", outcome.table)
 
 
@@ -81,8 +90,6 @@ def _outcome(
     evaluation: Evaluation,
     with_images: bool,
 ) -> Outcome:
-    in_folds = f" in {evaluation.folds} folds, and then on all rows" if evaluation.folds else ""
-    say(f"Training {setup.spec.name}{in_folds}")
     setup = with_workload(setup, evaluation, len(setup.data))
     of_folds = learn_folds(setup, annotations, seed, evaluation)
     final = learn(setup, annotations, seed, evaluation)

@@ -1,100 +1,111 @@
 """The commands that a report offers for cbmlab's own models, with the user's paths and flags."""
 
-import json
+import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.console import command_line
-from cbmlab.data.images.windows import parse_window
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.images.refs import ImageFile
 from cbmlab.models.heads.linear import SignOptions
-from cbmlab.models.methods import tuned
-from cbmlab.options import without_secrets
+from cbmlab.models.methods import local, probe, tuned
+from cbmlab.paths import relative_argument
+from cbmlab.pipeline.calls import Call, typed
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.spec import ModelSpec
+from cbmlab.readers.loading import is_known, load_dataset
 
+BUDGET = 50
+_FOLDS = 5
+_READING = inspect.signature(load_dataset).parameters
 _SOURCES = ("backbone", "annotations")
-_BUDGET = "50"
 
 
-def as_flags(values: Mapping[str, Any]) -> list[str]:
-    """Those keywords of a function that differ from their defaults and can be typed."""
-    flags = []
-    for name, value in values.items():
-        flag = f"--{name.replace('_', '-')}"
-        if value is True:
-            flags.append(flag)
-        elif isinstance(value, str | int | float | os.PathLike) and value:
-            flags += [flag, str(value)]
-        elif name == "window" and value is not None:
-            flags += [flag, str(parse_window(value))]
-        elif name == "recipe" and isinstance(value, list | tuple):
-            flags += [word for part in value for word in (flag, str(part))]
-    return flags
-
-
-def option_flags(options: Mapping[str, Any]) -> list[str]:
-    flags = []
-    for key, value in without_secrets(options).items():
-        text = json.dumps(value, default=str) if isinstance(value, Mapping) else value
-        flags += ["--option", f"{key}={text}"]
-    return flags
+def judging_keywords(evaluation: Evaluation) -> dict[str, object]:
+    return {
+        "folds": evaluation.folds,
+        "positive": evaluation.positive,
+        "sensitivity": evaluation.sensitivity,
+        "by": evaluation.by,
+        "locality": evaluation.locality_budget is not None,
+    }
 
 
 def remedies_of_run(
     spec: ModelSpec,
-    data: Sequence[str],
+    reading: Call,
+    data: Dataset,
     home: Path,
     out: Path,
-    plugin_flags: Sequence[str],
+    plugins: Sequence[object],
     evaluation: Evaluation,
+    others: Collection[str] = (),
+    more: Remedies | None = None,
 ) -> Remedies:
-    """`data` is DATA with its flags; `home` holds the model and its scores."""
-    clinical = as_flags({"positive": evaluation.positive})
-    clinical += [word for column in evaluation.by for word in ("--by", column)]
-    judged = as_flags({"folds": evaluation.folds, "sensitivity": evaluation.sensitivity})
-    if evaluation.locality_budget is None:
-        judged.append("--no-locality")
-    run = ["cbmlab", "run", *data, *plugin_flags, "--method", spec.method.name, *judged, *clinical]
-    again = [*run, *option_flags(spec.given)]
-    signed = [*again, "--option", "signs=true", "--out", f"{out}-{spec.name}-signs"]
-    own = {key: value for key, value in spec.given.items() if key != "bottleneck"}
-    retrain = ["cbmlab", "run", *data, "--method", tuned.METHOD.name, *judged, *clinical]
-    harden, debias = (
-        [*run, *option_flags(own), "--bottleneck", kind, "--out", f"{out}-{spec.name}-{kind}"]
-        for kind in ("hard", "debiased")
-    )
-    has_bottlenecks = spec.method.network is None
-    may_debias = has_bottlenecks and not spec.reads_annotations and spec.bottleneck != "debiased"
-    has_images = "--features" not in data
-    may_retrain = has_images and not spec.reads_annotations and not spec.method.tunes
-    may_sign = isinstance(spec.options, SignOptions) and not spec.options.signs
-    local = "local-vlm" if spec.reads_annotations else "local-cbm"
-    localise = ["cbmlab", "run", *data, "--method", local, *judged, *clinical]
-    localise += ["--out", f"{out}-{local}"]
+    """`reading` is a run with only DATA and its flags. `home` holds the model and its scores, and
+    `others` are the methods that the report has already. `more` is from `with_more_data`.
+    """
+    run = reading.but(**judging_keywords(evaluation), plugins=plugins)
+    same = run.but(methods=spec.method.name, options=spec.given)
+
+    def variant(ending: str, **changes: object) -> str:
+        return str(same.but(**changes, out=f"{out}-{spec.name}-{ending}"))
+
+    def with_bottleneck(kind: str) -> str | None:
+        if spec.method.network is not None or spec.bottleneck == kind:
+            return None
+        options = {key: value for key, value in spec.given.items() if key != "bottleneck"}
+        return variant(kind, options=options, bottleneck=kind)
+
+    def of_method(name: str) -> str | None:
+        if name in (spec.method.name, *others):
+            return None
+        return str(run.but(methods=name, annotations=None, plugins=(), out=f"{out}-{name}"))
+
     shared = {k: v for k, v in spec.given.items() if k.startswith("similarity.") or k in _SOURCES}
-    repair = ["cbmlab", "repair", *data, *option_flags(shared), "--budget", _BUDGET]
-    repair += ["--out", f"{out}-repair"]
-    return Remedies(
+    repair = reading.but(options=shared, budget=BUDGET, out=f"{out}-repair")
+    is_taught = not spec.reads_annotations
+    has_marks = data.regions is not None and data.regions.marked[data.split == "train"].any()
+    may_repair = data.has_images and not is_taught
+    located = tuned.METHOD if is_taught else local.VLM
+    may_localise = has_marks and not spec.method.reads_patches
+    may_sign = isinstance(spec.options, SignOptions) and not spec.options.signs
+    default = tuned.METHOD if data.has_images else probe.METHOD
+    return replace(
+        more or Remedies(),
         scores=str(home / "scores.csv"),
         out=str(out),
-        repair=command_line(repair) if spec.reads_annotations else None,
-        retrain=command_line([*retrain, "--out", f"{out}-tuned"]) if may_retrain else None,
-        harden=command_line(harden) if has_bottlenecks else None,
-        debias=command_line(debias) if may_debias else None,
-        predict=_predict(home, *plugin_flags),
-        audit_flags=as_flags({"positive": evaluation.positive}),
-        cross_validate=command_line([*again, "--folds", "5", "--out", f"{out}-{spec.name}-folds"]),
-        localise=None if spec.method.reads_patches else command_line(localise),
-        signed=command_line(signed) if may_sign else None,
+        repair=str(replace(repair, function="repair")) if may_repair else None,
+        retrain=of_method(default.name) if is_taught else None,
+        harden=with_bottleneck("hard"),
+        debias=with_bottleneck("debiased") if is_taught else None,
+        predict=_predict(home, reading, data, out, plugins),
+        audit_flags=["--positive", evaluation.positive] if evaluation.positive else [],
+        cross_validate=None if evaluation.folds else variant("folds", folds=_FOLDS),
+        localise=of_method(located.name) if may_localise else None,
+        signed=variant("signs", options={**spec.given, "signs": "true"}) if may_sign else None,
         is_ours=True,
     )
 
 
+def with_more_data(whole: Call, data: Dataset) -> Remedies:
+    """With only the command that gives a run more images, if there is a way."""
+    if limit := whole.keywords.get("limit"):
+        larger = whole.but(limit=2 * limit, out=f"{whole.keywords['out']}-larger")
+        if len(data) >= limit:
+            return Remedies(larger=str(larger))
+    is_built_in = isinstance(whole.data, str | os.PathLike) and is_known(whole.data)
+    return Remedies(again=None if is_built_in else str(whole))
+
+
 def remedies_of_repair(
-    arguments: Sequence[str],
+    call: Call,
+    data: Dataset,
     name: str,
     out: Path,
     bottleneck: str,
@@ -102,33 +113,42 @@ def remedies_of_repair(
     rounds_judge: bool,
     can_settle: bool,
 ) -> Remedies:
-    """`arguments` are DATA and the flags that stay the same from round to round."""
-    command = ["cbmlab", "repair", *arguments]
-    kept = [] if bottleneck == "probabilities" else ["--bottleneck", bottleneck]
+    """`call` has DATA and the flags that stay the same from round to round."""
+    kept = None if bottleneck == "probabilities" else bottleneck
     if simulated_budget is None:
-        more = [*command, *kept, "--budget", _BUDGET, "--out", str(out)]
+        more = call.but(bottleneck=kept, budget=BUDGET, out=out)
     else:
-        command += ["--simulate", "--budget"]
-        more = [*command, str(2 * simulated_budget), *kept, "--out", f"{out}-more"]
-        command.append(str(simulated_budget))
+        call = call.but(simulate=True, budget=simulated_budget)
+        more = call.but(budget=2 * simulated_budget, bottleneck=kept, out=f"{out}-more")
 
-    def with_bottleneck(kind: str) -> str:
-        folder = str(out) if simulated_budget is None else f"{out}-{kind}"
-        return command_line([*command, "--bottleneck", kind, "--out", folder])
+    def with_bottleneck(kind: str) -> str | None:
+        folder = out if simulated_budget is None else f"{out}-{kind}"
+        return None if kind == bottleneck else str(call.but(bottleneck=kind, out=folder))
 
-    may_debias = name != "before" and bottleneck != "debiased"
     return Remedies(
         scores=str(out / name / "scores.csv"),
         out=str(out),
-        repair=None if name == "expert" else command_line(more),
+        repair=None if name == "expert" else str(more),
         harden=with_bottleneck("hard"),
-        debias=with_bottleneck("debiased") if may_debias else None,
-        next_round=command_line(more) if rounds_judge and can_settle else None,
+        debias=None if name == "before" else with_bottleneck("debiased"),
+        next_round=str(more) if rounds_judge and can_settle else None,
         lacks_test_images=rounds_judge and not can_settle,
-        predict=_predict(out / name),
+        predict=_predict(out / name, call, data, out, ()),
         is_ours=True,
     )
 
 
-def _predict(home: Path, *flags: str) -> str:
-    return command_line(["cbmlab", "predict", str(home / "model"), "image.jpg", *flags])
+def _predict(home: Path, reading: Call, data: Dataset, out: Path, plugins: Sequence[object]) -> str:
+    """It explains an image of the data. Where none is a file, it predicts them all."""
+    model = str(home / "model")
+    rows = np.flatnonzero(data.judged).tolist() or [0]
+    image = data.images[rows[0]] if data.has_images else None
+    if isinstance(image, ImageFile):
+        words = typed(image.path, {"plugins": plugins})
+    else:
+        flags = {key: value for key, value in reading.keywords.items() if key in _READING}
+        words = typed(reading.data, flags | {"plugins": plugins, "out": f"{out}-predictions.csv"})
+    if words is not None:
+        return command_line(["cbmlab", "predict", model, *words])
+    offered = ", plugins=plugins" if plugins else ""
+    return f"cbmlab.load_model({relative_argument(model)!r}{offered}).predict_table(data)"

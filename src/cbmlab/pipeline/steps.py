@@ -12,7 +12,6 @@ from cbmlab.console import say
 from cbmlab.data.annotations import Annotations, check_made_without
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.images.deep import window_of
-from cbmlab.data.score_tables import ScoreTable
 from cbmlab.encoders.hardware import Compute
 from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, listing, warn
@@ -20,7 +19,6 @@ from cbmlab.inputs import note_input
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.kinds import FEATURISERS
 from cbmlab.models.method import TrainingData
-from cbmlab.models.scoring import score_table
 from cbmlab.models.training.data import check_trainable, learning_rows, make_training_data
 from cbmlab.models.training.fitting import Trained, fit_method
 from cbmlab.models.training.workload import Workload
@@ -28,8 +26,8 @@ from cbmlab.paths import ELIDED, short_path
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, ModelSpec
 from cbmlab.readers.loading import load_dataset
 from cbmlab.readers.scores.annotations import read_annotations
-from cbmlab.readers.scores.audit_files import COPY_OF, originals, write_score_table
-from cbmlab.storage import PathLike, written_together
+from cbmlab.readers.scores.audit_files import COPY_OF, originals
+from cbmlab.storage import PathLike
 from cbmlab.tables.table import write_table
 
 
@@ -119,16 +117,6 @@ def warn_of_unused(setups: Sequence[Setup]) -> None:
     if taught and not any(setup.spec.reads_annotations for setup in taught):
         names = listing(setup.spec.name for setup in taught)
         warn(f"The annotations are not learned from: the true concepts teach {names}.")
-
-
-def save_model_and_scores(
-    model: ConceptModel, data: Dataset, folder: Path, with_images: bool
-) -> ScoreTable:
-    table = score_table(model, data, with_images)
-    with written_together():
-        model.save(folder / "model")
-        write_score_table(folder / "scores.csv", table)
-    return table
 
 
 def write_split(path: Path, data: Dataset, folds: np.ndarray | None = None) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from cbmlab.annotators.api import check_has_concepts
-from cbmlab.auditing.result import Audit
+from cbmlab.auditing.result import Audit, AuditResult
+from cbmlab.console import wrapped
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.images.refs import check_images
@@ -21,8 +22,9 @@ from cbmlab.folders import locked, new_result
 from cbmlab.inputs import note_output, note_own_record
 from cbmlab.models.heads.bottlenecks import check_bottleneck
 from cbmlab.models.training.data import check_has_classes
+from cbmlab.paths import relative_argument
 from cbmlab.pipeline import steps
-from cbmlab.pipeline.remedies import as_flags, option_flags
+from cbmlab.pipeline.calls import Call
 from cbmlab.pipeline.spec import SIMILARITY_MODEL, make_specs, present
 from cbmlab.pipeline.split_record import LastingSplitRecord, SplitRecord
 from cbmlab.readers.concepts.concept_lists import read_concept_list
@@ -34,7 +36,7 @@ from cbmlab.repairing.marking import regions_to_mark, write_marking_page
 from cbmlab.repairing.results import ResultOptions, write_results
 from cbmlab.repairing.retraining import REPAIR
 from cbmlab.repairing.state import RepairState
-from cbmlab.report.terminal import wrapped
+from cbmlab.report.content import Step
 from cbmlab.storage import PathLike, check_results_folder
 
 
@@ -76,18 +78,20 @@ class Repair:
         return pd.DataFrame() if self._standing is None else self._standing.table.copy()
 
     def __repr__(self) -> str:
-        next_round = (
-            f"Label the images on {self.page}, or fill in {self.sheet} from the images beside it.\n"
-            "Then run this again, with --labels and the answers' file."
-        )
-        marking = f"Mark the images on {self.marking_page}, and give its export with --regions."
-        parts = [
-            self.audit and repr(self.audit),
-            self._standing and wrapped(" ".join(self._standing.sentences())),
-            self.sheet and next_round,
-            self.marking_page and marking,
-        ]
-        return "\n\n".join(str(part) for part in parts if part)
+        parts = [repr(self.audit)] if self.audit else []
+        if self.sheet and not self.audit:
+            next_round = (
+                f"Label the images on {self.page}, or fill in {self.sheet} from the images beside "
+                "it.\nThen run this again, with --labels and the answers' file."
+            )
+            parts.append(wrapped(next_round))
+        if self.marking_page:
+            marking = f"Mark the images on {self.marking_page}, and give its export with --regions."
+            parts.append(wrapped(marking))
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str | None:
+        return None if self.audit is None else self.audit._repr_html_()
 
 
 def repair(
@@ -106,6 +110,7 @@ def repair(
     device: str | None = None,
     options: Mapping[str, Any] | None = None,
     images: bool = True,
+    verbose: bool = False,
     **data_options: Any,
 ) -> Repair:
     """Mend a vision-language model's concepts with a few expert labels, a round at a time.
@@ -122,7 +127,7 @@ def repair(
     options : `lam`, `alpha`, `picking`, `judging`, `patches`, `local`, `tune`, and others
     seed : changes only which images are picked
     backbone : by default facebook/dinov2-small, or the similarity model if you choose one
-    annotations, model, device, images, data_options : as for `run`
+    annotations, model, device, images, verbose, data_options : as for `run`
 
     Returns
     -------
@@ -150,6 +155,7 @@ def repair(
     (spec,) = make_specs({REPAIR.name: REPAIR}, {**(options or {}), **flags})
     folder = Path(out)
     kept = {"annotations": annotations, "model": model, "backbone": backbone, "seed": seed}
+    source_data = data
 
     with locked(folder):
         _check_folder(folder)
@@ -177,12 +183,12 @@ def repair(
             rounds.write_record(folder, data, answers, conflicts, files, simulate)
             steps.write_split(folder / "split.csv", data)
             sides.record(data)
+            audited = None
             standing = None
+            call = Call("repair", source_data, {**data_options, **kept, "options": options})
             if len(answers.rows):
-                typed = [data.source, *as_flags(data_options | kept), *option_flags(options or {})]
-                wanted = ResultOptions(folder, simulate, images, data_options, typed)
-                audit, standing = write_results(state, answers, conflicts, wanted)
-                result = replace(result, audit=audit, _standing=standing)
+                wanted = ResultOptions(folder, simulate, images, data_options, call)
+                audited, standing = write_results(state, answers, conflicts, wanted)
             home = rounds.next_round(folder)
             if budget and not simulate and len(rows := state.next_round(answers, budget, standing)):
                 sheet, page = rounds.write_round(folder, data, rows, answers)
@@ -192,7 +198,23 @@ def repair(
                 encoder = state.setup.encoder
                 page = write_marking_page(home, home.name, data, regions, marks, encoder, seed)
                 result = replace(result, marking_page=page)
+            if audited is not None:
+                following = call.but(bottleneck=bottleneck, budget=budget, out=out)
+                audit = Audit(_awaiting(audited, result, following), verbose)
+                audit.save(folder)
+                result = replace(result, audit=audit, _standing=standing)
     return result
+
+
+def _awaiting(audited: AuditResult, round_: Repair, call: Call) -> AuditResult:
+    """While a round awaits its answers, giving them is the one next step."""
+    if round_.sheet is None:
+        return audited
+    page = relative_argument(str(round_.page))
+    text = f"Label the images on {page}, and give its export in place of this sheet:"
+    step = Step(text, str(call.but(labels=round_.sheet)))
+    remedies = {name: replace(own, pending=step) for name, own in audited.remedies.items()}
+    return replace(audited, remedies=remedies)
 
 
 def _nothing_to_learn_from(files: Sequence[Path]) -> InputError:

@@ -86,8 +86,8 @@ def standing_of(
     sight = judge_sight(table.scores[test], labels[test], classes[test], cases, none, kinds=kinds)
     rows = []
     for j, concept in enumerate(concepts.itertuples()):
-        is_inconclusive = concept.verdict == "unreliable" and concept.auc_high >= RELIABLE_FROM
-        is_settled = concept.verdict in (*SOUND, *FAILED) and not is_inconclusive
+        is_inconclusive = concept.verdict == "unproven" and concept.auc < RELIABLE_FROM
+        is_settled = concept.verdict in (*SOUND, *FAILED)
         more = 0.0
         if not is_settled:
             rarity, exceptions = _rates(labels[:, j], classes, test)
@@ -120,7 +120,7 @@ def _images_for_accuracy(concept: Any, rarity: float) -> float:
     fewer = min(concept.positives, concept.negatives)
     if fewer < LEAST_OF_EACH_VALUE:
         return (LEAST_OF_EACH_VALUE - fewer) / rarity
-    if concept.verdict != "unreliable":
+    if not concept.auc < RELIABLE_FROM:
         return 0.0
     times = ((concept.auc_high - concept.auc) / max(RELIABLE_FROM - concept.auc, _LEAST_GAP)) ** 2
     return (concept.positives + concept.negatives) * (times - 1)

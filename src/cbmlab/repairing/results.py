@@ -10,14 +10,18 @@ import pandas as pd
 from scipy.special import expit
 
 from cbmlab.auditing.api import audit_tables
-from cbmlab.auditing.result import Audit
-from cbmlab.console import say
+from cbmlab.auditing.result import Audit, AuditResult
+from cbmlab.console import stage
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
 from cbmlab.metrics.registry import choose_metrics
+from cbmlab.models.scoring import score_table
 from cbmlab.models.training.workload import Workload
 from cbmlab.pipeline import steps
 from cbmlab.pipeline.bottleneck_comparison import compare_bottlenecks, comparison_section
+from cbmlab.pipeline.calls import Call
+from cbmlab.pipeline.learning import with_verdicts
 from cbmlab.pipeline.remedies import remedies_of_repair
+from cbmlab.readers.scores.audit_files import write_score_table
 from cbmlab.repairing import acquisition, judging, sections
 from cbmlab.repairing.answers import Answers, Conflict
 from cbmlab.repairing.correction import Correction
@@ -31,12 +35,13 @@ class ResultOptions:
     simulate: bool
     images: bool
     reading: Mapping[str, Any]  # the options that DATA was read with
-    arguments: Sequence[str]  # the command's, for the report to offer again
+    call: Call  # with DATA and the lasting flags, for the report to offer again
 
 
 def write_results(
     state: RepairState, answers: Answers, conflicts: Sequence[Conflict], wanted: ResultOptions
-) -> tuple[Audit, judging.Standing]:
+) -> tuple[AuditResult, judging.Standing]:
+    """All but the report, whose next step depends on the round that follows."""
     data = state.data
     folder = wanted.folder
     bottleneck = state.setup.spec.bottleneck or "probabilities"
@@ -60,18 +65,19 @@ def write_results(
     retrainer = replace(retrainer, data=replace(retrainer.data, workload=workload))
     tables, models, corrections, comparisons = {}, {}, {}, {}
     for name, given in label_sets.items():
-        say(f"Training {name}")
-        corrections[name] = retrainer.corrected(given)
-        trained = retrainer.trained(corrections[name], given)
-        models[name] = trained.model(bottleneck)
-        tables[name] = steps.save_model_and_scores(
-            models[name], judged, folder / name, wanted.images
-        )
+        with stage(f"Training {name}"):
+            corrections[name] = retrainer.corrected(given)
+            trained = retrainer.trained(corrections[name], given)
+            models[name] = trained.model(bottleneck)
+            tables[name] = score_table(models[name], judged, wanted.images)
         if name == "repaired":
             comparisons[name] = compare_bottlenecks(trained, judged.take(test), bottleneck)
 
-    say("Auditing")
-    result = audit_tables(tables, choose_metrics(None))
+    with stage("Auditing"):
+        result = audit_tables(tables, choose_metrics(None))
+    for name, model in models.items():
+        with_verdicts(model, result.models[name][0]).save(folder / name / "model")
+        write_score_table(folder / name / "scores.csv", tables[name])
     audit = Audit(result)
     concepts = result.models["repaired"][0].concepts
     standing = judging.standing_of(
@@ -100,7 +106,8 @@ def write_results(
     rounds_judge = not wanted.simulate and not has_own_truth
     remedies = {
         name: remedies_of_repair(
-            wanted.arguments,
+            wanted.call,
+            data,
             name,
             folder,
             bottleneck,
@@ -110,13 +117,12 @@ def write_results(
         )
         for name in models
     }
-    audit = Audit(replace(result, title=title, origin=origin, sections=added, remedies=remedies))
+    result = replace(result, title=title, origin=origin, sections=added, remedies=remedies)
     _corrected_annotations(state, corrections["repaired"]).save(folder / "annotations.csv")
     write_table(folder / "curve.csv", curve)
     write_table(folder / "bottlenecks.csv", comparisons["repaired"])
     write_table(folder / "standing.csv", standing.table.reset_index())
-    audit.save(folder)
-    return audit, standing
+    return replace(result, yardsticks=["before", "expert"]), standing
 
 
 def _corrected_annotations(state: RepairState, correction: Correction) -> Annotations:

@@ -89,6 +89,10 @@ def looks(models: Iterable[str]) -> dict[str, dict[str, Any]]:
     }
 
 
+def draw_band(axes: Axes, x: Any, low: Any, high: Any, colour: str) -> None:
+    axes.fill_between(x, low, high, color=colour, alpha=0.14, linewidth=0)
+
+
 def room_for(names: Iterable[str]) -> float:
     return _INCHES_PER_CHARACTER * max(sum(_widths(short(name))) for name in names)
 

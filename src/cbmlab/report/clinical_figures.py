@@ -1,6 +1,6 @@
 """The figures of a diagnostic study: the ROC curve, and calibration."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from cbmlab.report.canvas import (
     Drawing,
+    draw_band,
     house_style,
     legend_beside,
     looks,
@@ -18,16 +19,25 @@ from cbmlab.report.canvas import (
 
 
 def draw_roc(
-    curves: Mapping[str, pd.DataFrame], points: Mapping[str, tuple[float, float]]
+    curves: Mapping[str, pd.DataFrame],
+    points: Mapping[str, tuple[float, float]],
+    models: Collection[str],
 ) -> Drawing:
-    """`points` hold the specificity and the sensitivity of each model's own predictions."""
+    """`points` hold the specificity and the sensitivity of each one's own predictions.
+
+    The curves that are not of `models` are black boxes'.
+    """
     with house_style():
         figure, axes = _unit_square(curves)
         marks = []
         for model, look in looks(curves).items():
             curve = curves[model]
             specificity, sensitivity = points[model]
-            axes.plot(1 - curve["specificity"], curve["sensitivity"], color=look["color"], lw=1.3)
+            alarms = 1 - curve["specificity"]
+            look["linestyle"] = "-" if model in models else "--"
+            axes.plot(alarms, curve["sensitivity"], **{**look, "marker": "", "linewidth": 1.3})
+            if model in models and "low" in curve:
+                draw_band(axes, alarms, curve["low"], curve["high"], look["color"])
             marks += axes.plot(1 - specificity, sensitivity, **{**look, "markersize": 7})
         legend_beside(axes, marks, list(map(short, curves)))
         axes.set(xlabel="1 \N{MINUS SIGN} specificity", ylabel="Sensitivity")

@@ -30,7 +30,8 @@ class Assessment:
     concepts: Mapping[str, Sequence[str]]  # by verdict, best first
     evidence: Sequence[str]
     steps: Sequence[Step]  # the most pressing first
-    alerts: Sequence[str] = ()  # for the first screen
+    alerts: Sequence[str]  # faults that the means hide
+    worst: Sequence[str]  # two or three findings, briefly
 
 
 class Mistake(NamedTuple):
@@ -39,6 +40,8 @@ class Mistake(NamedTuple):
     score: float
     label: str = ""
     is_exception: bool = False  # it differs from most of its class
+    passed: float | None = None  # the share of the images with the other value that it lies beyond
+    probability: float | None = None  # that the model gives the concept
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,21 +54,27 @@ class Section:
     table: Table | None = None
     drawing: Drawing | None = None
     names_images: bool = False  # in its table, which is then kept out of the page
+    is_of_paper: bool = False  # it stands under the paper's metrics
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
     title: str
     conclusion: str  # one sentence on all the models
+    worst: Sequence[str]  # the leader's worst findings, and then its rivals'
+    overview: Sequence[Table]
     leader: Assessment  # the model most to be trusted, whose first step is the next
     findings: Sequence[Assessment]
     cautions: Sequence[str]
     summary: Table
-    heads: Table | None
     notes: Sequence[str]
+    paper: Table | None  # of the published metrics
+    paper_notes: Sequence[str]
+    publishable: Table
     references: Mapping[str, str]  # what each reference row means
     tables: Tables
     verdicts: Mapping[str, str]  # what each means, best first
+    trust: Mapping[str, str]  # by verdict, in a word
     concepts: Mapping[str, pd.DataFrame]  # by model
     mistakes: Mapping[str, Mapping[str, Sequence[Mistake]]]  # by model and concept
     images: Mapping[str, ImageRef]  # by id

@@ -32,13 +32,14 @@ class Line:
     typical: float = math.nan  # the same for a typical image, against which evidence is counted
     verdict: str = ""
     is_set: bool = False
-    is_doubtful: bool = False
+    has_failed: bool = False
+    is_unsettled: bool = False
     place: str = ""  # the name of the `Place` where it was read
 
     @property
     def certainty(self) -> str:
         if self.is_set:
-            return "set: yes" if self.probability else "set: no"
+            return "set"
         return chance(self.probability) + (_LESS_THAN_TYPICAL if self.is_less_than_typical else "")
 
     @property
@@ -47,7 +48,11 @@ class Line:
 
     @property
     def audit(self) -> str:
-        return f"{self.verdict}*" if self.is_doubtful else self.verdict
+        return self.verdict + "*" * self.has_failed + "?" * self.is_unsettled
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.has_failed or self.is_unsettled
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +91,11 @@ class Slide:
     def footnotes(self) -> list[str]:
         keys = []
         if any(line.is_less_than_typical for line in self.lines):
-            keys.append("\N{DOWNWARDS ARROW} Less likely than typical: its absence counts.")
-        if any(line.is_doubtful for line in self.lines):
-            keys.append("* The audit did not show that the model reads this reliably.")
+            keys.append("\N{DOWNWARDS ARROW} Less likely than typical, so it counts the other way.")
+        if any(line.has_failed for line in self.lines):
+            keys.append("* It failed the audit: don't believe this finding.")
+        if any(line.is_unsettled for line in self.lines):
+            keys.append("? The audit had too little data to tell.")
         return [*self.notes, *keys]
 
 

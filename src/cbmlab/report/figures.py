@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 
 from cbmlab.report.canvas import (
     Drawing,
+    draw_band,
     house_style,
     legend_beside,
     looks,
@@ -24,6 +25,7 @@ from cbmlab.report.canvas import (
 Looks = Mapping[str, Mapping[str, Any]]  # by model
 
 _MOST_NAMES_ON_AXIS = 50
+_LEAST_GAP_SHOWN = 0.2  # or the axis would blow noise up into a leak
 _NAME: dict[str, Any] = {"size": 7.5, "ha": "right", "va": "center", "rotation_mode": "anchor"}
 
 
@@ -42,9 +44,12 @@ def draw_gaps(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
             count = np.arange(1, len(curve) + 1)
             every = 1 + len(curve) // 30
             lines += axes.plot(count, curve["model"], markevery=every, **looks[model])
+            _draw_errors(axes, count, curve, "model", "error", looks[model]["color"])
             if "leak-free" in curve:
                 colour = looks[model]["color"]
                 axes.plot(count, curve["leak-free"], color=colour, linestyle=":", linewidth=1.1)
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(min(bottom, -_LEAST_GAP_SHOWN), max(top, _LEAST_GAP_SHOWN))
         labels = list(map(short, curves))
         if any("leak-free" in curve for curve in curves.values()):
             lines.append(Line2D([], [], color="0.3", linestyle=":"))
@@ -105,11 +110,12 @@ def draw_interventions(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Draw
             drawn = table.loc["random"]
             every = 1 + len(chosen) // 12
             lines += axes.plot(chosen["share"], chosen["f1_y"], markevery=every, **looks[model])
+            _draw_errors(axes, chosen["share"], chosen, "f1_y", "f1_error", looks[model]["color"])
             axes.plot(drawn["share"], drawn["f1_y"], color=looks[model]["color"], linestyle=":")
         lines += [Line2D([], [], color="0.3", linestyle=style) for style in ("-", ":")]
         labels = [*map(short, curves), best_order, "in random order"]
         legend_beside(axes, lines, labels)
-        axes.set(xlabel="Share of concepts and groups corrected", ylabel="F1(Y)")
+        axes.set(xlabel="Share of concepts and groups corrected", ylabel="F1(Y)", ylim=(0, 1.02))
         return Drawing("interventions", figure)
 
 
@@ -117,11 +123,21 @@ def draw_sparsity(paths: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
     with house_style():
         figure, axes = new_figure(4.2, 2.8, left=0.7, bottom=0.55, right=_beside(paths, 20))
         lines = [axes.plot(path["accuracy"], **looks[model])[0] for model, path in paths.items()]
+        for model, path in paths.items():
+            _draw_errors(axes, path.index, path, "accuracy", "error", looks[model]["color"])
         labels = list(map(short, paths))
         legend_beside(axes, lines, labels)
         axes.set_xticks(max(paths.values(), key=len).index)
-        axes.set(xlabel="Concepts for each class (NEC)", ylabel="Accuracy")
+        axes.set(xlabel="Concepts for each class (NEC)", ylabel="Accuracy", ylim=(0, 1.02))
         return Drawing("sparsity-path", figure)
+
+
+def _draw_errors(
+    axes: Axes, x: Any, curve: pd.DataFrame, column: str, errors: str, colour: str
+) -> None:
+    """A 95% band. A curve that an earlier version stored has no errors."""
+    margin = 1.96 * curve.get(errors, np.nan)
+    draw_band(axes, x, curve[column] - margin, (curve[column] + margin).clip(upper=1), colour)
 
 
 def _beside(models: Iterable[str], least_characters: int) -> float:
@@ -145,18 +161,12 @@ def draw_learning_curve(curve: pd.DataFrame, expert: pd.Series | None) -> Drawin
         for key, look in looks(key for key in labels if curve[key].notna().any()).items():
             axes.plot(curve["images"], curve[key], label=labels[key], **look)
             if key == "auc_c":
-                axes.fill_between(
-                    curve["images"],
-                    curve["low"],
-                    curve["high"],
-                    color=look["color"],
-                    alpha=0.15,
-                    lw=0,
-                )
+                draw_band(axes, curve["images"], curve["low"], curve["high"], look["color"])
             if expert is not None:
                 axes.axhline(
                     expert[key], color=look["color"], ls=":", label=f"{labels[key]}, all labels"
                 )
         legend_beside(axes)
+        axes.set_ylim(min(axes.get_ylim()[0], 0.5), 1.01)
         axes.set(xlabel="Labelled images that the model learned from", ylabel="On the test rows")
     return Drawing("learning-curve", figure)

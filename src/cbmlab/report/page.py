@@ -20,6 +20,7 @@ from cbmlab.errors import InputError, counted, warn
 from cbmlab.paths import short_paths_in, with_short_paths
 from cbmlab.report import figures
 from cbmlab.report.canvas import Drawing, looks
+from cbmlab.report.concept_figure import VERDICT_LOOKS, draw_concepts
 from cbmlab.report.content import Report
 from cbmlab.report.locality import draw_matrices
 from cbmlab.report.privacy import PrivateParts
@@ -55,15 +56,15 @@ class Page:
         return template.render(self.values, provenance=provenance, private=private, script=script)
 
 
-def write_report(report: Report, folder: Path) -> dict[str, str]:
+def write_report(report: Report, drawings: Iterable[Drawing], folder: Path) -> dict[str, str]:
     """Write the page and its figures, and return the figures as `shown` does."""
-    pictures = shown(_drawings(report), folder)
+    pictures = shown(drawings, folder)
     _page(report, pictures).save(folder / "report.html")
     return pictures
 
 
-def render_page(report: Report) -> str:
-    return _page(report, shown(_drawings(report))).whole()
+def render_page(report: Report, drawings: Iterable[Drawing]) -> str:
+    return _page(report, shown(d for d in drawings if d.name != "concepts")).whole()
 
 
 def shown(drawings: Iterable[Drawing], folder: Path | None = None) -> dict[str, str]:
@@ -90,6 +91,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["verdict_looks"] = VERDICT_LOOKS
     environment.tests["known"] = pd.notna
     environment.filters["figure"] = lambda x: f"{x:.2f}" if pd.notna(x) else "\N{EN DASH}"
     environment.filters["jpeg_url"] = jpeg_url
@@ -117,8 +119,10 @@ def _data_url(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _drawings(report: Report) -> Iterator[Drawing]:
+def drawings_of(report: Report) -> Iterator[Drawing]:
     styles = looks(finding.model for finding in report.findings)
+    if judged := {f.model: f.concepts for f in report.findings if f.concepts}:
+        yield draw_concepts(judged, report.concepts)
     yield from (section.drawing for section in report.sections if section.drawing)
     if report.locality:
         yield from draw_matrices(report.locality)

@@ -44,6 +44,12 @@ class PrivateParts:
         """A path that leaves the current folder spells out where the user's files lie."""
         return _ARGUMENT.sub(lambda word: _FOLDERS_OUTSIDE.sub(ELIDED, word[0]), command)
 
+    @staticmethod
+    def without_images(command: str) -> str:
+        """An image's file name is its id."""
+        is_image = re.compile(_IMAGE_FILE).search
+        return _ARGUMENT.sub(lambda word: "image.jpg" if is_image(word[0]) else word[0], command)
+
     def stamp(self, page: str) -> str:
         """Pairs the script with its page. It hashes only what is public."""
         self._stamp = hashlib.sha256(page.encode()).hexdigest()[:16]

@@ -3,8 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
@@ -16,11 +16,13 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "\N{DAGGER}": r"\dag{}",
     "\N{EN DASH}": "--",
     "\N{MINUS SIGN}": "$-$",
     "\N{UPWARDS ARROW}": r"$\uparrow$",
     "\N{DOWNWARDS ARROW}": r"$\downarrow$",
 }
+_LATEX_WIDTH = 70  # characters, in the text of an article
 # What pdfLaTeX's default fonts have, beyond ASCII.
 _LATEX_LETTERS, _LATEX_ACCENTS = "ßæÆøØœŒłŁ", "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
 
@@ -49,10 +51,34 @@ def figure(value: float, spread: float = math.nan, digits: int = 2) -> str:
     return f"{value:.{digits}f}" + ("" if math.isnan(spread) else f" ± {spread:.2f}")
 
 
-def as_text(table: Table) -> str:
-    lines = [table.headings, *([entry.text for entry in row] for row in table.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def ranged(value: float, low: float, high: float, rank: int | None = None) -> Cell:
+    interval = "" if math.isnan(value + low + high) else f"{low:.2f}\N{EN DASH}{high:.2f}"
+    return Cell(figure(value), rank, interval)
+
+
+def as_text(table: Table, width: float = math.inf) -> str:
+    """A table that is wider than `width` is broken into several."""
+    parts = []
+    for part in _within(table, width, lambda cell: len(cell.text)):
+        lines = [part.headings, *([entry.text for entry in row] for row in part.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        parts.append("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    return "\n\n".join(parts)
+
+
+def _within(table: Table, width: float, width_of: Callable[[Cell], int]) -> Iterator[Table]:
+    """Each part has the names, and as many columns of figures as fit beside them."""
+    columns = zip(map(Cell, table.headings), *table.rows, strict=True)
+    widths = [2 + max(map(width_of, column)) for column in columns]
+    names = list(range(table.names))
+    parts = [names.copy()]
+    for column in range(table.names, len(widths)):
+        if parts[-1] != names and sum(widths[j] for j in (*parts[-1], column)) - 2 > width:
+            parts.append(names.copy())
+        parts[-1].append(column)
+    for own in parts:
+        rows = [[row[j] for j in own] for row in table.rows]
+        yield replace(table, headings=[table.headings[j] for j in own], rows=rows)
 
 
 def as_markdown(table: Table) -> str:
@@ -63,23 +89,40 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A whole document that needs no package. Its `table` can be copied into a paper as it is."""
-    heading, *body = _cells(table, _latex, {1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"})
-    lines = [r"\hline", " & ".join(heading) + r" \\"]
-    for number, cells in enumerate(body):
-        if number == 0 or cells[0] != body[number - 1][0]:
-            lines.append(r"\hline")
-        lines.append(" & ".join(cells) + r" \\")
-    columns = "l" * table.names + "r" * (len(table.headings) - table.names)
-    opening = [
-        r"\documentclass{article}",
-        r"\begin{document}",
+    """It needs no package, and compiles both by itself and as a paper's `\\input`."""
+    parts = _within(table, _LATEX_WIDTH, lambda cell: max(len(cell.text), len(cell.interval)))
+    lines = [
+        r"% Compile this file by itself, or \input it in a paper.",
+        r"\def\cbmlabopen{\documentclass{article}\begin{document}\def\cbmlabclose{\end{document}}}",
+        r"\expandafter\ifx\csname @nodocument\endcsname\relax",
+        r"\let\cbmlabopen\relax\let\cbmlabclose\relax\fi",
+        r"\cbmlabopen",
         r"\begin{table}",
         r"\centering\small",
+        rf"\caption{{{_latex(table.caption)}}}",
+        *(line for part in parts for line in _tabular(part)),
+        r"\end{table}",
+        r"\cbmlabclose",
     ]
-    opening += [rf"\caption{{{_latex(table.caption)}}}", rf"\begin{{tabular}}{{{columns}}}"]
-    closing = [r"\hline", r"\end{tabular}", r"\end{table}", r"\end{document}", ""]
-    return "\n".join(opening + lines + closing)
+    return "\n".join(lines) + "\n"
+
+
+def _tabular(table: Table) -> Iterator[str]:
+    heading, *body = _cells(table, _latex, {1: r"\textbf{{{}}}", 2: r"\underline{{{}}}"})
+    columns = "l" * table.names + "r" * (len(table.headings) - table.names)
+    yield rf"\par\medskip\begin{{tabular}}{{{columns}}}"
+    yield r"\hline"
+    yield " & ".join(heading) + r" \\"
+    for number, (cells, row) in enumerate(zip(body, table.rows, strict=True)):
+        opens_group = table.names > 1 and cells[0] != body[number - 1][0]
+        if opens_group or number in (0, len(body) - table.references):
+            yield r"\hline"
+        yield " & ".join(cells) + r" \\"
+        if any(cell.interval for cell in row):
+            under = (c.interval and rf"{{\scriptsize {_latex(c.interval)}}}" for c in row)
+            yield " & ".join(under) + r" \\"
+    yield r"\hline"
+    yield r"\end{tabular}"
 
 
 def _cells(

@@ -127,7 +127,7 @@ def _attempt(work: Callable[[], None], threads: int | None) -> str | None:
     except (InputError, MissingExtraError, OSError) as error:
         return str(error)
     except Exception as error:  # a fault of ours or of a library, such as running out of memory
-        say(traceback.format_exc())
+        traceback.print_exc()
         return f"{type(error).__name__}: {error}"
     return None
 

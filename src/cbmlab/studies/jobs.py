@@ -24,7 +24,7 @@ from cbmlab.models.saving import write_model
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training.data import learning_rows
 from cbmlab.pipeline import steps
-from cbmlab.pipeline.learning import for_readers, judged_table, learn, learn_folds
+from cbmlab.pipeline.learning import judged_table, learn, learn_folds, with_true_labels
 from cbmlab.pipeline.locality import judged_locality
 from cbmlab.readers.loading import load_dataset
 from cbmlab.readers.scores.audit_files import write_score_table
@@ -168,7 +168,7 @@ def fit(job: Job, validate: bool) -> None:
             for fold, learned in learn_folds(setup, taught, job.seed, evaluation).items():
                 write_model(learned.model, job.model_folder(fold))
             model = learn(setup, taught, job.seed, evaluation).model
-            write_model(for_readers(model, setup.data, {}), job.model_folder())
+            write_model(with_true_labels(model, setup.data), job.model_folder())
             about = {"backbone": model.backbone, **model.provenance}
             write_json(job.training_file, {"format": FORMAT, "warnings": warnings, "model": about})
         if validate:

@@ -1,6 +1,6 @@
 """What a study's jobs left on disk, gathered into tables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import combinations
@@ -22,7 +22,8 @@ from cbmlab.auditing.summary import summary_columns
 from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.data.dataset import Dataset
 from cbmlab.metrics.registry import ALWAYS
-from cbmlab.pipeline.remedies import as_flags, remedies_of_run
+from cbmlab.pipeline.calls import Call
+from cbmlab.pipeline.remedies import remedies_of_run
 from cbmlab.storage import read_versioned_json, reading_record
 from cbmlab.studies.jobs import FORMAT, Job, stored
 from cbmlab.studies.schedule import IF_DAMAGED, Schedule, validation_values
@@ -80,7 +81,10 @@ class StudyResults:
             {method: [self.audits[job] for job in jobs] for method, jobs in methods.items()},
             f"Concept audit of {dataset}",
             origin,
-            remedies={method: _remedies(job) for method, job in first.items()},
+            remedies={
+                method: _remedies(job, self.loaded[dataset], list(first))
+                for method, job in first.items()
+            },
             seeds={method: [job.seed for job in jobs] for method, jobs in methods.items()},
         )
 
@@ -184,10 +188,11 @@ def names_of(job: Job) -> dict[str, object]:
     return {"dataset": job.source.entry.name, "method": job.method, "seed": job.seed}
 
 
-def _remedies(job: Job) -> Remedies:
+def _remedies(job: Job, data: Dataset, others: Collection[str]) -> Remedies:
     entry, out = job.source.entry, job.context.folder
     if job.point is None:
         return Remedies(str(job.scores), str(out))
     spec = job.point.spec
-    data = [str(entry.path), *as_flags(entry.reading)]
-    return remedies_of_run(spec, data, job.folder, out, job.context.plugin_flags, entry.evaluation)
+    reading = Call("run", entry.path, entry.reading)
+    plugins = job.context.plugin_flags[1::2]
+    return remedies_of_run(spec, reading, data, job.folder, out, plugins, entry.evaluation, others)

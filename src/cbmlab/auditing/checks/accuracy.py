@@ -10,8 +10,8 @@ import pandas as pd
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, caution, problem
 from cbmlab.auditing.measuring import NO_LABELS, NOT_FOR_VECTORS, obstacle
-from cbmlab.auditing.records import CheckResult, Column
-from cbmlab.auditing.references import ScoreSet
+from cbmlab.auditing.records import CheckResult, Column, ModelAudit
+from cbmlab.auditing.references import ScoreSet, class_only
 from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.data.cases import one_of_each
 from cbmlab.metrics.auc import Ranking, mean_auc
@@ -37,14 +37,14 @@ def has_enough_labels(concepts: pd.DataFrame) -> pd.Series:
     return concepts[["positives", "negatives"]].min(axis=1) >= LEAST_OF_EACH_VALUE
 
 
-def rank_concepts(score_set: ScoreSet) -> list[Ranking]:
+def rank_concepts(score_set: ScoreSet, with_resamples: bool = True) -> list[Ranking]:
     sample = score_set.sample
     truth = score_set.truth[sample.test].T.copy()
     classes = sample.classes[sample.test]
     if score_set.paired.ndim == 3 or obstacle(sample):
         return [Ranking(int((true == 1).sum()), int((true == 0).sum())) for true in truth]
     scores = score_set.paired[sample.test].T.copy()
-    draws = sample.draws
+    draws = sample.draws if with_resamples else np.ones((len(classes), 1), dtype=np.uint8)
     folds = sample.folds
     measures = [CONCORDANCES[kind.name].overall for kind in score_set.kinds]
 
@@ -108,8 +108,15 @@ def _columns(given: CheckInput, rankings: Sequence[Ranking]) -> pd.DataFrame:
         known = model.truth[one_of_each(sample.test, sample.table.copies)]
         for column, value in (("positives", 1), ("negatives", 0)):
             table[column] = np.minimum(table[column], (known == value).sum(axis=0))
+    table["class_only_auc"] = _class_only_aucs(model)
     table["ap"] = [ranking.average_precision for ranking in rankings]
     return table
+
+
+def _class_only_aucs(model: ScoreSet) -> list[float] | float:
+    if not model.sample.table.has_labels:
+        return np.nan
+    return [ranking.auc for ranking in rank_concepts(class_only(model), with_resamples=False)]
 
 
 def _finding(concept: Any, has_folds: bool) -> Finding | None:
@@ -124,12 +131,27 @@ def _finding(concept: Any, has_folds: bool) -> Finding | None:
     if concept.auc < _INVERTED_BELOW and concept.auc_high < 0.5:
         code = "runs_backwards"
     elif concept.auc_high >= RELIABLE_FROM:
-        code = "auc_inconclusive"
+        return caution("auc_inconclusive", name, auc=concept.auc, bar=RELIABLE_FROM)
     elif concept.auc_low <= 0.5 or concept.auc < 0.5:
         code = "auc_at_chance"
     else:
         code = "auc_too_low"
     return problem(code, name, auc=concept.auc, bar=RELIABLE_FROM)
+
+
+def _method(audit: ModelAudit) -> str | None:
+    if not audit.has_verdicts:
+        return None
+    return (
+        "Each concept got one verdict: a failure if any of the following tests showed one, and "
+        "otherwise the first that applied. With fewer than "
+        f"{LEAST_OF_EACH_VALUE} positives or negatives it had 'too few labels', and its scores "
+        f"were not judged. It failed if the 95% interval of its AUC lay under {RELIABLE_FROM}, as "
+        f"'inverted' where the AUC was under {_INVERTED_BELOW} with an interval under 0.5, and "
+        "otherwise as 'unreliable'."
+        + " Concept scores were compared only within a fold."
+        * bool(audit.design.folds)
+    )
 
 
 _SENTENCES = {
@@ -138,8 +160,8 @@ _SENTENCES = {
     "no_fold_has_both": "No fold has images both with it and without. Use fewer folds.",
     "vector_score": "A vector has no AUC. Give probabilities as scores, and these as embeddings.",
     "runs_backwards": "It runs backwards: images without it score higher (AUC {auc:.2f}).",
-    "auc_inconclusive": "The result is inconclusive: AUC {auc:under {bar}} is under the {bar} that "
-    "is needed, but more test images could show anything from {auc_low:.2f} to {auc_high:.2f}.",
+    "auc_inconclusive": "Its AUC, {auc:under {bar}}, is under the {bar} that is needed, but more "
+    "test images could show anything from {auc_low:.2f} to {auc_high:.2f}.",
     "auc_at_chance": "It is no better than chance (AUC {auc:under {bar}}, where 0.5 is guessing).",
     "auc_too_low": "It ranks too many images wrongly (AUC {auc:under {bar}}, where {bar} is "
     "needed).",
@@ -172,4 +194,4 @@ _FIGURES = (
         "against class-only.",
     ),
 )
-CHECK = Check(run, _SENTENCES, _FIGURES)
+CHECK = Check(run, _SENTENCES, _FIGURES, method=_method)

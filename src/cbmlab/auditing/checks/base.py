@@ -31,6 +31,7 @@ class CheckInput:
     with_references: bool = False
     with_curves: bool = False
     folds: Sequence[ModelAudit] = ()  # of a pooled table: each fold, audited alone
+    is_whole: bool = True  # and not such a fold, of which only the figures are kept
     _results: dict[Run, CheckResult] = field(default_factory=dict, init=False)
 
     def result_of(self, run: Run) -> CheckResult:
@@ -55,3 +56,5 @@ class Check:
     # For findings that need the verdicts, or the means over seeds: from the row of those means,
     # and each seed's audit.
     interpret: Callable[[Row, Sequence[ModelAudit]], Iterable[Finding]] | None = None
+    briefs: Mapping[str, Sentence] = field(default_factory=dict)  # shorter, for the first screen
+    method: Callable[[ModelAudit], str | None] | None = None  # for a paper; None if it didn't run

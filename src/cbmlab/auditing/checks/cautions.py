@@ -48,7 +48,8 @@ def _about_rows(sample: AuditRows) -> Iterator[Finding]:
     if val_rows_judge(table):
         yield caution("val_rows_judge")
     if unjudged := describe_unjudged(held_out_rows(table), table.subjects, table.copies):
-        yield caution("unjudged_rows", text=unjudged)
+        share = 1 - sample.test.sum() / held_out_rows(table).sum()
+        yield caution("unjudged_rows", text=unjudged, weight=share)
     if sample.units is None:
         return
     rows = len(sample.units)
@@ -173,7 +174,7 @@ _SENTENCES = {
     "classes_swapped": "The predictions would fit the labels far better with the classes swapped "
     "around. Check that both name the classes alike, and give the columns' order with classes=.",
     LABEL_AWARE: LABEL_AWARE_CAUTION,
-    BYPASSED: "A residual carries the features straight to the label, bypassing the concepts. Its "
+    BYPASSED: "Part of the input reaches the label past the concepts' scores. Its "
     "F1 is not the concepts' doing, and an explanation by them is partial.",
     THRESHOLD: "A threshold decides its predictions. Named F1 and the head's curves take the "
     "likeliest class instead, so they start from another F1.",
@@ -192,9 +193,24 @@ _SENTENCES = {
     "dropped_in_folds": "Some folds' models dropped {concepts:listing}. The other folds' rows "
     "judge those.",
     "missing_scores": "The table lacks {count:counted score}. A row is left out of that concept's "
-    "own figures; LEAK, DIS and the head's figures fill the gap with the column's usual value.",
-    "unfitted_classes": "No fit rows have the class {classes:listing}. LEAK's probes both get it "
+    "own figures; figures that fit a probe or rerun the head fill the gap with the column's "
+    "usual value.",
+    "unfitted_classes": "No fit rows have the class {classes:listing}. Every probe gets it "
     "wrong, and class-only gives it each concept's overall mean.",
     "warning": "{text}",  # that a study's job gave
 }
-CHECK = Check(run, _SENTENCES)
+_BRIEFS = {
+    "wild_scores": "Some scores lie far from all the others, and were moved in.",
+    "val_rows_judge": "There are no test rows, so the val rows judge, and may flatter it.",
+    "few_subjects": "Only {count:counted {noun}} judge it, which can prove little.",
+    "no_labels": "Without class labels, no concept can be shown to be seen.",
+    "code_for_no_label": "'{label}' counts as a class, but looks like a code for no label.",
+    "predictions_contradict": "In {share:.0%} of the rows, the predictions contradict {source}.",
+    "classes_swapped": "The predictions' classes seem to be swapped around.",
+    LABEL_AWARE: "Its annotator was told each image's class, which flatters its concepts.",
+    BYPASSED: "Part of the input bypasses its concepts, so they explain only part of an answer.",
+    DISCOVERED: "Its concepts are discovered units, whose names are guesses.",
+    "class_decides_all": "The class decides every true concept, so seeing one cannot be shown.",
+    "truth_missing_by_score": "Which labels are missing depends on the score, which flatters it.",
+}
+CHECK = Check(run, _SENTENCES, briefs=_BRIEFS)

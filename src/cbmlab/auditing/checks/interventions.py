@@ -7,14 +7,15 @@ import pandas as pd
 from scipy.special import expit
 
 from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
-from cbmlab.auditing.findings import note, problem
+from cbmlab.auditing.findings import alert, note
 from cbmlab.auditing.folds import tables_named
 from cbmlab.auditing.heads import class_numbers, rerun, truth_of_scores
-from cbmlab.auditing.records import CheckResult
+from cbmlab.auditing.records import CheckResult, ModelAudit
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.data.kinds import corrected_scores, intervention_values_of
 from cbmlab.data.score_tables import Head
 from cbmlab.metrics.base import share
+from cbmlab.metrics.intervals import FOLD_INFLATION
 from cbmlab.metrics.intervention import intervention_curves
 from cbmlab.metrics.published.matching import Matching
 
@@ -28,11 +29,11 @@ def run(given: CheckInput) -> CheckResult:
         curves = _interventions(given.sample, head, given.matching)
     if curves is None:
         return CheckResult()
-    before, after = curves.loc["random", "f1_y"].round(2).iloc[[0, -1]]
+    before, after = curves.loc["random", "f1_y"].iloc[[0, -1]]
     if round(before - after, 2) >= NOTABLE_CHANGE:
-        finding = problem("corrections_harm", before=before, after=after)
+        finding = alert("corrections_harm", fall=before - after, after=after)
     else:
-        finding = note("corrections_harmless", before=before, after=after)
+        finding = note("corrections_harmless", after=after)
     return CheckResult(findings=[finding], tables={"interventions": curves})
 
 
@@ -79,12 +80,12 @@ def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> 
     if table.scale == "logits" and inputs.ndim == 2:
         chances = expit(scores)
     curves = intervention_curves(
-        scores, ends, units, classes, classify, sample.seed, chances, effects
+        scores, ends, units, classes, classify, sample.seed, chances, effects, sample.subjects(rows)
     )
     return pd.concat(
         pd.DataFrame(
             {"corrected": c.corrected, "share": c.corrected / c.corrected[-1]}
-            | {"accuracy": c.accuracy, "f1_y": c.f1},
+            | {"accuracy": c.accuracy, "f1_y": c.f1, "f1_error": c.f1_error},
             pd.Index([order] * len(c.f1), name="order"),
         )
         for order, c in curves.items()
@@ -111,16 +112,22 @@ def _mean_curves(curves: Sequence[pd.DataFrame]) -> pd.DataFrame:
     mean = curves[0].copy()
     for order in mean.index.unique():
         shares = mean.loc[order, "share"]
-        for key in ("accuracy", "f1_y"):
+        for key in ("accuracy", "f1_y", "f1_error"):
             each = [np.interp(shares, c.loc[order, "share"], c.loc[order, key]) for c in curves]
             mean.loc[order, key] = np.mean(each, axis=0)
+    mean["f1_error"] *= np.sqrt(FOLD_INFLATION / len(curves))
     return mean
 
 
+def _method(audit: ModelAudit) -> str | None:
+    if "interventions" not in audit.tables:
+        return None
+    return "We simulated an expert's corrections by setting concepts to their true values."
+
+
 _SENTENCES = {
-    "corrections_harm": "If an expert corrects all of its concepts, its F1 falls from {before:.2f} "
-    "to {after:.2f}, so it relies on something other than what the concepts mean.",
-    "corrections_harmless": "If an expert corrects all of its concepts, its F1 goes from "
-    "{before:.2f} to {after:.2f}.",
+    "corrections_harm": "An expert's corrections make it worse: with every concept corrected, its "
+    "F1 falls by {fall:.2f}, to {after:.2f}.",
+    "corrections_harmless": "With every concept corrected by an expert, its F1 is {after:.2f}.",
 }
-CHECK = Check(run, _SENTENCES)
+CHECK = Check(run, _SENTENCES, method=_method)

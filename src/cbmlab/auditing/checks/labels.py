@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.stats import norm
 
-from cbmlab.auditing.checks.base import Check, CheckInput
+from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
 from cbmlab.auditing.findings import Finding, alert, note, problem
 from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.measuring import NO_LABELS, NO_TEST_ROWS
@@ -33,7 +33,10 @@ from cbmlab.readers.scores.class_columns import sorted_classes
 from cbmlab.solvers.rows import merge_equal_rows
 
 DIAGNOSTIC = ("sensitivity", "specificity", "ppv", "npv")
+AGAINST_BLACK_BOX = ("f1_y", "accuracy_y", "auc_y", "auc_positive", *DIAGNOSTIC)
 _RATE_NAMES = {
+    "f1_y": "F1",
+    "accuracy_y": "accuracy",
     "auc_positive": "AUC",
     "auc_y": "AUC",
     "ppv": "positive predictive value",
@@ -67,7 +70,7 @@ def evaluate_labels(
         keys = ("f1_y", "accuracy_y", *(DIAGNOSTIC if table.positive else ()))
         reason = reason if table.has_labels else NO_LABELS
         return CheckResult(figures=dict.fromkeys(keys, undefined(reason)))
-    found = _from_predictions(sample, predictions[test])
+    found = from_predictions(sample, predictions[test])
     if probabilities is not None:
         _add_probability_figures(found, sample, probabilities[test])
     if table.positive is not None:
@@ -86,7 +89,7 @@ def rate_interval(rate: Rate, sample: AuditRows) -> Interval:
     return proportion_interval(rate.hits[rate.among], among, sample.inflation)
 
 
-def _from_predictions(sample: AuditRows, predictions: np.ndarray) -> CheckResult:
+def from_predictions(sample: AuditRows, predictions: np.ndarray) -> CheckResult:
     n = len(predictions)
     both = np.concatenate([sample.table.labels[sample.test], predictions])
     names = pd.Index(sorted_classes(both))
@@ -143,7 +146,7 @@ def _add_probability_figures(found: CheckResult, sample: AuditRows, chances: pd.
             found.figures["auc_positive"], found.intervals["auc_positive"] = figures
         own = chances[table.positive].to_numpy()
         has_it = labels == table.positive
-        found.tables["roc"] = roc_points(own, has_it)
+        found.tables["roc"] = roc_points(own, has_it, sample.draws)
         found.tables["reliability"] = reliability_points(own, has_it, subjects, sample.inflation)
 
 
@@ -185,12 +188,12 @@ def interpret(row: Row, audits: Sequence[ModelAudit]) -> Iterator[Finding]:
     if positive and (rates := diagnostic_estimates(row)):
         yield note("diagnostic_figures", positive=positive, rates=rates)
     pairs = against_black_box(audits)
-    gaps = {"F1": difference(pairs, "f1_y"), "AUC": difference(pairs, "auc_y")}
-    known = {name: astuple(gap) for name, gap in gaps.items() if not np.isnan(gap.value)}
-    if any(gap.high < 0 for gap in gaps.values()):
-        yield problem("bottleneck_cost", gaps=known)
-    elif known:
-        yield note("no_bottleneck_cost", gaps=known)
+    gaps = {key: difference(pairs, key) for key in AGAINST_BLACK_BOX}
+    if losses := {key: astuple(gap) for key, gap in gaps.items() if gap.high < 0}:
+        is_notable = min(gap for gap, *_ in losses.values()) <= -NOTABLE_CHANGE
+        yield (problem if is_notable else note)("bottleneck_cost", gaps=losses)
+    elif not np.isnan(gaps["f1_y"].value):
+        yield note("no_bottleneck_cost", gaps={"f1_y": astuple(gaps["f1_y"])})
     details: Mapping[str, Any] = row.result("auc_y").details
     if "confidence" in details:
         margin = norm.ppf(0.975) * details["overconfidence_error"]
@@ -210,8 +213,22 @@ def say_rates(rates: Mapping[str, Sequence[float]]) -> str:
 
 
 def _say_gaps(meaning: str, gaps: Mapping[str, Sequence[float]]) -> str:
-    figures = joined(f"its {name} differs by {signed(*gap)}" for name, gap in gaps.items())
+    figures = joined(
+        f"its {_RATE_NAMES.get(key, key)} differs by {signed(*gap)}" for key, gap in gaps.items()
+    )
     return f"{meaning}: from a linear probe on the same features, {figures}."
+
+
+def _say_worst_gap(v: Values) -> str:
+    key = min(v.gaps, key=lambda key: v.gaps[key][0])
+    name = _RATE_NAMES.get(key, key)
+    return f"Its {name} is {-v.gaps[key][0]:.2f} under that of a black box on the same features."
+
+
+def _say_worst_missed(v: Values) -> str:
+    name, hits, n = v.classes[0]
+    rest = f", and under half of {counted(len(v.classes) - 1, 'more class')}"
+    return f"It finds only {hits:,} of {n:,} '{name}'{rest if len(v.classes) > 1 else ''}."
 
 
 def _say_missed(v: Values) -> str:
@@ -232,7 +249,10 @@ _SENTENCES: dict[str, Sentence] = {
     ),
     "bottleneck_cost": lambda v: _say_gaps("The bottleneck has a cost", v.gaps),
     "no_bottleneck_cost": lambda v: _say_gaps(
-        "These images show no clear cost of the bottleneck", v.gaps
+        "These images neither show a cost of the bottleneck, nor rule one out"
+        if v.gaps["f1_y"][1] < -NOTABLE_CHANGE
+        else "The bottleneck costs little or nothing",
+        v.gaps,
     ),
     "miscalibrated": lambda v: (
         f"Its probabilities are {'over' if v.overconfidence > 0 else 'under'}confident: on average "
@@ -242,13 +262,22 @@ _SENTENCES: dict[str, Sentence] = {
     "worse_than_base_rate": "Don't quote its probabilities: their log loss, {log_loss:.2f}, is "
     "worse than that of always giving each class's share, {base_rate_log_loss:.2f}.",
 }
+_BRIEFS: dict[str, Sentence] = {
+    "missed_classes": _say_worst_missed,
+    "bottleneck_cost": _say_worst_gap,
+    "miscalibrated": lambda v: (
+        f"On average it is {v.confidence:.0%} sure of its answer, and right "
+        f"{v.confidence - v.overconfidence:.0%} of the time."
+    ),
+    "worse_than_base_rate": "Its class probabilities are worse than each class's plain share.",
+}
 _FIGURES = (
     Column(
         "f1_y",
         "F1(Y)",
         "higher",
         "How well the class is predicted (macro F1), which says nothing of the concepts. In a "
-        "reference row it is the F1 of a linear probe on that row's scores.",
+        "reference row it is the F1 of a classifier that is fitted on that row's scores.",
     ),
     Column("accuracy_y", "Accuracy", "higher", "The share of images given the right class."),
     Column("auc_y", "AUC(Y)", "higher", "Each class's AUC against the rest, averaged."),
@@ -263,4 +292,4 @@ _FIGURES = (
     ),
     Column("npv", "NPV", "higher", "The share of its negative calls that are right."),
 )
-CHECK = Check(run, _SENTENCES, _FIGURES, interpret)
+CHECK = Check(run, _SENTENCES, _FIGURES, interpret, _BRIEFS)

@@ -3,9 +3,16 @@
 import numpy as np
 
 from cbmlab.auditing.checks.base import Check
-from cbmlab.auditing.locality.records import LocalityResult
+from cbmlab.auditing.findings import problem
+from cbmlab.auditing.locality.records import (
+    ABOUT_AS_MUCH,
+    CLEARLY,
+    FEWEST_IMAGES,
+    NOT_LOCAL,
+    LocalityResult,
+)
 from cbmlab.auditing.locality.wording import LOCALITY_READING, SENTENCES
-from cbmlab.auditing.records import CheckResult, Column
+from cbmlab.auditing.records import CheckResult, Column, ModelAudit
 from cbmlab.metrics.base import Result
 
 # The test's own columns, as the audit's concept table names them.
@@ -14,6 +21,8 @@ _COLUMNS = {
     "locality": "locality",
     "low": "locality_low",
     "high": "locality_high",
+    "floor": "locality_floor",
+    "images": "locality_images",
     "follows": "follows",
     "follows_control": "follows_control",
     "verdict": "locality_verdict",
@@ -31,6 +40,7 @@ def as_check_result(test: LocalityResult) -> CheckResult:
     result = CheckResult(figures={"locality": _as_result(test)}, findings=test.findings)
     if test.concepts is not None:
         result.columns = test.concepts[list(_COLUMNS)].rename(columns=_COLUMNS)
+        result.findings += [problem("reads_elsewhere", [name]) for name in test.having(NOT_LOCAL)]
     if not np.isnan(test.figure("low")):
         result.intervals["locality"] = test.figure("low"), test.figure("high")
     return result
@@ -47,4 +57,20 @@ def _as_result(result: LocalityResult) -> Result:
     )
 
 
-CHECK = Check(None, SENTENCES, [Column("locality", "Locality", "higher", LOCALITY_READING)])
+def _method(audit: ModelAudit) -> str | None:
+    if np.isnan(audit.row.value("locality")):
+        return None
+    return (
+        "Locality was the mean change in the concepts' standardised scores when each one's region "
+        "was filled with the image's mean colour, over that when an equal area elsewhere was. "
+        f"Whatever its labels, a concept failed as 'not local' if, on {FEWEST_IMAGES} images or "
+        f"more, its own ratio was under {ABOUT_AS_MUCH} with an interval under {CLEARLY:g}."
+    )
+
+
+CHECK = Check(
+    None,
+    SENTENCES | {"reads_elsewhere": "It is not read from its own region. {locality_reason}"},
+    [Column("locality", "Locality", "higher", LOCALITY_READING)],
+    method=_method,
+)

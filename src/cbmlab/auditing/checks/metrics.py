@@ -1,11 +1,12 @@
 """The metrics that were asked for, such as LEAK, and the reference rows to read them against."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.checks import accuracy, labels
+from cbmlab.auditing.checks import accuracy, ceiling, labels
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, note
 from cbmlab.auditing.folds import fold_means, mean_table, tables_named, with_folds
@@ -17,8 +18,9 @@ from cbmlab.auditing.records import CheckResult, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX, MEANINGS, ScoreSet, reference_sets
 from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
-from cbmlab.errors import counted
+from cbmlab.errors import counted, joined
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Result, undefined
+from cbmlab.metrics.intervals import FOLD_INFLATION, Interval
 from cbmlab.metrics.published.dci_score import DCI
 from cbmlab.metrics.published.leak_score import Leak
 
@@ -45,12 +47,21 @@ def run(given: CheckInput) -> CheckResult:
         figures = dict.fromkeys(lacking, undefined("needs concepts")) | found.figures
         row = Row(BLACK_BOX, BLACK_BOX, figures, found.intervals, "logits", table.backbone)
         result.references[BLACK_BOX] = row
+        result.tables["black_box_roc"] = found.tables.get("roc")
     if given.folds:
         _add_fold_means(result, given)
     else:
         result.tables["gaps"] = _gaps(result, given.model.names)
         result.tables["importance"] = _importance(result.figures["dis"], table)
+    if has_references and given.is_whole and (found_ceiling := ceiling.f1_of_truth(sample)):
+        result.references["perfect"] = _with_f1(result.references["perfect"], *found_ceiling)
     return result
+
+
+def _with_f1(row: Row, f1: Result, interval: Interval) -> Row:
+    return replace(
+        row, results={**row.results, "f1_y": f1}, intervals={**row.intervals, "f1_y": interval}
+    )
 
 
 def _reference_row(
@@ -86,7 +97,8 @@ def _gaps(result: CheckResult, names: Sequence[str]) -> pd.DataFrame | None:
     leak = result.figures["leak"]
     if not isinstance(leak, Leak) or not len(leak.gaps):
         return None
-    gaps = pd.DataFrame({"model": leak.gaps}, [names[column] for column in leak.order])
+    ordered = [names[column] for column in leak.order]
+    gaps = pd.DataFrame({"model": leak.gaps, "error": leak.errors}, ordered)
     honest = result.references.get("leak-free")
     if honest is not None and isinstance(reference := honest.results["leak"], Leak):
         gaps["leak-free"] = pd.Series(reference.gaps).reindex(range(len(gaps))).to_numpy()
@@ -98,6 +110,7 @@ def _mean_gaps(curves: Sequence[pd.DataFrame]) -> pd.DataFrame:
     steps = pd.concat(pd.Series(range(len(curve)), curve.index) for curve in curves)
     names = steps.groupby(level=0, sort=False).mean().sort_values(kind="stable").index
     means = pd.concat(curve.reset_index(drop=True) for curve in curves).groupby(level=0).mean()
+    means["error"] *= np.sqrt(FOLD_INFLATION / len(curves))
     return means.set_axis(names[: len(means)])
 
 
@@ -131,6 +144,13 @@ def _say_mean_auc(v: Values) -> str:
     return said
 
 
+def _method(audit: ModelAudit) -> str | None:
+    measured = [m.label for m in audit.metrics if not np.isnan(audit.row.value(m.key))]
+    if not measured:
+        return None
+    return f"We also measured {joined(measured)}, which took no part in the verdicts."
+
+
 _SENTENCES: dict[str, Sentence] = {
     "mean_auc": _say_mean_auc,
     "mean_includes_rare": lambda v: (
@@ -139,4 +159,4 @@ _SENTENCES: dict[str, Sentence] = {
         f"the mean AUC is {v.auc:.2f}."
     ),
 }
-CHECK = Check(run, _SENTENCES, interpret=interpret)
+CHECK = Check(run, _SENTENCES, interpret=interpret, method=_method)

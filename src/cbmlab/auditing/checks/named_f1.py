@@ -96,8 +96,8 @@ def _say(part: str, v: Values) -> str:
     whose = "a stand-in classifier's F1" if v.by_probe else "its F1"
     return (
         f"{part} of its accuracy comes from things that its concepts don't name: keeping only what "
-        f"the scores say about the concepts themselves takes {whose} from {v.whole:.2f} to "
-        f"{v.kept:.2f}."
+        f"the scores say about the concepts themselves leaves {whose} at {v.kept:.2f}"
+        + (f", where it had {v.whole:.2f}." if v.by_probe else ".")
     )
 
 
@@ -105,6 +105,12 @@ _BLIND_CAN_PASS = " A model that only recognises the class can pass this too."
 _SENTENCES: dict[str, Sentence] = {
     "accuracy_named": lambda v: _say("Little", v) + ("" if v.sees_any else _BLIND_CAN_PASS),
     "accuracy_unnamed": lambda v: _say("Most" if v.kept < v.whole / 2 else "Part", v),
+}
+_BRIEFS: dict[str, Sentence] = {
+    "accuracy_unnamed": lambda v: (
+        f"About {v.whole - v.kept:.2f} of {'a classifier' if v.by_probe else 'the model'}'s F1 "
+        "comes from things in the scores that the concepts don't name."
+    )
 }
 _FIGURES = (
     Column(
@@ -115,4 +121,4 @@ _FIGURES = (
         "under F1(Y), the model predicts from things that its concepts don't name.",
     ),
 )
-CHECK = Check(run, _SENTENCES, _FIGURES, interpret)
+CHECK = Check(run, _SENTENCES, _FIGURES, interpret, _BRIEFS)

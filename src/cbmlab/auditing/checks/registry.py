@@ -6,6 +6,7 @@ from typing import Any
 from cbmlab.auditing.checks import (
     accuracy,
     cautions,
+    ceiling,
     interventions,
     labels,
     leakage,
@@ -16,6 +17,7 @@ from cbmlab.auditing.checks import (
     sight,
     sparsity,
     subgroups,
+    tally,
     weights,
 )
 from cbmlab.auditing.findings import Finding, Severity
@@ -24,18 +26,20 @@ from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.verdicts import RULES
 from cbmlab.auditing.wording.phrases import Sentence, phrase
 
-# Columns and findings are shown in this order.
+# Columns, findings and methods are told in this order.
 CHECKS = [
     labels.CHECK,
-    subgroups.CHECK,
+    ceiling.CHECK,
     named_f1.CHECK,
     accuracy.CHECK,
+    subgroups.CHECK,
+    locality.CHECK,
     sight.CHECK,
     leakage.CHECK,
+    tally.CHECK,
     weights.CHECK,
     sparsity.CHECK,
     metrics.CHECK,
-    locality.CHECK,
     null_tests.CHECK,
     interventions.CHECK,
     cautions.CHECK,
@@ -51,6 +55,16 @@ def findings_of(audits: Sequence[ModelAudit]) -> list[Finding]:
 
 def worded(finding: Finding, **context: Any) -> str:
     return phrase(finding, _sentences(), **context)
+
+
+def briefly(finding: Finding) -> str:
+    briefs = {code: sentence for check in CHECKS for code, sentence in check.briefs.items()}
+    return phrase(finding, _sentences() | briefs)
+
+
+def methods_of(audit: ModelAudit) -> list[str]:
+    """What each check that ran did, for a paper."""
+    return [text for check in CHECKS if check.method and (text := check.method(audit))]
 
 
 def told(findings: Iterable[Finding], *severities: Severity) -> list[str]:

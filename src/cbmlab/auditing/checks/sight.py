@@ -9,34 +9,47 @@ import pandas as pd
 from cbmlab.auditing.checks import accuracy, leakage
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, caution, note, problem
-from cbmlab.auditing.records import CheckResult
+from cbmlab.auditing.records import CheckResult, ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.auditing.wording.phrases import Sentence, Values, fill
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.concept_tests.concept_leakage import FALSE_DISCOVERY_RATE
-from cbmlab.metrics.concept_tests.seen import SEEN_FROM, Sight, judge_sight
+from cbmlab.metrics.concept_tests.seen import (
+    LEVEL,
+    RIVAL_LEVEL,
+    SEEN_FROM,
+    Sight,
+    holm,
+    judge_sight,
+)
 
-_CLASSES_NAMED, _RARE_EXCEPTIONS = 3, 0.02
+_CLASSES_NAMED = 3
+_RARE_EXCEPTIONS = 0.02
+_RETESTS = {"doubt": "class mixture", "subgroup": "subgroups", "concept": "other concepts"}
 
 
 def run(given: CheckInput) -> CheckResult:
     model = given.model
     sight = _judged(model, given.columns_of(leakage.run)["leak_q"].to_numpy())
+    rivals = [sight.rivals.get(column) for column in range(len(model.names))]
     columns = given.by_concept(
         within_class_auc=[found.auc for found in sight.within],
         within_class_low=[found.interval[0] for found in sight.within],
         within_class_high=[found.interval[1] for found in sight.within],
         exceptions=[found.exceptions for found in sight.within],
+        within_class_p=holm(np.array([found.p_value for found in sight.within])).clip(max=1),
+        failed_retest=[_RETESTS[rival.kind] if rival else "" for rival in rivals],
+        retest_high=[rival.found.interval[1] if rival else np.nan for rival in rivals],
         seen=sight.seen,
     )
     concepts = given.columns_of(accuracy.run).join(columns)
-    is_accurate = accuracy.has_enough_labels(concepts) & (concepts["auc"] >= RELIABLE_FROM)
+    may_be_accurate = accuracy.has_enough_labels(concepts) & (concepts["auc_high"] >= RELIABLE_FROM)
     findings = [
         _finding(concept, column, model, sight)
         for column, concept in enumerate(concepts.itertuples())
-        if is_accurate.iloc[column]
+        if may_be_accurate.iloc[column]
     ]
     return CheckResult(columns, findings=findings)
 
@@ -139,8 +152,26 @@ def _few_exceptions(v: Values) -> str:
     ) + " With so many concepts tested, one could do that well by luck." * passes_alone
 
 
+def _method(audit: ModelAudit) -> str | None:
+    if not audit.has_verdicts:
+        return None
+    if not audit.design.has_labels:
+        return "Without class labels, every other concept was 'unproven'."
+    subgroups = ", within subgroups" if "subgroups" in audit.tables else ""
+    return (
+        "It was seen if its AUC among images of one class was at least "
+        f"{SEEN_FROM}, with an interval above 0.5 and a one-sided p of at most {LEVEL} after "
+        "Holm's correction, and it failed no retest. Where its score might follow something else, "
+        "the test was repeated without the best-fitting mixture of the classes' mean scores"
+        f"{subgroups}, and among images that agree on other concepts (at {RIVAL_LEVEL}). It failed "
+        f"as 'unseen' if the within-class interval lay under {SEEN_FROM}, or that of a failed "
+        "retest other than the class mixture's did. A concept that had not failed was 'unproven' "
+        f"unless it was seen, with an AUC of at least {RELIABLE_FROM} and an interval above 0.5."
+    )
+
+
 _SENTENCES: dict[str, Sentence] = {
-    "follows_rival": "It is accurate (AUC {auc:.2f}), but only because it follows "
+    "follows_rival": "It owes its AUC of {auc:.2f} to following "
     "{rivals:listing}. Among images of one class that agree in {rivals:listing} it is hardly "
     f"better than guessing (AUC {{rival_auc:under {SEEN_FROM}}}).",
     "may_follow_rival": "It is accurate (AUC {auc:.2f}), but it may only follow {rivals:listing}. "
@@ -151,7 +182,7 @@ _SENTENCES: dict[str, Sentence] = {
     "rival_never_differs": "It is accurate (AUC {auc:.2f}), but reading {rivals:listing} would "
     "score as well: no images of one class that agree in {rivals:listing} differ in it. To settle "
     "it, label about {more:counted more test image} that do.",
-    "follows_class": "It is accurate (AUC {auc:.2f}) only because the class gives it away. Among "
+    "follows_class": "It owes its AUC of {auc:.2f} to the class, which gives it away. Among "
     "images of one class it is hardly better than guessing (within-class AUC "
     f"{{within_class_auc:under {SEEN_FROM}}}).",
     "sight_needs_labels": "It is accurate (AUC {auc:.2f}), but recognising the class could score "
@@ -174,6 +205,6 @@ _SENTENCES: dict[str, Sentence] = {
     ),
     "few_exceptions": _with_advice(_few_exceptions),
     "seen": "It is accurate (AUC {auc:.2f}), also among images of one class (within-class AUC "
-    "{within_class_auc:.2f}), and no sizeable leak of the class was found.",
+    "{within_class_auc:.2f}), and no leak of the class that matters was found.",
 }
-CHECK = Check(run, _SENTENCES)
+CHECK = Check(run, _SENTENCES, method=_method)

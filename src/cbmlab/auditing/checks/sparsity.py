@@ -16,7 +16,10 @@ from cbmlab.metrics.published.nec_anec import TARGETS, anec
 def run(given: CheckInput) -> CheckResult:
     sample = given.sample
     if given.folds:
-        return CheckResult(tables={"sparsity": mean_table(given.folds, "sparsity")})
+        mean = mean_table(given.folds, "sparsity")
+        if mean is not None:
+            mean["error"] *= np.sqrt(sample.inflation / len(given.folds))
+        return CheckResult(tables={"sparsity": mean})
     if sample.table.head is None or not given.with_curves:
         return CheckResult()
     scores = sample.table.scores
@@ -39,6 +42,7 @@ def run(given: CheckInput) -> CheckResult:
         "anec_avg": Result(float(accuracies.mean()), n),
     }
     path = accuracies.rename_axis("nec").to_frame("accuracy")
+    path["error"] = np.sqrt(accuracies * (1 - accuracies) / sample.count(test))
     return CheckResult(figures=figures, tables={"sparsity": path})
 
 

@@ -10,12 +10,13 @@ import pandas as pd
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.checks.labels import rate_interval
 from cbmlab.auditing.findings import Finding, alert, note, problem
-from cbmlab.auditing.records import CheckResult
+from cbmlab.auditing.records import CheckResult, ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.kinds import YES_NO, ConceptKind
+from cbmlab.errors import joined
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
 from cbmlab.metrics.concept_tests.seen import SEEN_FROM, holm
 from cbmlab.metrics.concordance import CONCORDANCES
@@ -63,7 +64,14 @@ def run(given: CheckInput) -> CheckResult:
     has_tests = table["p_value"].notna().any() and given.sample.table.predictions is not None
     if has_tests and worse.empty:
         findings.append(note("subgroups_alike", columns=list(table.index.unique())))
-    return CheckResult(findings=findings, tables={"subgroups": table})
+    lowest = worse.groupby(["metric", "concept"])["value"].min()
+    columns = {
+        f"worse_subgroup_{metric}": [
+            lowest.get((metric, name), np.nan) for name in given.model.names
+        ]
+        for metric in ("auc", "within_class_auc")
+    }
+    return CheckResult(given.by_concept(**columns), findings=findings, tables={"subgroups": table})
 
 
 def subgroup_table(model: ScoreSet, sample: AuditRows) -> pd.DataFrame | None:
@@ -216,6 +224,27 @@ def _say_worse(v: Values) -> str:
     return f"It does worse, beyond chance, where {v.column} is '{v.group}': {'; '.join(found)}."
 
 
+def _method(audit: ModelAudit) -> str | None:
+    if (table := audit.tables.get("subgroups")) is None:
+        return None
+    sizes = table.reset_index().drop_duplicates(["column", "group"])
+    columns = [
+        f"{column} ({'; '.join(f'{size.group}: {size.rows:,}' for size in own.itertuples())})"
+        for column, own in sizes.groupby("column", sort=False)
+    ]
+    return (
+        f"Each known group of {joined(columns)} was compared with the others, with Holm's "
+        "correction over all of a model's comparisons. In a subgroup that was worse beyond chance, "
+        f"a concept failed as 'unreliable' with an AUC under {RELIABLE_FROM}, or as 'unseen' with "
+        f"a within-class AUC under {SEEN_FROM}."
+    )
+
+
+_BRIEFS: dict[str, Sentence] = {
+    "worse_in_subgroup": lambda v: (
+        f"It does worse where {v.column} is '{v.group}': {_say_gap(**v.gaps[0])}."
+    )
+}
 _SENTENCES: dict[str, Sentence] = {
     "worse_in_subgroup": _say_worse,
     "subgroups_alike": "No gap beyond chance was found between the groups of {columns:joined}. "
@@ -225,4 +254,4 @@ _SENTENCES: dict[str, Sentence] = {
     "follows_class_in_subgroup": "It only follows the class where {column} is '{group}': "
     "within-class AUC {value:under {bar}} there, and {others:.2f} in the other groups.",
 }
-CHECK = Check(run, _SENTENCES)
+CHECK = Check(run, _SENTENCES, briefs=_BRIEFS, method=_method)

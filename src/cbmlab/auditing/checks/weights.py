@@ -1,19 +1,19 @@
 """Each concept's part in a linear head: its weight, its influence, and whether it makes sense."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
-from cbmlab.auditing.checks.base import NOTABLE_LOSS, Check, CheckInput
-from cbmlab.auditing.findings import Finding, problem
-from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
+from cbmlab.auditing.checks.base import Check, CheckInput
+from cbmlab.auditing.findings import problem
+from cbmlab.auditing.records import CheckResult, Column
 from cbmlab.auditing.rows import AuditRows
-from cbmlab.auditing.verdicts import SOUND
 from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import one_of_each
+from cbmlab.data.kinds import intervention_values_of
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import listing
 from cbmlab.metrics.associations import class_associations, contrary_weights
@@ -21,6 +21,7 @@ from cbmlab.metrics.base import Result, share
 from cbmlab.metrics.published.nec_anec import nec
 
 _TOP_WEIGHTS = 6
+_NOTABLE_HARM = 0.05  # to a probability
 
 
 def run(given: CheckInput) -> CheckResult:
@@ -45,13 +46,6 @@ def run(given: CheckInput) -> CheckResult:
     if given.folds or (table.head is not None and given.with_curves):
         result.tables["top_weights"] = _top_weights(table)
     return result
-
-
-def interpret(_: Row, audits: Sequence[ModelAudit]) -> Iterator[Finding]:
-    audit = audits[0]
-    doubtful = audit.column("influence")[~audit.concepts["verdict"].isin(SOUND)]
-    if audit.has_verdicts and doubtful.sum() >= NOTABLE_LOSS:
-        yield problem("relies_on_doubtful", doubtful.index, influence=doubtful.sum())
 
 
 def _top_weights(table: ScoreTable) -> pd.DataFrame | None:
@@ -101,8 +95,13 @@ def _contrary(sample: AuditRows) -> dict[int, dict[str, Any]]:
     classes = classes[known]
     own = weights.loc[classes].to_numpy()
     contrary = {}
-    for found in contrary_weights(own, _spreads(table), associations[known]):
+    scores = filled_with_median(table.scores)
+    ends = intervention_values_of(table.kinds_of(table.names), scores, table.truth, table.scale)
+    for found in contrary_weights(own, ends[1] - ends[0], associations[known]):
         name = classes[found.favoured_by_data]
+        rises = ends[1, found.concept] - scores[:, found.concept]
+        if _usual_harm(table, weights[found.concept], rises, name) < _NOTABLE_HARM:
+            continue
         truth = truths[:, found.concept]
         is_of_class = table.labels == name
         contrary[found.concept] = {
@@ -112,6 +111,18 @@ def _contrary(sample: AuditRows) -> dict[int, dict[str, Any]]:
             "share_of_others": is_of_class[truth == 0].mean(),
         }
     return contrary
+
+
+def _usual_harm(table: ScoreTable, weights: pd.Series, rises: np.ndarray, favoured: str) -> float:
+    """How far confirming a concept lowers the class that it goes with, in the rows that it moves
+    most. `rises`, (n,), is what that adds to the score. Infinite without probabilities.
+    """
+    if table.probabilities is None:
+        return np.inf
+    chances = table.probabilities.reindex(columns=weights.index, fill_value=0.0)
+    logits = np.log(chances.to_numpy(float).clip(min=1e-12))
+    falls = softmax(logits, axis=1) - softmax(logits + np.outer(rises, weights), axis=1)
+    return float(np.nanquantile(falls[:, weights.index.get_loc(favoured)], 0.95))
 
 
 def _spreads(table: ScoreTable) -> np.ndarray:
@@ -132,11 +143,10 @@ _CONTRARY_NOTE = (
     "class, against {share_of_others:.0%} of those without"
 )
 _SENTENCES: dict[str, Sentence] = {
-    "relies_on_doubtful": "Concepts that failed or cannot be judged carry {influence:.0%} of the "
-    "influence on its decisions.",
     "contrary_weights": _say_contrary,
 }
 _FIGURES = (
     Column("nec", "NEC", None, "How many concepts the head gives a weight, for the mean class."),
 )
-CHECK = Check(run, _SENTENCES, _FIGURES, interpret)
+_BRIEFS = {"contrary_weights": "Confirming {concepts:listing 1} moves its answer the wrong way."}
+CHECK = Check(run, _SENTENCES, _FIGURES, briefs=_BRIEFS)

@@ -10,13 +10,19 @@ from cbmlab.auditing.locality import hiding
 from cbmlab.auditing.locality.examples import choose_examples
 from cbmlab.auditing.locality.plan import Plan
 from cbmlab.auditing.locality.ratios import HIGHEST, Bootstrap
-from cbmlab.auditing.locality.records import LOCAL, NOT_LOCAL, PARTLY_LOCAL, UNCLEAR, LocalityResult
+from cbmlab.auditing.locality.records import (
+    ABOUT_AS_MUCH,
+    CLEARLY,
+    FEWEST_IMAGES,
+    LOCAL,
+    NOT_LOCAL,
+    PARTLY_LOCAL,
+    UNCLEAR,
+    LocalityResult,
+)
 from cbmlab.auditing.locality.swapping import following
 from cbmlab.errors import counted
 
-FEWEST_IMAGES = 10  # for a verdict
-_ABOUT_AS_MUCH = 1.5
-_CLEARLY = 2.0
 _ROUNDING = 1e-6  # of a score's size
 _MOST_NOISE = 0.5  # of the change that hiding makes
 _OVERALL = ("locality", "low", "high", "floor", "bystanders", "own", "control", "images", "swaps")
@@ -185,10 +191,10 @@ def _verdict(figures: pd.Series) -> tuple[str, str]:
     if figures["images"] < FEWEST_IMAGES or np.isnan(figures["low"]):
         images = counted(figures["images"], "image")
         return UNCLEAR, f"{said} That is from {images}: a verdict needs {FEWEST_IMAGES} or more."
-    if ratio < _ABOUT_AS_MUCH and figures["high"] < _CLEARLY:
+    if ratio < ABOUT_AS_MUCH and figures["high"] < CLEARLY:
         return NOT_LOCAL, said
     if figures["is_beaten"]:
-        return (LOCAL if ratio >= _CLEARLY * to_beat and rival is None else PARTLY_LOCAL), said
+        return (LOCAL if ratio >= CLEARLY * to_beat and rival is None else PARTLY_LOCAL), said
     if figures["low"] > 1 and to_beat > 1:
         who = next(who for key, who in _UNLOOKING if figures[key] == to_beat)
         return (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.auditing.findings import Finding, alert, note
+from cbmlab.auditing.findings import Finding, note
 from cbmlab.auditing.locality.edits import Hidden, Stencil, Swapped
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.metrics.stored_types import Frame, Number, Numbers
@@ -15,11 +15,14 @@ LOCAL = "local"
 PARTLY_LOCAL = "partly local"
 UNCLEAR = "unclear"
 NOT_LOCAL = "not local"
+FEWEST_IMAGES = 10  # for a verdict
+ABOUT_AS_MUCH = 1.5
+CLEARLY = 2.0
 VERDICTS = {
-    LOCAL: "answers at least twice as much to its own region as to others",
-    PARTLY_LOCAL: "answers more to its own region, but much to others too",
-    UNCLEAR: "the edits don't settle it",
-    NOT_LOCAL: "answers about as much to other regions as to its own, or more",
+    LOCAL: "clearly beats its floor and its bystanders, with twice their ratio and at least 2",
+    PARTLY_LOCAL: "clearly beats them by less, or one other region moves it as much as its own",
+    UNCLEAR: "not shown to beat them, or tested on too few images",
+    NOT_LOCAL: f"its ratio is under {ABOUT_AS_MUCH}, and clearly under {CLEARLY:g}",
 }
 
 
@@ -74,9 +77,9 @@ class LocalityResult:
             return [note("no_locality", reason=self.reason)]
         failing = self.having(NOT_LOCAL)
         tested = self.provenance["concepts"]
-        ratio = {key: self.figure(key) for key in ("locality", "low", "high")}
+        ratio = {key: self.figure(key) for key in ("locality", "low", "high", "floor")}
         overall = note("locality", failing, verdict=self.verdict, ratio=ratio, tested=tested)
-        return [overall, alert("not_local", failing, tested=tested)] if failing else [overall]
+        return [overall, note("not_local", failing, tested=tested)] if failing else [overall]
 
     def having(self, verdict: str) -> list[str]:
         """The concepts with this verdict, the least local first."""

@@ -9,12 +9,13 @@ from cbmlab.auditing.locality import wording
 from cbmlab.auditing.locality.presentation import locality_section
 from cbmlab.auditing.locality.records import VERDICTS, LocalityResult
 from cbmlab.auditing.wording.phrases import phrase
+from cbmlab.console import wrapped
 from cbmlab.errors import InputError, listing
 from cbmlab.inputs import note_output
 from cbmlab.paths import with_short_paths
 from cbmlab.report.locality import draw_matrices
 from cbmlab.report.page import Page, shown
-from cbmlab.report.terminal import bullet, wrapped
+from cbmlab.report.terminal import bullet
 from cbmlab.storage import (
     RESULTS_FORMAT,
     PathLike,

@@ -19,10 +19,6 @@ LOCALITY_READING = (
     "How far a score moves when its own region is hidden, over how far when as much is hidden "
     "elsewhere. 1 is no sign of looking there. It is cut off at 100."
 )
-METHOD = (
-    "Locality was the mean change in the concepts' standardised scores when each one's region was "
-    "filled with the image's mean colour, over that when an equal area elsewhere was."
-)
 _FAR_UNDER_ONE = 0.67
 _HEADLINES = {
     LOCAL: "On the whole, concepts depend on their own regions",
@@ -38,7 +34,8 @@ def _say_overall(v: Values) -> str:
         said = "Concepts depend more on other regions than on their own"
     if v.concepts and v.verdict == LOCAL:  # a mean hides those that fail
         said += f", except for {len(v.concepts):,} of {v.tested:,}"
-    return f"{said}: locality is {_with_interval(v.ratio)}."
+    floor = f", against a floor of {v.ratio['floor']:.2f}" if v.ratio["floor"] > 1 else ""
+    return f"{said}: locality is {_with_interval(v.ratio)}{floor}."
 
 
 def _say_not_local(v: Values) -> str:

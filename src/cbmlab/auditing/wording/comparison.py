@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.checks.registry import told
-from cbmlab.auditing.findings import Severity
+from cbmlab.auditing.checks.registry import findings_of, told
+from cbmlab.auditing.findings import Finding, Severity
 from cbmlab.auditing.records import Column, ModelAudit, Row
 from cbmlab.auditing.summary import Models
-from cbmlab.auditing.verdicts import FEW_TEST_ROWS, RELIABLE_FROM, SOUND, UNSETTLED
-from cbmlab.errors import counted, joined, listing
+from cbmlab.auditing.verdicts import RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.auditing.wording.assessment import what_it_sees
+from cbmlab.data.score_tables import BYPASSED, LABEL_AWARE
+from cbmlab.errors import counted, listing
 
 _LEVEL_WITH = 0.9  # of the leader's concepts
-_MOST_RIVALS_NAMED = 4
 UNEARNED_LEAK = (
     f"A LEAK is never marked best where AUC(C) is under {RELIABLE_FROM}: scores near chance get a "
     "low one whatever they carry."
@@ -21,45 +22,35 @@ UNEARNED_LEAK = (
 
 
 def best_first(models: Models) -> list[str]:
-    """By the concepts that are seen and accurate, then by those that don't leak either."""
+    """By the concepts that are seen accurately. Where models are level in that, by whether an
+    expert can correct them, and then by the concepts that don't leak either.
+    """
+    audits = {name: seeds[0] for name, seeds in models.items()}
+    most = max(audit.count(*SOUND) for audit in audits.values())
 
     def merit(name: str) -> tuple[float, ...]:
-        audit = models[name][0]
+        audit = audits[name]
+        sound = audit.count(*SOUND)
+        level = most if sound >= _LEVEL_WITH * most else sound
+        is_flawed = audit.finding("corrections_harm", BYPASSED, LABEL_AWARE) is not None
         aucs = np.nan_to_num([audit.row.value(key) for key in ("within_class_auc", "auc_c")])
-        return audit.count(*SOUND), audit.count("keep"), *aucs
+        return level, not is_flawed, audit.count("keep"), sound, *aucs
 
     return sorted(models, key=merit, reverse=True)
 
 
-def compared(models: Models) -> str | None:
+def compared(models: Models, leader: str) -> str | None:
     """One sentence; None for a single model, whose headline serves."""
     if len(models) == 1:
         return None
-    audits = {name: models[name][0] for name in best_first(models)}
-    (leader, best), *_ = audits.items()
-    if not any(audit.has_verdicts for audit in audits.values()):
+    best = models[leader][0]
+    if not any(seeds[0].has_verdicts for seeds in models.values()):
         return "No model's concepts have verdicts, so none can be trusted yet."
-    sound = {name: audit.count(*SOUND) for name, audit in audits.items()}
-    if not sound[leader]:
-        if 2 * best.count(*UNSETTLED) > len(best.concepts):
-            return (
-                f"No model is shown to see any concept: {leader}'s are the most accurate, but this "
-                "data cannot tell whether it does more than recognise the class."
-            )
-        return "Trust no model's explanations: none is shown to see any concept accurately."
-    level = [name for name in audits if sound[name] >= _LEVEL_WITH * sound[leader]]
-    others = [f"{sound[name]} for {name}" for name in list(audits)[1:]]
-    if len(others) > _MOST_RIVALS_NAMED:
-        others = [f"at most {list(sound.values())[1]} for the others"]
-    figures = (
-        f"sees {sound[leader]} of its {counted(len(best.concepts), 'concept')} accurately, "
-        f"against {joined(others)}"
-    )
-    if leaky := best.count("leaky"):
-        figures += f"; but for {leaky} of the {sound[leader]}, the score also encodes the class"
-    if len(level) > 1:
-        return f"{joined(level)} are about equally trustworthy: {leader} {figures}."
-    return f"Trust {leader} most: it {figures}."
+    if best.count(*SOUND):
+        return f"Use {leader}. It {what_it_sees(best)}."
+    if 2 * best.count(*UNSETTLED) > len(best.concepts):
+        return f"{leader} does best, but this data cannot show that it sees any concept."
+    return f"Don't trust the explanations: even {leader} sees no concept accurately."
 
 
 def place(row: Row, rivals: Sequence[Row], column: Column) -> int | None:
@@ -97,17 +88,15 @@ def once_each(sentences: Mapping[str, Sequence[str]]) -> list[str]:
 def cautions(models: Models) -> list[str]:
     said = once_each(
         {
-            name: [text for audit in audits for text in told(audit.findings, Severity.CAUTION)]
+            name: told([*findings_of(audits), *_of_later_seeds(audits)], Severity.CAUTION)
             for name, audits in models.items()
         }
     )
-    fewest = min(audits[0].row.results["auc_c"].n or np.inf for audits in models.values())
-    if fewest < FEW_TEST_ROWS:
-        said.append(
-            f"Only {fewest} test rows have true concepts, so the figures are uncertain. Read each "
-            "with its interval."
-        )
     return said + list(_differences({name: audits[0] for name, audits in models.items()}))
+
+
+def _of_later_seeds(audits: Sequence[ModelAudit]) -> list[Finding]:
+    return [found for audit in audits[1:] for found in audit.findings]
 
 
 def _differing(values: Mapping[str, object]) -> str:
@@ -121,13 +110,13 @@ def _differences(audits: Mapping[str, ModelAudit]) -> Iterator[str]:
     if backbones := _differing({name: audit.row.backbone for name, audit in audits.items()}):
         yield f"The backbones differ, which alone can explain a gap between models ({backbones})."
     if sizes := _differing({name: audit.design.scores for name, audit in audits.items()}):
-        yield f"The numbers of scores differ, and DIS, LEAK and OIS depend on that size ({sizes})."
+        yield f"The numbers of scores differ, and the paper's metrics depend on that ({sizes})."
     if _differing({n: (a.design.labels_hash, a.design.split_hash) for n, a in audits.items()}):
         yield "The models' tables differ in their rows, labels or split, so gaps may be the data's."
     scales = {name: audit.row.scale for name, audit in audits.items()}
     if _differing({name: scale.replace("cosines", "logits") for name, scale in scales.items()}):
         yield (
-            "The scales differ, and LEAK is lower for probabilities and hard scores "
+            "The scales differ, and probabilities and hard scores pass on less of a leak "
             f"({_differing(scales)})."
         )
 

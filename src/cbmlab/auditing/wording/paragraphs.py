@@ -5,21 +5,20 @@ from dataclasses import astuple
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cbmlab.auditing.checks.labels import diagnostic_estimates, say_rates
-from cbmlab.auditing.checks.registry import told
+from cbmlab.auditing.checks.registry import findings_of, methods_of, told, worded
 from cbmlab.auditing.findings import Severity
 from cbmlab.auditing.locality import wording
 from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import Models
-from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND, UNSETTLED
+from cbmlab.auditing.verdicts import VERDICTS
 from cbmlab.auditing.wording.phrases import signed, with_interval
+from cbmlab.data.score_tables import BYPASSED, LABEL_AWARE
 from cbmlab.data.splits import VALIDATION_SHARES
 from cbmlab.errors import counted, joined, listing
-from cbmlab.metrics.concept_tests.seen import SEEN_FROM
 from cbmlab.metrics.intervals import FOLD_INFLATION
 from cbmlab.version import __version__
 
@@ -33,32 +32,27 @@ def paragraphs(models: Models, origin: Mapping[str, Any]) -> dict[str, str]:
     if len(audits) < len(models) or len(designs) > 1:
         return {}
     first = next(iter(audits.values()))
-    is_wanted = "evaluation" in origin or first.design.positive or first.design.folds
-    if not is_wanted or any("classes" not in audit.tables for audit in audits.values()):
-        return {}
+    fullest = max(audits.values(), key=lambda audit: len(methods_of(audit)))
     methods = [
         *_design(first, "evaluation" in origin),
         *_training(audits, origin),
-        *([wording.METHOD] if any(map(_has_locality, audits.values())) else []),
+        *methods_of(fullest),
         *_statistics(first),
     ]
     results = [" ".join(_results(name, audit)) for name, audit in audits.items()]
     return {"Methods": " ".join(methods), "Results": "\n".join(results)}
 
 
-def _has_locality(audit: ModelAudit) -> bool:
-    return not np.isnan(audit.row.value("locality"))
-
-
 def _design(audit: ModelAudit, is_ours: bool) -> Iterator[str]:
     design = audit.design
-    sizes = audit.tables["classes"].query("n > 0")["n"]
-    classes = counted(len(sizes), "class")
-    if len(sizes) <= _MOST_CLASSES_NAMED:
-        classes = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
+    classes = ""
+    if "classes" in audit.tables:
+        sizes = audit.tables["classes"].query("n > 0")["n"]
+        each = ", ".join(f"{n:,} {name}" for name, n in sizes.items())
+        classes = f" ({each if len(sizes) <= _MOST_CLASSES_NAMED else f'{len(sizes):,} classes'})"
     noun = "distinct case" if design.has_copies else "subject"
     subjects = f" of {counted(design.subjects, noun)}" if design.subjects else ""
-    judged = f"{counted(design.test_rows, 'image')}{subjects} ({classes})"
+    judged = f"{counted(design.test_rows, 'image')}{subjects}{classes}"
     if not (folds := design.folds):
         unjudged = design.unjudged_rows
         others = design.rows - design.test_rows - unjudged
@@ -138,34 +132,26 @@ def _teacher(about: Mapping[str, Any]) -> str:
 def _statistics(audit: ModelAudit) -> Iterator[str]:
     design = audit.design
     has_folds = bool(design.folds)
-    if audit.has_verdicts:
-        yield (
-            f"A concept counted as seen accurately if its AUC was at least {RELIABLE_FROM}, and "
-            f"its AUC among images of one class at least {SEEN_FROM} and above chance after Holm's "
-            "correction." + " Concept scores were compared only within a fold." * has_folds
-        )
     units = "subjects" if design.subjects else "images"
     if design.has_copies:
         units = "cases, in which copies of an image count once"
     rates = ", and for proportions by Wilson's method" if design.positive else ""
     widened = f", with variances multiplied by {FOLD_INFLATION} since folds share training images"
     yield f"Intervals are 95%, from a bootstrap over {units}{rates}{widened * has_folds}."
-    if "subgroups" in audit.tables:
-        yield (
-            f"Each known group of {joined(_group_sizes(audit.tables['subgroups']))} was compared "
-            "with the others, with Holm's correction over all of a model's comparisons."
-        )
     yield f"We used cbmlab {__version__}."
 
 
 def _results(name: str, audit: ModelAudit) -> Iterator[str]:
     row = audit.row
     subject = "The model" if name == "model" else f"The model {name}"
+    has_f1 = not np.isnan(row.value("f1_y"))
     yield (
         f"{subject} had a macro F1 of {with_interval(*row.estimate('f1_y'))} and an accuracy of "
         f"{with_interval(*row.estimate('accuracy_y'))}."
+        if has_f1
+        else f"{subject} was judged on its concepts alone."
     )
-    if positive := audit.design.positive:
+    if positive := has_f1 and audit.design.positive:
         yield _counts(audit)
         yield f"For {positive} it had {say_rates(diagnostic_estimates(row))}."
     has_auc = not np.isnan(row.value("auc_y"))
@@ -192,9 +178,12 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
         )
     if contrary := audit.concepts_with("contrary_weights"):
         yield f"Its weights on {listing(contrary, 10)} ran against the data."
-    if audit.locality and _has_locality(audit):
+    if audit.locality and not np.isnan(row.value("locality")):
         yield wording.for_a_paper(audit.locality)
-    yield from told((f for f in audit.findings if f.code != "not_local"), Severity.ALERT)
+    for code in ("ceiling", "corrections_harmless", BYPASSED, LABEL_AWARE):
+        if found := audit.finding(code):
+            yield worded(found)
+    yield from told(findings_of([audit]), Severity.ALERT)
     if any(found.code == "subgroups_alike" for found in audit.findings):
         yield "No gap between subgroups was beyond chance."
 
@@ -214,20 +203,13 @@ def _counts(audit: ModelAudit) -> str:
     )
 
 
-def _group_sizes(subgroups: pd.DataFrame) -> Iterator[str]:
-    for column, own in subgroups.groupby("column", sort=False):
-        sizes = own.drop_duplicates("group").itertuples()
-        yield f"{column} ({'; '.join(f'{size.group}: {size.rows:,}' for size in sizes)})"
-
-
 def _concepts(audit: ModelAudit) -> str:
     within = audit.row.value("within_class_auc")
     in_class = "" if np.isnan(within) else f", and {within:.2f} among images of one class"
-    sound = audit.concepts.index[audit.concepts["verdict"].isin(SOUND)]
-    named = f" ({listing(sound, 10)})" if len(sound) else ""
-    leaky = f", of which {count} also encoded the class" if (count := audit.count("leaky")) else ""
+    kept = audit.concepts.index[audit.concepts["verdict"] == "keep"]
+    named = f" Those to keep were {listing(kept, 10)}." if len(kept) else ""
+    counts = [f"{audit.count(v)} '{v}'" for v in VERDICTS if audit.count(v) or v == "keep"]
     return (
-        f"The mean concept AUC was {with_interval(*audit.row.estimate('auc_c'))}{in_class}. Of "
-        f"{counted(len(audit.concepts), 'concept')}, it saw {len(sound)} accurately{named}{leaky}; "
-        f"{audit.count(*FAILED)} failed, and {audit.count(*UNSETTLED)} could not be judged."
+        f"The mean concept AUC was {with_interval(*audit.row.estimate('auc_c'))}{in_class}. The "
+        f"verdicts on its {counted(len(audit.concepts), 'concept')} were {joined(counts)}.{named}"
     )

@@ -15,7 +15,9 @@ Sentence = str | Callable[[Values], str]
 
 
 class _Formatter(Formatter):
-    """Adds {n:counted row}, {names:listing}, {names:listing 10}, {names:joined}, {x:under 0.6}."""
+    """Adds {n:counted row}, {names:listing}, {names:listing 10}, {names:joined}, {x:under 0.6},
+    and {x:estimate} for a value with the ends of its interval.
+    """
 
     def format_field(self, value: Any, format_spec: str) -> str:
         name, _, argument = format_spec.partition(" ")
@@ -26,6 +28,8 @@ class _Formatter(Formatter):
                 return listing(value, int(argument)) if argument else listing(value)
             case "joined":
                 return joined(value)
+            case "estimate":
+                return with_interval(*value)
             case "under":
                 return _under(value, float(argument))
         return format(value, format_spec)

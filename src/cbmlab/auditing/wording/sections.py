@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.checks.labels import DIAGNOSTIC
+from cbmlab.auditing.checks.labels import AGAINST_BLACK_BOX, DIAGNOSTIC
+from cbmlab.auditing.checks.registry import worded
 from cbmlab.auditing.checks.subgroups import subgroup_figure
 from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.records import Column, ModelAudit, Row
@@ -14,10 +15,9 @@ from cbmlab.auditing.summary import Models
 from cbmlab.metrics.differences import Difference
 from cbmlab.report.clinical_figures import draw_calibration, draw_roc
 from cbmlab.report.content import Section, Tables
-from cbmlab.report.tables import Cell, Table, figure
+from cbmlab.report.tables import Cell, Table, figure, ranged
 
 CLINICAL = ("auc_positive", *DIAGNOSTIC)
-_OF_LABELS = ("f1_y", "accuracy_y", "auc_y", *CLINICAL)
 _BETWEEN_FOLDS = ("f1_y", "auc_y", "sensitivity", "specificity", "auc_c", "within_class_auc")
 
 
@@ -30,14 +30,10 @@ def sections(
     if positives:
         positive = " or ".join(sorted(map(str, positives)))
         yield from _clinical(first, compared, columns, positive, tables)
-    yield from _cost(models, [column for column in columns if column.key in _OF_LABELS])
+    yield from _ceiling(first)
+    yield from _cost(models, [column for column in columns if column.key in AGAINST_BLACK_BOX])
     yield from _subgroups(tables["subgroups"])
-    yield from _folds(compared, columns, first)
-
-
-def _ranged(value: float, low: float, high: float, rank: int | None = None) -> Cell:
-    interval = "" if np.isnan(value + low + high) else f"{low:.2f}\N{EN DASH}{high:.2f}"
-    return Cell(figure(value), rank, interval)
+    yield from _folds(compared, columns)
 
 
 def _clinical(
@@ -49,19 +45,21 @@ def _clinical(
 ) -> Iterator[Section]:
     auc = "auc_positive" if any("auc_positive" in row.results for row in rows) else "auc_y"
     shown = [column for key in (auc, *DIAGNOSTIC) for column in columns if column.key == key]
-    body = [[Cell(row.title), *(_ranged(*row.estimate(c.key)) for c in shown)] for row in rows]
+    body = [[Cell(row.title), *(ranged(*row.estimate(c.key)) for c in shown)] for row in rows]
     readings = {column.heading: column.reading for column in shown}
     caption = "Ranges are 95% intervals. " + " ".join(f"{c.label}: {c.reading}" for c in shown[1:])
     table = Table(caption, ["", *readings], body, 1, len(rows) - len(audits), readings)
-    curves = tables["roc"]
-    points = {
-        name: (audit.row.value("specificity"), audit.row.value("sensitivity"))
-        for name, audit in audits.items()
-    }
+    curves = dict(tables["roc"])
+    of_black_boxes = tables["black_box_roc"]
+    for row in rows[len(audits) :]:
+        if (owner := row.reference_for or next(iter(of_black_boxes), "")) in of_black_boxes:
+            curves[row.name] = of_black_boxes[owner]
+    points = {row.name: (row.value("specificity"), row.value("sensitivity")) for row in rows}
     text = f"Each model as a test for '{positive}' against every other class."
     if curves:
-        text += " A curve shows what any threshold would give, and its mark the model's own."
-    roc = draw_roc(curves, points) if curves else None
+        text += " A curve shows what any threshold would give, with a 95% band, and its mark the"
+        text += " model's own."
+    roc = draw_roc(curves, points, list(audits)) if curves else None
     yield Section("clinical", f"Finding '{positive}'", text, table, roc)
     if bins := tables["reliability"]:
         yield Section(
@@ -89,6 +87,29 @@ def _calibration_table(rows: Sequence[Row], models: int) -> Table:
     )
     headings = ["", "Confidence", "Right", "Log loss", "Log loss of the base rate"]
     return Table(caption, headings, body, 1, len(rows) - models)
+
+
+def _ceiling(audits: Mapping[str, ModelAudit]) -> Iterator[Section]:
+    audit = max(audits.values(), key=lambda own: len(own.concepts))
+    said = [worded(f) for code in ("ceiling", "ambiguous_cases") if (f := audit.finding(code))]
+    if not said:
+        return
+    table = None
+    if (cases := audit.tables.get("ambiguous")) is not None:
+        rows = [
+            [
+                Cell(row.concepts or "none"),
+                Cell(row.label),
+                Cell(row.examples),
+                Cell(f"{row.cases}"),
+            ]
+            for row in cases.itertuples()
+        ]
+        caption = "No model that reads only these concepts can get all such cases right."
+        headings = ["Concepts that are present", "Label", "For example", "Cases"]
+        table = Table(f"{caption} See ambiguous.csv.", headings, rows, names=3)
+    title = "Can these concepts carry the task?"
+    yield Section("ceiling", title, " ".join(said), table, names_images=True)
 
 
 def _cost(models: Models, columns: Sequence[Column]) -> Iterator[Section]:
@@ -135,7 +156,7 @@ def _subgroups(tables: Mapping[str, pd.DataFrame]) -> Iterator[Section]:
         for (model, concept, metric), own in table.groupby(keys, sort=False, dropna=False):
             what = subgroup_figure(str(metric))
             cells = [
-                _ranged(each.value, each.low, each.high, 1 if each.is_worse is True else None)
+                ranged(each.value, each.low, each.high, 1 if each.is_worse is True else None)
                 for each in own.set_index("group").reindex(sizes.index).itertuples()
             ]
             title = f"{concept}: {what}" if isinstance(concept, str) else what
@@ -149,12 +170,10 @@ def _subgroups(tables: Mapping[str, pd.DataFrame]) -> Iterator[Section]:
         )
 
 
-def _folds(
-    rows: Sequence[Row], columns: Sequence[Column], audits: Mapping[str, ModelAudit]
-) -> Iterator[Section]:
+def _folds(rows: Sequence[Row], columns: Sequence[Column]) -> Iterator[Section]:
     folded = [row for row in rows if row.per_fold and not row.per_seed]
-    keys = {*_BETWEEN_FOLDS, *(metric.key for a in audits.values() for metric in a.metrics)}
-    shown = [c for c in columns if c.key in keys and any(c.key in r.per_fold for r in folded)]
+    keys = {key for row in folded for key in row.per_fold if key in _BETWEEN_FOLDS}
+    shown = [column for column in columns if column.key in keys]
     if not shown:
         return
     body = [[Cell(row.title), *(_spread(row, column.key) for column in shown)] for row in folded]

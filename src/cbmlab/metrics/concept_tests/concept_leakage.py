@@ -1,10 +1,9 @@
 """Per concept: what a score says beyond its own truth, about the class and about other concepts.
 
-Both start from the score's ranks among rows with the same true value, which for an honest score
-are noise.
+Among rows with the same true value, an honest score is noise. The tests look at its ranks there,
+and a leak's size at its means.
 """
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,22 +15,10 @@ from cbmlab.metrics.base import share
 from cbmlab.solvers.resampling import count_larger_spreads
 from cbmlab.solvers.runtime import in_threads
 
-LEAKY_SIZE, FALSE_DISCOVERY_RATE = 0.15, 0.05
-_MOST_SHUFFLED_ROWS = 2000  # a leak of that size is plain long before
+FALSE_DISCOVERY_RATE = 0.05
+_MOST_SHUFFLED_ROWS = 2000  # a leak that matters is plain long before
 _ENOUGH_LARGER = 10
 _CONFUSING = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class ClassLeaks:
-    """Each of shape (k,). The numbers are NaN for a concept that was not tested."""
-
-    size: np.ndarray  # the share of rank variance that the class explains, less chance's share
-    q_value: np.ndarray  # the permutation test's p, adjusted by Benjamini and Hochberg
-
-    @property
-    def leaky(self) -> np.ndarray:
-        return (self.size >= LEAKY_SIZE) & (self.q_value <= FALSE_DISCOVERY_RATE)
 
 
 def residual_ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -55,13 +42,12 @@ def class_leaks(
     tested: np.ndarray,
     subjects: np.ndarray | None,
     seed: int,
-) -> ClassLeaks:
-    """`classes` are numbers from 0, and `tested` marks the concepts to test."""
-    size, q_value = np.full((2, truth.shape[1]), np.nan)
+) -> np.ndarray:
+    """(k,) a permutation test's p, adjusted by Benjamini and Hochberg; NaN unless `tested`."""
+    q_value = np.full(truth.shape[1], np.nan)
     concepts = np.flatnonzero(tested)
     if not len(concepts):
-        return ClassLeaks(size, q_value)
-    size[concepts] = [_leak_size(residuals[:, j], truth[:, j], classes) for j in concepts]
+        return q_value
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     units = None if subjects is None else codes_of(subjects)
 
@@ -96,7 +82,39 @@ def class_leaks(
         p_values[undecided] = list(in_threads(partial(p_value, shuffles), undecided))
         undecided = undecided[p_values[undecided] < _ENOUGH_LARGER / shuffles]
     q_value[concepts] = false_discovery_control(p_values[concepts])
-    return ClassLeaks(size, q_value)
+    return q_value
+
+
+def class_shifts(scores: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(n, k): the mean score of a row's class and true value, less that of its true value alone."""
+    shifts = np.zeros(scores.shape)
+    for concept in range(scores.shape[1]):
+        for rows in _by_true_value(scores[:, concept], truth[:, concept]):
+            own = scores[rows, concept] - scores[rows, concept].mean()
+            means = np.bincount(classes[rows], own) / np.bincount(classes[rows]).clip(min=1)
+            shifts[rows, concept] = means[classes[rows]]
+    return shifts
+
+
+def leak_sizes(scores: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(k,) the root mean square of the class's shift, less chance's, over the concept's gap."""
+
+    def size(score: np.ndarray, true: np.ndarray) -> float:
+        strata = _by_true_value(score, true)
+        if len(strata) < 2:
+            return np.nan
+        gap = abs(score[strata[-1]].mean() - score[strata[0]].mean())
+        explained, _ = _beyond_chance(score, strata, classes)
+        return float(share(np.sqrt(explained / sum(map(len, strata))), gap))
+
+    return np.array(list(map(size, scores.T, truth.T)))
+
+
+def rank_shares(residuals: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """(k,) the share of each column of `residual_ranks` that the class explains, beyond chance."""
+    pairs = zip(residuals.T, truth.T, strict=True)
+    sums = [_beyond_chance(own, _by_true_value(own, true), classes) for own, true in pairs]
+    return np.nan_to_num(share(*np.transpose(sums)))
 
 
 def confusions(residuals: np.ndarray, truth: np.ndarray, most: int = 2) -> list[list[int]]:
@@ -115,16 +133,23 @@ def confusions(residuals: np.ndarray, truth: np.ndarray, most: int = 2) -> list[
     return found
 
 
-def _leak_size(residual: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> float:
-    explained = total = by_chance = 0.0
-    for value in (0, 1):
-        rows = (truth == value) & ~np.isnan(residual)
-        if rows.sum() > 1:
-            sizes = np.bincount(classes[rows])
-            sums = np.bincount(classes[rows], residual[rows])
-            variation = float(np.sum(residual[rows] ** 2))
-            explained += float(np.sum(sums**2 / sizes.clip(min=1)))
-            by_chance += variation * (np.count_nonzero(sizes) - 1) / (rows.sum() - 1)
-            total += variation
-    room = total - by_chance
-    return max(0.0, (explained - by_chance) / room) if room > 1e-9 else 0.0
+def _by_true_value(score: np.ndarray, truth: np.ndarray) -> list[np.ndarray]:
+    strata = (np.flatnonzero((truth == value) & ~np.isnan(score)) for value in (0, 1))
+    return [rows for rows in strata if len(rows)]
+
+
+def _beyond_chance(
+    score: np.ndarray, strata: list[np.ndarray], classes: np.ndarray
+) -> tuple[float, float]:
+    """The sum of squares between classes within `strata`, less chance's; and the whole sum."""
+    explained = 0.0
+    total = 0.0
+    for rows in strata:
+        own = score[rows] - score[rows].mean()
+        sizes = np.bincount(classes[rows])
+        between = np.sum(np.bincount(classes[rows], own) ** 2 / sizes.clip(min=1))
+        count = np.count_nonzero(sizes)
+        if len(rows) > count:
+            explained += between - (own @ own - between) * (count - 1) / (len(rows) - count)
+            total += own @ own
+    return max(0.0, explained), total

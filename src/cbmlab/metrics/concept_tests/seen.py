@@ -28,8 +28,8 @@ from cbmlab.metrics.concordance import CONCORDANCES
 from cbmlab.solvers.runtime import in_threads
 
 SEEN_FROM = 0.6
-_LEVEL = 0.025  # one-sided, as an end of a 95% interval is
-_RIVAL_LEVEL = 0.01  # stricter, since a score that reads a rival passes the first test for sure
+LEVEL = 0.025  # one-sided, as an end of a 95% interval is
+RIVAL_LEVEL = 0.01  # stricter, since a score that reads a rival passes the first test for sure
 _WEAK_CLASS_AUC = 0.7
 _EXCEPTIONS_TO_SHOW_DOUBT = 12  # with fewer, a score that mixes classes shows no sign of it
 _POWER = 0.8
@@ -60,10 +60,10 @@ class Sight:
             found = rival.found
         tests = max(1, sum(other.exceptions > 0 for other in self.within))
         if found.auc < SEEN_FROM:
-            error = (SEEN_FROM - 0.5) / (ndtri(1 - _LEVEL) + ndtri(_POWER))
+            error = (SEEN_FROM - 0.5) / (ndtri(1 - LEVEL) + ndtri(_POWER))
         else:
             hoped = np.clip(np.nan_to_num(found.auc, nan=1), *_HOPED_FOR)
-            error = (hoped - 0.5) / (ndtri(1 - _LEVEL / tests) + ndtri(_POWER))
+            error = (hoped - 0.5) / (ndtri(1 - LEVEL / tests) + ndtri(_POWER))
         if np.isnan(found.auc):
             return int(np.ceil(1 / (12 * error**2)))
         # One that is unsettled in spite of that many gets twice as many.
@@ -112,7 +112,7 @@ def judge_sight(
     """
     rows = _Rows(scores, truth, classes, subjects, folds, kinds)
     within = list(in_threads(rows.measure, range(truth.shape[1])))
-    passes = _pass(within, _LEVEL)
+    passes = _pass(within, LEVEL)
     passers = np.flatnonzero(passes)
     pooled = standardised_within(scores, folds)
     are_few = np.array([found.exceptions for found in within]) < _EXCEPTIONS_TO_SHOW_DOUBT
@@ -147,7 +147,7 @@ def _pass(results: Sequence[WithinClass], level: float) -> np.ndarray:
 
 def _failures(tested: Iterable[tuple[int, Rival]]) -> dict[int, Rival]:
     rivals = dict(tested)
-    passes = _pass([rival.found for rival in rivals.values()], _RIVAL_LEVEL)
+    passes = _pass([rival.found for rival in rivals.values()], RIVAL_LEVEL)
     return {c: rivals[c] for c, has_passed in zip(rivals, passes, strict=True) if not has_passed}
 
 
@@ -181,7 +181,7 @@ def _doubt_as_rival(
     if was_run.any():
         q_values[was_run] = false_discovery_control(q_values[was_run])
     for concept, found, q_value in zip(suspects.tolist(), results, q_values, strict=True):
-        if not (_beats_the_class(rows, concept) if np.isnan(q_value) else q_value <= _LEVEL):
+        if not (_beats_the_class(rows, concept) if np.isnan(q_value) else q_value <= LEVEL):
             yield concept, Rival("doubt", found)
 
 

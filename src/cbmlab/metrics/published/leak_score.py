@@ -20,7 +20,7 @@ from cbmlab.metrics.base import (
     too_few_rows,
     unknown_scores,
 )
-from cbmlab.metrics.f1_y import class_counts
+from cbmlab.metrics.f1_y import class_counts, f1_influences
 from cbmlab.metrics.outliers import describe_outliers, tame_outliers
 from cbmlab.metrics.published.probes import fitted
 from cbmlab.metrics.reuse import reused
@@ -39,6 +39,7 @@ class Leak(Result):
     Attributes
     ----------
     gaps : (k,) entry l is the macro F1 from the first l + 1 scores, less that from their truth
+    errors : (k,) their standard errors, if rows are independent
     order : (k,) column indices, least related to the label first
 
     Examples
@@ -49,6 +50,7 @@ class Leak(Result):
     """
 
     gaps: np.ndarray
+    errors: np.ndarray
     order: np.ndarray
 
 
@@ -111,7 +113,9 @@ def leak(
     if not reason and len(set(labels[whole & train])) < 2:
         reason = "needs two classes among the rows that it fits on"
     if reason:
-        return Leak(np.nan, 0, reason, gaps=np.empty(0), order=np.empty(0, dtype=int))
+        return Leak(
+            np.nan, 0, reason, gaps=np.empty(0), errors=np.empty(0), order=np.empty(0, dtype=int)
+        )
 
     if not whole.all():
         scores, truth, unknown, labels, train = (
@@ -125,14 +129,24 @@ def leak(
     keys = [name_key(str(name)) for name in names] if names is not None else [""] * len(relation)
     columns = np.array(sorted(columns, key=lambda j: (relation[j], information[j], keys[j], j)))
 
-    from_scores, from_truth = (
+    (from_scores, of_scores), (from_truth, of_truth) = (
         _f1_curve(table, unknown, columns, classes, train, probe=probe) for table in (scores, truth)
     )
     gaps = from_scores - from_truth
+    counts = np.arange(1, len(gaps) + 1)
+    shared = sorted(of_scores.keys() & of_truth.keys())
+    errors = [np.linalg.norm(of_scores[count] - of_truth[count]) for count in shared]
     room = 1 - from_truth.mean()
     value = float(gaps.clip(min=0).mean() / room) if room > 0 else 0.0
     details = {"probe_f1": from_scores[-1], "truth_f1": from_truth[-1]}
-    return Leak(value, int(whole.sum()), gaps=gaps, order=columns, details=details)
+    return Leak(
+        value,
+        int(whole.sum()),
+        gaps=gaps,
+        errors=np.interp(counts, shared, errors),
+        order=columns,
+        details=details,
+    )
 
 
 def whole_rows(unknown: np.ndarray) -> np.ndarray:
@@ -184,8 +198,8 @@ def _f1_curve(
     classes: np.ndarray,
     train: np.ndarray,
     probe: Any,
-) -> np.ndarray:
-    """Held-out macro F1 from the first 1, 2, ... of `columns`."""
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """Held-out macro F1 from the first 1, 2, ... of `columns`, and the rows' influences."""
     table = _standardised(table.take(columns, axis=1), unknown.take(columns, axis=1), train)
     _, k, width = table.shape
     fit, held_out = (table[rows].reshape(-1, k * width) for rows in (train, ~train))
@@ -200,7 +214,9 @@ def _f1_curve(
         predictions = _predictions(fit, classes[train], held_out, counts * width, width)
     actual = classes[~train]
     found = [class_counts(actual, predicted).macro_f1 for predicted in predictions]
-    return np.interp(np.arange(1, k + 1), counts, found)
+    influences = [f1_influences(actual, predicted).astype(np.float32) for predicted in predictions]
+    curve = np.interp(np.arange(1, k + 1), counts, found)
+    return curve, dict(zip(counts.tolist(), influences, strict=True))
 
 
 def fitted_prefixes(k: int, width: int) -> np.ndarray:

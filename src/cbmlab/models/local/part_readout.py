@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
+from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.locating.locator import Locator
@@ -54,6 +55,13 @@ class PartReadout(Part):
             blocks = np.moveaxis(pooled - self.means, 0, 2) @ self.axes
             features[rows, width:] = np.moveaxis(blocks, 2, 0).reshape(len(pooled), -1)
         return features
+
+    def blocks(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> list[np.ndarray]:
+        return [self(encoder, images)]
+
+    @property
+    def digest(self) -> str:
+        return content_hash(self.pooling.digest, self.axes)
 
     @property
     def locator(self) -> Locator | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.locating.locator import Locator
@@ -24,6 +25,11 @@ class Pooling:
     @property
     def regions(self) -> tuple[str, ...]:
         return () if self.locator is None else self.locator.regions
+
+    @property
+    def digest(self) -> str:
+        located = () if self.locator is None else (self.locator.weight, self.locator.is_point)
+        return content_hash(self.layers, self.queries, *located)
 
     def stream_patches(
         self, encoder: PatchEncoder, images: Sequence[ImageRef]
@@ -70,6 +76,16 @@ class Readout(Part):
                 own = self.sites == site
                 logits[rows, own] = pooled[:, place] @ self.weight[own].T + self.bias[own]
         return self.log_odds(logits)
+
+    def blocks(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> list[np.ndarray]:
+        """What it reads from: the embedding, and each layer's patches, averaged over its sites."""
+        batches = self.pooling.stream(encoder, images, np.unique(self.sites))
+        pooled = np.concatenate([batch.mean(axis=1) for _, batch in batches])
+        return [encoder.embed(images), *np.split(pooled, len(self.pooling.layers), axis=1)]
+
+    @property
+    def digest(self) -> str:
+        return content_hash(self.pooling.digest, self.sites)
 
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
         return log_odds_within(logits, self.choices, self.may_be_none)

@@ -69,6 +69,7 @@ class Trained:
             discovered=discovered,
             label_aware=label_aware,
             verdicts={},
+            reasons={},
             _contrary=(),
             _cbm=cbm,
             _target=data.target,

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cbmlab.console import say
-from cbmlab.errors import counted
+from cbmlab.console import duration, say
 
 _LONG = 180  # seconds, from which a quicker way is worth a line
 
@@ -24,14 +23,7 @@ class Workload:
         seconds = self.fits * seconds_for_one()
         what = "Tuning" if self.fits == 1 else f"Tuning {self.fits} networks"
         advice = f" If it is stopped, the same command goes on. {self.quicker}"
-        say(f"{what} takes {_duration(seconds)}.{advice.rstrip() if seconds >= _LONG else ''}")
+        say(f"{what} takes {duration(seconds)}.{advice.rstrip() if seconds >= _LONG else ''}")
 
     def count_fit(self) -> None:
         self.fits = max(1, self.fits - 1)
-
-
-def _duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if minutes >= 120:
-        return f"about {round(minutes / 60)} hours"
-    return f"about {counted(minutes, 'minute')}" if seconds >= 60 else "under a minute"

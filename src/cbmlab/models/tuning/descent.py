@@ -43,7 +43,7 @@ def descend(
     saved = saves.read_bytes([key]).get(key)
     steps = range(0 if saved is None else _restore(optimiser, saved), len(schedule))
     last_save = time.monotonic()
-    with progress("Tuning", len(steps)) as advance:
+    with progress("Tuning", len(steps), passing=True) as advance:
         for step, pictures in zip(steps, ahead(pictures_of, steps), strict=True):
             share = min((step + 1) / _WARM_UP, (len(schedule) - step) / (1 - _WARM_UP))
             for group, peak in zip(optimiser.param_groups, peaks, strict=True):

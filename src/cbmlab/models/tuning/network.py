@@ -62,6 +62,10 @@ class TunedNetwork:
         )
         return in_order(found)
 
+    def blocks(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> list[np.ndarray]:
+        """What it reads the concepts from."""
+        return [self(encoder, images)[:, len(self.choices) :]]
+
     @property
     def concept_regions(self) -> list[str | None]:
         """Where each concept is read; None for the whole image."""

@@ -30,10 +30,10 @@ for (const image of document.querySelectorAll("main img")) {
   });
 }
 
-// A figure shrinks only as far as its labels stay legible; then it scrolls.
+// A figure shrinks to show its legend too, as far as it stays legible; then it scrolls.
 addEventListener("load", () => {
   for (const figure of document.querySelectorAll("img.figure")) {
-    figure.style.minWidth = `${0.9 * figure.naturalWidth}px`;
+    figure.style.minWidth = `${0.5 * figure.naturalWidth}px`;
   }
 });
 

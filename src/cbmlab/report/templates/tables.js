@@ -30,11 +30,17 @@ function filter(form) {
       key === "name" ? words(row.dataset.name).includes(words(value)) : row.dataset[key] === value,
     );
   }
+  rows[0]?.closest(".long")?.scrollTo(0, 0);
   form.querySelector("output").value = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
 }
 
 for (const button of document.querySelectorAll(".sortable thead button")) {
   button.addEventListener("click", () => sortBy(button.closest("table"), button.parentElement));
+}
+// On a narrow screen the rows are cards, which have no headings to click.
+for (const choice of document.querySelectorAll("select[data-sorts]")) {
+  const table = document.getElementById(choice.form.dataset.table);
+  choice.addEventListener("change", () => sortBy(table, table.tHead.rows[0].cells[choice.value]));
 }
 for (const form of document.querySelectorAll("form.filters")) {
   form.addEventListener("input", () => filter(form));
@@ -48,6 +54,7 @@ for (const form of document.querySelectorAll("form.filters")) {
 for (const link of document.querySelectorAll('a[href^="#"]')) {
   link.addEventListener("click", (event) => {
     const target = document.getElementById(link.getAttribute("href").slice(1));
+    target.closest("details")?.setAttribute("open", "");
     const form = target.querySelector("form.filters");
     if (form) {
       for (const field of form.querySelectorAll("[name]")) field.value = link.dataset[field.name] ?? "";
@@ -60,3 +67,11 @@ for (const link of document.querySelectorAll('a[href^="#"]')) {
     }
   });
 }
+
+// Paper cannot unfold.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details.fold:not([open])");
+  const toggle = (open) => closed.forEach((part) => (part.open = open));
+  toggle(true);
+  addEventListener("afterprint", () => toggle(false), { once: true });
+});
