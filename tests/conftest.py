@@ -90,15 +90,18 @@ def open_page(browser):
     """Open a file offline; the test fails if the page errs or asks for anything else."""
     context = browser.new_context(offline=True, viewport={"width": 1200, "height": 900})
     page, faults = context.new_page(), []
+    page.set_default_timeout(15_000)
     page.on("pageerror", faults.append)
     page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
 
     allowed = ["data:"]
     page.on("request", lambda r: r.url.startswith(tuple(allowed)) or faults.append(r.url))
 
-    def go(path):
+    def go(path, unfolded=True):
         allowed.extend([path.as_uri(), path.with_suffix(".private.js").as_uri()])
         page.goto(path.as_uri())
+        if unfolded:
+            page.evaluate("document.querySelectorAll('.fold').forEach(part => part.open = true)")
         return page
 
     yield go

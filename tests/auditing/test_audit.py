@@ -92,7 +92,7 @@ def test_the_majority_and_the_true_concepts_stand_beside_f1(data, result, tmp_pa
     rows, labels = saved_rows(result, tmp_path), data.labels[~data.train]
     majority = f1_score(labels, np.full(480, np.bincount(labels).argmax()), average="macro")
     assert rows["model"]["details"]["f1_majority"] == pytest.approx(majority)
-    assert rows["perfect"]["f1_y"] == rows["model"]["details"]["truth_f1"] > majority
+    assert rows["perfect"]["f1_y"] == findings(result)["ceiling"].values["estimate"][0] > majority
 
 
 def test_without_a_split_class_only_is_not_scored_where_it_was_fitted():

@@ -57,7 +57,8 @@ def test_a_registered_check_reaches_every_output(toy_check, folds, tmp_path):
     assert spans.to_dict() == {"z": 70, "a": 3}
     assert summary["rows"][0]["widest"] == 70
     assert sentence in summary["findings"]["model"]["evidence"]
-    assert all(text in str(result) for text in (sentence, "Widest", "70.00"))
+    assert sentence in str(result)
+    assert all(text in result.describe() for text in (sentence, "Widest", "70.00"))
     assert all(text in page for text in ("spans 70.", "The range of the widest score.", "70.00"))
 
 

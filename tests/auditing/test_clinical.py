@@ -83,7 +83,7 @@ def test_a_concept_that_fails_in_a_small_group_is_not_kept(tmp_path, open_page):
     expected = roc_auc_score(data["truth"][:150, 0], data["scores"][:150, 0])
     assert found["value"].item() == pytest.approx(expected)
     page = open_page(result.save(tmp_path))
-    assert "where sex is '<b>m': AUC of 'veil'" in page.locator("#overview .alert").inner_text()
+    assert "where sex is '<b>m': AUC of 'veil'" in page.locator("#worst").inner_text()
     assert page.locator("#subgroups-1 .best").count() == 2
     assert "sensitivity" in page.locator("#paper").inner_text()
     assert {"roc.pdf", "calibration.pdf"} <= {p.name for p in (tmp_path / "figures").iterdir()}

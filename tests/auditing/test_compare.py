@@ -30,8 +30,8 @@ def test_a_list_is_seeds_and_shared_references_stand_once(tmp_path):
 
 def test_different_sizes_are_shown_and_warned_of():
     result = cbmlab.compare({"small": audited(k=4), "full": audited()})
-    text = " ".join(str(result).split())
-    assert "depend on that size (small: 4; full: 6)" in text
+    text = " ".join(result.describe().split())
+    assert "depend on that (small: 4; full: 6)" in text
     assert "small lacks concepts that others have: 'c4', 'c5'" in text
     assert "on the 4 concepts that all share" in text
     assert {"perfect", "perfect (small)"} <= set(result.summary.index)

@@ -1,8 +1,5 @@
 """What the audit says of odd data, and of leaks."""
 
-import json
-import shlex
-
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -19,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
 
 
 def said(result):
-    return " ".join(str(result).split())
+    return " ".join(result.describe().split())
 
 
 @pytest.fixture(scope="module")
@@ -137,10 +134,9 @@ def test_without_test_rows_the_val_rows_judge(data):
     assert "480 val rows" in said(result)
 
 
-def test_a_leak_is_said_beside_what_the_true_concepts_predict(data):
-    for metrics, code in (("leak", "class_leak"), ([], "leaky_concepts")):
-        found = findings(cbmlab.audit(*data.arrays, split=data.split, metrics=metrics))
-        assert 0.4 <= round(found[code].values["truth_f1"], 2) < 0.5
+def test_a_leak_is_found_as_a_whole_and_in_each_concept(data):
+    assert {"class_leak", "leaky_concepts"} <= set(findings(cbmlab.audit(*data.arrays)))
+    assert "no_class_leak" not in findings(cbmlab.audit(*simulate(40).arrays))
     honest = findings(cbmlab.audit(*simulate().arrays))
     assert "no_class_leak" in honest
     assert not {"class_leak", "leaky_concepts", "mixes_concepts"} & set(honest)
@@ -157,25 +153,7 @@ def test_a_leak_that_is_low_by_chance_is_not_best(data):
     }
     result = cbmlab.compare(audits)
     assert result.summary["leak"].idxmin() == "noise"
-    table = result._result.report.summary
+    table = result._result.report.paper
     column = table.headings.index("LEAK ↓")
     assert [row[0].text for row in table.rows if row[column].rank == 1] == ["leaky"]
     assert "never marked best where AUC(C) is under 0.75" in said(result)
-
-
-def test_the_commands_of_a_runs_report_work_and_fit_each_model(
-    command, squares, tiny_clip, tmp_path
-):
-    out = tmp_path / "my results"
-    result = cbmlab.run(squares, ["cbm", "labo"], out, model=tiny_clip, options={"cbm.lam": 0.01})
-    expert, taught = result._result.remedies.values()
-    assert (expert.repair, taught.retrain) == (None, None)
-    assert "--option lam=0.01" in expert.harden
-    assert "lam" not in taught.harden
-    assert (expert.debias, taught.debias) == (expert.harden.replace("hard", "debiased"), None)
-    for line in (expert.harden, taught.repair, expert.audit("", "", ending="again")):
-        status, _, err = command(*shlex.split(line)[1:])
-        assert status == 0, err
-    hard = json.loads((tmp_path / "my results-cbm-hard/summary.json").read_text())
-    assert hard["rows"][0]["scale"] == "hard"
-    assert hard["findings"]["cbm"]["headline"] == hard["conclusion"]

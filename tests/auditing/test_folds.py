@@ -49,7 +49,9 @@ def test_a_model_that_only_knows_the_class_keeps_nothing_and_an_honest_one_does(
 def test_a_table_with_a_fold_column_is_pooled(command, tmp_path):
     data = simulate(300, 2)
     data.table().drop(columns="split").assign(fold=FOLDS).to_csv(tmp_path / "s.csv", index=False)
-    _, said, _ = command("audit", tmp_path / "s.csv", "--metric", "ece", "--out", tmp_path / "out")
+    _, said, _ = command(
+        "audit", tmp_path / "s.csv", "--metric", "ece", "--verbose", "--out", tmp_path / "out"
+    )
     assert "judged once, in one of 3 folds" in " ".join(said.split())
     assert len((tmp_path / "out/folds.csv").read_text().splitlines()) == 4
 
@@ -67,4 +69,4 @@ def test_folds_that_divide_a_subject_and_tiny_ones_are_refused():
 def test_folds_are_suggested_where_a_small_test_set_leaves_verdicts_open(rows, is_suggested):
     data = simulate(rows, 3, signal=0.9)
     text = " ".join(repr(cbmlab.audit(*data.arrays, split=data.split, **QUICK)).split())
-    assert (f"Cross-validation judges all {rows:,}" in text) == is_suggested
+    assert (f"Judge by all {rows:,}" in text) == is_suggested

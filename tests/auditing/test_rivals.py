@@ -93,7 +93,7 @@ def test_the_next_audit_that_is_offered_keeps_the_subgroups():
     rng, labels, by = clinic()
     truth = rng.integers(2, size=(1000, 1))
     found = cbmlab.audit(3 * truth + rng.normal(size=(1000, 1)), truth, labels, by=by, **QUICK)
-    assert "by=by)" in str(found)
+    assert "by=by)" in found.describe()
 
 
 def test_concepts_that_hardly_ever_differ_are_not_told_apart():

@@ -133,6 +133,7 @@ def test_an_auc_just_under_the_bar_is_inconclusive():
     (concept,) = audit.concepts.itertuples()
     assert round(concept.auc, 2) == 0.75 > concept.auc
     assert reasons(audit)[concept.Index].code == "auc_inconclusive"
+    assert concept.verdict == "unproven"
 
 
 def test_without_labels_the_concepts_are_audited_but_none_is_kept(tmp_path):

@@ -1,14 +1,24 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from cbmlab.metrics.concept_tests.concept_leakage import class_leaks, confusions, residual_ranks
+from cbmlab.metrics.concept_tests.concept_leakage import (
+    class_leaks,
+    confusions,
+    leak_sizes,
+    rank_shares,
+    residual_ranks,
+)
 from tests.simulated import simulate
 
 
 def tested(scores, truth, labels, subjects=None):
     every = np.ones(truth.shape[1], dtype=bool)
-    return class_leaks(residual_ranks(scores, truth), truth, labels, every, subjects, seed=0)
+    q_values = class_leaks(residual_ranks(scores, truth), truth, labels, every, subjects, seed=0)
+    size = leak_sizes(scores, truth, labels)
+    return SimpleNamespace(q_value=q_values, size=size, leaky=(q_values <= 0.05) & (size >= 0.14))
 
 
 tested.__test__ = False
@@ -34,12 +44,14 @@ def test_one_leak_among_312_concepts_survives_the_correction():
     assert np.flatnonzero(tested(*data.arrays).leaky).tolist() == [7]
 
 
-def test_the_size_is_the_adjusted_r_squared_of_the_ranks():
+def test_the_rank_share_is_the_adjusted_r_squared_of_the_ranks():
     data = simulate(300, 1, 4, leak=0.3)
     ranks = pd.Series(data.scores[:, 0]).rank()
     residual = ranks - ranks.groupby(data.labels).transform("mean")
     expected = 1 - ((residual**2).sum() / (300 - 4)) / ranks.var()
-    assert tested(data.scores, np.ones((300, 1)), data.labels).size[0] == pytest.approx(expected)
+    truth = np.ones((300, 1))
+    found = rank_shares(residual_ranks(data.scores, truth), truth, data.labels)
+    assert found[0] == pytest.approx(expected)
 
 
 def test_repeated_rows_of_a_subject_are_no_evidence():

@@ -73,11 +73,11 @@ def test_after_ctrl_c_running_work_is_told_and_the_rest_never_starts():
     release.set()
 
 
-def test_only_a_long_audit_says_how_long_and_shows_its_progress(monkeypatch, capsys):
+def test_only_a_long_audit_says_how_long(monkeypatch, capsys):
     data = simulate(300, 3)
     cbmlab.audit(*data.arrays)
     assert not capsys.readouterr().err
     monkeypatch.setattr(pace, "_SECONDS_A_UNIT", 1)
     cbmlab.audit(*data.arrays)
     said = capsys.readouterr().err
-    assert said.index("will take roughly") < said.index("Auditing: 0/")
+    assert "will take roughly" in said

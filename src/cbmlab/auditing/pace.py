@@ -23,12 +23,12 @@ def audit_progress(
 ) -> Iterator[Callable[[ScoreSet], dict[str, Result]]]:
     """Yield the function that gives the metrics of one row of the summary."""
     seconds = row_count * _work(sample, metrics) * _SECONDS_A_UNIT / thread_count()
-    if is_long := seconds > _LONG_SECONDS:
+    if seconds > _LONG_SECONDS:
         say(
             f"This audit will take roughly {counted(round(seconds / 60), 'minute')}. Leaving out "
             "the reference rows, or the metrics 'leak' and 'dis', makes it much shorter."
         )
-    with progress("Auditing", row_count * len(metrics), passing=not is_long) as advance:
+    with progress("Auditing", row_count * len(metrics), passing=True) as advance:
 
         def measure(score_set: ScoreSet) -> dict[str, Result]:
             results = dict.fromkeys(DEFAULT, NOT_ASKED_FOR)

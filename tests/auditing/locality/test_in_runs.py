@@ -8,6 +8,7 @@ import pytest
 
 import cbmlab
 from cbmlab.auditing.locality.edits import Hidden, Swapped
+from cbmlab.auditing.verdicts import FAILED
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.models import probing
 from cbmlab.pipeline import learning as fitting
@@ -58,10 +59,13 @@ def test_a_run_reports_what_the_command_finds_and_they_share_their_passes(
     failing = list(concepts.index[concepts["locality_verdict"] == "not local"])
     assert failing
     page = open_page(tmp_path / "out/report.html")
-    assert all(name in page.locator("#overview .alert").first.inner_text() for name in failing)
-    assert page.locator("#concepts tr[data-model=cbm]", has_text="not local").count() == len(
-        failing
-    )
+    assert set(concepts.loc[failing, "verdict"]) <= set(FAILED)
+    assert "not local" in set(concepts["verdict"])
+    saved = cbmlab.load_model(tmp_path / "out/cbm/model")
+    explained = saved.explain("spots/images/000.png").concepts.loc[concepts.index]
+    assert explained[["verdict", "reason"]].equals(concepts[["verdict", "reason"]])
+    rows = page.locator("#concepts tr[data-model=cbm] .verdict")
+    assert [text.split(" ", 1)[1] for text in rows.all_inner_texts()] == list(concepts["verdict"])
     assert page.get_by_alt_text("Hidden regions against concepts").count() == 2
     assert page.locator("#locality .edits img").first.is_visible()
 

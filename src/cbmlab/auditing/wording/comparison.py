@@ -106,13 +106,17 @@ def _differing(values: Mapping[str, object]) -> str:
     return "; ".join(f"{name}: {value}" for name, value in known.items())
 
 
+def unlike_rows(audits: Mapping[str, ModelAudit]) -> Iterator[str]:
+    if _differing({n: (a.design.labels_hash, a.design.split_hash) for n, a in audits.items()}):
+        yield "The models' tables differ in their rows, labels or split, so gaps may be the data's."
+
+
 def _differences(audits: Mapping[str, ModelAudit]) -> Iterator[str]:
     if backbones := _differing({name: audit.row.backbone for name, audit in audits.items()}):
         yield f"The backbones differ, which alone can explain a gap between models ({backbones})."
     if sizes := _differing({name: audit.design.scores for name, audit in audits.items()}):
         yield f"The numbers of scores differ, and the paper's metrics depend on that ({sizes})."
-    if _differing({n: (a.design.labels_hash, a.design.split_hash) for n, a in audits.items()}):
-        yield "The models' tables differ in their rows, labels or split, so gaps may be the data's."
+    yield from unlike_rows(audits)
     scales = {name: audit.row.scale for name, audit in audits.items()}
     if _differing({name: scale.replace("cosines", "logits") for name, scale in scales.items()}):
         yield (

@@ -101,7 +101,7 @@ def _steps(
     if "unsettled_concepts" in found:
         yield weight("unsettled_concepts") * _MAY_BE_HARMLESS, _label_more(audit, remedies)
     if "beats_ceiling" in found or "low_ceiling" in found:
-        yield 1, _name_more(audit)
+        yield _WORTH_USING if "beats_ceiling" in found else _LAST, _name_more(audit)
     if "contrary_weights" in found:
         advice = "Train it again with weights that cannot run against the data"
         yield _WORTH_USING, Step(f"{advice}{':' if remedies.signed else '.'}", remedies.signed)

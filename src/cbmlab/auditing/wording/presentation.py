@@ -59,7 +59,7 @@ def report_content(
     return content.Report(
         title=title,
         conclusion=comparison.compared(models, leader.model) or _with_its_name(leader),
-        worst=[*leader.worst, *_worst_of_rivals(leader, rivals)],
+        worst=[*leader.worst, *_worst_of_rivals(leader, rivals), *comparison.unlike_rows(first)],
         overview=overview_tables(models, rows, shown),
         leader=leader,
         findings=list(findings.values()),
