@@ -179,20 +179,8 @@ def named_gap(classes: int, shared: float, seed: int) -> float:
 
 def intervals() -> Iterator[str]:
     for rows, classes in ((200, 5), (750, 5), (1500, 50)):
-        flagged = [
-            np.mean(
-                [
-                    cbmlab.audit(*simulate(rows, 20, classes, leak=leak, seed=seed).arrays, **QUICK)
-                    .concepts["leaky"]
-                    .mean()
-                    for seed in range(15)
-                ]
-            )
-            for leak in (0, 0.25)
-        ]
         covered = np.mean([covers(rows, classes, seed) for seed in range(300)], axis=0)
         yield f"{rows} rows, {classes} classes"
-        yield "  flagged: {:.1%} of honest concepts, {:.1%} of leaks of 0.25".format(*flagged)
         yield "  covered: F1 {:.1%}, AUC(C) {:.1%}, one AUC {:.1%}, within {:.1%}".format(*covered)
     for subjects, size, exceptions in ((100, 1, 3), (400, 1, 20), (10, 30, 3), (100, 4, 20)):
         shares = ", ".join(
