@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 
 import cbmlab
 from benchmarks.blind_models import ZOO, Rng, World, lookalike_world, real_world, synthetic_world
-from cbmlab.auditing.checks import accuracy, leakage, sight
+from cbmlab.auditing.checks import accuracy, leakage, readers, sight
 from cbmlab.auditing.checks.base import CheckInput
 from cbmlab.auditing.evaluate import run_checks
 from cbmlab.auditing.records import ModelAudit
@@ -38,15 +39,16 @@ SIGNAL = 1.5
 SHARE_KNOWN = 0.7
 
 
-def concepts_alone(**arguments: np.ndarray) -> ModelAudit:
+def concepts_alone(**arguments: Any) -> ModelAudit:
     """An audit of each concept, without the time that the other checks take."""
     table = make_score_table(**arguments)
     sample = choose_rows(table, 0)
     model = ScoreSet(table.scores, table.truth, table.names, table.scale, sample)
-    return run_checks(CheckInput(model, sample), [accuracy.CHECK, sight.CHECK, leakage.CHECK])
+    checks = [accuracy.CHECK, readers.CHECK, sight.CHECK, leakage.CHECK]
+    return run_checks(CheckInput(model, sample), checks)
 
 
-def verdicts(**arguments: np.ndarray) -> pd.DataFrame:
+def verdicts(**arguments: Any) -> pd.DataFrame:
     return concepts_alone(**arguments).concepts
 
 

@@ -121,3 +121,11 @@ def server(monkeypatch):
     scripted = ScriptedServer()
     yield scripted
     scripted.stop()
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    """The name and size of each piece of work that shows its progress."""
+    begun = []
+    monkeypatch.setattr("cbmlab.console._log_line", lambda *task: begun.append(task) or int)
+    return begun

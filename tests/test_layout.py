@@ -12,8 +12,8 @@ MOST_MODULES = 20
 # Members that a public class hides from users, and that its own package may use.
 SHARED = {
     "auditing": "_result",
-    "models": "_backbone_folder _cbm _checked_forward _compute _contrary _encoder _forward "
-    "_probabilities _target",
+    "models": "_backbone_folder _cbm _check_is_measured _checked_forward _compute _contrary "
+    "_encoder _forward _probabilities _target",
 }
 
 

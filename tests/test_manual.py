@@ -86,7 +86,7 @@ def test_the_examples_run(page, a_readers_folder, command, server):
             exec(code, variables)
         elif language == "toml" and "datasets" not in code:
             Path("recipe.toml").write_text(code)
-            assert read_recipe("recipe.toml").label
+            assert read_recipe("recipe.toml").concepts
         elif language == "toml":
             Path("study.toml").write_text(code.replace("[0, 1, 2]", "[0]").replace("300", "40"))
             assert read_study_file(Path("study.toml")).datasets

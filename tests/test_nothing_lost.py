@@ -79,7 +79,7 @@ def test_an_image_keeps_its_side_between_rounds(repair, table, out, tmp_path):
     grown = table[["image", "label"]].sample(frac=1, random_state=0)
     grown.to_csv(repair[1], index=False)
 
-    assert "which 1 new image joined" in succeed(*repair, "--labels", answers)
+    assert "which 1 new image joined" in " ".join(succeed(*repair, "--labels", answers).split())
     second = sides(out / "split.csv")
     assert (len(second), second[first.index].tolist()) == (60, first.tolist())
     scores = pd.read_csv(out / "repaired/scores.csv", index_col="id")
@@ -141,7 +141,8 @@ def test_an_audit_moves_away_the_tables_and_figures_that_it_lacks(out, tmp_path)
     (out / "notes.csv").write_text("mine")
     succeed("audit", bare, "--out", out, "--metric", "auc_c")
     names = {name for name in contents(out) if not name.startswith((".cbmlab", "previous-1"))}
-    assert names == {"report.html", "summary.json", "concepts.csv", "notes.csv"}
+    always = {"report.html", "report.private.js", "summary.json", "concepts.csv", "table.tex"}
+    assert names == {*always, "figures/concepts.pdf", "figures/concepts.svg", "notes.csv"}
     assert (out / "previous-1/classes.csv").exists()
 
 

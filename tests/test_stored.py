@@ -161,6 +161,13 @@ def test_a_tuned_model_of_format_8_reads_and_takes_corrections_as_it_did(kind):
     pd.testing.assert_frame_equal(found, saved, atol=1e-4, check_dtype=False)
 
 
+def test_a_graded_model_of_format_9_reads_and_predicts_as_it_did():
+    home = STORED / "models-9/graded"
+    model, given = cbmlab.load_model(home / "model"), (np.load(home / "features.npy"), {"size": 22})
+    found = model.concepts(*given).assign(prediction=model.predict(*given))
+    np.testing.assert_allclose(found, pd.read_csv(home / "predictions.csv"), atol=1e-9)
+
+
 def test_a_folders_bookkeeping_of_format_1(tmp_path):
     """Of a command that was killed just before its new files took their places."""
     folder = shutil.copytree(STORED / "folder-1", tmp_path / "folder")

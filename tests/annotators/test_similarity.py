@@ -45,12 +45,12 @@ def test_siglip_ignores_case_hyphens_and_the_other_texts(monkeypatch, tmp_path):
     assert np.corrcoef(alone, together[0])[0, 1] > 0.9995
 
 
-def test_a_long_prompt_is_refused_before_any_image(squares, tiny_clip, capsys):
+def test_a_long_prompt_is_refused_before_any_image(squares, tiny_clip, tasks):
     with pytest.warns(match="no truth"):
         data = cbmlab.load_dataset(squares, concepts=["very " * 30 + "long"])
     with pytest.raises(cbmlab.InputError, match="'very very.*reads at most 77"):
         cbmlab.annotate(data, model=tiny_clip)
-    assert "Encoding images" not in capsys.readouterr().err
+    assert ("Encoding images", 120) not in tasks
 
 
 def test_templates_phrasings_and_contrasts(squares, tiny_clip):

@@ -42,7 +42,7 @@ CONTRARY = {"favoured": "ill", "in_class": 8, "having": 10, "share_of_others": 0
             "where age is 'old': recall of ill 0.00, against 1.00 elsewhere",
         ),
         ("contrary_weights", CONTRARY, "'{x}' counts against 'ill', though 8 of the 10"),
-        ("corrections_harm", {"fall": 0.3, "after": 0.5}, "falls by 0.30, to 0.50"),
+        ("corrections_harm", {"measure": "F1", "fall": 0.3, "after": 0.5}, "by 0.30, to 0.50"),
         ("few_subjects", {"count": 8, "noun": "subject"}, "only 8 subjects"),
         ("dropped_concepts", {}, "dropped '{x}';"),
         ("warning", {"text": "{a} b"}, "{a} b"),

@@ -34,7 +34,7 @@ def test_every_method_in_one_run(command, squares, tiny_clip, tiny_dinov2, tmp_p
     assert 0.9 < rows["lf-cbm"]["anec_5"] <= 1
     assert rows["dn-cbm"]["auc_c"] > 0.9
     cautions = " ".join(summary["cautions"])
-    assert "ph-cbm: A residual" in cautions
+    assert "ph-cbm: Part of the input reaches the label" in cautions
     assert "dropped 'round', 'tall'" in cautions
     assert "concepts that all share" in cautions
 
@@ -68,10 +68,10 @@ def test_every_method_in_one_run(command, squares, tiny_clip, tiny_dinov2, tmp_p
     ],
 )
 def test_mistakes_stop_a_run_before_any_work(
-    command, squares, tiny_clip, tmp_path, option, message
+    command, squares, tiny_clip, tmp_path, option, message, tasks
 ):
     flags = ["--method=cbm", "--method=vlg-cbm", "--option", option.format(clip=tiny_clip)]
     status, _, err = command(
         "run", squares, *flags, "--model", tiny_clip, "--out", tmp_path / "out"
     )
-    assert (status, message in err, "Encoding" in err) == (2, True, False)
+    assert (status, message in err, tasks) == (2, True, [])

@@ -90,13 +90,13 @@ def test_label_aware_marks_every_output(chat, train, command, server, squares, t
 
     (tmp_path / "a.provenance.json").unlink()  # the table alone still says so
     assert read_annotations(tmp_path / "a.csv").label_aware
-    assert "Label-aware" in train()[1]
+    assert "was told each image's class" in train()[1]
     assert json.loads((tmp_path / "run/summary.json").read_text())["rows"][0]["label_aware"]
     assert json.loads((tmp_path / "run/lf-cbm/model/model.json").read_text())["provenance"][
         "label_aware"
     ]
     assert (
-        "Label-aware"
+        "was told each image's class"
         in command("audit", tmp_path / "run/lf-cbm/scores.csv", "--out", tmp_path / "b")[1]
     )
 

@@ -19,15 +19,15 @@ def rows_of(folder):
 
 
 def test_run_writes_everything_and_a_second_run_loads_no_network(
-    command, squares, tiny_clip, tmp_path, monkeypatch
+    command, squares, tiny_clip, tmp_path, monkeypatch, tasks
 ):
     before, out = squares.read_bytes(), tmp_path / "out"
     arguments = ["run", squares, *METHODS, *BRIEFLY, "--model", tiny_clip, "--out", out]
     status, stdout, stderr = command(*arguments)
     assert (status, squares.read_bytes()) == (0, before)
     assert "colour: an exclusive group of 'blue', 'green', 'red'" in stderr
-    assert stderr.count("Encoding images: 0/120") == 1
-    assert "cbm: It sees" in stdout
+    assert tasks.count(("Encoding images", 120)) == 1
+    assert "Use cbm" in stdout
     rows = rows_of(out)
     assert [name for name, row in rows.items() if row["kind"] == "model"] == [
         "cbm",
@@ -82,7 +82,7 @@ def test_run_without_truth_reports_f1_and_says_what_it_needs(command, squares, t
     row = rows_of(tmp_path / "out")["lf-cbm"]
     assert (status, row["auc_c"], row["n"]["f1_y"]) == (0, None, 27)
     assert row["f1_y"] > 0.7
-    assert "The audit needs true concept labels" in " ".join(stdout.split())
+    assert "Its concepts are unchecked" in " ".join(stdout.split())
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_run_without_truth_reports_f1_and_says_what_it_needs(command, squares, t
     ],
 )
 def test_a_mistake_exits_2_before_any_long_work(
-    command, squares, tiny_clip, tmp_path, extra, named
+    command, squares, tiny_clip, tmp_path, extra, named, tasks
 ):
     out = tmp_path / "out"
     status, stdout, stderr = command(
@@ -109,10 +109,10 @@ def test_a_mistake_exits_2_before_any_long_work(
     )
     assert (status, stdout, out.exists()) == (2, "", False)
     assert named in stderr
-    assert "Encoding" not in stderr
+    assert ("Encoding images", 120) not in tasks
 
 
-def test_a_missing_file_and_an_unreadable_image_are_named(command, squares, tmp_path):
+def test_a_missing_file_and_an_unreadable_image_are_named(command, squares, tmp_path, tasks):
     arguments = ["--method", "cbm", "--out", tmp_path / "out"]
     assert command("run", "nowhere.csv", *arguments)[::2] == (
         2,
@@ -121,7 +121,8 @@ def test_a_missing_file_and_an_unreadable_image_are_named(command, squares, tmp_
     )
     (squares.parent / "images/119.png").write_text("oops")
     status, _, stderr = command("run", squares, *arguments)
-    assert (status, "119.png: not an image" in stderr, "Encoding" in stderr) == (2, True, False)
+    assert (status, "119.png: not an image" in stderr) == (2, True)
+    assert not tasks
 
 
 def test_a_missing_extra_says_how_to_install_it(command, tmp_path, monkeypatch):

@@ -101,7 +101,7 @@ def test_a_marked_concept_is_read_at_its_place_and_nowhere_else(roaming, tune):
     assert cbmlab.locality(model, roaming, budget=100).value > 10
 
 
-def test_a_killed_tuning_goes_on_to_the_same_model(dots, tune, monkeypatch, tmp_path, capsys):
+def test_a_killed_tuning_goes_on_to_the_same_model(dots, tune, monkeypatch, tmp_path):
     whole = tune(dots).concepts(dots)
     monkeypatch.setenv("CBMLAB_CACHE", str(tmp_path))
     monkeypatch.setattr(descent, "SECONDS_BETWEEN_SAVES", 0)
@@ -119,9 +119,8 @@ def test_a_killed_tuning_goes_on_to_the_same_model(dots, tune, monkeypatch, tmp_
         tune(dots)
     pd.testing.assert_frame_equal(tune(dots).concepts(dots), whole)
     assert len(steps) == 12 + 1
-    capsys.readouterr()
     tune(dots, lam=0.01)
-    assert "Tuning" not in capsys.readouterr().err
+    assert len(steps) == 12 + 1
 
 
 def test_run_needs_no_method_and_its_model_needs_no_hub(
@@ -133,7 +132,7 @@ def test_run_needs_no_method_and_its_model_needs_no_hub(
     status, _, err = command("run", dots.source, *flags, "--out", tmp_path / "out")
     assert status == 0, err
     assert err.count("Tuning 3 networks takes") == 1
-    assert err.index("Tuning 3 networks takes") < err.index("Tuning: 0/")
+    assert err.index("Tuning 3 networks takes") < err.index("Auditing")
     folder = tmp_path / "out/tuned-cbm/model"
     assert json.loads((folder / "model.json").read_text())["backbone"]["model"].endswith("small")
     before = cbmlab.load_model(folder).predict_proba(dots)

@@ -104,7 +104,7 @@ def test_from_keys_to_a_retrained_model(
     page = open_page(out / "report.html")
     judged = ids[:20].isin(np.array(unlabelled.ids)[unlabelled.split == "test"]).sum()
     assert f"random sample of {judged} labelled images" in page.locator("#curve").inner_text()
-    assert page.locator("#bottlenecks .best").inner_text() == "hard"
+    assert page.locator("#bottlenecks-table .best").text_content() == "hard"
     assert "too few labels" in page.locator("#work").inner_text()
 
 

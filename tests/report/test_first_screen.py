@@ -66,7 +66,7 @@ def test_the_harm_of_corrections_comes_first_and_is_in_the_results(result, tmp_p
     result.save(tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())
     worst = summary["findings"]["model"]["worst"][0]
-    assert worst.startswith("An expert's corrections make it worse")
+    assert worst.startswith("An expert's corrections do harm")
     assert worst in summary["paragraphs"]["results"]
     assert worst in " ".join(str(result).split())
 

@@ -119,7 +119,7 @@ def test_a_users_tables_join_and_wrong_ones_fail_alone(
         assert cause in failures
 
 
-def test_one_failed_method_stops_no_other_on_a_callers_executor(write_study, tmp_path, capsys):
+def test_one_failed_method_stops_no_other_on_a_callers_executor(write_study, tmp_path, tasks):
     methods = (
         '[{name = "cbm", lr = 1e38}, {name = "naive", backbone = "squares"}, "ph-cbm", "lf-cbm"]'
     )
@@ -130,7 +130,7 @@ def test_one_failed_method_stops_no_other_on_a_callers_executor(write_study, tmp
         assert pool.submit(int).result() == 0
     assert result.jobs["status"].tolist() == ["failed", "failed", "done", "done"]
     assert "not a transformers model" in result.failures["error"][1]
-    assert capsys.readouterr().err.count("Encoding images: 0/") == 4  # each shard once, for all
+    assert [task for task, _ in tasks].count("Encoding images") == 4  # each shard once, for all
 
 
 def test_the_papers_study_passes_a_dry_run_without_data_or_models(command, tmp_path):

@@ -23,12 +23,22 @@ from cbmlab.readers.scores.audit_arguments import make_score_table
 from cbmlab.readers.scores.audit_files import read_score_table
 
 _HOW_TO_AUDIT = ("metrics", "references", "seed", "plugins", "verbose")
-_WHICH_ROWS_JUDGE = ("split", "folds", "subjects", "by")
+_WHICH_ROWS_JUDGE = (
+    "split",
+    "folds",
+    "subjects",
+    "by",
+    "grades",
+    "numbers",
+    "measured",
+    "target",
+    "ratings",
+)
 
 
 def audit(
     scores: Any,
-    truth: Any,
+    truth: Any = None,
     labels: Any = None,
     *,
     predictions: Any = None,
@@ -47,6 +57,11 @@ def audit(
     folds: Any = None,
     positive: Any = None,
     by: Any = None,
+    grades: Any = None,
+    numbers: Any = None,
+    measured: Any = None,
+    target: str | None = None,
+    ratings: Any = None,
     metrics: Any = None,
     references: bool = True,
     seed: int = 0,
@@ -81,6 +96,11 @@ def audit(
     folds : (n,) for out-of-fold scores, each row's fold, in place of `split`
     positive : the class for sensitivity, specificity and predictive values
     by : (n,) each row's subgroup, or a frame of such columns. Measurements are cut into thirds
+    grades, numbers : the concepts that are graded or continuous, by name or position
+    measured : the columns, of truth or of scores, that the model is given and doesn't read
+    target : "grade" or "number", if `labels` and `predictions` are such
+    ratings : several readers' labels: a frame with `row` (a position), `rater` and a column for
+        each concept. Their consensus stands in for a `truth` of None
     metrics : names, `Metric`s or callables, in place of LEAK, DIS and OIS; "default" keeps those
     references : whether to add the rows perfect, leak-free, class-only and random
     seed : for every split, shuffle and resample

@@ -7,7 +7,7 @@ import pandas as pd
 
 from cbmlab.auditing.rows import AuditRows, held_out_rows, val_rows_judge
 from cbmlab.data.dataset import content_hash
-from cbmlab.data.score_tables import THRESHOLD, ScoreTable
+from cbmlab.data.score_tables import THRESHOLD, Outputs, ScoreTable
 from cbmlab.readers.scores.class_columns import sorted_classes
 
 
@@ -19,6 +19,7 @@ class Design:
     scores: int
     embeddings: bool = False  # whether the head reads vectors
     has_labels: bool = True
+    target: str = "class"
     concepts: int
     dropped: tuple[str, ...]
     rows: int
@@ -53,6 +54,7 @@ def design_of(sample: AuditRows) -> Design:
         scores=len(table.names),
         embeddings=table.embeddings is not None or table.scores.ndim == 3,
         has_labels=table.has_labels,
+        target=table.target.kind,
         concepts=len(table.truth_names),
         dropped=table.dropped,
         rows=len(table.labels),
@@ -69,10 +71,15 @@ def design_of(sample: AuditRows) -> Design:
         leak_fitted_on=fitted_on,
         labels_hash=content_hash(sample.classes),
         split_hash=content_hash(table.split if table.folds is None else table.folds),
-        black_box_hash=content_hash(black_box.probabilities.to_numpy()) if black_box else None,
+        black_box_hash=None if black_box is None else _hash_of(black_box),
         truth_hash=content_hash(table.truth),
         scores_hash=content_hash(table.scores),
     )
+
+
+def _hash_of(outputs: Outputs) -> str:
+    chances = outputs.probabilities
+    return content_hash(outputs.values if chances is None else chances.to_numpy())
 
 
 def _median_threshold(table: ScoreTable) -> float | None:

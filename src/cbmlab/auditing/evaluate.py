@@ -20,6 +20,7 @@ from cbmlab.auditing.rows import choose_rows
 from cbmlab.auditing.verdicts import decide
 from cbmlab.data import arrays
 from cbmlab.data.cases import check_folds_keep_cases
+from cbmlab.data.levels import is_yes_no
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import InputError
 from cbmlab.metrics.base import Metric
@@ -118,6 +119,8 @@ def needs_matching(table: ScoreTable, metrics: Sequence[Metric]) -> bool:
     k = len(table.names)
     k_true = len(table.truth_names)
     if asked or (k != k_true and metrics and not any(metric.needs_pairs for metric in metrics)):
+        if not is_yes_no(table.truth).all():
+            raise InputError("Matching scores to concepts takes only yes and no. Name the scores.")
         if table.scores.ndim == 3 or table.embeddings is not None:
             raise InputError("Matching scores to concepts needs one number for each, not a vector.")
         return True
@@ -147,6 +150,7 @@ def _sorted_by_name(table: ScoreTable) -> ScoreTable:
         embeddings=None if table.embeddings is None else table.embeddings[:, scores],
         truth=table.truth.take(truths, axis=1),
         truth_names=tuple(table.truth_names[column] for column in truths),
+        ratings=None if table.ratings is None else table.ratings[..., truths],
         groups=table.groups and tuple(table.groups[column] for column in truths),
     )
 

@@ -43,6 +43,8 @@ def run_metric(metric: Metric, score_set: ScoreSet) -> Result:
         scores, truth = score_set.unpaired, sample.table.truth
     if reason := obstacle(sample):
         return undefined(reason)
+    if score_set.is_ordered.any() and not metric.takes_amounts:
+        return undefined("takes only yes/no concepts, and no grades or numbers")
     if scores.ndim == 3 and not metric.takes_vectors:
         return undefined(NOT_FOR_VECTORS)
     if score_set.embeddings is not None and metric.judges_embeddings:

@@ -9,6 +9,7 @@ from scipy.special import expit
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.data.kinds import ConceptKind
+from cbmlab.data.levels import sides_of
 from cbmlab.metrics.concept_tests.within_folds import standardised_within
 from cbmlab.report.content import Mistake
 
@@ -38,7 +39,10 @@ def _mistakes(
     score, truth = comparable[rows], model.truth[rows, column]
     if len(np.unique(truth)) < 2:
         return
+    amounts = truth
     is_exception = kind.exceptions(truth, model.sample.classes[rows]) & table.has_labels
+    is_exception &= not kind.is_ordered
+    truth = sides_of(truth[:, None])[:, 0]
     middle = (score[truth == 0].mean() + score[truth == 1].mean()) / 2
     error = np.where(truth == 1, middle - score, score - middle)
     order = np.argsort(-error, kind="stable")
@@ -53,7 +57,8 @@ def _mistakes(
                 table.labels[row],
                 bool(is_exception[place]),
                 float(np.mean(others > score[place] if value else others < score[place])),
-                _probability(model.paired[row, column], model.scale),
+                None if kind.is_ordered else _probability(model.paired[row, column], model.scale),
+                float(amounts[place]) if kind.is_ordered else None,
             )
             yield row, mistake
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.data.kinds import ConceptKind
+from cbmlab.data.levels import levels_of
 from cbmlab.data.score_tables import Scale
 from cbmlab.data.splits import codes_of
 
@@ -21,12 +22,17 @@ MEANINGS = {
     "random": "Each score shuffled: the floor.",
 }
 BLACK_BOX = "black-box"
+MEASURED_ONLY = "measured-only"
+READER = "reader"
 # Only models that cbmlab trains have it, so a user's own model may bear its name.
 ALL_MEANINGS = {
     BLACK_BOX: "A linear probe on all that the model's concepts are read from. No "
     "network was tuned on the label for it, and one that was might do better.",
+    MEASURED_ONLY: "A regression on the measured values, with no look at the image.",
+    READER: "Each reader against the consensus of the others, who are one fewer than the model's.",
     **MEANINGS,
 }
+_UNKNOWN = 99  # as a level
 FROM_MODEL_SCORES = ("leak-free", "random")
 
 
@@ -48,6 +54,10 @@ class ScoreSet:
     @property
     def kinds(self) -> list[ConceptKind]:
         return self.sample.table.kinds_of(self.names)
+
+    @property
+    def is_ordered(self) -> np.ndarray:
+        return np.array([kind.is_ordered for kind in self.kinds], dtype=bool)
 
     @property
     def test_scores(self) -> np.ndarray:
@@ -103,9 +113,13 @@ def _shuffled(
 ) -> np.ndarray:
     """Each column permuted within a split and, given `truth`, among rows with the same value."""
     columns = np.swapaxes(scores, 0, 1).copy()
-    values = None if truth is None else np.nan_to_num(truth.T, nan=2).astype(np.int8, order="C")
+    values = (
+        None
+        if truth is None
+        else np.nan_to_num(levels_of(truth).T, nan=_UNKNOWN).astype(np.int8, order="C")
+    )
     for index, column in enumerate(columns):
-        strata = sides if values is None else 3 * sides + values[index]
+        strata = sides if values is None else (_UNKNOWN + 1) * sides.astype(int) + values[index]
         for stratum in np.flatnonzero(np.bincount(strata)):
             rows = np.flatnonzero(strata == stratum)
             column[rows] = column[rng.permutation(rows)]

@@ -14,6 +14,7 @@ from cbmlab.metrics.intervals import FOLD_INFLATION, bootstrap_draws
 from cbmlab.metrics.published.leak_score import whole_rows
 
 _FIT_SHARE = 0.7
+_ROWS_A_STRATUM = 8  # in each fold
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +22,27 @@ class AuditRows:
     """Masks over a table's rows, shared by a model and its reference rows."""
 
     table: ScoreTable
-    classes: np.ndarray  # the target's strata: the labels, numbered by first appearance
+    classes: np.ndarray  # the labels, numbered by first appearance
     units: np.ndarray | None  # numbers the cases, or else the rows whose scores repeat
     test: np.ndarray  # for figures that fit nothing, or that divide the test rows themselves
     fit: np.ndarray  # for LEAK, `class-only` and the matching ...
     scored: np.ndarray  # ... which are scored here
     seed: int
+    strata: np.ndarray  # of the within-class test: the classes, or runs of nearly equal labels
+
+    @property
+    def outcomes(self) -> np.ndarray:
+        """The classes' numbers; or as floats, the grades or numbers."""
+        return self.classes if self.table.label_values is None else self.table.label_values
+
+    @property
+    def class_names(self) -> np.ndarray:
+        return np.asarray(self.table.labels[np.unique(self.classes, return_index=True)[1]])
+
+    @property
+    def cases(self) -> np.ndarray | None:
+        """As `units`, without the repeated scores, which differ from model to model."""
+        return None if self.table.cases is None else self.units
 
     @property
     def fits_on_test_rows(self) -> bool:
@@ -90,11 +106,29 @@ def choose_rows(table: ScoreTable, seed: int) -> AuditRows:
     test = apart(held_out, cases)
     classes = table.target.strata(table.labels)
     units = repeated_scores(table.scores, classes) if cases is None else codes_of(cases)
-    sample = AuditRows(table, classes, units, test, ~held_out, test, seed)
+    sample = AuditRows(
+        table, classes, units, test, ~held_out, test, seed, _strata(table, classes, test)
+    )
     if (whole_rows(np.isnan(table.truth)) & ~held_out).sum() >= LEAST_FIT_ROWS:
         return sample
     fit = sample.first_part(sample.labelled_test, _FIT_SHARE)
     return replace(sample, fit=fit, scored=test & ~fit)
+
+
+def _strata(table: ScoreTable, classes: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Within a wide range of a label, a score that reads only the label would still rank well."""
+    if table.label_values is None:
+        return classes
+    least = _ROWS_A_STRATUM * (1 if table.folds is None else len(set(table.folds)))
+    values, counts = np.unique(table.label_values[test], return_counts=True)
+    starts = []
+    filled = least
+    for value, count in zip(values, counts, strict=True):
+        if filled >= least or count >= least:
+            starts.append(value)
+            filled = 0
+        filled += count
+    return np.searchsorted(starts, table.label_values, side="right")
 
 
 def held_out_rows(table: ScoreTable) -> np.ndarray:

@@ -25,6 +25,7 @@ FEW_TEST_ROWS = 200
 
 # From a finding's code to the verdict that it gives its concept. The first that applies decides.
 RULES = {
+    "readers_cannot_agree": "unproven",
     "runs_backwards": "inverted",
     "auc_at_chance": "unreliable",
     "auc_too_low": "unreliable",
@@ -37,7 +38,9 @@ RULES = {
     "no_fold_has_both": "too few labels",
     "vector_score": None,
     "auc_inconclusive": "unproven",
+    "may_match_reader": "unproven",
     "rival_never_differs": "unproven",
+    "follows_rival_more": "unproven",
     "may_follow_rival": "unproven",
     "sight_needs_labels": "unproven",
     "mixture_untestable": "unproven",
@@ -47,6 +50,7 @@ RULES = {
     "few_exceptions": "unproven",
     "score_encodes_class": "leaky",
     "head_uses_leak": "leaky",
+    "seen_as_by_a_reader": "keep",
     "seen": "keep",
 }
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.console import say
+from cbmlab.data.kinds import ConceptKind
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.report.explanation import chance
 from cbmlab.report.questions import Question, questions_of
@@ -19,7 +21,13 @@ def ask_in_turn(model: ConceptModel, image: Any, given: Mapping[str, Any]) -> di
     asked: set[str] = set()
     while True:
         row = model.predict_table(image, answers).iloc[0]
-        say(f"It says {row['prediction']} ({chance(row['prob:' + row['prediction']])}).")
+        said = row["prediction"]
+        is_class = isinstance(said, str)
+        say(
+            f"It says {said} ({chance(row['prob:' + said])})."
+            if is_class
+            else f"It says {said:.3g}."
+        )
         worth_asking = model.questions(image, answers)["concept"]
         title = next((title for title in worth_asking if title not in asked), None)
         if title is None:
@@ -37,6 +45,8 @@ def ask_in_turn(model: ConceptModel, image: Any, given: Mapping[str, Any]) -> di
 def _ask(question: Question, chances: np.ndarray) -> dict[str, float] | None:
     """Empty if it is skipped, and None if the expert stops. `chances` are the model's own."""
     names = question.concepts.names
+    if (kind := question.concepts.kinds[0]).is_ordered:
+        return _ask_for_amount(names[0], kind)
     none = dict.fromkeys(names, 0.0)
     replies: dict[str, dict[str, float]] = {"": {}, "?": {}}
     if len(names) == 1:
@@ -60,3 +70,18 @@ def _ask(question: Question, chances: np.ndarray) -> dict[str, float] | None:
         if reply in replies:
             return replies[reply]
         say(f"'{line.strip()}' is not one of the answers.")
+
+
+def _ask_for_amount(name: str, kind: ConceptKind) -> dict[str, float] | None:
+    while True:
+        say(f"{name}? {kind.values_in_words}; Enter skips, q stops")
+        line = sys.stdin.readline()
+        reply = line.strip().casefold()
+        if not line or reply == "q":
+            return None
+        if reply in ("", "?"):
+            return {}
+        value = float(pd.to_numeric(reply, errors="coerce"))
+        if np.isfinite(value) and kind.admits(np.array(value)):
+            return {name: value}
+        say(f"'{line.strip()}' is not {kind.values_in_words}.")

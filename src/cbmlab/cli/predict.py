@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,7 +34,11 @@ def predict(
     ],
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="Repeatable: set a concept, or a group."),
+        Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Repeatable: set a concept, a group or a measured value.",
+        ),
     ] = None,
     ask: Annotated[
         bool, Option("--ask", help="Check concepts in turn, until none would change the label.")
@@ -64,8 +69,9 @@ def predict(
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
     check_window(fitted, reading["window"])
+    measured = list(compress(fitted.vocabulary.names, fitted.vocabulary.is_measured))
     if out is not None:
-        if (unlabelled := read_unlabelled(images, reading)) is None:
+        if (unlabelled := read_unlabelled(images, reading, measured)) is None:
             _write_audit_table(fitted, images[0], reading, interventions, out)
         else:
             _write_predictions(fitted, unlabelled, reading, interventions, out)
@@ -142,7 +148,8 @@ def _write_predictions(
         rows = rows.drop(list(faults))
     images = readable.take(rows.index)
     check_images(images.images)
-    predicted = model.predict_table(images, interventions).set_axis(rows.index)
+    measured = {name: values[rows.index] for name, values in given.measured.items()}
+    predicted = model.predict_table(images, measured | interventions).set_axis(rows.index)
     write_table(out, {**rows, **predicted})
     print(f"Predictions for {counted(len(rows), 'image')}: {out}")
     if known := learned_from(model, images).sum():
@@ -164,6 +171,6 @@ def _interventions(settings: list[str] | None) -> dict[str, Any]:
     for setting in settings or ():
         name, _, value = setting.rpartition("=")  # a name may hold an equals sign
         if not name:
-            raise InputError(f"--set takes CONCEPT=1, CONCEPT=0 or GROUP=VALUE, not '{setting}'.")
+            raise InputError(f"--set takes CONCEPT=1, CONCEPT=0 or NAME=VALUE, not '{setting}'.")
         interventions[name] = value
     return interventions

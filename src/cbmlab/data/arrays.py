@@ -97,19 +97,21 @@ def filled_with_median(scores: np.ndarray) -> np.ndarray:
     return columns.reshape(scores.shape)
 
 
-def as_truth(value: Any, n_rows: int) -> np.ndarray:
+def as_truth(value: Any, n_rows: int, amounts: bool = False) -> np.ndarray:
     truth = as_numbers(value, "truth")
     if truth.ndim != 2:
         raise InputError(f"truth must be (rows, concepts), not of shape {truth.shape}.")
     check_length(truth, n_rows, "truth")
+    if amounts and not np.isin(truth[~np.isnan(truth)], (-1, 1)).all():
+        return truth
     if not (truth == 0).any():
         truth = np.where(truth == -1, 0, truth)
     wrong = ~YES_NO.admits(truth)
     if wrong.any():
         raise InputError(
             f"truth must be binary (0, 1, or NaN for unknown), but is {truth[wrong][0]:g} at "
-            f"{_place(value, wrong)}. Threshold a measurement. For a category, give each value "
-            "a score named 'column: value'."
+            f"{_place(value, wrong)}. An audit takes grades= and numbers=. For a category, give "
+            "each value a score named 'column: value'."
         )
     return truth
 

@@ -11,7 +11,7 @@ from cbmlab.data.cases import apart, cases_of, describe_unjudged
 from cbmlab.data.images.refs import ImageRef, as_image_refs
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.regions import Regions
-from cbmlab.data.target import Target
+from cbmlab.data.target import Target, TargetKind
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError, counted
 from cbmlab.names import positions
@@ -25,10 +25,13 @@ class Dataset:
     ----------
     ids : (n,) each image, as DATA spells it
     inputs : (n,) what a model reads: the images, or the features that were given for them
-    labels : (n,) class names
+    labels : (n,) class names; for a grade or a number, its nearest level
+    label_values : (n,) that grade or number; None for classes
     split : (n,) "train", "val" or "test"
     vocabulary : the k concepts
-    truth : (n, k) of 0, 1, or NaN for unknown; None if nothing is known
+    truth : (n, k) of 0 and 1, or amounts, with NaN for unknown; None if nothing is known. Of
+        several readers it is the consensus
+    ratings : (n, readers, k) each reader's own labels, or None
     subjects : (n,), or None
     copies : (n,) the id of the first row that shows the same as each; None if no row is a copy
     meta : (n,) columns by name, which are carried along and never trained on
@@ -57,15 +60,21 @@ class Dataset:
     drawn_split: np.ndarray | None = None
     split_seed: int = 0
     copies: np.ndarray | None = None
+    target_kind: TargetKind = "class"
+    label_values: np.ndarray | None = None
+    ratings: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{np.sum(self.split == s):,} {s}" for s in ("train", "val", "test"))
+        label = counted(len(self.classes), "class")
+        if self.label_values is not None:
+            label = f"a {self.target_kind} to predict"
         return (
             f"{self.source}: {counted(len(self), self.inputs.noun)} ({sizes}), "
-            f"{counted(len(self.classes), 'class')}, {counted(len(self.vocabulary), 'concept')}"
+            f"{label}, {counted(int((~self.vocabulary.is_measured).sum()), 'concept')}"
         )
 
     def describe(self) -> str:
@@ -86,7 +95,7 @@ class Dataset:
 
     @property
     def target(self) -> Target:
-        return Target.of(self.labels)
+        return Target.of(self.labels, self.target_kind, self.label_values)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -116,12 +125,19 @@ class Dataset:
             labels=self.labels[rows],
             split=self.split[rows],
             truth=None if self.truth is None else self.truth[rows],
+            label_values=None if self.label_values is None else self.label_values[rows],
+            ratings=None if self.ratings is None else self.ratings[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
             copies=None if copies is None else copies[rows],
             meta={name: values[rows] for name, values in self.meta.items()},
             regions=None if self.regions is None else self.regions.take(rows),
             drawn_split=None if self.drawn_split is None else self.drawn_split[rows],
         )
+
+    @property
+    def has_amounts(self) -> bool:
+        """Whether the label or any concept is a grade, a number or a measured value."""
+        return self.target_kind != "class" or bool(self.vocabulary.is_ordered.any())
 
     def truth_for(self, names: Sequence[str]) -> np.ndarray:
         """(n, len(names)), unknown throughout for a concept that the data doesn't have."""
@@ -131,9 +147,31 @@ class Dataset:
                 truth[:, column] = self.truth[:, found]
         return truth
 
+    def ratings_for(self, names: Sequence[str]) -> np.ndarray | None:
+        """(n, readers, len(names)), as `truth_for`; None without readers."""
+        if self.ratings is None:
+            return None
+        readers = self.ratings.swapaxes(0, 1)
+        return np.stack([replace(self, truth=own).truth_for(names) for own in readers], axis=1)
+
+    def with_concepts(self, vocabulary: Vocabulary) -> "Dataset":
+        """Returns the same rows, with whatever truth they have for these concepts."""
+        truth = self.truth_for(vocabulary.names)
+        ratings = self.ratings_for(vocabulary.names)
+        return replace(self, vocabulary=vocabulary, truth=truth, ratings=ratings)
+
+    def without_measured(self) -> "Dataset":
+        """Returns the same rows, with only the concepts that are read from the image."""
+        read = np.flatnonzero(~self.vocabulary.is_measured)
+        is_whole = len(read) == len(self.vocabulary)
+        return self if is_whole else self.with_concepts(self.vocabulary.take(read))
+
     def digest(self) -> str:
         """A hash of the inputs' content, the labels and the truth."""
-        return content_hash(self.inputs.digests(), self.labels, self.vocabulary.names, self.truth)
+        parts = [self.inputs.digests(), self.labels, self.vocabulary.names, self.truth]
+        return content_hash(
+            *parts, *(p for p in (self.label_values, self.ratings) if p is not None)
+        )
 
 
 def images_of(source: object) -> tuple[ImageRef, ...]:

@@ -4,10 +4,11 @@ A kind's concordance is in `metrics/concordance.py`, since that needs the solver
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 _TAIL = 0.05
 
@@ -18,6 +19,9 @@ class YesNo:
 
     name: ClassVar[str] = "yes/no"  # in files and keys
     values_in_words: ClassVar[str] = "0 (absent) or 1 (present)"
+    is_ordered: ClassVar[bool] = False
+    low: ClassVar[float] = 0.0
+    high: ClassVar[float] = 1.0
 
     def admits(self, values: np.ndarray) -> np.ndarray:
         """A mask of the values that it can take. NaN is one, for unknown."""
@@ -32,8 +36,9 @@ class YesNo:
 
     def balancing_weights(self, labels: np.ndarray, train_labels: np.ndarray) -> np.ndarray:
         """For each of `labels`, so that yes and no weigh the same among the train rows."""
-        yes, no = ((train_labels == value).sum(axis=0).clip(min=1) for value in (1, 0))
-        return np.where(labels == 1, 1 / yes, 1 / no) * (yes + no) / 2
+        yes = np.nansum(train_labels, axis=0).clip(min=1)
+        no = np.nansum(1 - train_labels, axis=0).clip(min=1)
+        return np.where(labels > 0.5, 1 / yes, 1 / no) * (yes + no) / 2
 
     def loss(self, functional: Any, scores: Any, labels: Any, weights: Any) -> Any:
         """The weighted mean, of tensors. The caller imports `torch.nn.functional`."""
@@ -64,10 +69,95 @@ class YesNo:
         return np.select([settings == 1, settings == 0], [present, absent], scores)
 
 
-ConceptKind: TypeAlias = YesNo  # the union of all kinds
+@dataclass(frozen=True)
+class Amount:
+    """An ordered value, whose scores and corrections are in its own units.
+
+    A method is given its share of the way from `low` to `high`, and learns that as it would a
+    probability.
+    """
+
+    name: ClassVar[str]
+    noun: ClassVar[str]
+    is_ordered: ClassVar[bool] = True
+
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def values_in_words(self) -> str:
+        return "a number"
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether its ends have been stated or found."""
+        return self != type(self)()
+
+    def spanning(self, values: np.ndarray) -> Self:
+        low = float(np.nanmin(values))
+        high = float(np.nanmax(values))
+        return replace(self, low=low, high=high if high > low else low + 1)
+
+    def admits(self, values: np.ndarray) -> np.ndarray:
+        return ~np.isinf(values)
+
+    def exceptions(self, truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """The rows without their class's commonest value; in a tie, the lowest is that."""
+        rows = pd.DataFrame({"label": classes, "value": truth})
+        counts = rows.groupby(["label", "value"]).size().sort_values(ascending=False, kind="stable")
+        usual = counts.reset_index().drop_duplicates("label").set_index("label")["value"]
+        return np.asarray(~np.isnan(truth) & (truth != usual.reindex(classes).to_numpy()))
+
+    def balancing_weights(self, labels: np.ndarray, train_labels: np.ndarray) -> np.ndarray:
+        return np.ones(labels.shape)
+
+    def loss(self, functional: Any, scores: Any, labels: Any, weights: Any) -> Any:
+        return YES_NO.loss(functional, scores, labels, weights)
+
+    def intervention_values(self, scores: np.ndarray, labels: np.ndarray, scale: str) -> np.ndarray:
+        return np.repeat([[self.low], [self.high]], scores.shape[1], axis=1)
+
+    def corrected(
+        self, scores: np.ndarray, settings: np.ndarray, ends: np.ndarray, is_monotone: bool
+    ) -> np.ndarray:
+        return np.where(np.isnan(settings), scores, settings)
+
+
+class Grade(Amount):
+    """Whole steps on a scale, or several readers' mean of those."""
+
+    name = "grade"
+    noun = "a grade"
+
+    @property
+    def values_in_words(self) -> str:
+        return f"a grade from {self.low:g} to {self.high:g}"
+
+    def spanning(self, values: np.ndarray) -> Self:
+        return super().spanning(np.append(np.floor(values), np.ceil(values)))
+
+    def admits(self, values: np.ndarray) -> np.ndarray:
+        return ~((values < self.low) | (values > self.high))
+
+
+class Number(Amount):
+    name = "number"
+    noun = "a number"
+
+
+class Measured(Amount):
+    """It is not read from the image: it is given, and goes straight to the head."""
+
+    name = "measured"
+    noun = "a measured value"
+
+
+ConceptKind: TypeAlias = YesNo | Amount
 Columns: TypeAlias = slice | np.ndarray
 YES_NO = YesNo()
-KINDS: dict[str, ConceptKind] = {YES_NO.name: YES_NO}
+KINDS: dict[str, ConceptKind] = {
+    kind.name: kind for kind in (YES_NO, Grade(), Number(), Measured())
+}
 
 
 def columns_by_kind(kinds: Sequence[ConceptKind]) -> dict[ConceptKind, Columns]:

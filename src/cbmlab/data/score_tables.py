@@ -10,7 +10,7 @@ import pandas as pd
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import cases_of
 from cbmlab.data.images.refs import ImageRef
-from cbmlab.data.kinds import YES_NO, ConceptKind
+from cbmlab.data.kinds import YES_NO, ConceptKind, Measured
 from cbmlab.data.target import Target
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.names import absent
@@ -28,6 +28,7 @@ DISCOVERED = "discovered"
 # and predictions that a residual helped to make.
 BYPASSED = "bypassed"
 THRESHOLD = "threshold"  # holds the probability from which the positive class was predicted
+TARGET = "target"  # says "grade" or "number", where the label is one
 UNFAMILIAR = "unfamiliar"  # whether each image is unlike the model's training images
 NO_LABEL = ""  # every row's class, where the concepts are audited alone
 
@@ -54,11 +55,12 @@ class Head:
 
 
 @dataclass(frozen=True, eq=False)
-class BlackBox:
-    """What a classifier with no bottleneck makes of the same rows."""
+class Outputs:
+    """What a model, or a reference such as the black box, says of each row's label."""
 
-    predictions: np.ndarray
-    probabilities: pd.DataFrame
+    predictions: np.ndarray | None = None
+    probabilities: pd.DataFrame | None = None
+    values: np.ndarray | None = None  # in their place, for a grade or a number
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +68,22 @@ class ScoreTable:
     # What every audit needs.
     scores: np.ndarray  # (n, k) or (n, k, d)
     names: tuple[str, ...]
-    truth: np.ndarray  # (n, k'): 0, 1 or NaN; column j goes with score j if the names are equal
+    truth: np.ndarray  # (n, k'): NaN for unknown; column j goes with score j if the names are equal
     truth_names: tuple[str, ...]
     labels: np.ndarray  # (n,) class names
     scale: Scale
     groups: tuple[str | None, ...] | None = None  # of the true concepts
     kinds: Mapping[str, ConceptKind] = field(default_factory=dict)  # by name; else yes/no
     target: Target = field(default_factory=Target)
+    label_values: np.ndarray | None = None  # (n,) if the label is a grade or a number
+    ratings: np.ndarray | None = None  # (n, readers, k'), of which `truth` is the consensus
+    measured: pd.DataFrame | None = None  # what the head reads beside the scores
     # The model's further outputs.
+    predicted_values: np.ndarray | None = None
     predictions: np.ndarray | None = None
     probabilities: pd.DataFrame | None = None  # a column for each class
     embeddings: np.ndarray | None = None  # (n, k, d): what the head reads, if not the scores
-    black_box: BlackBox | None = None
+    black_box: Outputs | None = None
     # The design: which rows judge, which belong together, and what is asked of them.
     split: np.ndarray | None = None
     folds: np.ndarray | None = None  # (n,) names; a row's outputs are from a model that lacked it
@@ -118,9 +124,55 @@ class ScoreTable:
             groups=self.groups,
             kinds=self.kinds,
             target=self.target,
+            label_values=of_rows(self.label_values),
+            predicted_values=of_rows(self.predicted_values),
+            ratings=of_rows(self.ratings),
             embeddings=of_rows(self.embeddings),
             positive=self.positive,
         )
+
+    def with_measured_aside(self) -> "ScoreTable":
+        """Measured values are no concepts to judge. The head still gets each row's own."""
+        names = [name for name, kind in self.kinds.items() if isinstance(kind, Measured)]
+        if not names:
+            return self
+        true = dict(zip(self.truth_names, self.truth.T, strict=True))
+        every = true | dict(zip(self.names, self.scores.T, strict=True))
+        kept = [j for j, name in enumerate(self.names) if name not in names]
+        others = [name for name in self.truth_names if name not in names]
+        paired = [self.names[j] for j in kept]
+        truths = [
+            self.truth_names.index(n) for n in (paired if set(paired) == set(others) else others)
+        ]
+        head = self.head
+        if head is not None:
+            forward = head.forward
+            ends = head.intervention_values
+
+            def with_measured(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
+                whole = self.scores[rows]
+                whole[:, kept] = scores
+                return forward(whole, rows)
+
+            kept_ends = None if ends is None else ends[:, kept]
+            head = replace(head, forward=with_measured, intervention_values=kept_ends)
+        return replace(
+            self,
+            scores=self.scores[:, kept],
+            names=tuple(paired),
+            truth=self.truth[:, truths],
+            truth_names=tuple(self.truth_names[j] for j in truths),
+            groups=self.groups and tuple(self.groups[j] for j in truths),
+            ratings=None if self.ratings is None else self.ratings[..., truths],
+            kinds={name: kind for name, kind in self.kinds.items() if name not in names},
+            measured=pd.DataFrame({name: every[name] for name in names}),
+            weights=None if self.weights is None else self.weights[:, kept],
+            head=head,
+        )
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.predictions, self.probabilities, self.predicted_values)
 
     @property
     def cases(self) -> np.ndarray | None:

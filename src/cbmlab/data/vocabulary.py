@@ -1,19 +1,19 @@
 """The concepts of a bottleneck."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from cbmlab.data.kinds import KINDS, YES_NO, ConceptKind
+from cbmlab.data.kinds import KINDS, YES_NO, Amount, ConceptKind, Measured
 from cbmlab.errors import unknown_name
 from cbmlab.names import as_words, check_unique, name_key
 
 
 @dataclass(frozen=True)
 class Concept:
-    """One yes/no property of an image.
+    """One property of an image: a yes or no, a grade or a number.
 
     Attributes
     ----------
@@ -22,6 +22,8 @@ class Concept:
     group : its exclusive group, of which at most one concept is true of an image
     region : the part of the image where it is to be seen; None for the whole image
     definition : what it means, for the expert who labels it; no model reads it
+    kind : whose `name` is "yes/no", "grade", "number" or "measured"; the last three have a `low`
+        and a `high`
 
     Examples
     --------
@@ -75,6 +77,36 @@ class Vocabulary:
         return tuple(concept.kind for concept in self.concepts)
 
     @property
+    def is_ordered(self) -> np.ndarray:
+        """(k,) mask of the grades, numbers and measured values."""
+        return np.array([kind.is_ordered for kind in self.kinds], dtype=bool)
+
+    @property
+    def is_measured(self) -> np.ndarray:
+        """(k,) mask."""
+        return np.array([isinstance(kind, Measured) for kind in self.kinds], dtype=bool)
+
+    @property
+    def ends(self) -> np.ndarray:
+        """(2, k): each concept's lowest and highest value."""
+        return np.array([[kind.low, kind.high] for kind in self.kinds]).reshape(-1, 2).T
+
+    def as_shares(self, values: np.ndarray) -> np.ndarray:
+        """Returns (n, k) values as shares of the way between `ends`."""
+        low, high = self.ends
+        return np.asarray((values - low) / (high - low))
+
+    def widened_to(self, values: np.ndarray) -> "Vocabulary":
+        """Returns it with `ends` that hold the (n, k) values."""
+        every = np.vstack([self.ends, values]).T
+        return Vocabulary(
+            tuple(
+                replace(c, kind=c.kind.spanning(own)) if isinstance(c.kind, Amount) else c
+                for c, own in zip(self.concepts, every, strict=True)
+            )
+        )
+
+    @property
     def groups(self) -> dict[str, list[int]]:
         """The columns of each exclusive group."""
         members: dict[str, list[int]] = {}
@@ -119,19 +151,25 @@ class Vocabulary:
                     tuple(entry.get("classes", ())),
                     entry.get("region"),
                     entry.get("definition"),
-                    kind=_kind_named(entry.get("kind", YES_NO.name)),
+                    kind=_kind_of(entry),
                 )
                 for entry in entries
             )
         )
 
 
-def _stored_kind(concept: Concept) -> dict[str, str]:
+def _stored_kind(concept: Concept) -> dict[str, Any]:
     """Yes/no is left unsaid, as in the files and keys from before concepts had a kind."""
-    return {} if concept.kind == YES_NO else {"kind": concept.kind.name}
+    kind = concept.kind
+    return {} if kind == YES_NO else {"kind": kind.name, **vars(kind)}
 
 
-def _kind_named(name: str) -> ConceptKind:
+def _kind_of(entry: Mapping[str, Any]) -> ConceptKind:
+    kind = kind_named(entry.get("kind", YES_NO.name))
+    return replace(kind, low=entry["low"], high=entry["high"]) if isinstance(kind, Amount) else kind
+
+
+def kind_named(name: str) -> ConceptKind:
     if name not in KINDS:
         raise unknown_name("concept kind", name, KINDS)
     return KINDS[name]
@@ -142,7 +180,7 @@ def is_exhaustive(labels: np.ndarray, least_rows: int = 1, exactly_one: bool = F
 
     Only rows with a label for every member count, and there must be `least_rows` of them.
     """
-    totals = labels.sum(axis=1)
+    totals = labels.sum(axis=1).round(6)
     totals = totals[~np.isnan(totals)]
     has_member = totals == 1 if exactly_one else totals >= 1
     return labels.shape[1] > 1 and len(totals) >= least_rows and bool(has_member.all())

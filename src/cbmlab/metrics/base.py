@@ -92,6 +92,7 @@ class Metric:
     reading: str = ""
     rows: Literal["split", "test"] | float | None = None
     takes_vectors: bool = False  # scores of shape (n, k, d)
+    takes_amounts: bool = True  # truth that is a grade or a number
     needs_pairs: bool = True  # score j must stand for concept j
     judges_embeddings: bool = False  # where a model has both, it gets those and not the scores
     most_concepts: int | None = None  # where its work grows with their square
@@ -127,7 +128,7 @@ def matching_rows(metric: Callable[P, R]) -> Callable[P, R]:
 
 
 def checked(
-    scores: Any, truth: Any, *, paired: bool = True, vectors: bool = True
+    scores: Any, truth: Any, *, paired: bool = True, vectors: bool = True, amounts: bool = False
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...] | None]:
     """Scores and truth as arrays, with truth's columns in the scores' order, and their names."""
     values = arrays.as_scores(scores)
@@ -135,7 +136,7 @@ def checked(
         raise InputError(f"This metric needs one number for each score, not {values.shape}.")
     names = arrays.column_names(scores)
     truth = expand_categories(truth, names, values.shape[1])
-    true = arrays.as_truth(truth, len(values))
+    true = arrays.as_truth(truth, len(values), amounts)
     true_names = arrays.column_names(truth)
     if names and true_names and (paired or set(names) == set(true_names)):
         true = true[:, arrays.order_by_name(names, true_names, "truth")]
@@ -158,8 +159,10 @@ def too_few_rows(fit: np.ndarray, scored: np.ndarray) -> str | None:
 
 
 def varies(truth: np.ndarray) -> np.ndarray:
-    """Which concepts have both true values."""
-    return (truth == 0).any(axis=0) & (truth == 1).any(axis=0)
+    """Which concepts have more than one true value."""
+    return np.asarray(
+        np.fmin.reduce(truth, initial=np.inf) < np.fmax.reduce(truth, initial=-np.inf)
+    )
 
 
 def unknown_scores(scores: np.ndarray) -> np.ndarray:

@@ -36,11 +36,11 @@ def bootstrap_draws(
     return np.ascontiguousarray(draws.T)[units]
 
 
-def bootstrap_interval(estimate: float, resampled: np.ndarray) -> Interval:
+def bootstrap_interval(estimate: float, resampled: np.ndarray, highest: float = 1.0) -> Interval:
     """Percentiles, moved by the bootstrap's own bias, which macro F1 over many classes has."""
     resampled = resampled[~np.isnan(resampled)]
     low, high = np.quantile(resampled, _TAILS) - (resampled.mean() - estimate)
-    return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, 1))
+    return float(np.clip(low, 0, estimate)), float(np.clip(high, estimate, highest))
 
 
 def proportion_interval(

@@ -20,6 +20,8 @@ class InterventionCurve:
     accuracy: np.ndarray
     f1: np.ndarray
     f1_error: np.ndarray  # its standard error
+    mae: np.ndarray  # NaN where the label is a class
+    mae_error: np.ndarray
 
 
 def intervention_curves(
@@ -32,6 +34,7 @@ def intervention_curves(
     chances: np.ndarray,
     effects: np.ndarray,
     cases: np.ndarray | None = None,
+    errors_of: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> dict[str, InterventionCurve]:
     """For a random order, for the most uncertain first, and for the most useful first.
 
@@ -44,6 +47,7 @@ def intervention_curves(
     classify : from an (n, k) mask of the concepts that are corrected, to (n, classes) logits
     chances, effects : as `question_gains` takes them. Its order is found anew after each step
     cases : (n,) numbers from 0, that rows share if they count as one
+    errors_of : for a grade or a number, from logits to the (n,) absolute errors
     """
     sureness = np.abs(scores - intervention_values.mean(axis=0)) / (
         intervention_values[1] - intervention_values[0]
@@ -53,16 +57,22 @@ def intervention_curves(
     chance = np.random.default_rng(seed).random(least_sure.shape)
     steps = np.unique(np.linspace(0, count, _MOST_STEPS + 1).round().astype(int))
 
+    def standard_error(influences: np.ndarray) -> float:
+        return float(
+            np.linalg.norm(influences if cases is None else np.bincount(cases, influences))
+        )
+
     def curve(priorities: Callable[[np.ndarray], np.ndarray]) -> InterventionCurve:
         is_done = np.zeros(least_sure.shape, dtype=bool)
         figures = []
         for more in np.diff(steps, append=count):
             logits = classify(is_done[:, units])
             predicted = logits.argmax(axis=1)
-            influences = f1_influences(classes, predicted)
-            error = np.linalg.norm(influences if cases is None else np.bincount(cases, influences))
             f1 = class_counts(classes, predicted).macro_f1
-            figures.append((np.mean(predicted == classes), f1, error))
+            of_f1 = standard_error(f1_influences(classes, predicted))
+            errors = np.full(len(logits), np.nan) if errors_of is None else errors_of(logits)
+            of_mae = standard_error((errors - errors.mean()) / len(errors))
+            figures.append((np.mean(predicted == classes), f1, of_f1, errors.mean(), of_mae))
             order = np.argsort(np.where(is_done, np.inf, priorities(logits)), kind="stable")
             np.put_along_axis(is_done, order[:, :more], True, axis=1)
         return InterventionCurve(steps, *np.array(figures).T)

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cbmlab.data.levels import levels_of
 from cbmlab.metrics.base import Result
 from cbmlab.metrics.f1_y import class_counts
+from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.linear_probe import logistic_path
 
 # From scores, and the row whose other information goes with each, to class numbers.
@@ -26,13 +28,14 @@ def named_f1(
     Parameters
     ----------
     scores : (n, k) or (n, k, d), without gaps
-    truth : (n, k) of 0, 1, or NaN for unknown
+    truth : (n, k) with NaN for unknown
     classes : (n,) numbers from 0, as `classify` gives them
     """
     vectors = scores.reshape(*truth.shape, -1)
     named = vectors.copy()
-    for value in (0, 1):
-        members = truth == value
+    levels = levels_of(truth)
+    for level in np.unique(levels[~np.isnan(levels)]):
+        members = levels == level
         means = np.einsum("nk,nkd->kd", members, vectors) / members.sum(axis=0).clip(min=1)[:, None]
         named = np.where(members[:, :, None], means, named)
     residuals = vectors - named
@@ -51,10 +54,14 @@ def named_f1(
 
 def logistic_probe(scores: np.ndarray, classes: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """A stand-in for an unknown head: from scores like these to class numbers."""
-    flat = scores.reshape(len(scores), -1)
+    layer = logistic_layer(scores.reshape(len(scores), -1), classes, classes.max() + 1)
+    return lambda inputs: layer(inputs.reshape(len(inputs), -1)).argmax(axis=1)
+
+
+def logistic_layer(flat: np.ndarray, classes: np.ndarray, count: int) -> Linear:
+    """To the logits of `count` classes."""
     mean = flat.mean(axis=0)
     spread = flat.std(axis=0)
     spread = np.where(spread > 1e-10 * np.abs(mean), spread, np.inf)
-    (probe,) = logistic_path((flat - mean) / spread, classes, classes.max() + 1, [1], _PROBE_STEPS)
-    layer = probe.after_standardising(mean, spread)
-    return lambda inputs: layer(inputs.reshape(len(inputs), -1)).argmax(axis=1)
+    (probe,) = logistic_path((flat - mean) / spread, classes, count, [1], _PROBE_STEPS)
+    return probe.after_standardising(mean, spread)

@@ -3,6 +3,9 @@
 import numpy as np
 
 _RIVALS = 4  # classes, beside the likeliest
+# An answer is taken to lie about a fifth of the scale from the score, which is the variance of a
+# yes or no with this chance.
+DOUBT_OF_AN_AMOUNT = 0.04
 
 
 def question_gains(

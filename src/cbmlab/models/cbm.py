@@ -24,6 +24,7 @@ class ForwardPass:
     logits: np.ndarray  # (n, classes)
     probabilities: np.ndarray  # (n, classes)
     predictions: np.ndarray  # (n,) class numbers
+    values: np.ndarray | None  # (n,) the predictions, if those are grades or numbers
     presence: np.ndarray  # (n, k) probabilities; NaN from a model that was saved without them
     unfamiliar: np.ndarray  # (n,) mask of the inputs that are unlike the training inputs
 

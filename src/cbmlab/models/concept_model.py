@@ -17,7 +17,7 @@ from cbmlab.data.score_tables import UNFAMILIAR
 from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.encoders.protocol import Encoder
-from cbmlab.errors import InputError, counted, require_vision
+from cbmlab.errors import InputError, counted, listing, require_vision
 from cbmlab.metrics.base import LEAST_FIT_ROWS
 from cbmlab.models.calibration.concepts import fit_calibration
 from cbmlab.models.calibration.outliers import warn_of_unfamiliar
@@ -42,8 +42,9 @@ class ConceptModel(ModelRecord):
 
     Its methods' `images` are n paths, PIL images or a data set; or if it was trained on given
     features, an (n, d) array, or a frame, whose columns are matched by name. `interventions` maps
-    concepts to 0 or 1, or to a value for each image with NaN to leave it alone; or a group to one
-    of its values. A 1 turns off the rest of an exclusive group. All raise `InputError` for an
+    concepts to 0 or 1 or an amount, or to a value for each image with NaN to leave it alone; or a
+    group to one of its values. It gives any measured values too, unless a data set has them.
+    A 1 turns off the rest of an exclusive group. All raise `InputError` for an
     unreadable image, an unknown concept, or a backbone whose files have changed.
     Those that give a class warn of images that are unlike the training images.
 
@@ -122,20 +123,22 @@ class ConceptModel(ModelRecord):
         return self._checked_forward(images, interventions).probabilities
 
     def predict(self, images: Any, interventions: Any = None) -> np.ndarray:
-        """Returns (n,) class names: the likeliest, unless the model has a `threshold`."""
-        best = self._checked_forward(images, interventions).predictions
-        return np.array(self.classes, dtype=object)[best]
+        """Returns (n,) class names: the likeliest, unless the model has a `threshold`. Of a grade
+        or a number, it returns the expected value.
+        """
+        return self._answers(self._checked_forward(images, interventions))
 
     def predict_table(self, images: Any, interventions: Any = None) -> pd.DataFrame:
         """Returns a row for each image: `prediction`, `meta:unfamiliar`, each class's `prob:`, and
         each concept's `present:`, which is its probability, and `score:`.
         """
         found = self._checked_forward(images, interventions)
-        columns = {"prediction": np.array(self.classes, dtype=object)[found.predictions]}
+        columns = {"prediction": self._answers(found)}
         tables = {"prob": (self.classes, found.probabilities)}
         if self._cbm.outliers is not None:
             columns[f"meta:{UNFAMILIAR}"] = found.unfamiliar
-            tables["present"] = self.vocabulary.names, found.presence
+            plain = np.flatnonzero(~self.vocabulary.is_ordered)
+            tables["present"] = self.vocabulary.take(plain).names, found.presence[:, plain]
         tables["score"] = self.vocabulary.names, found.scores
         for prefix, (names, values) in tables.items():
             columns |= {f"{prefix}:{n}": v for n, v in zip(names, values.T, strict=True)}
@@ -151,8 +154,9 @@ class ConceptModel(ModelRecord):
         expected to give. It is empty once the decision is settled: no single answer would change
         it, and all the answers together would do so with a chance of under 5%.
         """
-        found = self._forward(self._one_input(image, "questions"), interventions)
-        return open_questions(self, found)
+        given = self._one_input(image, "questions")
+        self._check_is_measured(given, interventions, 1)
+        return open_questions(self, self._forward(given, interventions))
 
     def locate(self, images: Any) -> pd.DataFrame:
         """Returns a row for each image and region: `image` (its position), `region`, `x` and `y`
@@ -175,16 +179,20 @@ class ConceptModel(ModelRecord):
     def _inputs(self, given: Any) -> Inputs[Any]:
         return self._cbm.featuriser.read(given)
 
-    def _one_input(self, given: Any, method: str) -> Inputs[Any]:
+    def _answers(self, found: ForwardPass) -> np.ndarray:
+        names = np.array(self.classes, dtype=object)
+        return names[found.predictions] if found.values is None else found.values
+
+    def _one_input(self, given: Any, method: str) -> Inputs[Any] | Dataset:
         inputs = self._inputs(given)
         if len(inputs) > 1:
             raise InputError(f"{method} takes one {inputs.noun}, not {len(inputs)}.")
-        return inputs
+        return given if isinstance(given, Dataset) else inputs
 
     def _forward(self, images: Any, interventions: Any = None) -> ForwardPass:
         cbm = self._cbm
         inputs = self._inputs(images)
-        settings = settings_of(interventions, self.vocabulary, len(inputs))
+        settings = self._settings(images, interventions, len(inputs))
         features, read_out = cbm.featuriser(self._encoder, inputs)
         scores = corrected_scores(
             self.vocabulary.kinds,
@@ -198,24 +206,46 @@ class ConceptModel(ModelRecord):
             for members in self.vocabulary.groups.values():
                 is_told = ~np.isnan(settings[:, members]).all(axis=1)
                 scores[np.ix_(is_told, members)] = consistent[np.ix_(is_told, members)]
-        logits = cbm.logits(features, scores)
+        # Without its measured values it can still read the concepts, as for a typical case.
+        typical = 0 if cbm.calibration is None else cbm.calibration.typical
+        logits = cbm.logits(features, np.where(np.isnan(scores), typical, scores))
         unfamiliar = np.zeros(len(inputs), dtype=bool)
         if cbm.outliers is not None:
             unfamiliar = cbm.outliers.is_unfamiliar(features)
         return ForwardPass(
             features=features,
             scores=scores,
-            intervened=~np.isnan(settings),
+            intervened=~np.isnan(settings) & ~self.vocabulary.is_measured,
             logits=logits,
             probabilities=self._target.probabilities(logits),
             predictions=decide(logits, self.classes, cbm.threshold),
+            values=self._target.predicted_values(logits),
             presence=self._probabilities(scores, settings),
             unfamiliar=unfamiliar,
         )
 
+    def _settings(self, images: Any, interventions: Any, n: int) -> np.ndarray:
+        """A data set brings its own measured values."""
+        settings = settings_of(interventions, self.vocabulary, n)
+        if isinstance(images, Dataset) and self.vocabulary.is_measured.any():
+            is_open = self.vocabulary.is_measured & np.isnan(settings)
+            return np.where(is_open, images.truth_for(self.vocabulary.names), settings)
+        return settings
+
+    def _check_is_measured(self, images: Any, interventions: Any, n: int) -> None:
+        is_open = np.isnan(self._settings(images, interventions, n)).any(axis=0)
+        if len(lacking := np.flatnonzero(is_open & self.vocabulary.is_measured)):
+            names = self.vocabulary.take(lacking).names
+            raise InputError(
+                f"This model needs the measured {listing(names)} for each case. Give DATA such a "
+                f'column, or --set "{names[0]}=VALUE", or interventions={{"{names[0]}": VALUE}}.'
+            )
+
     def _checked_forward(self, images: Any, interventions: Any) -> ForwardPass:
         inputs = self._inputs(images)
-        found = self._forward(inputs, interventions)
+        given = images if isinstance(images, Dataset) else inputs
+        self._check_is_measured(given, interventions, len(inputs))
+        found = self._forward(given, interventions)
         warn_of_unfamiliar(found.unfamiliar)
         blank = self._cbm.featuriser.out_of_range(inputs)
         return replace(found, unfamiliar=found.unfamiliar | blank)
@@ -235,8 +265,12 @@ class ConceptModel(ModelRecord):
 
 def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterator[Explanation]:
     inputs = model._inputs(images)
-    found = model._checked_forward(inputs, interventions)
-    uncorrected = model._forward(inputs) if found.intervened.any() else found
+    found = model._checked_forward(images if isinstance(images, Dataset) else inputs, interventions)
+    uncorrected = found
+    if found.intervened.any():
+        columns = np.flatnonzero(model.vocabulary.is_measured)
+        measured = {model.vocabulary.names[j]: found.scores[:, j] for j in columns}
+        uncorrected = model._forward(inputs, measured)
     places: Iterable[ReadingPlaces | None] = [None] * len(inputs)
     if readers := model._cbm.featuriser.readers:
         places = reading_places(readers[0], cast(PatchEncoder, model._encoder), inputs)

@@ -37,6 +37,8 @@ class Explanation:
     ----------
     label : the predicted class
     probabilities : by class
+    value : the predicted grade or number, if the label is one; else None. The evidence is then in
+        its units, `log_odds` is the value before any clipping, and `baseline` a typical image's
     rival : the likeliest other class
     log_odds : of the label against the rival: `baseline`, each concept's `evidence`, any residual
     baseline : those log odds for an image whose scores are all typical
@@ -71,6 +73,8 @@ class Explanation:
     _notes: Sequence[str]
     _places: Mapping[str, Place] = field(default_factory=dict)  # by concept
     _positive: str | None = None
+    value: float | None = None
+    _amounts: Mapping[str, float] = field(default_factory=dict)  # their typical values
 
     @property
     def contributions(self) -> pd.Series:
@@ -89,6 +93,7 @@ class Explanation:
         """Returns it in JSON's types."""
         return {
             "label": self.label,
+            **({} if self.value is None else {"value": self.value}),
             "probability": self.probabilities[self.label],
             "probabilities": dict(self.probabilities),
             "unfamiliar": self.unfamiliar,
@@ -135,13 +140,22 @@ class Explanation:
             lines.append(Line("the residual, which bypasses the concepts", bypass))
         lines.append(Line("a typical image", self.baseline))
         sides = self.label, self.rival
-        if self.rival == self._positive:  # so that a side means the same on every slide
+        if self.value is not None:
+            sides = "higher", "lower"
+        elif self.rival == self._positive:  # so that a side means the same on every slide
             sides = self.rival, self.label
             lines = [replace(line, evidence=-line.evidence) for line in lines]
         by_name = {place.name: place for place in self._places.values()}
         shown = [by_name[name] for name in dict.fromkeys(line.place for line in lines) if name]
         return Slide(
-            self.label, sides, self.probabilities, lines, self.unfamiliar, self._notes, shown
+            self.label,
+            sides,
+            self.probabilities,
+            lines,
+            self.unfamiliar,
+            self._notes,
+            shown,
+            self.value,
         )
 
     def _findings(self) -> Iterator[Line]:
@@ -156,6 +170,10 @@ class Explanation:
         grouped = [name for names in self._groups.values() for name in names]
         for name, is_present in self.concepts["present"].drop(grouped).items():
             line = self._placed(_line(self.concepts.loc[[name]], name), [name])
+            if name in self._amounts:
+                text = f"{name}: {self.concepts.at[name, 'score']:.3g}"
+                yield replace(line, text=text, typical_amount=self._amounts[name])
+                continue
             yield line if is_present else _of_absence(line)
 
     def _placed(self, line: Line, names: Sequence[str]) -> Line:
@@ -205,9 +223,14 @@ def explanation_of(
 
     def lead(values: np.ndarray) -> tuple[np.ndarray, float]:
         """What each concept, and the bias, add to the label's logit beyond the rival's."""
+        if model._target.is_ordered:
+            inputs = np.vstack([np.zeros(len(names)), np.diag(values)])
+            bias, *each = model._target.peaks(cbm.logits(features[None], inputs))
+            return np.array(each) - bias, bias
         ours, theirs = (cbm.terms(features, values, c) for c in (label, rival))
         return ours.contributions - theirs.contributions, ours.bias - theirs.bias
 
+    is_amount = model.vocabulary.is_ordered
     of_image, bias = lead(scores)
     of_typical, _ = lead(typical)
     terms = cbm.terms(features, scores, label)
@@ -219,8 +242,8 @@ def explanation_of(
             "weight": terms.weights,
             "contribution": terms.contributions,
             "intervened": found.intervened[row],
-            "probability": found.presence[row],
-            "typical": model._probabilities(typical[None], unset)[0],
+            "probability": np.where(is_amount, np.nan, found.presence[row]),
+            "typical": np.where(is_amount, np.nan, model._probabilities(typical[None], unset)[0]),
             "verdict": [model.verdicts.get(name) for name in names],
             "reason": [model.reasons.get(name) for name in names],
             "evidence": of_image - of_typical,
@@ -233,7 +256,10 @@ def explanation_of(
     if found.intervened[row].any():
         earlier = uncorrected.predictions[row]
         certainty = chance(uncorrected.probabilities[row, earlier])
-        notes.insert(0, f"Before the correction it said {model.classes[earlier]} ({certainty}).")
+        said = f"{model.classes[earlier]} ({certainty})"
+        if uncorrected.values is not None:
+            said = f"{uncorrected.values[row]:.3g}"
+        notes.insert(0, f"Before the correction it said {said}.")
     places = {}
     if where is not None:
         places = {name: p for name, p in zip(names, where.of_concepts, strict=True) if p}
@@ -247,7 +273,9 @@ def explanation_of(
         residual=float(terms.residual),
         concepts=table.sort_values("contribution", key=abs, ascending=False, kind="stable"),
         rival=model.classes[rival],
-        log_odds=float(logits[label] - logits[rival]),
+        log_odds=float(
+            bias + of_image.sum() if found.values is not None else logits[label] - logits[rival]
+        ),
         baseline=float(bias + of_typical.sum()),
         unfamiliar=bool(found.unfamiliar[row]),
         _preview=inputs.preview(row),
@@ -255,6 +283,8 @@ def explanation_of(
         _notes=notes,
         _places=places,
         _positive=cbm.threshold.positive if cbm.threshold else second_of_two,
+        value=None if found.values is None else float(found.values[row]),
+        _amounts={names[j]: typical[j] for j in np.flatnonzero(is_amount).tolist()},
     )
 
 

@@ -16,7 +16,7 @@ from cbmlab.report.questions import questions_of
 
 
 def settings_of(interventions: Any, vocabulary: Vocabulary, n: int) -> np.ndarray:
-    """(n, k) of 0, 1, or NaN to leave alone. A 1 sets the rest of its exclusive group to 0."""
+    """(n, k) values, or NaN to leave alone. A 1 sets the rest of its exclusive group to 0."""
     settings = np.full((n, len(vocabulary)), np.nan)
     if interventions is None:
         return settings
@@ -49,7 +49,13 @@ def _by_concept(name: Any, value: Any, vocabulary: Vocabulary) -> tuple[Any, Any
         if member is None:
             raise unknown_name(f"value of '{question.title}'", value, question.choices)
         return question.concepts.names[member], 1
-    if positions([str(name)], vocabulary.names) != [None]:
+    (column,) = positions([str(name)], vocabulary.names)
+    if column is not None and (kind := vocabulary.kinds[column]).is_ordered:
+        number = pd.to_numeric(value, errors="coerce")
+        if pd.isna(number):
+            raise InputError(f"Set '{name}' to {kind.values_in_words}, not to '{value}'.")
+        return name, number
+    if column is not None:
         said = as_binary(pd.Series([value.strip()]))
         if said is None or pd.isna(said[0]):
             raise InputError(f"Set '{name}' to 1 or yes, or to 0 or no, not to '{value}'.")

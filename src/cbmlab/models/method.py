@@ -40,7 +40,8 @@ class TrainingData:
     features : (n, width), from the frozen backbone
     classes : (n,) numbered from 0, in the order of `class_names`
     vocabulary : the k concepts
-    concepts : (n, k), NaN for unknown: the truth; or if an annotator supervises, its raw scores,
+    concepts : (n, k), NaN for unknown: the truth, or its readers' mean; or if
+        an annotator supervises, its raw scores,
         which from "similarity" are cosines, often all near 0.1
     train : (n,) mask of the train rows; the others are for validation
     seed : for all that is random. torch's own generator is seeded with it already
@@ -65,6 +66,23 @@ class TrainingData:
     subjects: np.ndarray | None = None
     marked: Marked | None = None  # what a locator may learn from
     workload: Workload = field(default_factory=Workload)
+    # Only a method that `takes_amounts` meets these. It has amounts as shares, from 0 to 1.
+    label_values: np.ndarray | None = None
+    measured_vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    measured_shares: np.ndarray | None = None
+
+    @property
+    def measured(self) -> np.ndarray:
+        return (
+            np.empty((len(self.classes), 0))
+            if self.measured_shares is None
+            else self.measured_shares
+        )
+
+    @property
+    def has_amounts(self) -> bool:
+        has_measured = len(self.measured_vocabulary) > 0
+        return self.target.is_ordered or has_measured or bool(self.vocabulary.is_ordered.any())
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -191,6 +209,7 @@ class Method:
     # From its options, the names that it brings for its concepts, if it needs none from the data.
     own_names: Callable[[Any], Vocabulary | None] | None = None
     needs: tuple[Need, ...] = ()  # of its inputs, whatever its options
+    takes_amounts: bool = False  # grades, numbers and measured values, and such a label
 
     def __post_init__(self) -> None:
         if not self.name.strip() or set(self.name) & set('\\/:*?"<>|.'):

@@ -2,15 +2,17 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from cbmlab.data.kinds import corrected_scores
-from cbmlab.metrics.questions import question_gains
+from cbmlab.metrics.questions import DOUBT_OF_AN_AMOUNT, question_gains
 from cbmlab.models.calibration.thresholds import decide
 from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.record import ModelRecord
 from cbmlab.report.questions import Question, questions_of
 
 _DRAWS = 400  # of all the open answers together
+_AMOUNTS_TRIED = 5
 _NEGLIGIBLE = 0.05  # the share of those that may change a settled decision
 
 
@@ -34,10 +36,11 @@ def open_questions(model: ModelRecord, found: ForwardPass) -> pd.DataFrame:
     def changes_decision(settings: np.ndarray) -> np.ndarray:
         return decide(logits_given(settings), model.classes, cbm.threshold) != found.predictions
 
-    each = np.where(np.eye(len(chances)), 1, np.nan)
-    effects = (logits_given(each) - logits_given(0 * each)).T
-    gains = question_gains(found.probabilities, effects, chances[None], units)[0]
-    matters = np.ptp(effects, axis=0) > 0
+    lowest, highest = (np.where(np.eye(len(chances)), end, np.nan) for end in model.vocabulary.ends)
+    effects = (logits_given(highest) - logits_given(lowest)).T
+    doubts = np.where(model.vocabulary.is_ordered, DOUBT_OF_AN_AMOUNT, chances)
+    gains = question_gains(found.probabilities, effects, doubts[None], units)[0]
+    matters = (np.ptp(effects, axis=0) > 0) & ~model.vocabulary.is_measured
     asked = [
         unit
         for unit, question in enumerate(questions)
@@ -64,6 +67,12 @@ def _answers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The settings that each possible answer makes, (answers, k), and their probabilities."""
     columns = np.array(question.columns)
+    if (kind := question.concepts.kinds[0]).is_ordered:
+        shares = np.linspace(0, 1, _AMOUNTS_TRIED)
+        odds = softmax(-((shares - chances[columns[0]]) ** 2) / (2 * DOUBT_OF_AN_AMOUNT))
+        answers = np.full((len(shares), len(chances)), np.nan)
+        answers[:, columns[0]] = kind.low + (kind.high - kind.low) * shares
+        return answers, odds
     members = columns[~is_set[columns]]
     odds = np.append(chances[members], 1 - chances[members].sum()).clip(min=0)
     answers = np.full((len(odds), len(chances)), np.nan)

@@ -50,7 +50,12 @@ class ModelRecord:
         return self._target.classes
 
     def _probabilities(self, scores: np.ndarray, settings: np.ndarray) -> np.ndarray:
-        """Of the concepts. Without a calibration, only those that are set by hand have any."""
+        """Of the concepts. Without a calibration, only those that are set by hand have any.
+
+        For an amount it is the share of the way from its lowest value to its highest.
+        """
         if self._cbm.calibration is None:
             return settings
+        scores = self.vocabulary.as_shares(scores)
+        settings = self.vocabulary.as_shares(settings)
         return self._cbm.calibration.probabilities(scores, self.scale, self.vocabulary, settings)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import AliasPath, BaseModel, Field, PlainValidator, ValidationError
 
 from cbmlab.data.score_tables import Scale
-from cbmlab.data.target import Target
+from cbmlab.data.target import Target, TargetKind
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, counted
@@ -36,7 +36,7 @@ from cbmlab.storage import (
 from cbmlab.tables.text_files import read_file
 from cbmlab.version import __version__
 
-FORMAT = 8  # a part's fields are its keys: to rename one, raise this and migrate
+FORMAT = 9  # a part's fields are its keys: to rename one, raise this and migrate
 _FORMAT_OF_PARTS = 7  # the first that has them
 _DESCRIPTION = "model.json"
 _WEIGHTS = "weights.safetensors"
@@ -48,6 +48,8 @@ class _Description(BaseModel, arbitrary_types_allowed=True, defer_build=True):
 
     method: str
     classes: tuple[str, ...]
+    target: TargetKind = "class"
+    centres: tuple[float, ...] = ()
     concepts: Annotated[Vocabulary, PlainValidator(lambda saved: Vocabulary.from_json(saved))]
     scale: Scale
     backbone: dict[str, Any]
@@ -79,6 +81,8 @@ def write_model(model: ModelRecord, folder: PathLike, backbone_files: Iterable[P
         "cbmlab": __version__,
         "method": model.method,
         "classes": model.classes,
+        "target": model._target.kind,
+        "centres": model._target.centres,
         "concepts": model.vocabulary.as_json(),
         "scale": model.scale,
         "backbone": model.backbone,
@@ -125,7 +129,7 @@ def read_model(folder: Path, plugins: Any, compute: Compute) -> ModelRecord:
         reasons=found.reasons,
         _contrary=found.contrary,
         _cbm=found.parts.restored(make_module),
-        _target=Target(found.classes),
+        _target=Target(found.classes, found.target, found.centres),
     )
 
 

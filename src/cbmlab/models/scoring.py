@@ -15,7 +15,7 @@ from cbmlab.data.score_tables import (
     Head,
     ScoreTable,
 )
-from cbmlab.errors import warn
+from cbmlab.errors import InputError, warn
 from cbmlab.models.cbm import CBM, ForwardPass
 from cbmlab.models.concept_model import ConceptModel, split_of
 
@@ -26,6 +26,12 @@ def score_table(
     model: ConceptModel, data: Dataset, with_images: bool = True, interventions: object = None
 ) -> ScoreTable:
     """The model's own bottleneck on every row, beside whatever truth the data has for it."""
+    if data.target_kind != model._target.kind:
+        raise InputError(
+            f"This model predicts a {model._target.kind}, and DATA's label is read as a "
+            f"{data.target_kind}. Give --recipe target={model._target.kind}."
+        )
+    model._check_is_measured(data, interventions, len(data))
     found = model._forward(data, interventions)
     cbm = model._cbm
     is_bypassed = _is_bypassed(cbm, found)
@@ -42,17 +48,20 @@ def score_table(
     def rerun(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return cbm.logits(features[rows], scores)
 
-    return ScoreTable(
+    is_class = found.values is None
+    classes = list(dict.fromkeys(model.classes + data.classes))
+    table = ScoreTable(
         scores=found.scores,
         names=model.vocabulary.names,
         truth=data.truth_for(judged.names),
         truth_names=judged.names,
         labels=data.labels,
         scale=model.scale,
-        predictions=np.array(model.classes, dtype=object)[found.predictions],
-        probabilities=chances.reindex(
-            columns=list(dict.fromkeys(model.classes + data.classes)), fill_value=0.0
-        ),
+        predictions=np.array(model.classes, dtype=object)[found.predictions] if is_class else None,
+        probabilities=chances.reindex(columns=classes, fill_value=0.0) if is_class else None,
+        label_values=data.label_values,
+        predicted_values=found.values,
+        ratings=data.ratings_for(judged.names),
         split=data.split,
         subjects=data.subjects,
         copies=data.copies,
@@ -69,6 +78,7 @@ def score_table(
         backbone=_backbone_title(model),
         dropped=model.dropped,
     )
+    return table.with_measured_aside()
 
 
 def _is_bypassed(cbm: CBM, found: ForwardPass) -> bool:

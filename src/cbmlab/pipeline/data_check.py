@@ -17,11 +17,13 @@ from cbmlab.data.cases import one_of_each
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images.refs import fault_lines, find_faults
 from cbmlab.data.kinds import ConceptKind
+from cbmlab.data.levels import sides_of
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import InputError, collecting_warnings, counted, listing
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
 from cbmlab.metrics.ceiling import ambiguous_cases, predict_from_truth
 from cbmlab.metrics.f1_y import class_counts
+from cbmlab.metrics.reuse import shared_work
 from cbmlab.readers.data_tables import MissingImagesError
 from cbmlab.readers.loading import is_known, load_dataset
 from cbmlab.readers.recipes.drafting import Draft
@@ -48,6 +50,8 @@ class DataCheck:
     unreadable : by image, why it cannot be read
     repeated : the groups of ids whose images are the same
     warnings : what reading it warned of
+    ceiling : the macro F1 with which the true concepts predict the class, or their mean absolute
+        error for a grade or a number; NaN with too few labels
 
     Examples
     --------
@@ -75,18 +79,20 @@ class DataCheck:
     def concepts(self) -> pd.DataFrame:
         """Each concept's `yes`, `no` and `unknown` rows, its `exceptions` (rows that differ from
         most of their class), and what a `verdict` would need: "test rows", "folds", "more labels"
-        or "exceptions". Copies count once.
+        or "exceptions". Copies count once. An amount's yes and no are its upper and lower half.
         """
         columns = ["yes", "no", "unknown", "exceptions", "verdict"]
         if self.data is None:
             return pd.DataFrame(columns=columns)
-        names = list(self.data.vocabulary.names)
+        vocabulary = self.data.vocabulary
+        vocabulary = vocabulary.take(np.flatnonzero(~vocabulary.is_measured))
+        names = list(vocabulary.names)
         once = one_of_each(np.ones(len(self.data), dtype=bool), self.data.copies)
         truth = self.data.truth_for(names)[once]
         classes = self.data.target.strata(self.data.labels)[once]
         test = self.data.judged[once]
         rows = []
-        for kind, values in zip(self.data.vocabulary.kinds, truth.T, strict=True):
+        for kind, values in zip(vocabulary.kinds, truth.T, strict=True):
             counts = _counts(kind, values, classes)
             is_ample = not _lack(_counts(kind, values[test], classes[test]), _AMPLE_EXCEPTIONS)
             need = _lack(counts, _LEAST_EXCEPTIONS) or ("test rows" if is_ample else "folds")
@@ -95,14 +101,22 @@ class DataCheck:
 
     @cached_property
     def ceiling(self) -> float:
-        """The macro F1 with which the true concepts predict the class; NaN with too few labels."""
         data = self.data
         if data is None or data.truth is None:
             return np.nan
-        classes = data.target.strata(data.labels)
+        classes = (
+            data.target.strata(data.labels) if data.label_values is None else data.label_values
+        )
         cases = None if data.cases is None else codes_of(data.cases)
-        judged, predicted = predict_from_truth(data.truth, classes, np.ones(len(data), bool), cases)
-        return class_counts(classes[judged], predicted).macro_f1 if judged.any() else np.nan
+        with shared_work():
+            judged, predicted = predict_from_truth(
+                data.truth, classes, np.ones(len(data), bool), cases
+            )
+        if not judged.any():
+            return np.nan
+        if data.label_values is not None:
+            return float(np.abs(predicted - classes[judged]).mean())
+        return class_counts(classes[judged], predicted).macro_f1
 
     @property
     def ambiguous(self) -> pd.DataFrame:
@@ -114,7 +128,7 @@ class DataCheck:
     @cached_property
     def _ambiguous(self) -> tuple[pd.DataFrame, int, int]:
         data = self.data
-        if data is None or data.truth is None:
+        if data is None or data.truth is None or data.label_values is not None:
             return pd.DataFrame(), 0, 0
         return ambiguous_cases(data.truth, data.vocabulary.names, data.labels, data.ids)
 
@@ -142,7 +156,9 @@ class DataCheck:
             yield f"Still to mend: {self.problem}" if self.recipe else f"Error: {self.problem}"
 
     def _on_the_task(self) -> Iterator[str]:
-        if not np.isnan(self.ceiling):
+        if self.data is not None and self.data.target.is_ordered and not np.isnan(self.ceiling):
+            yield f"The true concepts predict the label with a mean error of {self.ceiling:.2f}."
+        elif not np.isnan(self.ceiling):
             lack = " The list lacks concepts that the class needs." * (self.ceiling < LOW_CEILING)
             yield (
                 f"The true concepts predict the class with F1 {self.ceiling:.2f}, by "
@@ -201,21 +217,31 @@ def check(data: Any, **data_options: Any) -> DataCheck:
         if data_options:
             raise InputError(f"Give {listing(data_options)} to load_dataset: this is loaded.")
         return _with_images_read(DataCheck(data))
+    may_draft = not is_known(data) and read_recipe(data_options.get("recipe")) == NO_RECIPE
+    problem = None
     try:
-        return _read(data, data_options)
+        plain = _read(data, data_options)
+        if not (may_draft and _has_unordered_grades(plain)):
+            return plain
     except InputError as error:
-        if is_known(data) or read_recipe(data_options.get("recipe")) != NO_RECIPE:
+        if not may_draft:
             raise
         problem = str(error)
     draft = _draft(data, data_options)
     try:
         found = _read(data, data_options | {"recipe": tomllib.loads(draft)})
     except InputError as error:
+        if problem is None:
+            return plain
         if str(error) == problem:  # no recipe is what it needs
             raise
         has_blanks = "COLUMN" in str(error)
         return DataCheck(None, draft, "fill in the capitals." if has_blanks else str(error))
     return replace(found, recipe=draft, problem=problem)
+
+
+def _has_unordered_grades(found: DataCheck) -> bool:
+    return any("grades=" in warning for warning in found.warnings)
 
 
 def _read(data: Any, options: Mapping[str, Any]) -> DataCheck:
@@ -254,7 +280,8 @@ def _with_images_read(found: DataCheck) -> DataCheck:
 
 
 def _counts(kind: ConceptKind, truth: np.ndarray, classes: np.ndarray) -> list[int]:
-    masks = truth == 1, truth == 0, np.isnan(truth), kind.exceptions(truth, classes)
+    sides = sides_of(truth[:, None])
+    masks = sides == 1, sides == 0, np.isnan(truth), kind.exceptions(truth, classes)
     return [int(mask.sum()) for mask in masks]
 
 

@@ -41,6 +41,8 @@ class Evaluation:
     def checked(self, data: Dataset) -> "Evaluation":
         """With `positive` spelt as in the prepared data. Refuses whatever doesn't suit that."""
         subgroups_of_dataset(data, self.by)
+        if self.positive is not None and data.target.is_ordered:
+            raise InputError(f"--positive names a class, and this label is a {data.target_kind}.")
         if self.folds is not None:
             check_fold_size(self.folds, len(data))
             if (count := count_cases(data.split == "train", data.cases)) < self.folds:

@@ -15,6 +15,7 @@ from cbmlab.auditing.locality.result import Locality
 from cbmlab.console import say
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
+from cbmlab.data.levels import sides_of
 from cbmlab.data.splits import check_seed
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, check_whole_number, counted, listing, unknown_name
@@ -132,7 +133,8 @@ def locality_of_models(
     """One model; or, by fold, those that never saw the rows of each of `folds`."""
     first = next(iter(models.values()))
     data = replace(data, inputs=inputs_of(first, data))  # edits start from what the model reads
-    shared = Vocabulary(tuple(c for c in first.vocabulary if _is_in_all(c.name, models)))
+    read = first.vocabulary.take(np.flatnonzero(~first.vocabulary.is_measured))
+    shared = Vocabulary(tuple(c for c in read if _is_in_all(c.name, models)))
     targets, notes = _targets(shared, data)
     view_of = cache(partial(probing.view_of, first))
     plan = _plan(data, rows, targets, budget=budget, seed=seed, view_of=view_of, folds=folds)
@@ -241,7 +243,9 @@ def _targets(vocabulary: Vocabulary, data: Dataset) -> tuple[Targets, list[str]]
             f"No concept names a region, so all are taken to be of '{regions[0]}'. If some are "
             "not, add a 'region' column to the concept list."
         )
-    return Targets(vocabulary.names, tuple(regions), data.truth_for(vocabulary.names)), notes
+    return Targets(
+        vocabulary.names, tuple(regions), sides_of(data.truth_for(vocabulary.names))
+    ), notes
 
 
 def _plan(data: Dataset, rows: np.ndarray, targets: Targets, **options: Any) -> Plan | str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.data.score_tables import DISCOVERED, THRESHOLD, BlackBox, ScoreTable
+from cbmlab.data.score_tables import DISCOVERED, THRESHOLD, Outputs, ScoreTable
 from cbmlab.metrics.published.matching import match
 from cbmlab.names import absent
 
@@ -35,8 +35,12 @@ def pool_folds(
     def by_name(values: np.ndarray, table: ScoreTable) -> pd.DataFrame:
         return pd.DataFrame(values, columns=list(table.names)).reindex(columns=names)
 
-    def chances(part: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
-        return pd.DataFrame(out_of_fold(lambda table: part(table)[classes]), columns=classes)
+    def pooled(part: Callable[[Any], Any]) -> Outputs:
+        if final.label_values is not None:
+            return Outputs(values=out_of_fold(lambda table: part(table).values))
+        chances = out_of_fold(lambda table: part(table).probabilities[classes])
+        predictions = out_of_fold(lambda table: part(table).predictions)
+        return Outputs(predictions, pd.DataFrame(chances, columns=classes))
 
     weights = None
     if final.weights is not None and not final.is_marked(DISCOVERED):
@@ -47,10 +51,12 @@ def pool_folds(
         meta[THRESHOLD] = out_of_fold(lambda table: table.meta[THRESHOLD])
     black_box = None
     if all(table.black_box for table in tables.values()):
-        black_box = BlackBox(
-            out_of_fold(lambda table: table.black_box.predictions),
-            chances(lambda table: table.black_box.probabilities),
-        )
+        black_box = pooled(lambda table: table.black_box)
+    outputs = pooled(lambda table: table.outputs)
+    ratings = None
+    if final.ratings is not None:
+        readers = [by_name(own, final) for own in final.ratings.swapaxes(0, 1)]
+        ratings = np.stack(readers, axis=1)
     offered = dict.fromkeys(name for table in tables.values() for name in table.dropped)
     return replace(
         final,
@@ -60,8 +66,10 @@ def pool_folds(
         truth_names=tuple(names),
         groups=tuple(groups[name] for name in names),
         kinds={name: kind for table in tables.values() for name, kind in table.kinds.items()},
-        predictions=out_of_fold(lambda table: table.predictions),
-        probabilities=chances(lambda table: table.probabilities),
+        predictions=outputs.predictions,
+        probabilities=outputs.probabilities,
+        predicted_values=outputs.values,
+        ratings=ratings,
         embeddings=out_of_fold(lambda table: table.embeddings) if has_vectors else None,
         black_box=black_box,
         weights=weights,

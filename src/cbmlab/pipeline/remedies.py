@@ -57,7 +57,7 @@ def remedies_of_run(
         return str(same.but(**changes, out=f"{out}-{spec.name}-{ending}"))
 
     def with_bottleneck(kind: str) -> str | None:
-        if spec.method.network is not None or spec.bottleneck == kind:
+        if spec.method.network is not None or spec.bottleneck == kind or data.has_amounts:
             return None
         options = {key: value for key, value in spec.given.items() if key != "bottleneck"}
         return variant(kind, options=options, bottleneck=kind)
@@ -123,7 +123,8 @@ def remedies_of_repair(
 
     def with_bottleneck(kind: str) -> str | None:
         folder = out if simulated_budget is None else f"{out}-{kind}"
-        return None if kind == bottleneck else str(call.but(bottleneck=kind, out=folder))
+        is_offered = kind != bottleneck and not data.has_amounts
+        return str(call.but(bottleneck=kind, out=folder)) if is_offered else None
 
     return Remedies(
         scores=str(out / name / "scores.csv"),

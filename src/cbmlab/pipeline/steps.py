@@ -85,6 +85,8 @@ class Setup:
 def set_up(spec: ModelSpec, data: Dataset, given: Annotations | None, compute: Compute) -> Setup:
     """Refuse whatever can be refused before any long work."""
     check_trainable(data, spec.method, spec.options, has_annotations=given is not None)
+    if data.has_amounts and spec.bottleneck is not None:
+        raise InputError("A head reads grades and numbers as they are. Leave out --bottleneck.")
     if given is not None and spec.reads_annotations:
         check_made_without(given, data, data.judged)
     spec = spec.resolved_for(data, given)

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.ratings import consensus
 from cbmlab.data.splits import make_split
+from cbmlab.data.target import TargetKind
 from cbmlab.errors import InputError, warn
 from cbmlab.readers import cells
+from cbmlab.readers.concepts.amounts import check_is_no_measurement, label_levels, read_label_values
 from cbmlab.readers.concepts.column_faults import find_column_faults
 from cbmlab.readers.concepts.columns import read_column
 from cbmlab.readers.concepts.concept_lists import ListedConcept
@@ -18,6 +21,7 @@ from cbmlab.readers.concepts.truth import named_headers, read_truth
 from cbmlab.readers.datasets.layouts import ReadOptions
 from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.readers.input_columns import input_column, read_rows
+from cbmlab.readers.raters import Raters
 from cbmlab.readers.recipes.recipe import Recipe
 from cbmlab.readers.recipes.reshaping import ReshapedTable
 from cbmlab.readers.sources.raw_data import RawData
@@ -44,20 +48,34 @@ def read_data_table(
         table.require(*IMAGE_COLUMNS, advice=advice)
     advice = f"Name the classes' column with --label-column, {_SEE_CHECK}"
     label = shaped.label or table.require("label", advice=advice)
-    labels = cells.read_classes(table, label)
-    split = cells.read_split(table)
+    raters = Raters.of(table, inputs)
+    labels, label_values = _labels(table, label, recipe.target, raters)
+    of_each_row = labels if raters is None else labels[raters.images]
 
-    roles = {label: "the classes"} | column_roles(table)
+    what = "the classes" if label_values is None else f"the {recipe.target} to predict"
+    roles = {label: what} | column_roles(table)
     headers = [h for h in table.headers if h not in roles and h != inputs]
+    if raters is not None:
+        constant = [table.find(role) for role in ("split", "subject")]
+        shaped.table = raters.one_row_each(list(filter(None, constant)))
+        shaped.left_out = shaped.left_out.iloc[raters.firsts]
+    split = cells.read_split(shaped.table)
     subjects = _subjects(shaped, headers, labels, options.listed)
     roles |= dict.fromkeys(subjects.headers, "rows that stay together")
     headers = [header for header in headers if header not in roles]
     if source.is_folder_metadata and options.listed is None:
-        headers = _without_faults(table, headers, labels)
-    truth = read_truth(table, headers, labels, options.listed, shaped=shaped)
+        headers = _without_faults(table, headers, of_each_row)
+    truth = read_truth(table, headers, of_each_row, options.listed, shaped=shaped)
     items = read_rows(source, shaped, image_root, features)
     readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]
     readings += truth.readings
+    values = truth.values
+    ratings = None
+    if raters is not None:
+        readings.append(raters.reading)
+        if values is not None:
+            ratings = raters.ratings(values)
+            values = consensus(ratings, truth.vocabulary.kinds)
     drawn = None
     if split is None:
         seed = options.split_seed
@@ -70,9 +88,12 @@ def read_data_table(
         labels=labels,
         split=split,
         vocabulary=truth.vocabulary,
-        truth=truth.values,
+        truth=values,
+        ratings=ratings,
+        target_kind=recipe.target,
+        label_values=label_values,
         subjects=subjects.values,
-        meta=cells.read_meta(table),
+        meta=cells.read_meta(shaped.table),
         readings=tuple(readings),
         drawn_split=drawn,
         split_seed=options.split_seed,
@@ -84,10 +105,24 @@ def read_data_table(
     return data
 
 
+def _labels(
+    table: TextTable, header: str, kind: TargetKind, raters: Raters | None
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Each image's class or level, and any grade or number. Readers give their majority or mean."""
+    if kind == "class":
+        labels = cells.read_classes(table, header)
+        check_is_no_measurement(table, header, pd.unique(labels))
+        return labels if raters is None else raters.majority(labels), None
+    values = read_label_values(table, header)
+    values = values if raters is None else raters.mean(values)
+    return label_levels(table, values, kind), values
+
+
 def column_roles(table: TextTable) -> dict[str, str]:
     """What the optional columns that aren't concepts are for."""
     roles: dict[str | None, str] = {
         table.find("split"): "the split",
+        table.find("rater"): "who labelled the row",
         table.find("subject"): "rows that stay together",
         **{header: "carried along, never trained on" for header in table.prefixed("meta").values()},
     }
@@ -106,6 +141,7 @@ def _subjects(
         return Subjects()
     sources = [entry.column or "" for entry in listed or ()]
     concepts = {*map(table.find, sources), *named_headers(headers, listed or ()), *shaped.groups}
+    concepts |= shaped.amounts.keys()
     open_headers = [] if shaped.recipe.concepts is not None else headers
     meta = [header for header in table.prefixed("meta").values() if header != shaped.image]
     others = table.cells[[header for header in (*open_headers, *meta) if header not in concepts]]

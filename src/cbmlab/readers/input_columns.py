@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cbmlab.data.features import FeatureRows
 from cbmlab.data.images.refs import ImageFile
 from cbmlab.data.inputs import Images, Inputs
@@ -12,7 +14,7 @@ from cbmlab.errors import counted, listing
 from cbmlab.names import path_key
 from cbmlab.readers.ids import IMAGE_COLUMNS, id_key, read_ids
 from cbmlab.readers.recipes.reshaping import ReshapedTable
-from cbmlab.readers.sources.feature_files import features_of_rows
+from cbmlab.readers.sources.feature_files import features_of_rows, read_features
 from cbmlab.readers.sources.raw_data import RawData
 from cbmlab.tables.table import TextTable
 
@@ -46,7 +48,11 @@ def read_rows(
         names = [] if header is None else [ids.tolist()]
         if own := source.table.find("id"):
             names.append(source.table.cells[own].iloc[rows].tolist())
-        given = features_of_rows(features, rows, len(source.table), names, source.is_ordered)
+        count = len(source.table)
+        if table.find("rater") and len(read_features(features).rows) != count:
+            rows = np.arange(len(table))  # one for each image, and not for each rating
+            count = len(table)
+        given = features_of_rows(features, rows, count, names, source.is_ordered)
         named = "are numbered from 0" if header is None else f"are named by {header}"
         reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
         return TableRows(ids.tolist(), FeatureRows(given), reading)

@@ -23,6 +23,7 @@ from cbmlab.readers.concepts.concept_lists import ConceptSource, read_concept_li
 from cbmlab.readers.data_tables import read_data_table
 from cbmlab.readers.datasets import cub
 from cbmlab.readers.datasets.layouts import ReadOptions
+from cbmlab.readers.patients import with_patients
 from cbmlab.readers.recipes.recipe import NO_RECIPE, RecipeSource, read_recipe, with_columns
 from cbmlab.readers.regions.reading import read_regions
 from cbmlab.readers.sources.feature_files import features_of_rows, paired_by_index
@@ -102,8 +103,11 @@ def load_dataset(
         data = reader(Path(path), options)
         if steps != NO_RECIPE:
             raise InputError(f"{path} is read as it is published, so it takes no recipe.")
+    if features is None and steps.subject != "":
+        data = with_patients(data)
     data = replace(data, has_concept_list=listed is not None)
-    check_not_alike(data.classes, "classes", " A recipe's 'classes' can do either.")
+    if data.label_values is None:
+        check_not_alike(data.classes, "classes", " A recipe's 'classes' can do either.")
     n_given = len(data)
     kept = np.arange(n_given)
     if limit is not None and limit < len(data):

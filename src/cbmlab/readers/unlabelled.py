@@ -1,7 +1,7 @@
 """Images whose classes are unknown: files, a folder of them, or a table that lists them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ class Unlabelled:
     ids: Sequence[str]
     inputs: Inputs[Any]
     carried: Mapping[str, Any]  # the table's columns that go along, by header
+    measured: Mapping[str, Any] = field(default_factory=dict)  # the values that a model asked for
 
 
 def read_files(given: Sequence[str]) -> Unlabelled:
@@ -35,7 +36,9 @@ def read_files(given: Sequence[str]) -> Unlabelled:
     return Unlabelled(list(map(str, ids)), FeatureRows(features.rows), {})
 
 
-def read_unlabelled(given: Sequence[str], reading: Mapping[str, Any]) -> Unlabelled | None:
+def read_unlabelled(
+    given: Sequence[str], reading: Mapping[str, Any], measured: Sequence[str] = ()
+) -> Unlabelled | None:
     """None for DATA that has every image's class. `reading` holds `load_dataset`'s arguments."""
     paths = [Path(name) for name in given]
     if all(path.suffix.lower() in (*IMAGE_SUFFIXES, *FEATURE_SUFFIXES) for path in paths):
@@ -45,7 +48,7 @@ def read_unlabelled(given: Sequence[str], reading: Mapping[str, Any]) -> Unlabel
     (path,) = paths
     if is_known(given[0]) or not path.exists():
         return None
-    return _from_folder(path) if path.is_dir() else _from_table(path, reading)
+    return _from_folder(path) if path.is_dir() else _from_table(path, reading, measured)
 
 
 def _from_folder(folder: Path) -> Unlabelled | None:
@@ -55,7 +58,9 @@ def _from_folder(folder: Path) -> Unlabelled | None:
     return Unlabelled([path.name for path in paths], Images(tuple(map(ImageFile, paths))), {})
 
 
-def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
+def _from_table(
+    path: Path, reading: Mapping[str, Any], measured: Sequence[str]
+) -> Unlabelled | None:
     recipe = read_recipe(reading["recipe"])
     recipe = with_columns(recipe, reading["image_column"], reading["label_column"])
     source = open_source(path, recipe)
@@ -69,4 +74,6 @@ def _from_table(path: Path, reading: Mapping[str, Any]) -> Unlabelled | None:
     items = read_rows(source, shaped, reading["image_root"], reading["features"])
     if items.missing and not reading["skip_unreadable"]:
         raise InputError(items.missing)
-    return Unlabelled(items.ids, items.inputs, carried)
+    headers = {name: header for name in measured if (header := table.find(name))}
+    values = cells.read_numbers(table, list(headers.values()))
+    return Unlabelled(items.ids, items.inputs, carried, dict(zip(headers, values.T, strict=True)))

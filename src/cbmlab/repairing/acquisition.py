@@ -37,7 +37,8 @@ def pick(
 
 
 def labelled_rows(data: Dataset) -> np.ndarray:
-    return ~np.isnan(data.truth_for(data.vocabulary.names)).all(axis=1)
+    read = data.truth_for(data.vocabulary.names)[:, ~data.vocabulary.is_measured]
+    return ~np.isnan(read).all(axis=1)
 
 
 def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:

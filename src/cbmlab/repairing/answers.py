@@ -1,7 +1,7 @@
 """An expert's answers, and the sheets that they come on."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +10,11 @@ import pandas as pd
 
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.image_codes import rows_by_name
+from cbmlab.data.ratings import by_reader, mean_rating
 from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.errors import InputError, listing, warn
 from cbmlab.names import absent, name_key, path_key
-from cbmlab.readers.cells import MISSING, read_binary, whole
+from cbmlab.readers.cells import MISSING, cell_key, read_binary, read_numbers, whole
 from cbmlab.readers.concepts.columns import read_column
 from cbmlab.readers.concepts.concept_lists import ListedConcept
 from cbmlab.readers.data_tables import column_roles
@@ -24,7 +25,7 @@ from cbmlab.tables.table import TextTable, is_index_header, read_table
 CANNOT_TELL = "?"
 _FEWEST_BLANKS_AMONG_TICKS = 3  # fewer are taken for questions that were skipped
 _KEYS = (*IMAGE_COLUMNS, "id")
-_TAKEN = re.compile("|".join((*_KEYS, "label", "split", "subject", "(meta|true):.*")))
+_TAKEN = re.compile("|".join((*_KEYS, "label", "split", "subject", "rater", "(meta|true):.*")))
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +34,34 @@ class Answers:
 
     source: str
     rows: np.ndarray  # (n,) of the data set
-    values: np.ndarray  # (n, k): 0, 1 or NaN
+    values: np.ndarray  # (n, k): 0, 1, an amount, or NaN
     unsure: np.ndarray  # (n, k) mask of the NaNs that are "can't tell", and not blank
+    raters: np.ndarray  # (n,) names; blank for the one expert that most repairs have
 
     @classmethod
     def certain(cls, source: str, rows: np.ndarray, values: np.ndarray) -> "Answers":
-        return cls(source, rows, values, np.zeros(values.shape, dtype=bool))
+        unsure = np.zeros(values.shape, dtype=bool)
+        return cls(source, rows, values, unsure, np.full(len(rows), "", dtype=object))
+
+    def take(self, kept: np.ndarray) -> "Answers":
+        parts = self.rows, self.values, self.unsure, self.raters
+        return Answers(self.source, *(part[kept] for part in parts))
+
+    def ratings(self, n_rows: int) -> np.ndarray:
+        """(n_rows, readers, k)."""
+        return by_reader(self.values, self.rows, self.raters, n_rows)
 
     def spread_over(self, n_rows: int) -> np.ndarray:
-        labels = np.full((n_rows, self.values.shape[1]), np.nan)
-        labels[self.rows] = self.values
-        return labels
+        """(n_rows, k): the readers' mean."""
+        return mean_rating(self.ratings(n_rows))
 
     def as_table(self, data: Dataset) -> pd.DataFrame:
-        marks = np.where(
-            np.isnan(self.values), "", np.nan_to_num(self.values).astype(int).astype(str)
-        )
+        marks = np.where(np.isnan(self.values), "", np.char.mod("%.12g", self.values))
         marks[self.unsure] = CANNOT_TELL
         table = pd.DataFrame(marks, columns=headers_of(data.vocabulary))
         table.insert(0, "image", [data.ids[row] for row in self.rows])
+        if any(self.raters):
+            table.insert(1, "rater", self.raters)
         return table
 
 
@@ -89,8 +99,8 @@ def read_answers(
         if strays:
             warn(f"{message} They are not used.")
 
-    kept = seen & (rows >= 0)
-    answers = Answers(path.name, rows[kept], values[kept], unsure[kept])
+    raters = table.optional("rater").map(cell_key).to_numpy(dtype=object)
+    answers = Answers(path.name, rows, values, unsure, raters).take(seen & (rows >= 0))
     if not is_record:
         _check_not_ticked(answers, data.vocabulary, path)
     return answers
@@ -98,7 +108,8 @@ def read_answers(
 
 def _check_not_ticked(answers: Answers, vocabulary: Vocabulary, path: Path) -> None:
     """If blank was meant as no, a model would learn that these concepts are always there."""
-    lone = [q.columns[0] for q in questions_of(vocabulary) if len(q.columns) == 1]
+    asked = questions_of(vocabulary)
+    lone = [q.columns[0] for q in asked if len(q.columns) == 1 and q.amount is None]
     values = answers.values[:, lone]
     has_blanks = np.isnan(values).sum(axis=0) >= _FEWEST_BLANKS_AMONG_TICKS
     ticked = np.compress(has_blanks & (values == 1).any(axis=0), lone)
@@ -117,9 +128,15 @@ def _values(
     unsure = np.zeros(values.shape, dtype=bool)
     used = dict[str, None]()
     sources = {name_key(entry.concept.name): entry for entry in listed if entry.values}
+    columns = {entry.concept.name: [entry.column] for entry in listed if entry.column}
     for j, (concept, own) in enumerate(zip(vocabulary, headers_of(vocabulary), strict=True)):
         entry = sources.get(name_key(concept.name))
-        if header := table.find(own, f"true:{concept.name}"):
+        if concept.kind.is_ordered:
+            if header := table.find(own, f"true:{concept.name}", *columns.get(concept.name, ())):
+                values[:, j] = read_numbers(table, [header])[:, 0]
+                is_wrong = ~concept.kind.admits(values[:, j])
+                table.refuse(header, is_wrong, f"is not {concept.kind.values_in_words}")
+        elif header := table.find(own, f"true:{concept.name}"):
             values[:, j] = read_binary(table, header)
         elif entry and entry.column and (header := table.find(entry.column)):
             named = [value for e in listed if e.column == entry.column for value in e.values]
@@ -143,64 +160,3 @@ def _choices(table: TextTable, header: str, vocabulary: Vocabulary, name: str) -
     chosen = cells.map({spelling: member for spelling, member in spellings.items() if spelling})
     table.refuse(header, chosen.isna() & ~cells.isin(MISSING), f"is none of {listing(members, 20)}")
     return np.where(chosen.isna(), np.nan, chosen == name)
-
-
-@dataclass(frozen=True)
-class Conflict:
-    image: str
-    question: str
-    answers: str  # each with its source
-    kept: str
-
-
-def merge(record: Answers, new: Iterable[Answers], data: Dataset) -> tuple[Answers, list[Conflict]]:
-    """An answer on `record` stands. New ones that contradict one another are all left out."""
-    given: dict[int, list[tuple[Answers, np.ndarray]]] = {}
-    unsure = np.zeros((len(data), len(data.vocabulary)), dtype=bool)
-    for answers in (record, *new):
-        np.logical_or.at(unsure, answers.rows, answers.unsure)
-        for row, values in zip(answers.rows.tolist(), answers.values, strict=True):
-            given.setdefault(row, []).append((answers, values))
-    merged = np.full((len(given), len(data.vocabulary)), np.nan)
-    conflicts = []
-    for question in questions_of(data.vocabulary):
-        members = list(question.columns)
-        names = question.concepts.names
-        for place, (row, said) in enumerate(given.items()):
-            values = _agreed([v[members] for _, v in said])
-            if values is None:
-                values = _agreed([v[members] for source, v in said if source is record])
-                versions = (f"{_in_words(v[members], names)} ({s.source})" for s, v in said)
-                kept = (
-                    "none" if values is None or np.isnan(values).all() else _in_words(values, names)
-                )
-                conflicts.append(Conflict(data.ids[row], question.title, "; ".join(versions), kept))
-            merged[place, members] = np.nan if values is None else values
-    if conflicts:
-        first = conflicts[0]
-        warn(
-            f"{counted(len(conflicts), 'conflict')} among the answers, such as "
-            f"'{first.question}' of {first.image}: {first.answers}. conflicts.csv lists them; "
-            "settle them in labels.csv."
-        )
-    rows = np.array(list(given), dtype=int)
-    return Answers(record.source, rows, merged, unsure[rows] & np.isnan(merged)), conflicts
-
-
-def _agreed(versions: Sequence[np.ndarray]) -> np.ndarray | None:
-    """The answers to one question as one, with a yes ruling out the rest; None if they clash."""
-    if not versions:
-        return None
-    yes, no = (np.equal(versions, value).any(axis=0) for value in (1, 0))
-    if yes.sum() > 1 or (yes & no).any():
-        return None
-    return np.where(yes, 1.0, np.where(no | yes.any(), 0.0, np.nan))
-
-
-def _in_words(values: np.ndarray, names: Sequence[str]) -> str:
-    if np.isnan(values).all():
-        return "no answer"
-    if len(names) == 1:
-        return "yes" if values[0] else "no"
-    yes, no = ([n for n, v in zip(names, values, strict=True) if v == value] for value in (1, 0))
-    return " and ".join(yes) or f"not {', '.join(no)}"

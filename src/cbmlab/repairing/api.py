@@ -29,10 +29,11 @@ from cbmlab.pipeline.spec import SIMILARITY_MODEL, make_specs, present
 from cbmlab.pipeline.split_record import LastingSplitRecord, SplitRecord
 from cbmlab.readers.concepts.concept_lists import read_concept_list
 from cbmlab.repairing import acquisition, rounds
-from cbmlab.repairing.answers import merge, read_answers
+from cbmlab.repairing.answers import read_answers
 from cbmlab.repairing.backbone import set_up_repair
 from cbmlab.repairing.judging import Standing
 from cbmlab.repairing.marking import regions_to_mark, write_marking_page
+from cbmlab.repairing.merging import merge
 from cbmlab.repairing.results import ResultOptions, write_results
 from cbmlab.repairing.retraining import REPAIR
 from cbmlab.repairing.state import RepairState
@@ -120,7 +121,8 @@ def repair(
     data : a data set, or anything that `load_dataset` reads; it needs no true concepts
     out : the folder that holds the rounds, the answers, the models and the report
     budget : how many images the next round's sheet holds, or a simulation labels; 0 for none
-    labels : filled-in sheets. Their answers join those that `out` holds from earlier rounds
+    labels : filled-in sheets. Their answers join those that `out` holds from earlier rounds. Two
+        that differ about the same images are two readers'
     marks : how many train images the next round also asks to have their regions marked
     simulate : answer from the data's own truth
     bottleneck : what the head reads: "probabilities" by default, "logits", "debiased" or "hard"
@@ -161,7 +163,8 @@ def repair(
         _check_folder(folder)
         sides = SplitRecord(folder) if simulate else LastingSplitRecord(folder)
         data = sides.kept(steps.load(data, data_options))
-        data, given = _prepared(data, spec.annotations or annotations, simulate)
+        whole, given = _prepared(data, spec.annotations or annotations, simulate)
+        data = whole.without_measured()
         regions = regions_to_mark(data) if marks else {}
         listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
         note_own_record(folder / "labels.csv")
@@ -170,7 +173,7 @@ def repair(
         if not len(answers.rows) and (files or not (budget or marks)):
             raise _nothing_to_learn_from(files)
         check_images(data.images)
-        state = RepairState(set_up_repair(spec, data, given, compute), seed)
+        state = RepairState(set_up_repair(spec, data, given, compute), seed, whole)
         steps.warn_of_unused([state.setup])
         if data_options.get("regions") and not isinstance(state.setup.encoder, PatchEncoder):
             warn("This backbone's patches are not read, so the marks have no effect.")
@@ -239,9 +242,10 @@ def _prepared(
         check_has_images(data, "An expert", "Leave out --features, or add --simulate.")
     data = acquisition.with_rows_to_judge(data, simulate)
     check_has_classes(data)
+    if annotations is not None and data.vocabulary.is_ordered.any():
+        raise InputError("Annotations hold no grades or numbers. Leave out --annotations.")
     given = steps.given_annotations(annotations, data)
     if given is not None:
-        truth = data.truth_for(given.vocabulary.names)
-        data = replace(data, vocabulary=given.vocabulary, truth=truth)
+        data = data.with_concepts(given.vocabulary)
     check_has_concepts(data)
     return data, given

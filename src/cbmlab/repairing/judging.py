@@ -13,6 +13,7 @@ import pandas as pd
 from cbmlab.auditing.verdicts import FAILED, RELIABLE_FROM, SOUND
 from cbmlab.data.cases import apart, count_cases, in_cases_of, one_of_each
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.levels import sides_of
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
@@ -84,13 +85,14 @@ def standing_of(
     none = np.zeros(len(concepts), dtype=bool)
     kinds = table.kinds_of(table.truth_names)
     sight = judge_sight(table.scores[test], labels[test], classes[test], cases, none, kinds=kinds)
+    sides = sides_of(labels)
     rows = []
     for j, concept in enumerate(concepts.itertuples()):
         is_inconclusive = concept.verdict == "unproven" and concept.auc < RELIABLE_FROM
         is_settled = concept.verdict in (*SOUND, *FAILED)
         more = 0.0
         if not is_settled:
-            rarity, exceptions = _rates(labels[:, j], classes, test)
+            rarity, exceptions = _rates(sides[:, j], classes, test)
             with np.errstate(divide="ignore", invalid="ignore"):
                 more = _images_for_accuracy(concept, rarity)
                 if not is_inconclusive and concept.seen is pd.NA:

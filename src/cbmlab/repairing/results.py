@@ -13,6 +13,8 @@ from cbmlab.auditing.api import audit_tables
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.console import stage
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
+from cbmlab.data.dataset import Dataset
+from cbmlab.data.ratings import consensus, mean_rating
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.models.scoring import score_table
 from cbmlab.models.training.workload import Workload
@@ -23,8 +25,9 @@ from cbmlab.pipeline.learning import with_verdicts
 from cbmlab.pipeline.remedies import remedies_of_repair
 from cbmlab.readers.scores.audit_files import write_score_table
 from cbmlab.repairing import acquisition, judging, sections
-from cbmlab.repairing.answers import Answers, Conflict
+from cbmlab.repairing.answers import Answers
 from cbmlab.repairing.correction import Correction
+from cbmlab.repairing.merging import Conflict
 from cbmlab.repairing.state import RepairState
 from cbmlab.tables.table import write_table
 
@@ -46,18 +49,21 @@ def write_results(
     folder = wanted.folder
     bottleneck = state.setup.spec.bottleneck or "probabilities"
     names = data.vocabulary.names
-    answered = answers.spread_over(len(data))
+    ratings = answers.ratings(len(data))
+    answered = consensus(ratings, data.vocabulary.kinds)
     truth = data.truth_for(names)
     test = data.judged
     # Test rows alone judge: the model chose the other labelled images, and learned from them.
     known = np.where(np.isnan(truth), answered, truth)
-    judged = replace(data, truth=np.where(test[:, None], known, np.nan))
-    labels = answered[state.rows]
+    judged = _judged_by(state.whole, known, ratings)
+    means = mean_rating(ratings)[state.rows]
+    retrainer = state.retrainer(means)
+    as_shares = retrainer.data.vocabulary.as_shares
+    labels = as_shares(means)
     label_sets = {"before": labels * np.nan, "repaired": labels}
     if wanted.simulate:
-        label_sets["expert"] = truth[state.rows]
+        label_sets["expert"] = as_shares(truth[state.rows])
 
-    retrainer = state.retrainer()
     fits = sum(bool(retrainer.is_tuned(given).any()) for given in label_sets.values())
     workload = Workload(
         fits, len(data), "--option tune=false skips it, and reads concepts less well."
@@ -70,7 +76,7 @@ def write_results(
             trained = retrainer.trained(corrections[name], given)
             models[name] = trained.model(bottleneck)
             tables[name] = score_table(models[name], judged, wanted.images)
-        if name == "repaired":
+        if name == "repaired" and not retrainer.data.has_amounts:
             comparisons[name] = compare_bottlenecks(trained, judged.take(test), bottleneck)
 
     with stage("Auditing"):
@@ -84,9 +90,9 @@ def write_results(
         tables["repaired"], concepts, np.where(test[:, None], known, answered), answers.rows
     )
     features = state.features_of(data.take(test))
-    order = pd.Index(state.rows).get_indexer(answers.rows)
+    order = pd.Index(state.rows).get_indexer(pd.unique(answers.rows))
     curve = sections.learning_curve(
-        retrainer, labels, order[order >= 0], judged.take(test), features
+        retrainer, labels, order[order >= 0], judged.without_measured().take(test), features
     )
     expert = audit.summary.loc["expert"] if wanted.simulate and bottleneck != "hard" else None
     has_own_truth = judging.has_test_truth(data)
@@ -96,7 +102,8 @@ def write_results(
         *([sections.conflict_section(conflicts)] if conflicts else ()),
         sections.standing_section(standing),
         sections.curve_section(curve, expert, sample, bool(retrainer.is_tuned(labels).any())),
-        comparison_section(comparisons),
+        *([comparison_section(comparisons)] if comparisons else ()),
+        *([sections.reader_section(ratings, names)] if ratings.shape[1] > 1 else ()),
         sections.work_section(audit.concepts, pd.DataFrame(labels, columns=names), trust),
     ]
     origin = steps.origin_of(judged, wanted.reading, state.seed, models)
@@ -107,7 +114,7 @@ def write_results(
     remedies = {
         name: remedies_of_repair(
             wanted.call,
-            data,
+            state.whole,
             name,
             folder,
             bottleneck,
@@ -118,11 +125,28 @@ def write_results(
         for name in models
     }
     result = replace(result, title=title, origin=origin, sections=added, remedies=remedies)
-    _corrected_annotations(state, corrections["repaired"]).save(folder / "annotations.csv")
+    if not data.vocabulary.is_ordered.any():
+        _corrected_annotations(state, corrections["repaired"]).save(folder / "annotations.csv")
     write_table(folder / "curve.csv", curve)
-    write_table(folder / "bottlenecks.csv", comparisons["repaired"])
+    if comparisons:
+        write_table(folder / "bottlenecks.csv", comparisons["repaired"])
     write_table(folder / "standing.csv", standing.table.reset_index())
     return replace(result, yardsticks=["before", "expert"]), standing
+
+
+def _judged_by(whole: Dataset, known: np.ndarray, ratings: np.ndarray) -> Dataset:
+    """With truth in the test rows alone, but for measured values. The arrays lack those."""
+    is_read = ~whole.vocabulary.is_measured
+    test = whole.judged
+    truth = whole.truth_for(whole.vocabulary.names)
+    truth[:, is_read] = np.where(test[:, None], known, np.nan)
+    readers = whole.ratings
+    if readers is None and ratings.shape[1] > 1:
+        readers = np.full((*ratings.shape[:2], len(is_read)), np.nan)
+        readers[..., is_read] = ratings
+    if readers is not None:
+        readers = np.where(test[:, None, None], readers, np.nan)
+    return replace(whole, truth=truth, ratings=readers)
 
 
 def _corrected_annotations(state: RepairState, correction: Correction) -> Annotations:

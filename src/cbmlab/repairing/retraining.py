@@ -54,7 +54,7 @@ def _fit_without_labels(data: TrainingData, options: RepairOptions) -> FittedCBM
     return retrainer.fitted(retrainer.corrected(labels), labels)
 
 
-REPAIR = Method("repair", _fit_without_labels, RepairOptions, "similarity")
+REPAIR = Method("repair", _fit_without_labels, RepairOptions, "similarity", takes_amounts=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Retrainer:
     compute: Compute
 
     def corrected(self, labels: np.ndarray) -> Correction:
-        """`labels` is (n, k) over the data's rows, with NaN where nobody was asked."""
+        """`labels` is (n, k) shares over the data's rows, with NaN where nobody was asked."""
         groups = self.data.vocabulary.groups.values()
         return correct(self.space, labels, self._prior, groups, self._sites, self.options.local)
 
@@ -76,7 +76,8 @@ class Retrainer:
         return may_tune & ((~np.isnan(labels)).sum(axis=0) >= tuning.LEAST_LABELS)
 
     def fitted(self, correction: Correction, labels: np.ndarray) -> FittedCBM:
-        concepts = 1.0 * (correction.probabilities > 0.5)
+        chances = correction.probabilities
+        concepts = np.where(self.data.vocabulary.is_ordered, chances, chances > 0.5)
         data = replace(self.data, features=self.space.features, concepts=concepts, annotations=None)
         extractor = correction.extractor
         held_out = correction.held_out

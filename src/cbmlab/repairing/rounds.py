@@ -15,7 +15,8 @@ from cbmlab.data.image_codes import image_code, in_order_of_codes
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
 from cbmlab.inputs import is_input, note_own_record
-from cbmlab.repairing.answers import Answers, Conflict, headers_of, read_answers
+from cbmlab.repairing.answers import Answers, headers_of, read_answers
+from cbmlab.repairing.merging import Conflict
 from cbmlab.report.expert_page import keeps_progress_under
 from cbmlab.report.labelling_page import labelling_key, render_labelling_page
 from cbmlab.report.questions import Question, questions_of
@@ -135,6 +136,8 @@ def _as_jpeg(image: ImageRef) -> bytes:
 
 
 def _asked(question: Question) -> str:
+    if question.amount is not None:
+        return f"{question.title} ({question.amount.values_in_words})"
     choices = len(question.columns)
     return f"{question.title} ({f'one of {choices}' if choices > 1 else 'yes or no'})"
 

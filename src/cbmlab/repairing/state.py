@@ -11,7 +11,7 @@ from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError
 from cbmlab.locating.training import Marked, fit_locator, warn_of_poor_pointing
 from cbmlab.models.local.part_readout import PartReadout, fit_part_readout
-from cbmlab.models.training.data import learning_rows
+from cbmlab.models.training.data import learning_rows, with_measured
 from cbmlab.pipeline import steps
 from cbmlab.repairing import acquisition, judging
 from cbmlab.repairing.answers import Answers
@@ -23,6 +23,7 @@ from cbmlab.repairing.retraining import RepairOptions, Retrainer
 class RepairState:
     setup: steps.Setup
     seed: int
+    whole: Dataset  # with any measured values, which the setup's lacks since nobody is asked them
 
     @property
     def data(self) -> Dataset:
@@ -36,7 +37,7 @@ class RepairState:
     @cached_property
     def learning(self) -> Dataset:
         """The train and val rows, without their truth."""
-        return replace(learning_rows(self.data)[0], truth=None)
+        return replace(learning_rows(self.data)[0], truth=None, ratings=None)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -76,12 +77,15 @@ class RepairState:
         assert isinstance(encoder, PatchEncoder)
         return self._readout(encoder, rows.images)
 
-    def retrainer(self) -> Retrainer:
+    def retrainer(self, labels: np.ndarray) -> Retrainer:
+        """A number's range grows to hold the (n, k) `labels`."""
         given = self.setup.annotations()
         assert given is not None
         if (blank := np.isnan(given.scores[self._space.train]).all(axis=0)).any():
             given = replace(given, scores=np.where(blank, 0.0, given.scores))  # labels may fill it
         data = self.setup.training_data(given, self.seed)
+        data = with_measured(data, learning_rows(self.whole)[0])
+        data = replace(data, vocabulary=data.vocabulary.widened_to(labels))
         return Retrainer(data, self._space, self._readout, self.options, self.setup.compute)
 
     @cached_property

@@ -42,6 +42,7 @@ class Mistake(NamedTuple):
     is_exception: bool = False  # it differs from most of its class
     passed: float | None = None  # the share of the images with the other value that it lies beyond
     probability: float | None = None  # that the model gives the concept
+    amount: float | None = None  # the true grade or number
 
 
 @dataclass(frozen=True, eq=False)

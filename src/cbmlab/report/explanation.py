@@ -35,6 +35,11 @@ class Line:
     has_failed: bool = False
     is_unsettled: bool = False
     place: str = ""  # the name of the `Place` where it was read
+    typical_amount: float | None = None  # of a grade or a number, whose own is in the text
+
+    @property
+    def usual(self) -> str:
+        return chance(self.typical) if self.typical_amount is None else f"{self.typical_amount:.3g}"
 
     @property
     def certainty(self) -> str:
@@ -76,13 +81,18 @@ class Slide:
     is_unfamiliar: bool
     notes: Sequence[str]
     places: Sequence[Place] = ()
+    value: float | None = None  # the grade or number that the evidence sums to
 
     @property
     def title(self) -> str:
+        if self.value is not None:
+            return f"{self.value:.3g}"
         return f"{self.label} (probability {chance(self.probabilities[self.label])})"
 
     @property
     def total(self) -> str:
+        if self.value is not None:
+            return f"The evidence sums to {sum(line.evidence for line in self.lines):.3g}."
         first, second = (f"{name} ({chance(self.probabilities[name])})" for name in self.sides)
         total = sum(line.evidence for line in self.lines)
         return f"The evidence sums to {total:+.2f}, the log odds of {first} against {second}."
@@ -112,7 +122,7 @@ def as_plain_text(slide: Slide) -> str:
         "Finding": [line.text for line in slide.lines],
         "Read at": [where.get(line.place, "") for line in slide.lines],
         "Probability": [line.certainty for line in slide.lines],
-        "Typical": [chance(line.typical) for line in slide.lines],
+        "Typical": [line.usual for line in slide.lines],
         "Audit": [line.audit for line in slide.lines],
         f"Evidence for {slide.sides[0]}": [f"{line.evidence:+z.2f}" for line in slide.lines],
     }
@@ -169,7 +179,7 @@ def _draw_findings(figure: Figure, bars: Axes, lines: Sequence[Line]) -> None:
     columns = (
         (0.32, "Finding", [short(line.text, 30) for line in lines]),
         (0.545, "Probability", [line.certainty for line in lines]),
-        (0.625, "Typical", [chance(line.typical) for line in lines]),
+        (0.625, "Typical", [line.usual for line in lines]),
         (0.685, "Audit", [line.audit for line in lines]),
     )
     to_figure = bars.transData + figure.transFigure.inverted()

@@ -103,19 +103,25 @@ def draw_importance(model: str, table: pd.DataFrame, number: int) -> Drawing:
 def draw_interventions(curves: Mapping[str, pd.DataFrame], looks: Looks) -> Drawing:
     with house_style():
         figure, axes = new_figure(4.2, 2.8, left=0.7, bottom=0.55, right=_beside(curves, 20))
+        is_class = all("f1_y" in table for table in curves.values())
+        key, errors = ("f1_y", "f1_error") if is_class else ("mae_y", "mae_error")
         lines = []
-        for model, table in curves.items():
+        for model, table in ((model, table) for model, table in curves.items() if key in table):
             best_order = table.index[-1]
             chosen = table.loc[best_order]
             drawn = table.loc["random"]
             every = 1 + len(chosen) // 12
-            lines += axes.plot(chosen["share"], chosen["f1_y"], markevery=every, **looks[model])
-            _draw_errors(axes, chosen["share"], chosen, "f1_y", "f1_error", looks[model]["color"])
-            axes.plot(drawn["share"], drawn["f1_y"], color=looks[model]["color"], linestyle=":")
+            lines += axes.plot(chosen["share"], chosen[key], markevery=every, **looks[model])
+            _draw_errors(axes, chosen["share"], chosen, key, errors, looks[model]["color"])
+            axes.plot(drawn["share"], drawn[key], color=looks[model]["color"], linestyle=":")
         lines += [Line2D([], [], color="0.3", linestyle=style) for style in ("-", ":")]
         labels = [*map(short, curves), best_order, "in random order"]
         legend_beside(axes, lines, labels)
-        axes.set(xlabel="Share of concepts and groups corrected", ylabel="F1(Y)", ylim=(0, 1.02))
+        axes.set(
+            xlabel="Share of concepts and groups corrected",
+            ylabel="F1(Y)" if is_class else "MAE(Y)",
+        )
+        axes.set_ylim(0, 1.02 if is_class else None)
         return Drawing("interventions", figure)
 
 
@@ -137,7 +143,7 @@ def _draw_errors(
 ) -> None:
     """A 95% band. A curve that an earlier version stored has no errors."""
     margin = 1.96 * curve.get(errors, np.nan)
-    draw_band(axes, x, curve[column] - margin, (curve[column] + margin).clip(upper=1), colour)
+    draw_band(axes, x, curve[column] - margin, curve[column] + margin, colour)
 
 
 def _beside(models: Iterable[str], least_characters: int) -> float:

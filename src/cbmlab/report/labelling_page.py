@@ -33,6 +33,7 @@ def render_labelling_page(
             "names": readable(question.choices),
             "none": question.own_none,
             "definitions": question.definitions,
+            "scale": question.scale,
         }
         for title, question in zip(titles, questions, strict=True)
     ]
@@ -65,7 +66,7 @@ def _identity(question: Question) -> dict[str, Any]:
         "columns": question.columns,
         "names": question.choices,
         "hints": [" / ".join(concept.prompts) for concept in question.concepts],
-    }
+    } | ({"kind": question.amount.name} if question.amount else {})
 
 
 def _examples(

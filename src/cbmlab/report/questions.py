@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from cbmlab.data.kinds import Amount, Grade
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.names import name_key
 
 _NONE = -1  # as the page numbers "no" and "none of these"
+_MOST_STEPS = 20
 _WORDS_FOR_NONE = ("nil", "none", "no", "absent", "neither", "nothing", "none of these", "other")
 
 
@@ -22,6 +25,20 @@ class Question:
     @property
     def choices(self) -> list[str]:
         return [name.removeprefix(f"{self.title}: ") for name in self.concepts.names]
+
+    @property
+    def amount(self) -> Amount | None:
+        kind = self.concepts.kinds[0]
+        return kind if isinstance(kind, Amount) else None
+
+    @property
+    def scale(self) -> dict[str, Any] | None:
+        """An amount's ends, and whether each whole step between them gets a button."""
+        if (kind := self.amount) is None:
+            return None
+        is_grade = isinstance(kind, Grade)
+        has_steps = is_grade and kind.high - kind.low <= _MOST_STEPS
+        return {"low": kind.low, "high": kind.high, "isGrade": is_grade, "hasSteps": has_steps}
 
     @property
     def own_none(self) -> int | None:
@@ -40,6 +57,8 @@ class Question:
 
     def answer_in(self, labels: np.ndarray) -> int | None:
         own = labels[list(self.columns)]
+        if self.amount is not None:
+            return int(own[0]) if isinstance(self.amount, Grade) and own[0] % 1 == 0 else None
         if (own == 1).any():
             return int(np.nanargmax(own))
         return _NONE if (own == 0).all() else None

@@ -1,6 +1,6 @@
 """Platt scaling, under Gaussian priors so that it holds up with a handful of labels.
 
-Values and labels are (n, k), and a label is 0, 1 or NaN.
+Values and labels are (n, k), and a label is NaN, or from 0 to 1.
 """
 
 from collections.abc import Callable
@@ -35,12 +35,15 @@ def fit_softmax_scaling(
     """
     k = labels.shape[1]
     is_open = open_answers(labels, may_be_none)
+    is_soft, shares = soft_answers(labels, may_be_none)
 
     def likelihood(logits: np.ndarray) -> tuple[float, np.ndarray]:
         of_all = _with_none(logits, may_be_none)
         of_open = np.where(is_open, of_all, -np.inf)
-        value = np.sum(logsumexp(of_all, axis=1) - logsumexp(of_open, axis=1))
-        return value, (softmax(of_all, axis=1) - softmax(of_open, axis=1))[:, :k]
+        of_labels = np.where(is_soft, (shares * of_all).sum(axis=1), logsumexp(of_open, axis=1))
+        wanted = np.where(is_soft[:, None], shares, softmax(of_open, axis=1))
+        value = np.sum(logsumexp(of_all, axis=1) - of_labels)
+        return value, (softmax(of_all, axis=1) - wanted)[:, :k]
 
     return _fit(values, likelihood)
 
@@ -50,6 +53,14 @@ def open_answers(labels: np.ndarray, may_be_none: bool) -> np.ndarray:
     has_yes = (labels == 1).any(axis=1, keepdims=True)
     is_open = np.where(has_yes, labels == 1, labels != 0)
     return np.hstack([is_open, ~has_yes]) if may_be_none else is_open
+
+
+def soft_answers(labels: np.ndarray, may_be_none: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the rows with a label between 0 and 1, and every answer's share in each row."""
+    shares = np.nan_to_num(labels)
+    is_soft = (shares % 1 > 0).any(axis=1) & ~np.isnan(labels).any(axis=1)
+    none = (1 - shares.sum(axis=1, keepdims=True)).clip(min=0)
+    return is_soft, np.hstack([shares, none]) if may_be_none else shares
 
 
 def fit_pooled_slopes(values: np.ndarray, labels: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from cbmlab.annotators.chat.address import Address
 from cbmlab.annotators.chat.annotator import ChatOptions
 from cbmlab.errors import CbmlabWarning
 from cbmlab.options import without_secrets
-from cbmlab.pipeline.remedies import option_flags
+from cbmlab.pipeline.calls import option_flags
 from cbmlab.studies.config import read_study_file
 from tests.scripted_server import ScriptedServer, refusal, truthful
 

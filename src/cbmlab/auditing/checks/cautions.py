@@ -67,6 +67,8 @@ def _about_labels(table: ScoreTable) -> Iterator[Finding]:
     if not table.has_labels:
         yield caution("no_labels")
         return
+    if table.label_values is not None:
+        return
     classes = set(table.labels)
     predicted = set() if table.predictions is None else set(table.predictions)
     if strangers := predicted - classes:

@@ -1,7 +1,7 @@
 """How well the true concepts predict the class, and whether the model does better than that."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 
@@ -11,10 +11,9 @@ from cbmlab.auditing.findings import Finding, alert, caution, note
 from cbmlab.auditing.records import CheckResult, ModelAudit
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.wording.phrases import Sentence
-from cbmlab.metrics.base import Result
+from cbmlab.data.score_tables import Outputs, ScoreTable
 from cbmlab.metrics.ceiling import ambiguous_cases, predict_from_truth
 from cbmlab.metrics.differences import paired_difference
-from cbmlab.metrics.intervals import Interval
 
 LOW_CEILING = 0.7  # of F1
 # With fewer labels or more gaps, the true concepts could do better than they are seen to.
@@ -27,51 +26,60 @@ def run(given: CheckInput) -> CheckResult:
     table = given.sample.table
     if not table.has_labels or not given.is_whole:
         return CheckResult()
-    cases, count, known = ambiguous_cases(table.truth, table.truth_names, table.labels, table.ids)
-    findings = list(_against_the_ceiling(given.sample))
-    if count:
-        findings.append(note("ambiguous_cases", count=count, known=known))
-    return CheckResult(findings=findings, tables={"ambiguous": cases if count else None})
+    result = CheckResult(findings=list(_against_the_ceiling(given.sample)))
+    if table.label_values is None:
+        names = [*table.truth_names, *(() if table.measured is None else table.measured)]
+        cases, count, known = ambiguous_cases(_known(table), names, table.labels, table.ids)
+        if count:
+            result.findings.append(note("ambiguous_cases", count=count, known=known))
+            result.tables["ambiguous"] = cases
+    return result
 
 
-def f1_of_truth(sample: AuditRows) -> tuple[Result, Interval] | None:
-    """None where too few rows have labels."""
-    judged, predicted = predict_from_truth(sample.table.truth, sample.classes, *_design(sample))
-    if not judged.any() or not sample.table.has_labels:
+def of_the_truth(sample: AuditRows) -> tuple[AuditRows, CheckResult] | None:
+    """The rows that the true concepts predict, and their figures. None where those are too few."""
+    table = sample.table
+    if not table.has_labels or np.isnan(table.truth).all():
         return None
-    names = sample.table.labels[np.unique(sample.classes, return_index=True)[1]]
-    return _f1(sample, judged, names[predicted])
+    judged, predicted = predict_from_truth(
+        _known(table), sample.outcomes, sample.test, sample.cases
+    )
+    if not judged.any():
+        return None
+    every = sample.outcomes.copy()
+    every[judged] = predicted
+    outputs = (
+        Outputs(values=every)
+        if sample.table.label_values is not None
+        else Outputs(sample.class_names[every])
+    )
+    rows = sample if (judged == sample.test).all() else replace(sample, test=judged)
+    return rows, labels.evaluate_labels(rows, outputs)
 
 
-def _design(sample: AuditRows) -> tuple[np.ndarray, np.ndarray | None]:
-    """Repeated scores are the model's own, and the ceiling is the same for every model."""
-    return sample.test, None if sample.table.cases is None else sample.units
-
-
-def _f1(sample: AuditRows, rows: np.ndarray, predictions: np.ndarray) -> tuple[Result, Interval]:
-    own = sample if (rows == sample.test).all() else replace(sample, test=rows)
-    found = labels.from_predictions(own, predictions)
-    return found.figures["f1_y"], found.intervals["f1_y"]
+def _known(table: ScoreTable) -> np.ndarray:
+    return table.truth if table.measured is None else np.hstack([table.truth, table.measured])
 
 
 def _against_the_ceiling(sample: AuditRows) -> Iterator[Finding]:
     table = sample.table
-    if (found := f1_of_truth(sample)) is None:
+    if (found := of_the_truth(sample)) is None:
         return
-    ceiling, interval = found
-    yield note("ceiling", estimate=(ceiling.value, *interval))
+    rows, of_truth = found
+    key, measure = labels.main_figure(table)
+    ceiling = of_truth.figures[key]
+    interval = of_truth.intervals[key]
+    yield note("ceiling", measure=measure, estimate=(ceiling.value, *interval))
     labelled = table.truth[~np.isnan(table.truth).all(axis=1)]
     enough = max(_LEAST_ROWS, _LEAST_ROWS_A_CLASS * (sample.classes.max() + 1))
     if len(labelled) < enough or np.isnan(labelled).mean() > _MOST_UNKNOWN:
         return
-    if table.predictions is not None:
-        judged, _ = predict_from_truth(table.truth, sample.classes, *_design(sample))
-        own, _ = _f1(sample, judged, table.predictions[judged])
-        gap = paired_difference([(own, ceiling)])
-        if gap.low > 0 and gap.value >= NOTABLE_CHANGE:
-            yield alert("beats_ceiling", ceiling=ceiling.value, lead=gap.value)
-            return
-    if interval[1] < LOW_CEILING:
+    own = labels.evaluate_labels(rows, replace(table.outputs, probabilities=None)).figures[key]
+    gap = paired_difference([(own, ceiling)])
+    lead, *ends = (labels.as_gain(table, change) for change in astuple(gap))
+    if min(ends) > 0 and lead >= NOTABLE_CHANGE:
+        yield alert("beats_ceiling", measure=measure, ceiling=ceiling.value, lead=lead)
+    elif key == "f1_y" and interval[1] < LOW_CEILING:
         yield caution("low_ceiling", ceiling=ceiling.value)
 
 
@@ -79,17 +87,17 @@ def _method(audit: ModelAudit) -> str | None:
     if audit.finding("ceiling") is None:
         return None
     return (
-        "To find what the concepts can carry, we predicted the class from the true concepts, by "
-        "the better of logistic regression and extremely randomised trees, on held-out images."
+        "To find what the concepts can carry, we predicted the label from the true concepts, by "
+        "the better of a regression and extremely randomised trees, on held-out images."
     )
 
 
 _SENTENCES: dict[str, Sentence] = {
-    "beats_ceiling": "It predicts better than the true concepts can (F1 {ceiling:.2f}), so it "
-    "uses something that they don't name.",
+    "beats_ceiling": "It predicts better than the true concepts can ({measure} {ceiling:.2f}), "
+    "so it uses something that they don't name.",
     "low_ceiling": "Even the true concepts predict the class poorly (F1 {ceiling:.2f}). The list "
     "lacks concepts that the class needs.",
-    "ceiling": "The true concepts predict the class with F1 {estimate:estimate}.",
+    "ceiling": "The true concepts predict the label with {measure} {estimate:estimate}.",
     "ambiguous_cases": "{count:,} of the {known:,} fully labelled cases have the same true "
     "concepts as a case of another class.",
 }

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from cbmlab.auditing.checks import labels
 from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
 from cbmlab.auditing.findings import alert, note
 from cbmlab.auditing.folds import tables_named
@@ -16,8 +17,9 @@ from cbmlab.data.kinds import corrected_scores, intervention_values_of
 from cbmlab.data.score_tables import Head
 from cbmlab.metrics.base import share
 from cbmlab.metrics.intervals import FOLD_INFLATION
-from cbmlab.metrics.intervention import intervention_curves
+from cbmlab.metrics.intervention import InterventionCurve, intervention_curves
 from cbmlab.metrics.published.matching import Matching
+from cbmlab.metrics.questions import DOUBT_OF_AN_AMOUNT
 
 
 def run(given: CheckInput) -> CheckResult:
@@ -29,11 +31,13 @@ def run(given: CheckInput) -> CheckResult:
         curves = _interventions(given.sample, head, given.matching)
     if curves is None:
         return CheckResult()
-    before, after = curves.loc["random", "f1_y"].iloc[[0, -1]]
-    if round(before - after, 2) >= NOTABLE_CHANGE:
-        finding = alert("corrections_harm", fall=before - after, after=after)
+    table = given.sample.table
+    key, measure = labels.main_figure(table)
+    before, after = curves.loc["random", key].iloc[[0, -1]]
+    if round(labels.as_gain(table, after - before), 2) <= -NOTABLE_CHANGE:
+        finding = alert("corrections_harm", measure=measure, fall=abs(before - after), after=after)
     else:
-        finding = note("corrections_harmless", after=after)
+        finding = note("corrections_harmless", measure=measure, after=after)
     return CheckResult(findings=[finding], tables={"interventions": curves})
 
 
@@ -79,13 +83,32 @@ def _interventions(sample: AuditRows, head: Head, matching: Matching | None) -> 
     chances = ((scores - ends[0]) / (ends[1] - ends[0]).clip(min=1e-12)).clip(0, 1)
     if table.scale == "logits" and inputs.ndim == 2:
         chances = expit(scores)
+    chances = np.where([kind.is_ordered for kind in kinds], DOUBT_OF_AN_AMOUNT, chances)
+
+    def errors_of(logits: np.ndarray) -> np.ndarray:
+        assert table.label_values is not None
+        return np.asarray(np.abs(table.target.predicted_values(logits) - table.label_values[rows]))
+
+    def figures(curve: InterventionCurve) -> dict[str, np.ndarray]:
+        if table.label_values is not None:
+            return {"mae_y": curve.mae, "mae_error": curve.mae_error}
+        return {"accuracy": curve.accuracy, "f1_y": curve.f1, "f1_error": curve.f1_error}
+
     curves = intervention_curves(
-        scores, ends, units, classes, classify, sample.seed, chances, effects, sample.subjects(rows)
+        scores,
+        ends,
+        units,
+        classes,
+        classify,
+        sample.seed,
+        chances,
+        effects,
+        sample.subjects(rows),
+        None if table.label_values is None else errors_of,
     )
     return pd.concat(
         pd.DataFrame(
-            {"corrected": c.corrected, "share": c.corrected / c.corrected[-1]}
-            | {"accuracy": c.accuracy, "f1_y": c.f1, "f1_error": c.f1_error},
+            {"corrected": c.corrected, "share": c.corrected / c.corrected[-1]} | figures(c),
             pd.Index([order] * len(c.f1), name="order"),
         )
         for order, c in curves.items()
@@ -112,10 +135,10 @@ def _mean_curves(curves: Sequence[pd.DataFrame]) -> pd.DataFrame:
     mean = curves[0].copy()
     for order in mean.index.unique():
         shares = mean.loc[order, "share"]
-        for key in ("accuracy", "f1_y", "f1_error"):
+        for key in mean.columns.drop(["corrected", "share"]):
             each = [np.interp(shares, c.loc[order, "share"], c.loc[order, key]) for c in curves]
             mean.loc[order, key] = np.mean(each, axis=0)
-    mean["f1_error"] *= np.sqrt(FOLD_INFLATION / len(curves))
+    mean[mean.filter(like="_error").columns] *= np.sqrt(FOLD_INFLATION / len(curves))
     return mean
 
 
@@ -126,8 +149,8 @@ def _method(audit: ModelAudit) -> str | None:
 
 
 _SENTENCES = {
-    "corrections_harm": "An expert's corrections make it worse: with every concept corrected, its "
-    "F1 falls by {fall:.2f}, to {after:.2f}.",
-    "corrections_harmless": "With every concept corrected by an expert, its F1 is {after:.2f}.",
+    "corrections_harm": "An expert's corrections do harm: with every concept corrected, its "
+    "{measure} worsens by {fall:.2f}, to {after:.2f}.",
+    "corrections_harmless": "With every concept corrected, its {measure} is {after:.2f}.",
 }
 CHECK = Check(run, _SENTENCES, method=_method)

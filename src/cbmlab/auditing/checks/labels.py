@@ -13,10 +13,10 @@ from cbmlab.auditing.checks.base import NOTABLE_CHANGE, Check, CheckInput
 from cbmlab.auditing.findings import Finding, alert, note, problem
 from cbmlab.auditing.means import against_black_box, difference
 from cbmlab.auditing.measuring import NO_LABELS, NO_TEST_ROWS
-from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
+from cbmlab.auditing.records import NOT_ASKED_FOR, CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.wording.phrases import Sentence, Values, signed, with_interval
-from cbmlab.data.score_tables import THRESHOLD, ScoreTable
+from cbmlab.data.score_tables import THRESHOLD, Outputs, ScoreTable
 from cbmlab.errors import counted, joined
 from cbmlab.metrics.auc import Ranking, mean_auc, rank_concept
 from cbmlab.metrics.base import Result, share, undefined
@@ -36,6 +36,7 @@ DIAGNOSTIC = ("sensitivity", "specificity", "ppv", "npv")
 AGAINST_BLACK_BOX = ("f1_y", "accuracy_y", "auc_y", "auc_positive", *DIAGNOSTIC)
 _RATE_NAMES = {
     "f1_y": "F1",
+    "mae_y": "mean absolute error",
     "accuracy_y": "accuracy",
     "auc_positive": "AUC",
     "auc_y": "AUC",
@@ -54,23 +55,35 @@ _WITHOUT_ROWS = {
 
 def run(given: CheckInput) -> CheckResult:
     table = given.sample.table
-    result = evaluate_labels(given.sample, table.predictions, table.probabilities)
+    result = evaluate_labels(given.sample, table.outputs)
     if "classes" in result.tables:
         result.findings += _missed_classes(result.tables["classes"], table)
     return result
 
 
-def evaluate_labels(
-    sample: AuditRows, predictions: np.ndarray | None, probabilities: pd.DataFrame | None
-) -> CheckResult:
+def main_figure(table: ScoreTable) -> tuple[str, str]:
+    """Its key, and its name in a sentence."""
+    return ("f1_y", "F1") if table.label_values is None else ("mae_y", "mean absolute error")
+
+
+def as_gain(table: ScoreTable, change: float) -> float:
+    """A change in the main figure, with higher for better. An error's is in the label's spreads."""
+    return change if table.label_values is None else -change / float(table.label_values.std())
+
+
+def evaluate_labels(sample: AuditRows, outputs: Outputs) -> CheckResult:
     """Of a model's outputs for all the table's rows, or of its black box's."""
     table, test = sample.table, sample.test
+    predictions = outputs.predictions
+    probabilities = outputs.probabilities
+    if table.label_values is not None:
+        return _from_values(sample, table.label_values, outputs.values)
     if predictions is None or not test.any():
         reason = "needs the model's predictions" if test.any() else NO_TEST_ROWS
         keys = ("f1_y", "accuracy_y", *(DIAGNOSTIC if table.positive else ()))
         reason = reason if table.has_labels else NO_LABELS
         return CheckResult(figures=dict.fromkeys(keys, undefined(reason)))
-    found = from_predictions(sample, predictions[test])
+    found = _from_predictions(sample, predictions[test])
     if probabilities is not None:
         _add_probability_figures(found, sample, probabilities[test])
     if table.positive is not None:
@@ -82,6 +95,24 @@ def evaluate_labels(
     return found
 
 
+def _from_values(
+    sample: AuditRows, actual: np.ndarray, predicted: np.ndarray | None
+) -> CheckResult:
+    result = CheckResult(figures=dict.fromkeys(("f1_y", "accuracy_y"), NOT_ASKED_FOR))
+    if predicted is None or not sample.test.any():
+        reason = "needs the model's predictions" if sample.test.any() else NO_TEST_ROWS
+        result.figures["mae_y"] = undefined(reason)
+        return result
+    actual = actual[sample.test]
+    errors = np.abs(predicted[sample.test] - actual)
+    resampled = np.einsum("n,nr->r", errors, sample.draws) / sample.draws.sum(axis=0)
+    details = {"mae_constant": float(np.abs(actual - np.median(actual)).mean())}
+    mean = float(errors.mean())
+    result.figures["mae_y"] = Result(mean, len(errors), details=details, resamples=resampled)
+    result.intervals["mae_y"] = bootstrap_interval(mean, resampled, highest=np.inf)
+    return result
+
+
 def rate_interval(rate: Rate, sample: AuditRows) -> Interval:
     """The rate's masks are over the test rows."""
     subjects = sample.subjects(sample.test)
@@ -89,7 +120,7 @@ def rate_interval(rate: Rate, sample: AuditRows) -> Interval:
     return proportion_interval(rate.hits[rate.among], among, sample.inflation)
 
 
-def from_predictions(sample: AuditRows, predictions: np.ndarray) -> CheckResult:
+def _from_predictions(sample: AuditRows, predictions: np.ndarray) -> CheckResult:
     n = len(predictions)
     both = np.concatenate([sample.table.labels[sample.test], predictions])
     names = pd.Index(sorted_classes(both))
@@ -181,6 +212,8 @@ def _missed_classes(classes: pd.DataFrame, table: ScoreTable) -> Iterator[Findin
 
 
 def interpret(row: Row, audits: Sequence[ModelAudit]) -> Iterator[Finding]:
+    if not np.isnan(row.value("mae_y")):
+        yield from _of_an_amount(row, audits)
     if np.isnan(row.value("f1_y")):
         return
     yield note("label_f1", f1=row.value("f1_y"), majority=row.detail("f1_y", "f1_majority"))
@@ -201,6 +234,16 @@ def interpret(row: Row, audits: Sequence[ModelAudit]) -> Iterator[Finding]:
             yield problem("miscalibrated", **details)
         if details["log_loss"] > details["base_rate_log_loss"]:
             yield problem("worse_than_base_rate", **details)
+
+
+def _of_an_amount(row: Row, audits: Sequence[ModelAudit]) -> Iterator[Finding]:
+    error = row.value("mae_y")
+    constant = row.detail("mae_y", "mae_constant")
+    yield (note if error < constant else alert)("label_error", error=error, constant=constant)
+    gap = difference(against_black_box(audits), "mae_y")
+    if gap.low > 0:
+        kind = problem if gap.value > NOTABLE_CHANGE * constant else note
+        yield kind("bottleneck_adds_error", gaps={"mae_y": astuple(gap)})
 
 
 def diagnostic_estimates(row: Row) -> dict[str, tuple[float, float, float]]:
@@ -242,6 +285,9 @@ def _say_missed(v: Values) -> str:
 
 _SENTENCES: dict[str, Sentence] = {
     "missed_classes": _say_missed,
+    "label_error": "It predicts the label with a mean absolute error of {error:.2f}, where a "
+    "constant guess gets {constant:.2f}.",
+    "bottleneck_adds_error": lambda v: _say_gaps("The bottleneck has a cost", v.gaps),
     "label_f1": "It predicts the class with F1 {f1:.2f}, where always naming the commonest class "
     "gets {majority:.2f}.",
     "diagnostic_figures": lambda v: (
@@ -279,6 +325,7 @@ _FIGURES = (
         "How well the class is predicted (macro F1), which says nothing of the concepts. In a "
         "reference row it is the F1 of a classifier that is fitted on that row's scores.",
     ),
+    Column("mae_y", "MAE(Y)", "lower", "The mean absolute error of the label, in its own units."),
     Column("accuracy_y", "Accuracy", "higher", "The share of images given the right class."),
     Column("auc_y", "AUC(Y)", "higher", "Each class's AUC against the rest, averaged."),
     Column("auc_positive", "AUC(positive)", "higher", "The positive class's AUC against the rest."),

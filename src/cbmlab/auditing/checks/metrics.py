@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.checks import accuracy, ceiling, labels
+from cbmlab.auditing.checks import accuracy, ceiling, labels, readers
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, note
 from cbmlab.auditing.folds import fold_means, mean_table, tables_named, with_folds
@@ -15,12 +15,12 @@ from cbmlab.auditing.means import references_of
 from cbmlab.auditing.measuring import NO_HEAD, obstacle
 from cbmlab.auditing.pace import audit_progress
 from cbmlab.auditing.records import CheckResult, ModelAudit, Row
-from cbmlab.auditing.references import BLACK_BOX, MEANINGS, ScoreSet, reference_sets
+from cbmlab.auditing.references import BLACK_BOX, MEANINGS, READER, ScoreSet, reference_sets
 from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.score_tables import DISCOVERED, ScoreTable
 from cbmlab.errors import counted, joined
 from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, Result, undefined
-from cbmlab.metrics.intervals import FOLD_INFLATION, Interval
+from cbmlab.metrics.intervals import FOLD_INFLATION
 from cbmlab.metrics.published.dci_score import DCI
 from cbmlab.metrics.published.leak_score import Leak
 
@@ -41,9 +41,7 @@ def run(given: CheckInput) -> CheckResult:
             result.references[name] = _reference_row(name, scores, measure(scores), of_labels)
     if given.with_references and table.black_box is not None:
         lacking = [*given.result_of(accuracy.run).figures, *result.figures, "named_f1"]
-        found = labels.evaluate_labels(
-            sample, table.black_box.predictions, table.black_box.probabilities
-        )
+        found = labels.evaluate_labels(sample, table.black_box)
         figures = dict.fromkeys(lacking, undefined("needs concepts")) | found.figures
         row = Row(BLACK_BOX, BLACK_BOX, figures, found.intervals, "logits", table.backbone)
         result.references[BLACK_BOX] = row
@@ -53,15 +51,21 @@ def run(given: CheckInput) -> CheckResult:
     else:
         result.tables["gaps"] = _gaps(result, given.model.names)
         result.tables["importance"] = _importance(result.figures["dis"], table)
-    if has_references and given.is_whole and (found_ceiling := ceiling.f1_of_truth(sample)):
-        result.references["perfect"] = _with_f1(result.references["perfect"], *found_ceiling)
+    if has_references and given.is_whole:
+        if of_truth := ceiling.of_the_truth(sample):
+            key, _ = labels.main_figure(table)
+            result.references["perfect"] = _with(result.references["perfect"], of_truth[1], key)
+        if of_readers := readers.each_reader(given):
+            scores, correlation = of_readers
+            ranked = accuracy.ranking_figures(scores, accuracy.rank_concepts(scores))
+            figures = ranked.figures | {"spearman": correlation}
+            result.references[READER] = Row(READER, READER, figures, ranked.intervals, "hard")
     return result
 
 
-def _with_f1(row: Row, f1: Result, interval: Interval) -> Row:
-    return replace(
-        row, results={**row.results, "f1_y": f1}, intervals={**row.intervals, "f1_y": interval}
-    )
+def _with(row: Row, found: CheckResult, key: str) -> Row:
+    results = {**row.results, key: found.figures[key]}
+    return replace(row, results=results, intervals={**row.intervals, key: found.intervals[key]})
 
 
 def _reference_row(

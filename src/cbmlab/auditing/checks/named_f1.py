@@ -9,7 +9,7 @@ from cbmlab.auditing.checks.base import NOTABLE_CHANGE, NOTABLE_LOSS, Check, Che
 from cbmlab.auditing.findings import Finding, note, problem
 from cbmlab.auditing.heads import MOST_WORK, TOO_LONG, class_numbers, rerun, truth_of_scores
 from cbmlab.auditing.measuring import NO_LABELS, obstacle
-from cbmlab.auditing.records import CheckResult, Column, ModelAudit, Row
+from cbmlab.auditing.records import NOT_ASKED_FOR, CheckResult, Column, ModelAudit, Row
 from cbmlab.auditing.rows import AuditRows
 from cbmlab.auditing.verdicts import SOUND
 from cbmlab.auditing.wording.phrases import Sentence, Values
@@ -30,6 +30,8 @@ def run(given: CheckInput) -> CheckResult:
 
 def _named_f1(sample: AuditRows, matching: Matching | None) -> Result:
     table = sample.table
+    if table.label_values is not None:
+        return NOT_ASKED_FOR
     if reason := obstacle(sample) if table.has_labels else NO_LABELS:
         return undefined(reason)
     # A score that was matched to no concept names nothing, so all of it is shuffled.

@@ -11,9 +11,11 @@ from cbmlab.auditing.checks import (
     labels,
     leakage,
     locality,
+    measured,
     metrics,
     named_f1,
     null_tests,
+    readers,
     sight,
     sparsity,
     subgroups,
@@ -29,9 +31,11 @@ from cbmlab.auditing.wording.phrases import Sentence, phrase
 # Columns, findings and methods are told in this order.
 CHECKS = [
     labels.CHECK,
+    measured.CHECK,
     ceiling.CHECK,
     named_f1.CHECK,
     accuracy.CHECK,
+    readers.CHECK,
     subgroups.CHECK,
     locality.CHECK,
     sight.CHECK,

@@ -13,6 +13,7 @@ from cbmlab.auditing.records import CheckResult, ModelAudit
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.auditing.wording.phrases import Sentence, Values, fill
+from cbmlab.data.levels import sides_of
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import counted, listing
 from cbmlab.metrics.concept_tests.concept_leakage import FALSE_DISCOVERY_RATE
@@ -45,7 +46,7 @@ def run(given: CheckInput) -> CheckResult:
         seen=sight.seen,
     )
     concepts = given.columns_of(accuracy.run).join(columns)
-    may_be_accurate = accuracy.has_enough_labels(concepts) & (concepts["auc_high"] >= RELIABLE_FROM)
+    may_be_accurate = accuracy.may_be_accurate(given)
     findings = [
         _finding(concept, column, model, sight)
         for column, concept in enumerate(concepts.itertuples())
@@ -71,6 +72,7 @@ def _judged(model: ScoreSet, leak_q: np.ndarray) -> Sight:
         probabilities=None if chances is None else chances.to_numpy(float)[sample.test],
         subgroups=np.column_stack(groups) if groups else None,
         kinds=model.kinds,
+        strata=sample.strata[sample.test],
     )
 
 
@@ -88,9 +90,11 @@ def _finding(concept: Any, column: int, model: ScoreSet, sight: Sight) -> Findin
         if concept.seen is not pd.NA:
             return problem("follows_rival", name, **values)
         code = "rival_never_differs" if np.isnan(rival.found.auc) else "may_follow_rival"
-        return caution(code, name, **values)
+        return caution("follows_rival_more" if rival.is_closer else code, name, **values)
     if concept.seen is not pd.NA and not concept.seen:
         return problem("follows_class", name, within_class_auc=concept.within_class_auc)
+    if concept.seen is not pd.NA and concept.auc_low > 0.5 and concept.auc < RELIABLE_FROM:
+        return note("seen_as_by_a_reader", name)
     if concept.seen is not pd.NA and concept.auc_low > 0.5:
         return note("seen", name, within_class_auc=concept.within_class_auc)
     if not table.has_labels:
@@ -98,7 +102,9 @@ def _finding(concept: Any, column: int, model: ScoreSet, sight: Sight) -> Findin
     if rival is not None and np.isnan(rival.found.auc):
         return caution("mixture_untestable", name)
 
-    needed = _labels_needed(model.truth[:, column], table.labels, sight.more_exceptions(column))
+    needed = _labels_needed(
+        sides_of(model.truth[:, [column]])[:, 0], table.labels, sight.more_exceptions(column)
+    )
     needed["noun"] = "test image" if table.subjects is None else "test subject"
     if concept.auc_low <= 0.5:
         return caution("auc_may_be_luck", name, **needed)
@@ -157,9 +163,15 @@ def _method(audit: ModelAudit) -> str | None:
         return None
     if not audit.design.has_labels:
         return "Without class labels, every other concept was 'unproven'."
+    strata = ""
+    if audit.design.target != "class":
+        strata = (
+            f"Since the label was a {audit.design.target}, a class here means a run of images with "
+            "the nearest labels: at least eight in each fold, with ties kept together. "
+        )
     subgroups = ", within subgroups" if "subgroups" in audit.tables else ""
     return (
-        "It was seen if its AUC among images of one class was at least "
+        f"{strata}A concept was seen if its AUC among images of one class was at least "
         f"{SEEN_FROM}, with an interval above 0.5 and a one-sided p of at most {LEVEL} after "
         "Holm's correction, and it failed no retest. Where its score might follow something else, "
         "the test was repeated without the best-fitting mixture of the classes' mean scores"
@@ -182,6 +194,8 @@ _SENTENCES: dict[str, Sentence] = {
     "rival_never_differs": "It is accurate (AUC {auc:.2f}), but reading {rivals:listing} would "
     "score as well: no images of one class that agree in {rivals:listing} differ in it. To settle "
     "it, label about {more:counted more test image} that do.",
+    "follows_rival_more": "It is accurate (AUC {auc:.2f}), but among images of one class it "
+    "follows {rivals:listing} more closely than its own concept, so it may only read that.",
     "follows_class": "It owes its AUC of {auc:.2f} to the class, which gives it away. Among "
     "images of one class it is hardly better than guessing (within-class AUC "
     f"{{within_class_auc:under {SEEN_FROM}}}).",
@@ -204,6 +218,11 @@ _SENTENCES: dict[str, Sentence] = {
         "for, too little is left ({rival_auc:.2f})."
     ),
     "few_exceptions": _with_advice(_few_exceptions),
+    "seen_as_by_a_reader": lambda v: (
+        f"It is as good as one of the readers (rank correlation {v.spearman:.2f}, against "
+        f"{v.reader_spearman:.2f}), and is seen among images of one class (within-class AUC "
+        f"{v.within_class_auc:.2f}). No leak of the class that matters was found."
+    ),
     "seen": "It is accurate (AUC {auc:.2f}), also among images of one class (within-class AUC "
     "{within_class_auc:.2f}), and no leak of the class that matters was found.",
 }

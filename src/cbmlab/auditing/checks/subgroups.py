@@ -17,11 +17,11 @@ from cbmlab.auditing.verdicts import RELIABLE_FROM
 from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.kinds import YES_NO, ConceptKind
 from cbmlab.errors import joined
-from cbmlab.metrics.base import LEAST_OF_EACH_VALUE
+from cbmlab.metrics.base import LEAST_OF_EACH_VALUE, share
 from cbmlab.metrics.concept_tests.seen import SEEN_FROM, holm
 from cbmlab.metrics.concordance import CONCORDANCES
 from cbmlab.metrics.diagnostic import Rate, diagnostic_rates
-from cbmlab.metrics.intervals import Interval, gap_p_value
+from cbmlab.metrics.intervals import Interval, bootstrap_interval, gap_p_value
 from cbmlab.readers.scores.class_columns import sorted_classes
 from cbmlab.readers.scores.subgroups import UNKNOWN
 
@@ -31,6 +31,7 @@ _COLUMNS = ["column", "group", "rows", "concept", "metric", "n", "value", "low",
 _MOST_NAMED = 5
 _FIGURE_NAMES = {
     "auc": "AUC",
+    "mae_y": "mean absolute error",
     "within_class_auc": "within-class AUC",
     "accuracy_y": "accuracy",
     "auc_y": "label AUC",
@@ -123,6 +124,9 @@ def _adjusted(table: pd.DataFrame, p_values: np.ndarray, are_mirrored: np.ndarra
 
 def _label_figures(sample: AuditRows) -> Iterator[_Figure]:
     table = sample.table
+    if table.label_values is not None and table.predicted_values is not None:
+        errors = np.abs(table.predicted_values - table.label_values)[sample.test]
+        yield _Figure("mae_y", partial(_mean_in, errors, sample), is_tested=False)
     if table.predictions is None:
         return
     labels = table.labels[sample.test]
@@ -150,11 +154,20 @@ def _label_figures(sample: AuditRows) -> Iterator[_Figure]:
         yield _Figure("auc_y" if len(classes) == 2 else "auc_positive", of_rows)
 
 
+def _mean_in(values: np.ndarray, sample: AuditRows, rows: np.ndarray) -> _Estimate:
+    if not rows.any():
+        return _Estimate(np.nan, (np.nan, np.nan), 0)
+    draws = sample.draws[rows]
+    mean = float(values[rows].mean())
+    resampled = share(values[rows] @ draws, draws.sum(axis=0))
+    return _Estimate(mean, bootstrap_interval(mean, resampled, highest=np.inf), int(rows.sum()))
+
+
 def _concept_figures(model: ScoreSet, sample: AuditRows) -> Iterator[_Figure]:
     if model.paired.ndim == 3:
         return
     judged = model.sample.test[sample.test]  # not the rows that a matching was chosen on
-    classes = sample.classes[sample.test]
+    classes = sample.strata[sample.test]
     concepts = zip(model.names, model.kinds, model.paired.T, model.truth.T, strict=True)
     for name, kind, score, truth in concepts:
         known = np.where(judged, truth[sample.test], np.nan)

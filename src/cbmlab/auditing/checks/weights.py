@@ -14,6 +14,7 @@ from cbmlab.auditing.wording.phrases import Sentence, Values
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import one_of_each
 from cbmlab.data.kinds import intervention_values_of
+from cbmlab.data.levels import sides_of
 from cbmlab.data.score_tables import ScoreTable
 from cbmlab.errors import listing
 from cbmlab.metrics.associations import class_associations, contrary_weights
@@ -51,6 +52,8 @@ def run(given: CheckInput) -> CheckResult:
 def _top_weights(table: ScoreTable) -> pd.DataFrame | None:
     if (weights := _weights_by_class(table)) is None:
         return None
+    if table.label_values is not None:
+        weights = weights[-1:]  # every level's are these, times its distance from the middle
     found = [
         (name, table.names[column], row.iloc[column])
         for name, row in weights.iterrows()
@@ -87,6 +90,8 @@ def _contrary(sample: AuditRows) -> dict[int, dict[str, Any]]:
     weights = _weights_by_class(table)
     if weights is None or table.scores.ndim == 3 or not table.is_paired or not table.has_labels:
         return {}
+    if table.label_values is not None:
+        return {}
     classes = pd.unique(table.labels)
     once = one_of_each(np.ones(len(table.labels), dtype=bool), table.copies)
     truths = np.where(once[:, None], table.truth, np.nan)
@@ -102,7 +107,7 @@ def _contrary(sample: AuditRows) -> dict[int, dict[str, Any]]:
         rises = ends[1, found.concept] - scores[:, found.concept]
         if _usual_harm(table, weights[found.concept], rises, name) < _NOTABLE_HARM:
             continue
-        truth = truths[:, found.concept]
+        truth = sides_of(truths[:, [found.concept]])[:, 0]
         is_of_class = table.labels == name
         contrary[found.concept] = {
             "favoured": name,

@@ -21,11 +21,13 @@ _IN_A_CAPTION = {
 }
 _SHOWN_FIRST = (
     "f1_y",
+    "mae_y",
     "named_f1",
     "accuracy_y",
     "auc_y",
     "auc_c",
     "within_class_auc",
+    "spearman",
     "f1_c",
     "locality",
 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from cbmlab.auditing.checks.labels import diagnostic_estimates
 from cbmlab.auditing.records import Column, ModelAudit, Row
+from cbmlab.auditing.references import MEASURED_ONLY, READER
 from cbmlab.auditing.summary import Models
 from cbmlab.metrics.registry import DEFAULT
 from cbmlab.report.tables import Cell, Table, figure, ranged
@@ -18,7 +19,8 @@ _READINGS = {
     "Keep": "The concepts that can be trusted.",
 }
 _REFERENCES = {
-    "perfect": ("true concepts", ["f1_y"]),
+    "perfect": ("true concepts", ["f1_y", "mae_y"]),
+    MEASURED_ONLY: ("measured alone", ["f1_y", "mae_y"]),
     "class-only": ("class alone", ["auc_c", "within_class_auc"]),
 }
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
@@ -28,26 +30,36 @@ def overview_tables(models: Models, rows: Sequence[Row], columns: Sequence[Colum
     """`rows` are the summary's, with the models first."""
     audits = [seeds[0] for seeds in models.values()]
     own = rows[: len(models)]
-    tables = [_main(audits, rows), *_clinical(audits, own), *_asked_for(audits, own, columns)]
+    compared = [row for row in rows if row.is_model or row.kind == MEASURED_ONLY]
+    tables = [
+        _main(audits, rows),
+        *_clinical(audits, compared),
+        *_readers(rows),
+        *_asked_for(audits, own, columns),
+    ]
     return [table for table in tables if len(table.headings) > 1]
 
 
 def _main(audits: Sequence[ModelAudit], rows: Sequence[Row]) -> Table:
+    is_class = audits[0].design.target == "class"
+    main = "f1_y" if is_class else "mae_y"
     body = []
     for audit, row in zip(audits, rows, strict=False):
         corrections = audit.finding("corrections_harm", "corrections_harmless")
         corrected = Cell(figure(corrections.number("after")) if corrections else "")
         kept = f"{audit.count('keep')} of {len(audit.concepts)}" if audit.has_verdicts else ""
-        label, *concepts = (_cell(row, key) for key in ("f1_y", "auc_c", "within_class_auc"))
+        label, *concepts = (_cell(row, key) for key in (main, "auc_c", "within_class_auc"))
         body.append([Cell(row.title), label, corrected, *concepts, Cell(kept)])
     for row in rows:
         if row.kind in _REFERENCES and row.reference_for is None:
             title, keys = _REFERENCES[row.kind]
-            every = ("f1_y", "", "auc_c", "within_class_auc", "")
+            every = (main, "", "auc_c", "within_class_auc", "")
             cells = [Cell(title), *(_cell(row, key) if key in keys else Cell("") for key in every)]
             if any(cell.text for cell in cells[1:]):
                 body.append(cells)
     headings = ["", *_READINGS]
+    if not is_class:
+        headings[1] = "Label error"
     shown = [j for j in range(1, len(headings)) if any(cells[j].text for cells in body)]
     return Table(
         "",
@@ -55,7 +67,7 @@ def _main(audits: Sequence[ModelAudit], rows: Sequence[Row]) -> Table:
         [[cells[j] for j in (0, *shown)] for cells in body],
         names=1,
         references=len(body) - len(audits),
-        readings=_READINGS,
+        readings=_READINGS | {"Label error": "The mean absolute error of the label."},
     )
 
 
@@ -66,6 +78,16 @@ def _clinical(audits: Sequence[ModelAudit], rows: Sequence[Row]) -> Iterator[Tab
         headings = [f"Finding '{positive}'", *(_RATES.get(key, "AUC") for key in keys)]
         body = [[Cell(row.title), *(_cell(row, key) for key in keys)] for row in rows]
         yield Table("", headings, body, names=1)
+
+
+def _readers(rows: Sequence[Row]) -> Iterator[Table]:
+    known = [row for row in rows if not np.isnan(row.value("spearman"))]
+    body = [
+        [Cell("one reader" if row.kind == READER else row.title), _cell(row, "spearman")]
+        for row in known
+    ]
+    if body:
+        yield Table("", ["", "Rank correlation with the other readers"], body, names=1)
 
 
 def _asked_for(

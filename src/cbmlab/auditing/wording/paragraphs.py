@@ -23,6 +23,14 @@ from cbmlab.metrics.intervals import FOLD_INFLATION
 from cbmlab.version import __version__
 
 _MOST_CLASSES_NAMED = 6
+_REPORTED = (
+    "ceiling",
+    "image_adds",
+    "beside_a_reader",
+    "corrections_harmless",
+    BYPASSED,
+    LABEL_AWARE,
+)
 
 
 def paragraphs(models: Models, origin: Mapping[str, Any]) -> dict[str, str]:
@@ -102,11 +110,11 @@ def _training(audits: Mapping[str, ModelAudit], origin: Mapping[str, Any]) -> It
             f"The threshold for {evaluation['positive']} was chosen within the training images, "
             f"for a sensitivity of {evaluation['sensitivity']:g}."
         )
-    elif made:
+    elif made and audit.design.target == "class":
         yield "The likeliest class was predicted."
     if any(BLACK_BOX in audit.references for audit in audits.values()):
         yield (
-            "The black-box reference was a logistic regression on the same features, with its "
+            "The black-box reference was a penalised regression on the same features, with its "
             "penalty tuned within the training images."
         )
 
@@ -145,17 +153,21 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
     row = audit.row
     subject = "The model" if name == "model" else f"The model {name}"
     has_f1 = not np.isnan(row.value("f1_y"))
-    yield (
-        f"{subject} had a macro F1 of {with_interval(*row.estimate('f1_y'))} and an accuracy of "
-        f"{with_interval(*row.estimate('accuracy_y'))}."
-        if has_f1
-        else f"{subject} was judged on its concepts alone."
-    )
+    if has_f1:
+        yield (
+            f"{subject} had a macro F1 of {with_interval(*row.estimate('f1_y'))} and an accuracy "
+            f"of {with_interval(*row.estimate('accuracy_y'))}."
+        )
+    elif np.isnan(row.value("mae_y")):
+        yield f"{subject} was judged on its concepts alone."
+    else:
+        yield f"{subject} had a mean absolute error of {with_interval(*row.estimate('mae_y'))}."
     if positive := has_f1 and audit.design.positive:
         yield _counts(audit)
         yield f"For {positive} it had {say_rates(diagnostic_estimates(row))}."
     has_auc = not np.isnan(row.value("auc_y"))
-    compared = {"auc_y": "AUC", "f1_y": "F1"} if has_auc else {"f1_y": "F1"}
+    names = {"auc_y": "AUC", "f1_y": "F1", "mae_y": "an error of"}
+    compared = {key: label for key, label in names.items() if not np.isnan(row.value(key))}
     for pair in against_black_box([audit]):
         figures = (
             f"{label} {with_interval(*pair[1].estimate(key))}, and the paired difference was "
@@ -180,10 +192,9 @@ def _results(name: str, audit: ModelAudit) -> Iterator[str]:
         yield f"Its weights on {listing(contrary, 10)} ran against the data."
     if audit.locality and not np.isnan(row.value("locality")):
         yield wording.for_a_paper(audit.locality)
-    for code in ("ceiling", "corrections_harmless", BYPASSED, LABEL_AWARE):
-        if found := audit.finding(code):
-            yield worded(found)
-    yield from told(findings_of([audit]), Severity.ALERT)
+    findings = findings_of([audit])
+    yield from (worded(found) for found in findings if found.code in _REPORTED)
+    yield from told(findings, Severity.ALERT)
     if any(found.code == "subgroups_alike" for found in audit.findings):
         yield "No gap between subgroups was beyond chance."
 

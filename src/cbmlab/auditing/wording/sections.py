@@ -18,7 +18,15 @@ from cbmlab.report.content import Section, Tables
 from cbmlab.report.tables import Cell, Table, figure, ranged
 
 CLINICAL = ("auc_positive", *DIAGNOSTIC)
-_BETWEEN_FOLDS = ("f1_y", "auc_y", "sensitivity", "specificity", "auc_c", "within_class_auc")
+_BETWEEN_FOLDS = (
+    "f1_y",
+    "mae_y",
+    "auc_y",
+    "sensitivity",
+    "specificity",
+    "auc_c",
+    "within_class_auc",
+)
 
 
 def sections(
@@ -31,7 +39,9 @@ def sections(
         positive = " or ".join(sorted(map(str, positives)))
         yield from _clinical(first, compared, columns, positive, tables)
     yield from _ceiling(first)
-    yield from _cost(models, [column for column in columns if column.key in AGAINST_BLACK_BOX])
+    yield from _cost(
+        models, [column for column in columns if column.key in (*AGAINST_BLACK_BOX, "mae_y")]
+    )
     yield from _subgroups(tables["subgroups"])
     yield from _folds(compared, columns)
 
@@ -127,7 +137,7 @@ def _cost(models: Models, columns: Sequence[Column]) -> Iterator[Section]:
             "cost",
             "What the bottleneck costs",
             f"Each model less its {BLACK_BOX}, a linear probe that reads the same "
-            "features directly. Under zero, going through the concepts loses something.",
+            "features directly. The arrows show which way is better.",
             Table(caption, ["", *(column.heading for column in columns)], body, names=1),
         )
 

@@ -26,6 +26,7 @@ _CAUTIONS = (
     DISCOVERED,
     "class_decides_all",
     "low_ceiling",
+    "disputed_concepts",
     "wild_scores",
     "few_subjects",
     "few_test_rows",

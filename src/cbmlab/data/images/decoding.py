@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence
 
+from cbmlab.data.images import dicom
 from cbmlab.data.images.colour_profiles import in_srgb, needs_conversion
 from cbmlab.data.images.deep_pixels import deep_values, is_deep, is_deep_grey, usual_white
 from cbmlab.data.images.windows import Window, robust_window
@@ -18,7 +19,7 @@ class EarlyReading:
     white: float | None = None  # None is each image's `usual_white`
 
 
-# With None, a deep image gets a window from its own values.
+# With None, a deep image gets the window that its file states, or else one from its own values.
 Reading = Window | EarlyReading | None
 
 
@@ -48,7 +49,10 @@ def is_ordinary(image: Image.Image) -> bool:
 def _through_window(image: Image.Image, window: Window | None) -> Image.Image:
     is_negative = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
     values, alpha = deep_values(image)
-    levels = (window or robust_window(values)).levels(values)
+    is_negative = image.info.get(dicom.IS_NEGATIVE, is_negative)
+    levels = None if window else image.info.get(dicom.OWN_LEVELS)
+    if levels is None:
+        levels = (window or robust_window(values)).levels(values)
     shown = Image.fromarray(255 - levels if is_negative else levels)
     if alpha is not None:
         shown.putalpha(alpha)

@@ -30,6 +30,9 @@ def with_window(data: Dataset, chosen: Window | None) -> Dataset:
                 "Leave it out."
             )
         return data
+    if chosen is None and all(image.header.has_window for image in deep.values()):
+        reading = "DICOM files: each is shown through its own window (--window changes that)"
+        return replace(data, readings=(*data.readings, reading))
     window = chosen
     if window is None:
         rows = [row for row in deep if data.split[row] == "train"] or list(deep)

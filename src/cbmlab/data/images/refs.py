@@ -15,6 +15,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from cbmlab.data.images import dicom
 from cbmlab.data.images.decoding import EarlyReading, Reading, is_ordinary, to_rgb
 from cbmlab.data.images.deep_pixels import deep_values, is_deep, is_deep_grey, usual_white
 from cbmlab.errors import InputError, counted
@@ -24,7 +25,7 @@ from cbmlab.limits import MOST, check_size
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff"}
-    | {".webp"}
+    | {".webp", *dicom.SUFFIXES}
 )
 # Part of every cache key: raise it when `to_rgb` gives other pixels for the same digest.
 DECODING_VERSION = 1
@@ -51,6 +52,7 @@ class Header(NamedTuple):
     is_ordinary: bool = True
     is_deep: bool = False
     profile: object = None
+    has_window: bool = False  # of its own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +113,9 @@ class StoredImage(ABC):
     def header(self) -> Header:
         try:
             with self.opened() as image:
-                return Header(is_ordinary(image), is_deep(image), image.info.get("icc_profile"))
+                profile = image.info.get("icc_profile")
+                has_window = image.info.get(dicom.OWN_LEVELS) is not None
+                return Header(is_ordinary(image), is_deep(image), profile, has_window)
         except InputError:
             return Header()  # reported with the other unreadable images
 
@@ -167,8 +171,15 @@ class ImageFile(StoredImage):
         except OSError:  # too long to be a file name
             return False
 
+    @property
+    def is_dicom(self) -> bool:
+        suffix = self.path.suffix.lower()
+        if suffix in IMAGE_SUFFIXES:
+            return suffix in dicom.SUFFIXES
+        return self.exists and dicom.has_dicom_prefix(self.path)
+
     def _open(self) -> AbstractContextManager[Image.Image]:
-        return Image.open(self.path)
+        return dicom.open_dicom(self.path) if self.is_dicom else Image.open(self.path)
 
     def _content(self) -> bytes:
         return self.path.read_bytes()

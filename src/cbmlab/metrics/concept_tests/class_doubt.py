@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, softmax
 
+from cbmlab.data.levels import sides_of
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.base import share
 from cbmlab.metrics.concept_tests.within_class import centred_within
@@ -105,7 +106,7 @@ def _leanings(
     profiles = standard.groupby(classes).mean().to_numpy()
     values = standard.to_numpy()
     usual = pd.DataFrame(truth).groupby(classes).mean().fillna(0.5).to_numpy()
-    has = (truth == 1).astype(np.float32)
+    has = (sides_of(truth) == 1).astype(np.float32)
 
     def nearness(columns: np.ndarray | slice) -> np.ndarray:
         own = profiles[:, columns]

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.stats import false_discovery_control
 
+from cbmlab.data.levels import levels_of, sides_of
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.auc import relative_ranks
 from cbmlab.metrics.base import share
@@ -27,8 +28,7 @@ def residual_ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     def column(concept: int) -> np.ndarray:
         score = scores[:, concept]
         ranks = np.full(len(scores), np.nan)
-        for value in (0, 1):
-            rows = (truth[:, concept] == value) & ~np.isnan(score)
+        for rows in _by_true_value(score, truth[:, concept]):
             ranks[rows] = relative_ranks(score[rows]) - 0.5
         return ranks
 
@@ -48,6 +48,7 @@ def class_leaks(
     concepts = np.flatnonzero(tested)
     if not len(concepts):
         return q_value
+    truth = sides_of(truth)
     shuffled = np.random.default_rng(seed).permutation(len(classes))
     units = None if subjects is None else codes_of(subjects)
 
@@ -97,13 +98,17 @@ def class_shifts(scores: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> 
 
 
 def leak_sizes(scores: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """(k,) the root mean square of the class's shift, less chance's, over the concept's gap."""
+    """(k,) the root mean square of the class's shift, less chance's, over the concept's gap.
+
+    An amount's gap is between the mean scores of its higher and its lower values.
+    """
 
     def size(score: np.ndarray, true: np.ndarray) -> float:
         strata = _by_true_value(score, true)
         if len(strata) < 2:
             return np.nan
-        gap = abs(score[strata[-1]].mean() - score[strata[0]].mean())
+        sides = sides_of(np.where(np.isnan(score), np.nan, true)[:, None])[:, 0]
+        gap = abs(score[sides == 1].mean() - score[sides == 0].mean())
         explained, _ = _beyond_chance(score, strata, classes)
         return float(share(np.sqrt(explained / sum(map(len, strata))), gap))
 
@@ -134,8 +139,9 @@ def confusions(residuals: np.ndarray, truth: np.ndarray, most: int = 2) -> list[
 
 
 def _by_true_value(score: np.ndarray, truth: np.ndarray) -> list[np.ndarray]:
-    strata = (np.flatnonzero((truth == value) & ~np.isnan(score)) for value in (0, 1))
-    return [rows for rows in strata if len(rows)]
+    """From the lowest value to the highest. Amounts that are very near count as one."""
+    levels = np.where(np.isnan(score), np.nan, levels_of(truth[:, None])[:, 0])
+    return [np.flatnonzero(levels == level) for level in np.unique(levels[~np.isnan(levels)])]
 
 
 def _beyond_chance(

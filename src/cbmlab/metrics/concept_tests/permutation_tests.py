@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from cbmlab.data.levels import levels_of
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.base import LEAST_FIT_ROWS, share, varies
 from cbmlab.metrics.concept_tests.concept_leakage import residual_ranks
@@ -81,7 +82,9 @@ class _Residuals:
     rows: np.ndarray
     concepts: np.ndarray  # that each column belongs to
     values: np.ndarray  # (rows, columns), each column of length 1, with 0 where unknown
-    truth: np.ndarray  # the same shape, with 2 where the truth or the score is unknown
+    truth: (
+        np.ndarray
+    )  # its levels, in the same shape, with -1 where the truth or the score is unknown
     seed: int
 
     @classmethod
@@ -100,7 +103,7 @@ class _Residuals:
         columns = np.sort(rng.permutation(usable)[: min(_MOST_COLUMNS, len(rows) // 2)])
         own_truth = truth[rows][:, columns // width]
         ranks = residual_ranks(scores[rows].reshape(len(rows), -1)[:, columns], own_truth)
-        own_truth = np.where(np.isnan(ranks), 2, own_truth)
+        own_truth = np.where(np.isnan(ranks), -1, levels_of(own_truth))
         ranks = np.nan_to_num(ranks)
         values = np.nan_to_num(share(ranks, np.linalg.norm(ranks, axis=0)))
         return cls(rows, columns // width, values, own_truth, seed)

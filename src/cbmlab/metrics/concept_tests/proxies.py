@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbmlab.data.levels import is_yes_no
 from cbmlab.metrics.base import share
 from cbmlab.metrics.concept_tests.within_class import centred_within
 
@@ -37,6 +38,16 @@ def find_proxies(
     return proxies
 
 
+def follows_an_amount_more(
+    score: np.ndarray, own: np.ndarray, other: np.ndarray, classes: np.ndarray
+) -> bool:
+    """A grade is a noisy reading, so holding it equal leaves some of what it reads in the score."""
+    if is_yes_no(other):
+        return False
+    of_score, *truths = _directions(np.column_stack([score, own, other]), classes).T
+    return bool(abs(of_score @ truths[1]) > of_score @ truths[0] + _CLEARLY_BETTER)
+
+
 def _directions(table: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Columns whose products are correlations within classes."""
     centred = centred_within(table, classes)
@@ -47,7 +58,7 @@ def _are_one_attribute(own: np.ndarray, other: np.ndarray) -> bool:
     """As "big" and "small" are, which no row has together; or one concept under two names."""
     is_known = ~np.isnan(own + other)
     are_twins = is_known.sum() >= _ROWS_FOR_TWINS and (own == other)[is_known].all()
-    return bool(are_twins or not (own + other == 2).any())
+    return bool(are_twins or (is_yes_no(np.append(own, other)) and not (own + other == 2).any()))
 
 
 def _that_add(score: np.ndarray, truth: np.ndarray, concept: int, others: list[int]) -> list[int]:

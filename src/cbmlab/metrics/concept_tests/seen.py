@@ -15,13 +15,14 @@ from scipy.special import logit, ndtr, ndtri
 from scipy.stats import false_discovery_control
 
 from cbmlab.data.kinds import ConceptKind
+from cbmlab.data.levels import is_yes_no, sides_of
 from cbmlab.data.splits import codes_of
 from cbmlab.metrics.concept_tests.class_doubt import (
     beyond_class_mixtures,
     beyond_probabilities,
     leans_on_class,
 )
-from cbmlab.metrics.concept_tests.proxies import find_proxies
+from cbmlab.metrics.concept_tests.proxies import find_proxies, follows_an_amount_more
 from cbmlab.metrics.concept_tests.within_class import WithinClass, centred_within
 from cbmlab.metrics.concept_tests.within_folds import standardised_within
 from cbmlab.metrics.concordance import CONCORDANCES
@@ -43,6 +44,7 @@ class Rival:
     kind: Literal["doubt", "subgroup", "concept"]
     found: WithinClass  # with that held equal. Its AUC is NaN if the test could not be run
     concepts: Sequence[int] = ()
+    is_closer: bool = False  # an amount, which the score follows more than its own concept
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +81,26 @@ class _Rows:
     subjects: np.ndarray | None
     folds: np.ndarray | None
     kinds: Sequence[ConceptKind]
+    strata: np.ndarray
 
     def measure(
-        self, concept: int, score: np.ndarray | None = None, alike: np.ndarray | None = None
+        self,
+        concept: int,
+        score: np.ndarray | None = None,
+        alike: np.ndarray | None = None,
+        are_codes: bool = False,
     ) -> WithinClass:
         """Among rows of one class that agree in the columns of `alike` too."""
         score = self.scores[:, concept] if score is None else score
-        strata = self.classes
+        strata = self.strata
+        if alike is not None and not are_codes and not is_yes_no(alike).all():
+            # Few rows agree exactly in amounts, so their part of the score is regressed out too.
+            held = centred_within(alike, strata)
+            own = centred_within(score[:, None], strata)[:, 0]
+            score = (
+                score - np.nan_to_num(alike) @ np.linalg.lstsq(held, own, rcond=1e-9)[0]
+            ).round(9)
+            alike = sides_of(alike)
         for column in () if alike is None else alike.T:
             score = np.where(np.isnan(column), np.nan, score)
             strata = codes_of(strata * len(strata) + codes_of(np.nan_to_num(column)))
@@ -104,13 +119,17 @@ def judge_sight(
     subgroups: np.ndarray | None = None,
     *,
     kinds: Sequence[ConceptKind],
+    strata: np.ndarray | None = None,
 ) -> Sight:
     """`scores` and `truth` are (n, k); `classes`, `subjects` and `folds` are (n,) numbers from 0.
 
     `may_follow_class`, (k,), is false for a score that shows no sign of the class, given its truth.
-    `probabilities` is (n, classes), and `subgroups` (n, columns) numbers.
+    `probabilities` is (n, classes), and `subgroups` (n, columns) numbers. Rows are compared
+    within `strata`, if those are finer than the classes.
     """
-    rows = _Rows(scores, truth, classes, subjects, folds, kinds)
+    rows = _Rows(
+        scores, truth, classes, subjects, folds, kinds, classes if strata is None else strata
+    )
     within = list(in_threads(rows.measure, range(truth.shape[1])))
     passes = _pass(within, LEVEL)
     passers = np.flatnonzero(passes)
@@ -121,13 +140,17 @@ def judge_sight(
         are_suspects[others] = leans_on_class(pooled, truth, classes, others)
     rivals = dict(_doubt_as_rival(rows, np.flatnonzero(are_suspects), probabilities))
     proxies = find_proxies(pooled, truth, classes, passers)
-    rivals |= _failures(
-        (concept, Rival("concept", rows.measure(concept, alike=truth[:, others]), others))
-        for concept, others in proxies.items()
-    )
+
+    def rival_of(concept: int, others: list[int]) -> Rival:
+        own, other = truth.T[[concept, others[0]]]
+        if follows_an_amount_more(pooled[:, concept], own, other, classes):
+            return Rival("concept", WithinClass(0), others[:1], is_closer=True)
+        return Rival("concept", rows.measure(concept, alike=truth[:, others]), others)
+
+    rivals |= _failures((concept, rival_of(concept, others)) for concept, others in proxies.items())
     if subgroups is not None:
         rivals |= _failures(
-            (concept, Rival("subgroup", rows.measure(concept, alike=subgroups)))
+            (concept, Rival("subgroup", rows.measure(concept, alike=subgroups, are_codes=True)))
             for concept in passers.tolist()
         )
 
@@ -156,7 +179,8 @@ def _doubt_as_rival(
 ) -> Iterator[tuple[int, Rival]]:
     if not len(suspects):
         return
-    forms = [standardised_within(form, rows.folds) for form in _forms(rows.scores)]
+    is_ordered = np.array([kind.is_ordered for kind in rows.kinds])
+    forms = [standardised_within(form, rows.folds) for form in _forms(rows.scores, is_ordered)]
     rests = np.array([beyond_class_mixtures(form, rows.classes)[:, suspects] for form in forms])
     untested = np.isnan(rests).all(axis=(0, 1))
     if probabilities is not None and untested.any():
@@ -171,7 +195,7 @@ def _doubt_as_rival(
         for rest in rests[:, :, place]:
             if not np.isnan((found := rows.measure(concept, rest)).auc):
                 # Of hard scores a mix leaves lopsided noise, whose ranks differ but not its mean.
-                of_means = _p_value_of_means(rest, rows.truth[:, concept], rows.classes)
+                of_means = _p_value_of_means(rest, rows.truth[:, concept], rows.strata)
                 tests.append((max(found.p_value, of_means), found))
         return max(tests, key=lambda test: test[0], default=(np.nan, WithinClass(0)))
 
@@ -213,8 +237,9 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def _forms(scores: np.ndarray) -> list[np.ndarray]:
+def _forms(scores: np.ndarray, is_ordered: np.ndarray) -> list[np.ndarray]:
     """Probabilities may be a mix of the classes' own, or the sigmoid of a mix."""
-    if np.nanmin(scores) >= 0 and np.nanmax(scores) <= 1:
-        return [scores, logit(scores.clip(1e-9, 1 - 1e-9))]
+    plain = scores[:, ~is_ordered]
+    if plain.size and np.nanmin(plain) >= 0 and np.nanmax(plain) <= 1:
+        return [scores, np.where(is_ordered, scores, logit(scores.clip(1e-9, 1 - 1e-9)))]
     return [scores]

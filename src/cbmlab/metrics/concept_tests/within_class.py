@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from cbmlab.data.kinds import YES_NO
+from cbmlab.data.kinds import YES_NO, ConceptKind
+from cbmlab.data.levels import is_yes_no
 from cbmlab.metrics.intervals import (
     FOLD_INFLATION,
     NULL_FOLD_INFLATION,
     Interval,
     newcombe_interval,
 )
+from cbmlab.solvers.ordered_pairs import ordered_pairs
+from cbmlab.solvers.rows import dense_ranks
 
 # The model's variance weighs as much as this many exceptions' own.
 _PRIOR_EXCEPTIONS = 20
@@ -45,24 +48,27 @@ def within_class(
     classes: np.ndarray,
     subjects: np.ndarray | None = None,
     folds: np.ndarray | None = None,
+    kind: ConceptKind = YES_NO,
 ) -> WithinClass:
     """For one concept. All are (n,), and the last three numbers from 0. Pairs stay in a fold."""
     strata = classes if folds is None else classes * (folds.max(initial=0) + 1) + folds
     rows = np.flatnonzero(~np.isnan(score + truth))
     rows = rows[np.lexsort((score[rows], strata[rows]))]
     subjects = rows if subjects is None else subjects[rows]
-    present = truth[rows] == 1
-    exceptions = len(np.unique(subjects[YES_NO.exceptions(truth[rows], classes[rows])]))
+    exceptions = len(np.unique(subjects[kind.exceptions(truth[rows], classes[rows])]))
     if not exceptions:
         return WithinClass(0)
 
     classes = strata[rows]
-    wins, pairs = _comparisons(score[rows], present, classes)
+    if kind.is_ordered:
+        wins, pairs = ordered_pairs(score[rows], truth[rows], classes)
+    else:
+        wins, pairs = _comparisons(score[rows], truth[rows] == 1, classes)
     if not pairs.any():
         return WithinClass(exceptions)
     auc = float(wins.sum() / pairs.sum())
     pair_count = pairs.sum() / 2
-    null_variance = _null_variance(present, classes, subjects) / pair_count**2
+    null_variance = _null_variance(truth[rows], classes, subjects) / pair_count**2
     # DeLong's variance, with a subject's rows summed as Obuchowski does.
     own_variance = np.sum(np.bincount(subjects, wins - auc * pairs) ** 2) / pair_count**2
     subject_pairs = pair_count * (len(np.unique(subjects)) / len(rows)) ** 2
@@ -103,18 +109,21 @@ def _comparisons(
     return wins, np.where(present, absent_total, present_total)
 
 
-def _null_variance(present: np.ndarray, classes: np.ndarray, subjects: np.ndarray) -> float:
+def _null_variance(truth: np.ndarray, classes: np.ndarray, subjects: np.ndarray) -> float:
     """Of the stratified Mann-Whitney count, if a subject's rows of one value scored alike.
 
     Ties are not allowed for: that would let one lucky flip of a hard score look like proof.
     """
-    units = 2 * subjects + present
     size = np.bincount(classes)
+    # Twice the centred relative rank of the truth, which for yes and no is the value less its rate.
+    cells = dense_ranks(classes * len(truth) + dense_ranks(truth))
+    counts = np.bincount(cells)
+    below = (np.cumsum(counts) - counts / 2)[cells] - (np.cumsum(size) - size)[classes]
+    leans = 2 * below / size[classes] - 1
+    units = 2 * subjects + (truth == 1 if is_yes_no(truth) else leans > 0)
     unit_count = np.bincount(np.unique(units * len(size) + classes) % len(size))
     rank_spread = size * np.sqrt((1 + 1 / unit_count.clip(min=1)) / 12)
-    rate = np.bincount(classes, present) / size.clip(min=1)
-    leverage = (present - rate[classes]) * rank_spread[classes]
-    return float(np.sum(np.bincount(units, leverage) ** 2))
+    return float(np.sum(np.bincount(units, leans * rank_spread[classes]) ** 2))
 
 
 def _newcombe_variance(auc: float, null_variance: float, pairs: float) -> float:

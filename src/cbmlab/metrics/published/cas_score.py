@@ -92,4 +92,5 @@ METRIC = Metric(
     "Noise scores high too, so read it against random.",
     takes_vectors=True,
     judges_embeddings=True,
+    takes_amounts=False,
 )

@@ -143,6 +143,7 @@ CTL = Metric(
     label="CTL",
     reading="The share of the label's entropy that a score carries beyond its true concept, on "
     "average.",
+    takes_amounts=False,
 )
 ICL = Metric(
     "icl",
@@ -152,4 +153,5 @@ ICL = Metric(
     reading="The information that two scores share beyond their true concepts, on average. "
     "Compare it only at equal numbers of rows.",
     most_concepts=2000,
+    takes_amounts=False,
 )

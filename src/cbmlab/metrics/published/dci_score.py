@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import entropy
 
 from cbmlab.data import arrays
+from cbmlab.data.levels import as_yes_no_questions, mean_by_concept
 from cbmlab.errors import InputError
 from cbmlab.metrics import base
 from cbmlab.metrics.base import Metric, Result
@@ -47,7 +48,7 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     Parameters
     ----------
     scores : (n, any number of scores)
-    truth : (n, k) of 0, 1, or NaN for unknown
+    truth : (n, k) of 0 and 1, grades or numbers, with NaN for unknown
     train : (n,) mask of the rows to fit on; the others give the informativeness
     probe : a scikit-learn classifier with `feature_importances_` or `coef_`, in place of a fast
         default `GradientBoostingClassifier`
@@ -58,7 +59,7 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
 
     Raises
     ------
-    InputError : if shapes or names don't fit, or the truth isn't binary
+    InputError : if shapes or names don't fit
 
     Examples
     --------
@@ -66,7 +67,7 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
     >>> round(cbmlab.metrics.dci(truth, truth, np.arange(200) < 140).value, 2)
     1.0
     """
-    scores, truth, _ = base.checked(scores, truth, paired=False)
+    scores, truth, _ = base.checked(scores, truth, paired=False, amounts=True)
     if scores.ndim != 2:
         raise InputError(f"DIS needs one number for each score, not the shape {scores.shape}.")
     rows = ~(np.isnan(truth).all(axis=1) | np.isnan(scores).all(axis=1))
@@ -83,15 +84,20 @@ def dci(scores: Any, truth: Any, train: Any, *, probe: Any = None) -> DCI:
             np.nan, 0, reason, importance=importance, completeness=np.nan, informativeness=np.nan
         )
 
-    targets = truth[:, usable]
+    targets, concepts = as_yes_no_questions(truth[:, usable])
+    is_askable = base.varies(targets[train])
+    targets = targets[:, is_askable]
+    asked, concepts = np.unique(concepts[is_askable], return_inverse=True)
+    usable = np.flatnonzero(usable)[asked]
     probes = _fit_probes(arrays.filled_with_median(scores), targets, train, probe=probe)
-    importance[:, usable] = probes.importance
+    used = mean_by_concept(probes.importance, concepts)
+    importance[:, usable] = used
     held_out = targets[~train]
     accuracy = base.share((probes.predictions == held_out).sum(0), (~np.isnan(held_out)).sum(0))
-    complete = _concentration(probes.importance.T)
-    informative = base.mean_of_defined(accuracy)
+    complete = _concentration(used.T)
+    informative = base.mean_of_defined(mean_by_concept(accuracy, concepts))
     return DCI(
-        _concentration(probes.importance),
+        _concentration(used),
         len(truth),
         importance=importance,
         completeness=complete,

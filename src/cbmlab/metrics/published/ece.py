@@ -31,4 +31,5 @@ METRIC = Metric(
     "lower",
     label="ECE",
     reading="The mean gap between a concept's stated probability and how often it is really there.",
+    takes_amounts=False,
 )

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import xlogy
 
 from cbmlab.data import arrays
+from cbmlab.data.levels import is_yes_no, sides_of
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import unknown_name, warn
 from cbmlab.metrics.base import (
@@ -74,7 +76,7 @@ def leak(
     Parameters
     ----------
     scores : (n, k) or (n, k, d), as the head reads them
-    truth : (n, k) of 0, 1, or NaN for unknown
+    truth : (n, k) of 0 and 1, grades or numbers, with NaN for unknown
     labels : (n,) classes
     train : (n,) mask of the rows to fit on; the others are scored
     probe : a scikit-learn classifier, in place of a fast `LinearSVC(class_weight="balanced")`
@@ -87,7 +89,7 @@ def leak(
 
     Raises
     ------
-    InputError : if shapes or names don't fit, or the truth isn't binary
+    InputError : if shapes or names don't fit
 
     Examples
     --------
@@ -98,7 +100,7 @@ def leak(
     """
     if order not in ("correlation-ratio", "pearson"):
         raise unknown_name("order", order, ("correlation-ratio", "pearson"))
-    scores, truth, column_names = checked(scores, truth)
+    scores, truth, column_names = checked(scores, truth, amounts=True)
     tamed, wild = tame_outliers(scores)
     if wild.any():
         warn(describe_outliers(scores, wild))
@@ -159,12 +161,16 @@ def whole_rows(unknown: np.ndarray) -> np.ndarray:
 def _relation_to_label(truth: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each concept's correlation ratio and mutual information with the class, rounded for ties."""
     members = sparse.csr_array((np.ones(len(classes)), classes, np.arange(len(classes) + 1)))
-    counts = np.array([(members.T @ (truth == value)).T for value in (0, 1)])
+    counts = np.array([(members.T @ (sides_of(truth) == value)).T for value in (0, 1)])
     joint = np.nan_to_num(share(counts, counts.sum(axis=(0, 2), keepdims=True)))
     expected = joint.sum(axis=0, keepdims=True) * joint.sum(axis=2, keepdims=True)
     lift = np.nan_to_num(share(joint, expected))
     # For a yes/no variable, the squared correlation ratio is the mean square contingency.
     ratio = np.sqrt((expected * (lift - 1) ** 2).sum(axis=(0, 2)))
+    if len(amounts := np.flatnonzero(~is_yes_no(truth))):
+        own = pd.DataFrame(truth[:, amounts])
+        means = own.groupby(classes).transform("mean").where(own.notna())
+        ratio[amounts] = (means.std() / own.std()).fillna(0)
     return ratio.round(9), xlogy(joint, lift).sum(axis=(0, 2)).round(9)
 
 

@@ -62,4 +62,5 @@ METRIC = Metric(
     "no score being used twice.",
     rows="split",
     needs_pairs=False,
+    takes_amounts=False,
 )

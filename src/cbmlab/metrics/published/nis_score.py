@@ -84,4 +84,5 @@ METRIC = Metric(
     "is 0.475, and scores that track nothing also reach it.",
     rows=0.8,
     most_concepts=2000,
+    takes_amounts=False,
 )

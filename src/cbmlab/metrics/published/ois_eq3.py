@@ -24,4 +24,5 @@ METRIC = Metric(
     reading="How far the scores' importance matrix lies from the truth's own. It can exceed 1.",
     rows=0.7,
     most_concepts=2000,
+    takes_amounts=False,
 )

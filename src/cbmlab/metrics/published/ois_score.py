@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from cbmlab.data import arrays
+from cbmlab.data.levels import as_yes_no_questions, mean_by_concept
 from cbmlab.data.splits import deal_folds
 from cbmlab.metrics import base
 from cbmlab.metrics.auc import rank_concept, relative_ranks
@@ -56,7 +57,7 @@ def ois(
     Parameters
     ----------
     scores : (n, k) or (n, k, d)
-    truth : (n, k) of 0, 1, or NaN for unknown
+    truth : (n, k) of 0 and 1, grades or numbers, with NaN for unknown
     train : (n,) mask of the rows to fit on; without it, five folds score every row once
     probe : a scikit-learn classifier, in place of the concept's smoothed rate in eight quantile
         bins of the score (for vectors, ridge regression with 32 random ReLU features added)
@@ -68,7 +69,7 @@ def ois(
 
     Raises
     ------
-    InputError : if shapes or names don't fit, or the truth isn't binary
+    InputError : if shapes or names don't fit
 
     Examples
     --------
@@ -76,7 +77,7 @@ def ois(
     >>> cbmlab.metrics.ois(truth, truth).value
     0.0
     """
-    scores, truth, _ = base.checked(scores, truth)
+    scores, truth, _ = base.checked(scores, truth, amounts=True)
     n, k = truth.shape
     rows = ~np.isnan(truth).all(axis=1)
     if train is not None:
@@ -96,8 +97,10 @@ def ois(
         unknown = np.isnan(truth) | base.unknown_scores(scores)
         scores[unknown] = np.nan
         cells = np.ix_(usable, usable)
-        purity[cells] = _auc_matrix(scores, truth, folds, probe=probe)
-        oracle[cells] = _auc_matrix(np.where(unknown, np.nan, truth), truth, folds, probe=probe)
+        questions, concepts = as_yes_no_questions(truth)
+        for matrix, inputs in ((purity, scores), (oracle, np.where(unknown, np.nan, truth))):
+            aucs = _auc_matrix(inputs, questions, folds, probe=probe)
+            matrix[cells] = mean_by_concept(aucs, concepts)
         if probe is not None:  # as in the original, whose network can fail to copy its input
             np.fill_diagonal(oracle, np.where(np.isnan(oracle.diagonal()), np.nan, 1))
     value = 2 * np.sqrt(base.mean_of_defined((purity - oracle) ** 2))

@@ -35,6 +35,9 @@ def with_bottleneck(
     fitted: FittedCBM, kind: BottleneckKind | None, options: SparseHeadOptions
 ) -> FittedCBM:
     """The same extractor on another scale, under a new sparse head."""
+    if fitted.data.has_amounts:
+        kind = "probabilities"
+        options = options.model_copy(update={"signs": True})  # or a higher grade could reassure
     if kind is None or kind == fitted.scale:
         return fitted
     data = fitted.data

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from pydantic import Field
 
-from cbmlab.models.heads.linear import LinearHead, SparseHeadOptions, allowed_signs
+from cbmlab.models.heads.fitting import fit_weights
+from cbmlab.models.heads.linear import LinearHead, SparseHeadOptions
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.method import FittedCBM, TrainingData
 from cbmlab.models.sparse_head import SparseHead
@@ -13,6 +14,7 @@ from cbmlab.models.sparse_head import SparseHead
 _LOGITS_APART = 8.0  # absent and present, so that a penalty weighs as it does on logits
 _ROWS = 6000  # that the copies of the train rows come to
 _LEAST_COPIES = 2
+_STEPS = 4  # of an amount, within which rows count as having the same label
 _TOLERANCE = 1e-4
 
 
@@ -54,7 +56,7 @@ def correctable_cbm(
         own = labels[:, members]
         is_known = ~np.isnan(own).any(axis=1)
         if is_held_out is not None:
-            answers = np.nan_to_num(own) @ np.arange(1, len(members) + 1)
+            answers = (_STEPS * np.nan_to_num(own)).round() @ np.arange(1, len(members) + 1)
             donors = _donors(answers, is_held_out & is_known, rows, rng)
             borrows = (is_known & ~is_held_out)[rows]
             mixed[np.ix_(borrows, members)] = probabilities[np.ix_(donors[borrows], members)]
@@ -63,11 +65,11 @@ def correctable_cbm(
         is_corrected = is_known[donors] & (rng.random(len(rows)) < shares)
         mixed[np.ix_(is_corrected, members)] = own[donors[is_corrected]]
     head = SparseHead(options.lam, options.alpha, tol=_TOLERANCE)
-    head.fit(_LOGITS_APART * mixed, data.classes[rows], signs=allowed_signs(data, options))
+    found = fit_weights(mixed, rows, data, head, options.signs, _LOGITS_APART)
     return FittedCBM(
         data,
         replace(extractor, activation="sigmoid"),
-        LinearHead(_LOGITS_APART * head.coef_, head.intercept_),
+        LinearHead(found.weight, found.bias),
         "probabilities",
         is_calibrated=True,
         is_correctable=True,

@@ -8,6 +8,7 @@ from pydantic import Field
 from scipy.special import softmax
 
 from cbmlab.metrics.associations import class_associations
+from cbmlab.models.heads.fitting import fit_weights
 from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import LabelHead, SideChannel, Terms
 from cbmlab.models.sparse_head import SparseHead
@@ -57,9 +58,10 @@ class SparseHeadOptions(SignOptions):
 def fit_sparse_head(
     scores: np.ndarray, data: TrainingData, options: SparseHeadOptions
 ) -> LinearHead:
+    rows = np.flatnonzero(data.train)
     head = SparseHead(options.lam, options.alpha)
-    head.fit(scores[data.train], data.classes[data.train], signs=allowed_signs(data, options))
-    return LinearHead(head.coef_, head.intercept_)
+    found = fit_weights(scores[rows], rows, data, head, options.signs)
+    return LinearHead(found.weight, found.bias)
 
 
 def allowed_signs(data: TrainingData, options: SignOptions) -> np.ndarray | None:

@@ -47,6 +47,8 @@ class Extractor(ConceptLayer):
     class_term: ClassTerm | None = None  # added to the last layer's output
     # (k,) numbers the groups of which exactly one is true; -1 for no such group.
     exclusive_groups: np.ndarray | None = None
+    # (2, concepts) what 0 and 1 stand for. Those past its outputs are measured, and get NaN.
+    ends: np.ndarray | None = None
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         values = features.astype(np.float64)
@@ -57,7 +59,12 @@ class Extractor(ConceptLayer):
         logits = self.layers[-1](values) + added if self.layers else values
         if self.exclusive_groups is not None:
             logits = _within_groups(logits, self.exclusive_groups)
-        return _ACTIVATIONS[self.activation](logits)
+        scores = _ACTIVATIONS[self.activation](logits)
+        if self.ends is None:
+            return scores
+        low, high = self.ends
+        unread = np.full((len(scores), len(low) - scores.shape[1]), np.nan)
+        return low + (high - low) * np.hstack([scores, unread])
 
     def keeping(self, concepts: np.ndarray) -> "Extractor":
         last = self.layers[-1]

@@ -91,6 +91,8 @@ def _sites(
 def _targets(data: TrainingData, labels: np.ndarray) -> np.ndarray:
     """An annotator's scores, which say more than their yes and no, scaled to run from 0 to 1."""
     targets = labels.copy()
+    if data.annotations is None:
+        return targets
     for column, scores in enumerate(data.concepts.T):
         no, yes = (scores[data.train & (labels[:, column] == value)] for value in (0, 1))
         if len(no) and len(yes) and yes.mean() > no.mean():

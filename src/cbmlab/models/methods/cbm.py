@@ -80,6 +80,6 @@ def fit_joint(data: TrainingData, options: JointOptions) -> FittedCBM:
     return FittedCBM(*classifier.trained(best[2:]), LinearHead(weight, best[1]))
 
 
-SEQUENTIAL = Method("cbm", fit_sequential, CbmOptions, TRUTH)
-INDEPENDENT = Method("cbm-independent", fit_independent, CbmOptions, TRUTH)
-JOINT = Method("cbm-joint", fit_joint, JointOptions, TRUTH)
+SEQUENTIAL = Method("cbm", fit_sequential, CbmOptions, TRUTH, takes_amounts=True)
+INDEPENDENT = Method("cbm-independent", fit_independent, CbmOptions, TRUTH, takes_amounts=True)
+JOINT = Method("cbm-joint", fit_joint, JointOptions, TRUTH, takes_amounts=True)

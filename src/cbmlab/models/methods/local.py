@@ -48,5 +48,5 @@ def fit(data: TrainingData, options: LocalOptions) -> FittedCBM:
     return replace(fitted, readout=readout)
 
 
-CBM = Method("local-cbm", fit, LocalOptions, TRUTH, needs=(Need.PATCHES,))
+CBM = Method("local-cbm", fit, LocalOptions, TRUTH, needs=(Need.PATCHES,), takes_amounts=True)
 VLM = Method("local-vlm", fit, LocalOptions, "crops", needs=(Need.PATCHES,))

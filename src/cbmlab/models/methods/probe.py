@@ -34,4 +34,4 @@ def fit(data: TrainingData, options: CorrectableHeadOptions) -> FittedCBM:
     return replace(fitted, held_out=HeldOut(logits, data.concepts))
 
 
-METHOD = Method("probe-cbm", fit, CorrectableHeadOptions, TRUTH)
+METHOD = Method("probe-cbm", fit, CorrectableHeadOptions, TRUTH, takes_amounts=True)

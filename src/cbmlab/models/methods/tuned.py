@@ -17,13 +17,18 @@ from cbmlab.models.tuning.options import TuningOptions
 from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.platt import fit_rescaling
 
+_SHARES = (0.5, 0.25, 0.0)
+_ROWS_TO_CHOOSE_BY = 100
+_CLEAR = 2.0  # standard errors
+
 
 class TunedOptions(TuningOptions, CorrectableHeadOptions):
-    frozen_share: float = Field(
-        default=0.5,
+    frozen_share: float | None = Field(
+        default=None,
         ge=0,
         lt=1,
-        description="Of local-cbm's log odds in each concept's. With none, it is more local.",
+        description="Of local-cbm's log odds in each concept's; else half, unless less is clearly "
+        "better. With none, it is more local.",
     )
 
 
@@ -32,7 +37,7 @@ def fit(data: TrainingData, options: TunedOptions) -> FittedCBM:
     encoder = data.encoder
     assert isinstance(encoder, PatchEncoder)
     is_taught = data.train & ~np.isnan(data.concepts).all(axis=1)
-    share = options.frozen_share
+    share = _SHARES[0] if options.frozen_share is None else options.frozen_share
     locator = locator_for(data, encoder)
     network = tune(data, locator, options, encodes_all=bool(share or locator))
     features = network(encoder, data.inputs)
@@ -46,6 +51,9 @@ def fit(data: TrainingData, options: TunedOptions) -> FittedCBM:
     readout = None
     if share:
         readout, frozen = fit_readout(data, encoder, locator)
+        if options.frozen_share is None:
+            share = _best_share(frozen, layer(features), unseen_labels)
+    if share:
         features = np.hstack([frozen, features])
         layer = Linear.without_bias(np.eye(k)).blended(layer, share)
     extractor = Extractor((layer,), exclusive_groups=groups)
@@ -57,7 +65,24 @@ def fit(data: TrainingData, options: TunedOptions) -> FittedCBM:
     data = replace(data, features=features)
     fitted = correctable_cbm(data, extractor, options, probabilities, data.concepts, is_held_out)
     held_out = HeldOut(layer(features), unseen_labels)
-    return replace(fitted, readout=readout, network=network, held_out=held_out)
+    return replace(fitted, readout=readout if share else None, network=network, held_out=held_out)
 
 
-METHOD = Method("tuned-cbm", fit, TunedOptions, TRUTH, needs=(Need.PATCHES, Need.TUNING))
+def _best_share(frozen: np.ndarray, tuned: np.ndarray, labels: np.ndarray) -> float:
+    """By the log loss of the rows that have `labels`. Both others are log odds."""
+    rows = ~np.isnan(labels).all(axis=1)
+
+    def losses(share: float) -> np.ndarray:
+        log_odds = (share * frozen + (1 - share) * tuned)[rows]
+        return np.nansum(np.logaddexp(0, log_odds) - labels[rows] * log_odds, axis=1)
+
+    if rows.sum() < _ROWS_TO_CHOOSE_BY:
+        return _SHARES[0]
+    best = min(_SHARES, key=lambda share: losses(share).sum())
+    gains = losses(_SHARES[0]) - losses(best)
+    return best if gains.mean() > _CLEAR * gains.std() / np.sqrt(len(gains)) else _SHARES[0]
+
+
+METHOD = Method(
+    "tuned-cbm", fit, TunedOptions, TRUTH, needs=(Need.PATCHES, Need.TUNING), takes_amounts=True
+)

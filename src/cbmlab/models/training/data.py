@@ -1,5 +1,6 @@
 """From a data set to a `TrainingData`: the rows and the labels that a method may see."""
 
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -8,7 +9,11 @@ from cbmlab.annotators.api import check_has_concepts
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.kinds import Measured, Number
+from cbmlab.data.ratings import mean_rating
 from cbmlab.data.splits import VALIDATION_SHARES, codes_of, partition
+from cbmlab.data.target import LEAST_LEVELS
+from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.protocol import Encoder
 from cbmlab.errors import InputError, listing, warn
@@ -24,6 +29,10 @@ def check_trainable(
 ) -> None:
     """Everything that can be refused before an image is encoded."""
     check_has_classes(data)
+    if not method.takes_amounts:
+        _check_has_no_amounts(data, method)
+    if len(data.vocabulary) and data.vocabulary.is_measured.all():
+        raise InputError(f"{data.source} has only measured values. Add a concept to read.")
     train = data.split == "train"
     is_expert = method.learns_from(settings) == TRUTH
     if is_expert and (data.truth is None or np.isnan(data.truth[train]).all()):
@@ -36,8 +45,25 @@ def check_trainable(
         check_has_concepts(data)
 
 
+def _check_has_no_amounts(data: Dataset, method: Method) -> None:
+    if data.target.is_ordered:
+        what = f"a label that is a {data.target_kind}"
+    elif len(ordered := np.flatnonzero(data.vocabulary.is_ordered)):
+        what = f"grades, numbers or measured values, as '{data.vocabulary.names[ordered[0]]}' is"
+    else:
+        return
+    raise InputError(
+        f"'{method.name}' cannot take {what}. Use a method that learns from true concepts, such "
+        "as 'tuned-cbm' or 'probe-cbm'; or `cbmlab repair`, to ask an expert for some."
+    )
+
+
 def check_has_classes(data: Dataset) -> None:
     train = data.split == "train"
+    if data.target.is_ordered and len(set(data.labels[train])) < LEAST_LEVELS:
+        raise InputError(
+            f"The train rows of {data.source} need {LEAST_LEVELS} levels of the label."
+        )
     if len(classes := set(data.labels[train])) < 2:
         raise InputError(
             f"Training needs two classes among the train rows, and {data.source} has "
@@ -80,11 +106,15 @@ def make_training_data(
     if annotations is not None:
         vocabulary, concepts = annotations.vocabulary, annotations.scores
     elif knows_truth:
-        concepts = data.truth_for(vocabulary.names)
+        read = data.without_measured()
+        values = read.truth_for(read.vocabulary.names)
+        values = values if read.ratings is None else mean_rating(read.ratings)
+        vocabulary = _spanning(read.vocabulary, values)
+        concepts = vocabulary.as_shares(values)
     else:
         cast(ImageEncoder, encoder).check_reads_text()
     target = data.target
-    return TrainingData(
+    training = TrainingData(
         encoder=encoder,
         inputs=data.inputs,
         features=encoder.embed(data.inputs) if with_features else np.empty((len(data), 0)),
@@ -97,7 +127,26 @@ def make_training_data(
         seed=seed,
         subjects=data.cases,
         marked=Marked.of(data),
+        label_values=data.label_values,
     )
+    return with_measured(training, data)
+
+
+def with_measured(training: TrainingData, data: Dataset) -> TrainingData:
+    measured = data.vocabulary.take(np.flatnonzero(data.vocabulary.is_measured))
+    values = data.truth_for(measured.names)
+    measured = _spanning(measured, values)
+    shares = measured.as_shares(values)
+    return replace(training, measured_vocabulary=measured, measured_shares=shares)
+
+
+def _spanning(vocabulary: Vocabulary, values: np.ndarray) -> Vocabulary:
+    """A grade keeps its scale. A number's range is that of these rows, and so of no test row."""
+    concepts = list(vocabulary)
+    for column, concept in enumerate(concepts):
+        if isinstance(concept.kind, Number | Measured) and not np.isnan(values[:, column]).all():
+            concepts[column] = replace(concept, kind=concept.kind.spanning(values[:, column]))
+    return Vocabulary(tuple(concepts))
 
 
 def without_blank_concepts(training: TrainingData, method: str) -> TrainingData:

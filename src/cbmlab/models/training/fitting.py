@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from cbmlab.data.kinds import intervention_values_of
 from cbmlab.encoders.hardware import Compute, advising_on_memory
 from cbmlab.errors import InputError
@@ -18,6 +20,7 @@ from cbmlab.models.networks import fit_network
 from cbmlab.models.record import ModelProvenance
 from cbmlab.models.training.backbones import BackboneOptions, pretrained_on_classes
 from cbmlab.models.training.data import without_blank_concepts
+from cbmlab.models.training.own_units import in_own_units
 from cbmlab.names import absent
 from cbmlab.options import Options
 from cbmlab.solvers.temperature import fit_temperature
@@ -40,6 +43,7 @@ class Trained:
         fitted = with_bottleneck(self.fitted, bottleneck, self._head_options)
         data = fitted.data
         cbm, temperature = self._calibrated(fitted)
+        cbm, vocabulary = in_own_units(cbm, data)
         annotations = self.offered.annotations
         discovered = self._source == IMAGES_ALONE
         dropped = [] if discovered else absent(self.offered.vocabulary.names, data.vocabulary.names)
@@ -61,7 +65,7 @@ class Trained:
         folder = checkpoint.folder if checkpoint and not checkpoint.is_downloaded else None
         return ConceptModel(
             method=self.method.name,
-            vocabulary=data.vocabulary,
+            vocabulary=vocabulary,
             scale=fitted.scale,
             backbone=data.encoder.provenance,
             provenance=provenance,
@@ -104,9 +108,11 @@ class Trained:
             outliers=fit_outlier_detector(data.seen_by(data.encoder) if fitted.readout else data),
             is_correctable=fitted.is_correctable,
         )
+        if data.target.is_ordered:
+            return cbm, 1.0  # its logits have the spread of its errors already
         if fitted.is_correctable and val.sum() < _ENOUGH_VAL_ROWS:
             return cbm, 1.0  # it learned from held-out scores, and so few rows would only add noise
-        logits = cbm.logits(data.features[val], scores[val])
+        logits = cbm.logits(data.features[val], np.hstack([scores, data.measured])[val])
         temperature = fit_temperature(logits, data.classes[val])
         return cbm.at_temperature(temperature), temperature
 

@@ -53,7 +53,8 @@ def tune(
         own = data.vocabulary.take(site.columns).choices
         for number, members in enumerate(own, len(may_be_none)):
             choices[np.array(site.columns)[members]] = number
-        objectives.append(Objective(labels[:, site.columns], own, data.classes))
+        amounts = np.flatnonzero(data.vocabulary.is_ordered[list(site.columns)])
+        objectives.append(Objective(labels[:, site.columns], own, data.classes, amounts))
         may_be_none += objectives[-1].may_be_none
     network = TunedNetwork(
         sites, locator, _most_views(sites, encoder), choices, np.array(may_be_none), {}, {}

@@ -6,12 +6,14 @@ of some train images. The class takes no part.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, upright_size
+from cbmlab.data.levels import sides_of
 from cbmlab.encoders.encoder import in_order
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.errors import InputError
@@ -67,6 +69,15 @@ class Probe:
         self.labels = data.concepts[rows]
         self.subjects = None if data.subjects is None else data.subjects[rows]
 
+    @cached_property
+    def own_size(self) -> float:
+        """The images' usual shorter side."""
+        return float(np.median([min(upright_size(image)) for image in self.images]))
+
+    @property
+    def full_size(self) -> int:
+        return self.encoder.grid * self.encoder.patch_size
+
     def features(self, site: Site, view: int = UPRIGHT, count: int = _IMAGES) -> np.ndarray:
         images = self.images[:count]
         boxes = find_boxes([site], self.locator, self.encoder, images)
@@ -98,7 +109,8 @@ class Probe:
 
     def varying_labels(self, site: Site) -> np.ndarray:
         labels = self.labels[:, list(site.columns)]
-        return labels[:, np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0)) > 1]
+        sides = sides_of(labels)
+        return labels[:, np.minimum((sides == 0).sum(axis=0), (sides == 1).sum(axis=0)) > 1]
 
 
 def plan_sites(data: TrainingData, probe: Probe, options: TuningOptions) -> tuple[Site, ...]:
@@ -108,6 +120,8 @@ def plan_sites(data: TrainingData, probe: Probe, options: TuningOptions) -> tupl
     for region in dict.fromkeys(region_of):
         columns = tuple(j for j, own in enumerate(region_of) if own == region)
         share = _OF_THE_WHOLE
+        if region is None:  # enlarging a small image adds only time
+            share = float(np.clip(probe.own_size / probe.full_size, _OF_A_POINT, share))
         if probe.locator is not None and region is not None:
             share = _OF_A_POINT if probe.locator.is_point[region] else _OF_AN_AREA
         size = _size(probe.encoder, share, options.image_size)
@@ -132,13 +146,12 @@ def _size(encoder: PatchEncoder, share: float, stated: int | None) -> int:
 def _whole_image(plain: Site, probe: Probe, options: TuningOptions) -> Site:
     """Magnifying the centre costs nothing, and the backbone's full size must earn its time."""
     best = replace(plain, magnification=options.magnification or 1.0)
-    has_more_detail = np.median([min(upright_size(image)) for image in probe.images]) > plain.size
-    if not (has_more_detail and _can_choose(plain, probe)):
+    if not _can_choose(plain, probe):
         return best
     rivals = []
     if options.magnification is None:
         rivals.append((replace(best, magnification=_MAGNIFIED), _WORTH_MAGNIFYING))
-    if options.image_size is None:
+    if options.image_size is None and probe.own_size > plain.size:
         rivals.append((replace(best, size=_size(probe.encoder, 1, None)), _WORTH_THE_FULL_SIZE))
     for rival, worth in rivals:
         if probe.error(rival) < worth * probe.error(best):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cbmlab.errors import listing, warn
 from cbmlab.readers.cells import SAID_UNKNOWN, is_integer
+from cbmlab.readers.concepts.amounts import likely_kind
 from cbmlab.readers.concepts.column_questions import check_questions, refuse_columns
 from cbmlab.readers.concepts.columns import MOST_VALUES, ConceptColumn
 from cbmlab.tables.table import TextTable
@@ -72,6 +73,11 @@ def find_column_faults(
 def _doubts(column: ConceptColumn) -> Iterator[str]:
     if said := [word for word in column.unknown_words if word.lower() in SAID_UNKNOWN]:
         yield f": {listing(said)} is read as unknown."
+    if column.binary is None and not column.named and likely_kind(column.distinct):
+        yield (
+            f" has {column.distinct[0]} to {column.distinct[-1]}, which are read as unordered. If "
+            f'they are grades, add --recipe "grades={column.header}"; if not, groups= stops this.'
+        )
     if column.binary is None and len(column.distinct) == 1:
         yield (
             f" always says {listing(column.distinct)}, and is read as a concept. If it is a note, "
@@ -102,7 +108,7 @@ def _fault(column: ConceptColumn, labelled: np.ndarray | slice) -> ColumnFault |
         remedy = "Name it with --image-column if it holds the images"
         return ColumnFault("paths", f"looks like paths {shown}", remedy)
     if shown := example(r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"):
-        remedy = "Recode it as yes/no or as a few named ranges"
+        remedy = f'Add --recipe "numbers={column.header}" (or grades, or measured)'
         return ColumnFault("measurements", f"holds measurements {shown}", remedy)
     if column.is_list:
         return None

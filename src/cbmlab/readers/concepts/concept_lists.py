@@ -5,16 +5,18 @@ import difflib
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from cbmlab.data.vocabulary import Concept, Vocabulary
+from cbmlab.data.kinds import YES_NO, Amount
+from cbmlab.data.vocabulary import Concept, Vocabulary, kind_named
 from cbmlab.errors import InputError, errors_about, listing, warn
 from cbmlab.limits import check_size
 from cbmlab.names import absent, check_unique, lookalike_classes, name_key, plain_text
-from cbmlab.readers.cells import MISSING, whole
+from cbmlab.readers.cells import MISSING, read_numbers, whole
 from cbmlab.storage import PathLike
 from cbmlab.tables import sheets
 from cbmlab.tables.formats import table_format
@@ -23,9 +25,9 @@ from cbmlab.tables.text_files import read_text
 
 _COLUMNS = (
     *("name", "prompt", "group", "contrast", "classes"),
-    *("column", "values", "region", "definition"),
+    *("column", "values", "region", "definition", "kind", "low", "high"),
 )
-_TELLING_COLUMNS = {"name", "prompt", "values", "region", "definition"}
+_TELLING_COLUMNS = {"name", "prompt", "values", "region", "definition", "kind"}
 
 ConceptSource = PathLike | Vocabulary | Sequence[str]
 
@@ -83,17 +85,28 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
     if unused := table.other_headers(*map(table.find, (*_COLUMNS, "flags"))):
         _check_spelling(unused, absent(_COLUMNS, table.headers), table.path)
         warn(
-            f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 9)}."
+            f"{table.path}: ignoring {listing(unused)}. A concept list has {listing(_COLUMNS, 12)}."
         )
     cells = pd.DataFrame({name: table.optional(name) for name in _COLUMNS})
     if alike := lookalike_classes(map(name_key, cells["group"]), "groups"):
         raise InputError(f"{table.path}: {alike} Spell them alike, or name them apart.")
+    ends = np.full((len(table), 2), np.nan)
+    if table.find("low") or table.find("high"):
+        ends = read_numbers(table, [table.require("low"), table.require("high")])
     listed = []
-    for row in cells.itertuples():
+    for row, (low, high) in zip(cells.itertuples(), ends, strict=True):
         if row.values and not row.column:
             raise InputError(
                 f"{table.path}, row {row.Index}: 'values' needs a 'column' to look in."
             )
+        with errors_about(f"{table.path}, row {row.Index}"):
+            kind = kind_named(name_key(row.kind) or YES_NO.name)
+            if kind.is_ordered and (row.group or row.values):
+                raise InputError(f"A {kind.name} takes no 'group' and no 'values'.")
+            if not np.isnan([low, high]).all():
+                if not (isinstance(kind, Amount) and low < high):
+                    raise InputError("'low' and 'high' are a grade's or a number's two ends.")
+                kind = replace(kind, low=float(low), high=float(high))
         concept = Concept(
             plain_text(row.name),
             split_items(row.prompt),
@@ -102,6 +115,7 @@ def _from_table(table: TextTable) -> list[ListedConcept]:
             split_items(row.classes),
             None if row.region.lower() in MISSING else whole(plain_text(row.region)),
             None if row.definition.lower() in MISSING else plain_text(row.definition),
+            kind=kind,
         )
         listed.append(ListedConcept(concept, row.column or None, split_items(row.values, "[|;,]")))
     return listed

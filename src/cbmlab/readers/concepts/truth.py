@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cbmlab.data.kinds import Amount, Measured
 from cbmlab.data.vocabulary import Concept, Vocabulary
 from cbmlab.errors import InputError, counted, did_you_mean, errors_about, listing, warn
 from cbmlab.names import absent, check_unique, name_key
 from cbmlab.readers.cells import whole
+from cbmlab.readers.concepts.amounts import STATE_THE_SCALE, read_amount
 from cbmlab.readers.concepts.column_faults import check_columns
 from cbmlab.readers.concepts.column_questions import check_questions
 from cbmlab.readers.concepts.columns import ConceptColumn, read_column
@@ -47,27 +49,40 @@ def read_truth(
             return read_column(table, header, table.cells[header].unique()).as_group()
         return read_column(table, header, named.get(name_key(header), ()))
 
-    columns = list(map(read, wanted))
+    kinds = dict(shaped.amounts) if shaped else {}
+    for entry in listed or ():
+        header = table.find(entry.concept.name)
+        if header and isinstance(entry.concept.kind, Amount):
+            kinds[header] = entry.concept.kind
+    amounts = {h: read_amount(table, h, kinds[h]) for h in wanted if h in kinds}
+    columns = [read(header) for header in wanted if header not in amounts]
     given = shaped.given if shaped else table.cells
     # A listed concept is kept, even if in these classes it happens to equal the label.
     declared = headers if listed else shaped.per_class_columns if shaped else ()
     check_columns(table, columns, labels, set(declared), given)
-    found_in = [column.concepts() for column in columns]
+    by_header = {column.header: column.concepts() for column in columns}
+    by_header |= {header: {concept: values} for header, (concept, values, _) in amounts.items()}
+    found_in = [by_header[header] for header in wanted]
     with errors_about(table.path, "A column's value is named so, too."):
         check_unique((concept.name for concepts in found_in for concept in concepts), "concept")
     known = {concept: truth for concepts in found_in for concept, truth in concepts.items()}
-    readings = _readings(columns)
+    readings = [*_readings(columns), *(reading for *_, reading in amounts.values())]
 
     used = set(wanted)
     for entry in listed or ():
         if entry.column is not None:
             header = table.require(entry.column, advice="The concept list names that column.")
+            used.add(header)
+            if isinstance(kind := entry.concept.kind, Amount):
+                concept, values, reading = read_amount(table, header, kind)
+                known[replace(concept, name=entry.concept.name)] = values
+                readings.append(reading)
+                continue
             column = read(header)
             known[Concept(entry.concept.name)] = _derived(entry, column, table)
             check_questions(table, [column], [header], given)
             meaning = f" is {listing(entry.values)}" if entry.values else ""
             readings.append(f"{entry.concept.name}: true where {header}{meaning}")
-            used.add(header)
     if unused := [header for header in headers if header not in used]:
         readings.append(f"{listing(unused)}: not in the concept list, so left out")
     if all_known and listed:
@@ -126,11 +141,17 @@ def _select(
             prompts = wanted.prompts or found.prompts
             group = wanted.group or found.group
             region = wanted.region or found.region
-            chosen[replace(wanted, prompts=prompts, group=group, region=region)] = known[found]
+            kind = found.kind if found.kind.is_ordered else wanted.kind
+            own = replace(wanted, prompts=prompts, group=group, region=region, kind=kind)
+            chosen[own] = known[found]
         elif members := by_column.get(key):
             for member in members:
                 region = wanted.region or member.region
                 chosen[replace(member, region=region)] = known[member]
+        elif isinstance(wanted.kind, Measured):
+            raise InputError(f"DATA has no column for the measured '{wanted.name}'.")
+        elif isinstance(wanted.kind, Amount) and not wanted.kind.has_scale:
+            raise InputError(f"DATA has no column for '{wanted.name}'. {STATE_THE_SCALE}")
         else:
             chosen[wanted] = np.full(n_rows, np.nan)
             untrue.append(wanted.name)

@@ -12,7 +12,8 @@ import pandas as pd
 from cbmlab.errors import counted
 from cbmlab.names import name_key
 from cbmlab.readers.cells import SURELY_UNKNOWN, as_binary, where_minus_one_is_not_no, whole
-from cbmlab.readers.concepts.column_faults import ColumnFault, find_column_faults
+from cbmlab.readers.concepts.amounts import likely_kind
+from cbmlab.readers.concepts.column_faults import ColumnFault, find_column_faults, is_named_id
 from cbmlab.readers.concepts.column_questions import excluding_values, question_about
 from cbmlab.readers.concepts.columns import MOST_VALUES, ConceptColumn, concept_column
 from cbmlab.readers.concepts.lists import SEPARATORS, plain_lists, split_cell
@@ -27,6 +28,7 @@ from cbmlab.readers.subjects import repeating_identifiers
 
 _LABEL_WORDS = ("label", "class", "dx", "diagnos", "target", "categor", "species", "patholog")
 _ENDS_AS_LABEL = re.compile(rf"({'|'.join(_LABEL_WORDS)})[a-z]*[^a-z]*$")
+_NAMES_A_READER = re.compile(r"(rater|reader|radiologist|annotator|observer|grader)[ _]?(id)?")
 _LEAST_CLASS = 5
 _LEAST_TICKED = 0.9  # of the rows, by one-hot columns
 _WIDTH = 96
@@ -42,11 +44,13 @@ class Draft:
         self._separators: dict[str, list[str]] = {}
         self._settled = set(column_roles(self.table))
 
+        self._has_raters = self._rater()
         self._image(given, root if needs_images and source.images is None else None)
         labels = self._label(given)
         self._split()
         self._subject(labels)
         self._unknown()
+        self._amounts()
         columns = self._lists()
         self._sort_out(columns, find_column_faults(columns, labels))
 
@@ -73,7 +77,8 @@ class Draft:
             self._settled.add(given.image or usual or self.table.find("id") or "")
             return
         chosen = self.table.find(given.image or "") or usual
-        found = find_patterns(self.cells, self._open, chosen, root)
+        cells = self.cells.drop_duplicates(chosen) if self._has_raters and chosen else self.cells
+        found = find_patterns(cells, self._open, chosen, root)
         if not found:
             self._settled.add(chosen or "")
             hint = "no image was found beside the table: say where, or give --image-root"
@@ -83,6 +88,13 @@ class Draft:
         best, *others = (h if pattern == f"{{{h}}}" else pattern for h, pattern in found)
         if best != usual:
             self._write("image", best, _alternatives(others))
+
+    def _rater(self) -> bool:
+        named = [header for header in self._open if _NAMES_A_READER.fullmatch(name_key(header))]
+        if named and not self.table.find("rater"):
+            self._settled.add(named[0])
+            self._write("rater", named[0], "each image has a row for each reader")
+        return bool(named or self.table.find("rater"))
 
     def _label(self, given: Recipe) -> np.ndarray | None:
         headers = [header for name in given.label or ["label"] if (header := self.table.find(name))]
@@ -100,6 +112,11 @@ class Draft:
         if headers[0] not in self.cells:
             return None
         labels = self.cells[headers[0]]
+        if kind := likely_kind(labels.unique()):
+            self._write("target", kind.name, "leave this out if they are unordered classes")
+            if blanks := int((labels == "").sum()):
+                self._write("drop_classes", [""], f"{counted(blanks, 'row')} with no label")
+            return None
         if dropped := _classless(labels):
             gone = labels.isin(dropped)
             share = f"{gone.sum():,} of {counted(len(labels), 'row')}"
@@ -110,6 +127,9 @@ class Draft:
     def _guess_label(self) -> tuple[list[str], str]:
         """The classes' columns, and a comment. Most rows must have a class in them."""
         fitting = [h for h in self._open if 1 < self.cells[h].nunique() <= len(self.cells) / 2]
+        fitting += [
+            h for h in self._open[-1:] if h not in fitting and likely_kind(self.cells[h].unique())
+        ]
         shares = {header: _share_with_class(self.cells[header]) for header in fitting}
         by_name = {h: None for word in _LABEL_WORDS for h in fitting if word in name_key(h)}
         full = [header for header in by_name if shares[header] > 0.5]
@@ -169,6 +189,16 @@ class Draft:
             self._write("unknown", words, f"-1 stands beside 0 in {mixed!r}" if mixed else "")
             self.cells = self.cells.mask(self.cells.isin(words), "")
 
+    def _amounts(self) -> None:
+        kinds = {h: likely_kind(self.cells[h].unique()) for h in self._open if not is_named_id(h)}
+        for key, name, comment in (
+            ("grades", "grade", "move any that has no order to groups"),
+            ("numbers", "number", "or measured, if it is known at prediction; or meta"),
+        ):
+            if headers := [header for header, kind in kinds.items() if kind and kind.name == name]:
+                self._settled.update(headers)
+                self._write(key, headers, comment)
+
     def _lists(self) -> list[ConceptColumn]:
         columns = []
         for header in self._open:
@@ -215,7 +245,7 @@ class Draft:
                 self._write(f"replace.{_key(column.header)}.{_key(stray)}", "", "or what it means")
         if meta := [h for h in repeating if kinds[h] in ("measurements", "id", "label")]:
             self._write("meta", meta, "carried along, for --by")
-        self._write("concepts", concepts, "keep what is seen; drop diagnoses and grades")
+        self._write("concepts", concepts, "keep what is seen; drop diagnoses")
 
 
 def _toml(value: Any) -> str:
@@ -235,6 +265,8 @@ def _classless(cells: pd.Series) -> list[str]:
 
 
 def _share_with_class(cells: pd.Series) -> float:
+    if likely_kind(cells.unique()):
+        return float((cells != "").mean())
     return float((~cells.isin(_classless(cells)) & ~cells.str.lower().isin(SURELY_UNKNOWN)).mean())
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from cbmlab.data.target import TargetKind
 from cbmlab.errors import InputError, NewerFormatError, errors_about, refusing
 from cbmlab.options import Options
 from cbmlab.storage import PathLike
@@ -41,6 +42,7 @@ class Recipe(Options):
     split_rows_from: Annotated[Literal["0", "1"], BeforeValidator(_as_text)] | None = None
     drop: dict[Text, Texts] = Field(default_factory=dict)
     label: Texts = ()
+    target: TargetKind = "class"
     drop_classes: Texts = ()
     classes: dict[Text, Texts] = Field(default_factory=dict)
     marks: Texts = ()
@@ -48,8 +50,12 @@ class Recipe(Options):
     lists: dict[Text, Texts] = Field(default_factory=dict)
     replace: dict[Text, dict[Text, Text]] = Field(default_factory=dict)
     groups: Texts = ()
+    grades: Texts = ()
+    numbers: Texts = ()
+    measured: Texts = ()
     class_concepts: Text | None = None
     subject: Text | None = None
+    rater: Text | None = None
     meta: Texts = ()
     concepts: Texts | None = None
     ignore: Texts = ()

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.kinds import Amount, Grade, Measured, Number
 from cbmlab.errors import InputError, counted, errors_about, listing, unknown_name
 from cbmlab.names import base_name, check_unique, name_key, path_key, plain_text
 from cbmlab.readers.cells import (
@@ -44,6 +45,7 @@ class ReshapedTable:
         self.readings = list(source.table.notes)
         self.per_class_columns = list(source.per_class_columns)  # constant within a class
         self.groups: list[str] = []  # columns whose values are meant as they stand
+        self.amounts: dict[str, Amount] = {}  # the kind of each column of those
         self.left_out = source.table.cells[[]]  # dropped, but may still name the subjects
         self._is_ordered = source.is_ordered
         self._lacking = dict(source.lacking)  # also the rows that a joined file lacks
@@ -252,11 +254,13 @@ class ReshapedTable:
         recipe = self.recipe
         new = {self._header(old): name for old, name in recipe.rename.items()}
         new |= {h: f"meta:{new.get(h, h)}" for h in self._headers(recipe.meta) if not _is_meta(h)}
-        for role, name in (("subject", recipe.subject), ("split", recipe.split)):
+        for role, name in self._given_roles.items():
             if name and isinstance(name, str):
                 new[self._header(name)] = role
         roles = self._role_headers() | {h for h in self.table.headers if _is_meta(new.get(h, h))}
-        wanted = set(self._headers(recipe.concepts or ())) | set(new)
+        amounts = self._amounts()
+        self.amounts = {new.get(header, header): kind for header, kind in amounts.items()}
+        wanted = {*self._headers(recipe.concepts or ()), *new, *amounts}
         used_up = set(self._used_up) - roles - wanted
         ignored = set(self._headers(recipe.ignore)) - {self.image, self.label}
         if recipe.concepts is not None:
@@ -276,12 +280,25 @@ class ReshapedTable:
         self.image, self.label = (new.get(h or "", h) for h in (self.image, self.label))
         self.per_class_columns = [new.get(header, header) for header in self.per_class_columns]
 
+    def _amounts(self) -> dict[str, Amount]:
+        recipe = self.recipe
+        listed = {Grade(): recipe.grades, Number(): recipe.numbers, Measured(): recipe.measured}
+        pairs = [(header, kind) for kind, own in listed.items() for header in self._headers(own)]
+        with errors_about("The recipe's grades, numbers and measured"):
+            check_unique([*(header for header, _ in pairs), *filter(None, [self.label])], "column")
+        return dict(pairs)
+
     def _role_headers(self) -> set[str | None]:
         return {self.image, self.label, *map(self.table.find, self._role_names)}
 
     @property
+    def _given_roles(self) -> dict[str, object]:
+        recipe = self.recipe
+        return {"subject": recipe.subject, "split": recipe.split, "rater": recipe.rater}
+
+    @property
     def _role_names(self) -> list[str]:
-        given = {"subject": self.recipe.subject, "split": self.recipe.split}
+        given = self._given_roles
         return [name if name and isinstance(name, str) else role for role, name in given.items()]
 
     def _header(self, name: str) -> str:
@@ -338,10 +355,10 @@ class ReshapedTable:
 def named_columns(recipe: Recipe) -> list[str]:
     """The columns that a recipe names. They tell a table's header from the rows above it."""
     in_pattern = [name for name, _ in _FIELD.findall(recipe.image or "")]
-    single = (recipe.image, recipe.subject, recipe.split, recipe.split_ids)
+    single = (recipe.image, recipe.subject, recipe.split, recipe.split_ids, recipe.rater)
     several = (recipe.label, recipe.join_on, recipe.marks, recipe.groups, recipe.meta)
     keyed = (recipe.drop, recipe.lists, recipe.replace, recipe.rename)
-    chosen = (recipe.concepts or (), recipe.ignore)
+    chosen = (recipe.concepts or (), recipe.ignore, recipe.grades, recipe.numbers, recipe.measured)
     names = [name for name in single if name and isinstance(name, str)]
     return [*in_pattern, *names, *chain(*several, *keyed, *chosen)]
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,16 @@ from scipy.special import softmax
 from cbmlab.copies.scores import copies_by_scores
 from cbmlab.data import arrays
 from cbmlab.data.images.refs import as_image_refs
+from cbmlab.data.kinds import YES_NO, Amount
+from cbmlab.data.ratings import by_reader, consensus
 from cbmlab.data.score_tables import NO_LABEL, ScoreTable, scale_of
 from cbmlab.data.splits import check_fold_size
+from cbmlab.data.target import Target, TargetKind, levels_of_label
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.limits import check_size
-from cbmlab.names import absent, check_not_alike, check_unique, positions
+from cbmlab.names import absent, check_not_alike, check_unique, name_key, positions
 from cbmlab.readers.scores import heads
+from cbmlab.readers.scores.amounts import KEYWORDS, listed_kinds, read_ratings, without_amounts
 from cbmlab.readers.scores.categories import expand_categories, groups_in_names
 from cbmlab.readers.scores.class_columns import (
     as_classes,
@@ -51,9 +55,9 @@ def make_score_table(scores: Any, truth: Any, labels: Any = None, **others: Any)
     embeddings = given["embeddings"]
     values = arrays.as_scores(given["scores"])
     n = len(values)
-    true, score_names, truth_names = _named_truth(
-        given["truth"], scores, values.shape, given["names"]
-    )
+    true, score_names, truth_names, kinds, ratings = _truth_and_ratings(given, values.shape)
+    target, label_values, predicted_values = _amounts_to_predict(given, n)
+    plain = values[:, [name not in kinds for name in score_names]]
 
     def named(what: str) -> np.ndarray | None:
         return None if given[what] is None else arrays.as_names(given[what], n, what)
@@ -76,7 +80,12 @@ def make_score_table(scores: Any, truth: Any, labels: Any = None, **others: Any)
         truth=true,
         truth_names=truth_names,
         labels=actual,
-        scale=scale_of(values, given["scale"]),
+        scale=scale_of(plain, given["scale"]) if plain.size else "logits",
+        kinds=kinds,
+        target=target,
+        label_values=label_values,
+        predicted_values=predicted_values,
+        ratings=ratings,
         predictions=predicted,
         probabilities=chances,
         split=_split(named("split")),
@@ -94,7 +103,75 @@ def make_score_table(scores: Any, truth: Any, labels: Any = None, **others: Any)
     if table.predictions is None and table.probabilities is not None:
         table = replace(table, predictions=table.probabilities.idxmax(axis=1).to_numpy(object))
     _check_all_are_labelled(table)
+    table = table.with_measured_aside()
+    if table.measured is not None and table.measured.isna().any(axis=None):
+        raise InputError("A measured value is missing. Give every row's, or leave those rows out.")
     return table
+
+
+def _amounts_to_predict(
+    given: dict[str, Any], n: int
+) -> tuple[Target, np.ndarray | None, np.ndarray | None]:
+    """The target, and the labels and predictions as numbers. `given` is left with the levels."""
+    kind = given["target"]
+    if kind in (None, "class") or given["labels"] is None:
+        return Target(), None, None
+    if kind not in ("grade", "number"):
+        raise unknown_name("target", kind, get_args(TargetKind))
+    for name in ("probabilities", "head", "weights", "classes", "positive"):
+        if given[name] is not None:
+            raise InputError(f"{name} is for classes. For a {kind}, give its predictions alone.")
+
+    def numbers(what: str) -> np.ndarray:
+        found = arrays.as_numbers(arrays.as_column(given[what], n, what), what)
+        if np.isnan(found).any():
+            raise InputError(f"{what} is missing at row {np.isnan(found).argmax()}.")
+        return found
+
+    values = numbers("labels")
+    predicted = None if given["predictions"] is None else numbers("predictions")
+    given |= {"labels": levels_of_label(values, kind), "predictions": None}
+    return Target.of(given["labels"], kind, values), values, predicted
+
+
+def _truth_and_ratings(
+    given: Mapping[str, Any], shape: tuple[int, ...]
+) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...], dict[str, Amount], np.ndarray | None]:
+    """The truth, the scores' names and its own, the amounts' kinds, and any readers' labels."""
+    n, k = shape[:2]
+
+    def read(
+        truth: Any, rows: int
+    ) -> tuple[np.ndarray, tuple[str, ...], tuple[str, ...], dict[str, Amount]]:
+        if all(given[keyword] is None for keyword in KEYWORDS):
+            return *_named_truth(truth, given["scores"], (rows, k), given["names"]), {}
+        width = k if truth is None else arrays.to_numpy(truth, "truth").shape[-1]
+        names = None if given["names"] is None else tuple(map(str, given["names"]))
+        of_scores, columns = _names(given["scores"], truth, names, k, width)
+        of_truth = arrays.column_names(given["truth"]) or ()  # readers need not rate them all
+        kinds = listed_kinds(given, list(dict.fromkeys([*columns, *of_scores, *of_truth])))
+        rest, amounts = without_amounts(truth, columns, kinds) if truth is not None else (None, {})
+        true, *both = _named_truth(rest, given["scores"], (rows, k), given["names"])
+        true = true.copy()
+        for (name, own), place in zip(amounts.items(), positions(amounts, both[1]), strict=True):
+            true[:, place] = own
+            kinds[name] = kinds[name].spanning(own)
+        spelt = {name_key(name): name for name in (*both[1], *both[0])}
+        named = {spelt.get(name_key(name), name): kind for name, kind in kinds.items()}
+        return true, both[0], both[1], named
+
+    if given["ratings"] is None:
+        return *read(given["truth"], n), None
+    frame, rows, raters = read_ratings(given["ratings"], n)
+    each, score_names, names, kinds = read(frame, len(frame))
+    ratings = by_reader(each, rows, raters, n)
+    if given["truth"] is None:
+        true = consensus(ratings, [kinds.get(name, YES_NO) for name in names])
+        return true, score_names, names, kinds, ratings
+    true, score_names, truth_names, kinds = read(given["truth"], n)
+    places = [-1 if place is None else place for place in positions(truth_names, names)]
+    unrated = np.pad(ratings, ((0, 0), (0, 0), (0, 1)), constant_values=np.nan)
+    return true, score_names, truth_names, kinds, unrated[..., places]
 
 
 def _check_all_are_labelled(table: ScoreTable) -> None:

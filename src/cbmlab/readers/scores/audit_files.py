@@ -13,7 +13,7 @@ import pandas as pd
 
 from cbmlab.data.cases import linked
 from cbmlab.data.images.refs import ImageFile
-from cbmlab.data.score_tables import DISCOVERED, ScoreTable
+from cbmlab.data.score_tables import DISCOVERED, TARGET, ScoreTable
 from cbmlab.data.vocabulary import Concept
 from cbmlab.errors import InputError, counted, errors_about, listing, refusing, warn
 from cbmlab.limits import check_size, unpacked_size
@@ -23,6 +23,7 @@ from cbmlab.readers.concepts.concept_lists import ListedConcept, read_concept_li
 from cbmlab.readers.concepts.truth import read_truth
 from cbmlab.readers.data_tables import column_roles
 from cbmlab.readers.ids import IMAGE_COLUMNS, read_ids
+from cbmlab.readers.scores.amounts import KEYWORDS
 from cbmlab.readers.scores.audit_arguments import make_score_table
 from cbmlab.readers.scores.categories import categorical_headers, expand_categories
 from cbmlab.readers.scores.subgroups import subgroups_of_tables
@@ -34,7 +35,7 @@ from cbmlab.tables.text_files import read_file
 COPY_OF = "copy_of"
 _KEYS = ("id", *IMAGE_COLUMNS)
 _PLAIN = (*_KEYS, "label", "split", "subject", "prediction", "fold", COPY_OF)
-_PREFIXES = ("score", "true", "prob", "meta")
+_PREFIXES = ("score", "true", "prob", "meta", "grade", "number", "measured", "rating")
 _EXPECTED = (*_PLAIN, *(f"{prefix}:" for prefix in _PREFIXES))
 _NPZ_REQUIRED = ("scores", "truth")
 _NPZ_OPTIONAL = (
@@ -74,6 +75,7 @@ def read_score_table(
         )
     if unused := absent(_other_headers(table), [*by, *_subjects(table, by).headers]):
         warn(f"{path}: ignoring {listing(unused)}. To keep a column, name it 'meta:<name>'.")
+    amounts = {word: list(table.prefixed(kind.name)) for word, kind in KEYWORDS.items()}
     if truth_path is None:
         sources = joined = [table]
         truth = _true_columns(table, scored)
@@ -89,6 +91,9 @@ def read_score_table(
             scored = {name: table.require(f"score:{name}") for name in names}
         all_truth = all_truth or table.find(f"meta:{DISCOVERED}") is not None
         truth, groups = _truth_of(other, None if all_truth else listed)
+        for word, kind in KEYWORDS.items():
+            own = [e.concept.name for e in listed if e.concept.kind.name == kind.name]
+            amounts[word] = [*own, *other.prefixed(kind.name)]
         table, other = _joined(table, other)
         # Rows of scores that the other table lacks have no number in it, and unknown truth.
         truth = truth.reindex(other.cells.index)
@@ -106,6 +111,8 @@ def read_score_table(
         if subjects is None:
             subjects = _subjects(source, [*by, *categorical_headers(list(scored))]).values
     chances = table.prefixed("prob")
+    meta = cells.read_meta(table)
+    target = meta[TARGET][0] if TARGET in meta and meta[TARGET][0] in ("grade", "number") else None
     if chances or table.find("prediction") or unused:  # then the classes are mislaid, not left out
         labelled = sources[-1 if table.find("label") is None else 0]
         labelled.require("label", advice="Add the classes.")
@@ -113,8 +120,11 @@ def read_score_table(
         path,
         scores=_numbers(table, scored),
         truth=None if truth is None else truth.reset_index(drop=True),
-        labels=column("label", lambda t: cells.read_classes(t, t.require("label"))),
-        predictions=_predictions(table),
+        labels=column("label", lambda t: _outcomes(t, t.require("label"), target)),
+        predictions=_outcomes(table, table.find("prediction"), target),
+        target=target,
+        ratings=_ratings(table),
+        **{key: names or None for key, names in amounts.items()},
         probabilities=_numbers(table, chances) if chances else None,
         split=column("split", cells.read_split),
         subjects=subjects,
@@ -129,7 +139,7 @@ def read_score_table(
         ids=None if key is None else read_ids(table, key).tolist(),
         copies=_copies(table, key) if key and table.find(COPY_OF) else result.copies,
         images=_find_images(sources, image_root),
-        meta=cells.read_meta(table),
+        meta=meta,
         by=subgroups_of_tables(joined, by),
     )
 
@@ -137,6 +147,9 @@ def read_score_table(
 def write_score_table(path: Path, table: ScoreTable) -> None:
     plain = {"id": table.ids, "label": table.labels, "split": table.split, "fold": table.folds}
     plain |= {"subject": table.subjects, "prediction": table.predictions}
+    if table.label_values is not None:
+        plain |= {"label": table.label_values, "prediction": table.predicted_values}
+        plain[f"meta:{TARGET}"] = np.full(len(table.labels), table.target.kind)
     if table.copies is not None and table.ids is not None:
         plain[COPY_OF] = originals(table.ids, table.copies)
     columns: dict[str, Any] = {name: v for name, v in plain.items() if v is not None}
@@ -146,7 +159,17 @@ def write_score_table(path: Path, table: ScoreTable) -> None:
     columns |= {f"score:{name}": v for name, v in zip(table.names, table.scores.T, strict=True)}
     if not np.isnan(table.truth).all():
         for name, values in zip(table.truth_names, table.truth.T, strict=True):
-            columns[f"true:{name}"] = pd.array(values, dtype="Int8")
+            (kind,) = table.kinds_of([name])
+            if kind.is_ordered:
+                columns[f"{kind.name}:{name}"] = values
+            else:
+                columns[f"true:{name}"] = pd.array(values, dtype="Int8")
+    if table.measured is not None:
+        columns |= {f"measured:{name}": values for name, values in table.measured.items()}
+    for reader, own in enumerate(() if table.ratings is None else table.ratings.swapaxes(0, 1), 1):
+        columns |= {
+            f"rating:{reader}:{n}": v for n, v in zip(table.truth_names, own.T, strict=True)
+        }
     write_table(path, columns)
 
 
@@ -235,9 +258,23 @@ def _numbers(table: TextTable, headers: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame(cells.read_numbers(table, list(headers.values())), columns=list(headers))
 
 
-def _predictions(table: TextTable) -> np.ndarray | None:
-    header = table.find("prediction")
-    return None if header is None else cells.read_classes(table, header)
+def _outcomes(table: TextTable, header: str | None, target: str | None) -> np.ndarray | None:
+    if header is None:
+        return None
+    return (
+        cells.read_numbers(table, [header])[:, 0] if target else cells.read_classes(table, header)
+    )
+
+
+def _ratings(table: TextTable) -> pd.DataFrame | None:
+    """From the columns `rating:<reader>:<concept>`."""
+    by_reader: dict[str, dict[str, str]] = {}
+    for name, header in table.prefixed("rating").items():
+        reader, _, concept = name.partition(":")
+        by_reader.setdefault(reader, {})[concept] = header
+    rows = np.arange(len(table))
+    each = [_numbers(table, own).assign(row=rows, rater=name) for name, own in by_reader.items()]
+    return pd.concat(each, ignore_index=True) if each else None
 
 
 def _true_columns(table: TextTable, scored: Collection[str]) -> pd.DataFrame | None:
@@ -249,6 +286,8 @@ def _true_columns(table: TextTable, scored: Collection[str]) -> pd.DataFrame | N
         else cells.read_binary(table, header)
         for name, header in table.prefixed("true").items()
     }
+    for kind in KEYWORDS.values():
+        columns |= dict(_numbers(table, table.prefixed(kind.name)).set_axis(table.cells.index))
     return pd.DataFrame(columns, index=table.cells.index) if columns else None
 
 

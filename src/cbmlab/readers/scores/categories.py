@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data import arrays
+from cbmlab.data.levels import is_yes_no
 from cbmlab.errors import InputError, listing, warn
 from cbmlab.names import absent, name_key
 from cbmlab.readers.cells import MISSING, as_binary
@@ -49,10 +50,14 @@ def groups_in_names(names: Sequence[str], truth: np.ndarray) -> tuple[str | None
     prefixes = pd.Series([name.partition(": ")[0] if ": " in name else "" for name in names])
     groups: list[str | None] = [None] * len(names)
     for prefix, members in prefixes.groupby(prefixes).indices.items():
-        if prefix and len(members) > 1 and (np.nansum(truth[:, members], axis=1) <= 1).all():
+        if prefix and len(members) > 1 and _are_exclusive(truth[:, members]):
             for member in members:
                 groups[member] = prefix
     return tuple(groups) if any(groups) else None
+
+
+def _are_exclusive(truth: np.ndarray) -> bool:
+    return bool(is_yes_no(truth).all() and (np.nansum(truth, axis=1) <= 1).all())
 
 
 def categorical_headers(score_names: Sequence[str]) -> set[str]:

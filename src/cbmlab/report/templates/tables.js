@@ -68,6 +68,8 @@ for (const link of document.querySelectorAll('a[href^="#"]')) {
   });
 }
 
+document.getElementById(location.hash.slice(1))?.closest("details")?.setAttribute("open", "");
+
 // Paper cannot unfold.
 addEventListener("beforeprint", () => {
   const closed = document.querySelectorAll("details.fold:not([open])");

@@ -51,7 +51,8 @@ function revealChosen() {
 
 // Space and Enter press a button that has the focus, so none keeps it after an action.
 function restFocus() {
-  (chosen === null ? find("main") : sectionOf(chosen)).focus({ preventScroll: true });
+  const part = chosen === null ? find("main") : (sectionOf(chosen).querySelector("input") ?? sectionOf(chosen));
+  part.focus({ preventScroll: true });
 }
 
 function questionSection(question, ...parts) {

@@ -1,20 +1,22 @@
-// Questions about concepts. An answer is a choice's number (0 is "yes"), NONE or UNSURE.
+// Questions about concepts. An answer is a choice's number (0 is "yes"), NONE, an amount or UNSURE.
 
 const NONE = -1;
 const UNSURE = "?";
 const CHOICE_KEYS = "1234567890abcdfghijklmopqtvwx";
 const EXAMPLES_SHOWN = 3;
 const CELLS = new Map(Object.entries({ 1: 1, yes: 1, true: 1, 0: 0, no: 0, false: 0, "?": UNSURE }));
+const CANNOT_TELL = { value: UNSURE, key: "?", text: "can't tell" };
 
-const isLone = (question) => questions[question].names.length === 1;
+const isLone = (question) => questions[question].names.length === 1 && !questions[question].scale;
 
 function choicesOf(question) {
-  const { names, none } = questions[question];
+  const { names, none, scale } = questions[question];
+  if (scale) return [...stepsOf(scale), CANNOT_TELL];
   const choices = isLone(question)
     ? [{ value: 0, key: "y", text: "yes" }, { value: NONE, key: "n", text: "no" }]
     : names.map((text, value) => ({ value, key: CHOICE_KEYS[value], text }));
   if (!isLone(question) && none === null) choices.push({ value: NONE, key: "n", text: "none of these" });
-  return [...choices, { value: UNSURE, key: "?", text: "can't tell" }];
+  return [...choices, CANNOT_TELL];
 }
 
 function section(about, question) {
@@ -24,6 +26,7 @@ function section(about, question) {
   const examples = element("details", "examples", element("summary", "", "Examples"), element("aside"));
   examples.ontoggle = () => drawExamples(examples, question);
   const choices = element("div", "choices", ...buttons, clearButton(question));
+  if (about.scale && !about.scale.hasSteps) choices.prepend(amountField(question));
   return questionSection(question, ...about.definitions.map(definition), choices, examples);
 }
 
@@ -76,17 +79,18 @@ function actionOf(key) {
 }
 
 function inWords(question, value) {
+  if (questions[question].scale && value !== UNSURE) return `“${value}”`;
   return `“${choicesOf(question).find((choice) => choice.value === value)?.text ?? "none of these"}”`;
 }
 
 function rows() {
   const body = task.codes.map((code, image) => {
     const cells = task.headers.map(() => "");
-    questions.forEach(({ columns }, question) => {
+    questions.forEach(({ columns, scale }, question) => {
       const value = progress.answerTo(image, question);
       if (value === undefined) return;
       columns.forEach((column, place) => {
-        cells[column] = value === UNSURE ? value : Number(value === place);
+        cells[column] = value === UNSURE || scale ? value : Number(value === place);
       });
     });
     return [code, ...cells];
@@ -106,10 +110,10 @@ function answerIn(texts) {
 function read(found) {
   const entries = new Map();
   for (const { image, cell } of found) {
-    questions.forEach(({ columns }, question) => {
+    questions.forEach(({ columns, scale }, question) => {
       const texts = columns.map((column) => cell(task.headers[column]) ?? "");
       if (!texts.some(Boolean)) return;
-      const value = answerIn(texts);
+      const value = scale ? amountIn(texts[0], scale) : answerIn(texts);
       const [, , inEarlierRow] = entries.get(`${image},${question}`) ?? [image, question, value];
       entries.set(`${image},${question}`, [image, question, value === inEarlierRow ? value : undefined]);
     });
@@ -133,6 +137,7 @@ start({
   draw(sections) {
     sections.forEach((shown, question) => {
       const buttons = shown.querySelectorAll("button");
+      for (const field of shown.querySelectorAll("input")) field.value = typedAnswerTo(question);
       choicesOf(question).forEach(({ value }, place) => {
         buttons[place].setAttribute("aria-pressed", answerTo(question) === value);
       });
