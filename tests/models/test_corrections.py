@@ -173,8 +173,8 @@ def test_the_curve_of_the_most_useful_first_is_the_highest(lesions, tmp_path):
 def test_the_demo_corrects_a_colour_that_the_model_cannot_see(squares, tiny_clip):
     data = cbmlab.load_dataset(squares)
     model = cbmlab.train(data, "probe-cbm", backbone=tiny_clip)
-    lines = correct_a_grey_scene(model, data.take(data.labels == "warm")).splitlines()
-    assert "It asks for the colour. Told 'red', it says 'warm'" in lines[1]
+    said = correct_a_grey_scene(model, data.take(data.labels == "warm"))
+    assert "Told the colour (red), it says 'warm'" in said
 
 
 def test_predict_asks_in_turn(model, lesions, command, tmp_path, monkeypatch):

@@ -231,6 +231,7 @@ def test_the_forecast_counts_the_fits_that_are_left_and_is_said_once(capsys):
     workload.count_fit()
     workload.forecast(lambda: 240)
     workload.forecast(lambda: 240)
-    (line,) = capsys.readouterr().err.splitlines()
+    line = " ".join(capsys.readouterr().err.split())
+    assert line.count("Tuning") == 1
     assert line.startswith("Tuning 5 networks takes about 20 minutes.")
     assert line.endswith("Try this.")

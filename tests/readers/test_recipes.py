@@ -189,7 +189,7 @@ def test_check_drafts_a_recipe_that_reads_the_table(table_of, command, tmp_path)
         "drop": {"Do not use": ["1"]},
         "subject": "lesion_id",
         "marks": ["net"],
-        "meta": ["mm"],
+        "numbers": ["mm"],
         "concepts": ["net"],
     }
     status, printed, _ = command("check", path, "--recipe", tmp_path / "recipe.toml")

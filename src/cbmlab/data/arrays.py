@@ -110,8 +110,8 @@ def as_truth(value: Any, n_rows: int, amounts: bool = False) -> np.ndarray:
     if wrong.any():
         raise InputError(
             f"truth must be binary (0, 1, or NaN for unknown), but is {truth[wrong][0]:g} at "
-            f"{_place(value, wrong)}. An audit takes grades= and numbers=. For a category, give "
-            "each value a score named 'column: value'."
+            f"{_place(value, wrong)}. Threshold it, or for an audit list it in grades= and "
+            "numbers=. For a category, give each value a score named 'column: value'."
         )
     return truth
 

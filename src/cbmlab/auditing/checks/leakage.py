@@ -41,7 +41,8 @@ def run(given: CheckInput) -> CheckResult:
 
     is_real = q_values <= FALSE_DISCOVERY_RATE
     is_large = is_real & (sizes >= LEAKY_SIZE)
-    is_used = is_real & (use.sum() >= USED_FROM) & (use >= _OF_AN_EVEN_PART * use.mean())
+    even_part = use.sum() / max(is_real.sum(), 1)
+    is_used = is_real & (use.sum() >= USED_FROM) & (use >= _OF_AN_EVEN_PART * even_part)
     columns = given.by_concept(
         decided_by_class=decided,
         leak_size=np.where(tested, sizes, np.nan),
@@ -106,7 +107,8 @@ def _method(audit: ModelAudit) -> str | None:
         return None
     used = (
         ", or the model used it: the leaks together gave it an F1 of at least "
-        f"{USED_FROM}, and this one at least a quarter of an even part of that"
+        f"{USED_FROM}, and this one at least a quarter of that sum divided by the number of "
+        "concepts with such a q"
     )
     return (
         "A concept that passed all of this was 'leaky' if the class shifted its score among images "

@@ -66,7 +66,7 @@ def likely_kind(values: Iterable[str]) -> Amount | None:
     counts = np.arange(1, _MOST_READERS // 2 + 1)
     totals = numbers[:, None] * counts
     are_means = (np.abs(totals - totals.round()) < 0.006 * counts).any(axis=1).all()
-    return Grade() if is_on_a_scale and are_means else Number()
+    return Grade() if is_on_a_scale and are_means and not (numbers % 1).all() else Number()
 
 
 def _as_numbers(values: Iterable[str]) -> np.ndarray | None:
