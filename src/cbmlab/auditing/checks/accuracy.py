@@ -171,8 +171,8 @@ def _method(audit: ModelAudit) -> str | None:
     if not audit.has_verdicts:
         return None
     return (
-        "Each concept got one verdict: a failure if any of the following tests showed one, and "
-        "otherwise the first that applied. With fewer than "
+        "Each concept got one verdict: the first failure that the following tests showed, or else "
+        "the first other verdict that applied. With fewer than "
         f"{LEAST_OF_EACH_VALUE} positives or negatives it had 'too few labels', and its scores "
         f"were not judged. It failed if the 95% interval of its AUC lay under {RELIABLE_FROM}, as "
         f"'inverted' where the AUC was under {_INVERTED_BELOW} with an interval under 0.5, and "

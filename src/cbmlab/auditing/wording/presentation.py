@@ -97,7 +97,7 @@ def _with_its_name(only: content.Assessment) -> str:
 def _worst_of_rivals(leader: content.Assessment, rivals: Sequence[content.Assessment]) -> list[str]:
     """What stands against the next best, where that is more than stands against the leader."""
     own = [(rival.model, rival.worst[0]) for rival in rivals[:_MOST_RIVALS] if rival.worst]
-    return [f"Against {name}: {text}" for name, text in own if text not in leader.worst]
+    return [f"{name}'s worst fault: {text}" for name, text in own if text not in leader.worst]
 
 
 def _public_names(audit: ModelAudit) -> list[str]:
