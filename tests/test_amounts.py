@@ -208,6 +208,11 @@ def test_a_run_is_judged_beside_the_measured_values_and_a_reader(nodules, comman
     assert sign * (summary.at["probe-cbm", key] - summary.at["measured-only", key]) > 0.1
     assert abs(summary.at["probe-cbm", key] - summary.at["black-box", key]) < 0.1
     assert "image_adds" in findings(result)
+    assert 0.5 < result.concepts["influence"].sum() < 0.85  # the size has the rest
+    if target != "class":
+        model, told = cbmlab.load_model("out/probe-cbm/model"), {"size": 20, "spikes": [3, 4]}
+        step = np.diff(model.predict(np.zeros((2, 3)), told)).item()
+        assert result.concepts.at["spikes", "weight"] == pytest.approx(step)
     curves = pd.read_csv("out/interventions.csv")
     corrected = curves.filter(regex="^(f1|mae)_y$").iloc[[0, -1], 0]
     assert abs(corrected.diff().iloc[-1]) < 0.06  # the features are as exact as the readers

@@ -78,6 +78,7 @@ class ScoreTable:
     label_values: np.ndarray | None = None  # (n,) if the label is a grade or a number
     ratings: np.ndarray | None = None  # (n, readers, k'), of which `truth` is the consensus
     measured: pd.DataFrame | None = None  # what the head reads beside the scores
+    measured_weights: np.ndarray | None = None  # as `weights`, for those
     # The model's further outputs.
     predicted_values: np.ndarray | None = None
     predictions: np.ndarray | None = None
@@ -144,6 +145,10 @@ class ScoreTable:
         truths = [
             self.truth_names.index(n) for n in (paired if set(paired) == set(others) else others)
         ]
+        of_measured = None
+        if self.weights is not None:
+            by_name = pd.DataFrame(self.weights, columns=list(self.names))
+            of_measured = by_name.reindex(columns=names, fill_value=0).to_numpy()
         head = self.head
         if head is not None:
             forward = head.forward
@@ -167,6 +172,7 @@ class ScoreTable:
             kinds={name: kind for name, kind in self.kinds.items() if name not in names},
             measured=pd.DataFrame({name: every[name] for name in names}),
             weights=None if self.weights is None else self.weights[:, kept],
+            measured_weights=of_measured,
             head=head,
         )
 

@@ -68,7 +68,7 @@ def score_table(
         groups=tuple(concept.group for concept in judged),
         kinds={concept.name: concept.kind for concept in judged},
         target=model._target,
-        weights=cbm.weights,
+        weights=_weights(model),
         weight_classes=model.classes,
         head=Head(model.classes, rerun, intervention_values=cbm.intervention_values),
         embeddings=cbm.embeddings(features, found.scores),
@@ -79,6 +79,16 @@ def score_table(
         dropped=model.dropped,
     )
     return table.with_measured_aside()
+
+
+def _weights(model: ConceptModel) -> np.ndarray | None:
+    """For an ordered label, one row in the label's own units."""
+    cbm = model._cbm
+    if cbm.weights is None or not model._target.is_ordered:
+        return cbm.weights
+    k = len(model.vocabulary)
+    peaks = model._target.peaks(cbm.head.logits(np.empty((k + 1, 0)), np.eye(k + 1, k)))
+    return np.asarray(peaks[:-1] - peaks[-1])[None]
 
 
 def _is_bypassed(cbm: CBM, found: ForwardPass) -> bool:

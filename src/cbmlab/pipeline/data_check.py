@@ -148,8 +148,8 @@ class DataCheck:
         yield from (wrapped(f"Warning: {warning}") for warning in self.warnings)
         if self.recipe:
             yield wrapped(
-                "This table needs a recipe. Save this draft as recipe.toml, correct it, and check "
-                "again with --recipe recipe.toml."
+                "This table needs a recipe. Save this draft, correct it, and check again with "
+                "--recipe and its file."
             )
             yield self.recipe
         if self.problem and not (self.recipe and self.data is not None):

@@ -92,7 +92,9 @@ class Slide:
     @property
     def total(self) -> str:
         if self.value is not None:
-            return f"The evidence sums to {sum(line.evidence for line in self.lines):.3g}."
+            total = sum(line.evidence for line in self.lines)
+            past = ", which is past the scale's end" if abs(total - self.value) > 0.005 else ""
+            return f"The evidence sums to {total:.3g}{past}."
         first, second = (f"{name} ({chance(self.probabilities[name])})" for name in self.sides)
         total = sum(line.evidence for line in self.lines)
         return f"The evidence sums to {total:+.2f}, the log odds of {first} against {second}."

@@ -50,10 +50,11 @@ def run(given: CheckInput) -> CheckResult:
 
 
 def _top_weights(table: ScoreTable) -> pd.DataFrame | None:
-    if (weights := _weights_by_class(table)) is None:
+    weights = _weights_by_class(table)
+    if table.label_values is not None and table.weights is not None:
+        weights = pd.DataFrame(table.weights, [f"a higher {table.target.kind}"])
+    if weights is None:
         return None
-    if table.label_values is not None:
-        weights = weights[-1:]  # every level's are these, times its distance from the middle
     found = [
         (name, table.names[column], row.iloc[column])
         for name, row in weights.iterrows()
@@ -77,9 +78,15 @@ def _influence(table: ScoreTable) -> np.ndarray:
     """Each score's share of what moves the head. Unlike a weight, it has no units."""
     if table.weights is None or table.scores.ndim == 3:
         return np.full(len(table.names), np.nan)
-    pull = np.ptp(table.weights, axis=0) if len(table.weights) > 1 else np.abs(table.weights[0])
-    effect = pull * _spreads(table)
-    return share(effect, effect.sum())
+    effect = _pull(table.weights) * _spreads(table)
+    total = effect.sum()
+    if table.measured is not None and table.measured_weights is not None:
+        total += _pull(table.measured_weights) @ table.measured.std(ddof=0).to_numpy()
+    return share(effect, total)
+
+
+def _pull(weights: np.ndarray) -> np.ndarray:
+    return np.asarray(np.ptp(weights, axis=0) if len(weights) > 1 else np.abs(weights[0]))
 
 
 def _contrary(sample: AuditRows) -> dict[int, dict[str, Any]]:
