@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -208,6 +209,8 @@ def test_a_run_is_judged_beside_the_measured_values_and_a_reader(nodules, comman
     assert sign * (summary.at["probe-cbm", key] - summary.at["measured-only", key]) > 0.1
     assert abs(summary.at["probe-cbm", key] - summary.at["black-box", key]) < 0.1
     assert "image_adds" in findings(result)
+    if target == "class":  # the size is named, though no score holds it
+        assert summary.at["probe-cbm", "named_f1"] > summary.at["probe-cbm", "f1_y"] - 0.1
     assert 0.5 < result.concepts["influence"].sum() < 0.85  # the size has the rest
     if target != "class":
         model, told = cbmlab.load_model("out/probe-cbm/model"), {"size": 20, "spikes": [3, 4]}
@@ -277,6 +280,17 @@ def test_a_network_learns_a_grade_from_images(squares, tiny_dinov2, method):
     options = {"steps": 60, "lr": 2e-3, "frozen_share": 0} if method == "tuned-cbm" else {}
     model = cbmlab.train(data, method, backbone=tiny_dinov2, **options)
     assert np.abs(model.concepts(data)["shade"] - table["shade"]).mean() < 0.75
+
+
+def test_the_printed_prediction_gives_the_measured_value(squares, tiny_clip, command, monkeypatch):
+    monkeypatch.chdir(squares.parent)
+    pd.read_csv(squares).assign(size=np.arange(120) % 7 + 0.5).to_csv(squares, index=False)
+    flags = ["--method=probe-cbm", "--backbone", tiny_clip, "--recipe", "measured=size"]
+    assert command("run", "data.csv", *flags, "--out", "out")[0] == 0
+    steps = json.loads(Path("out/summary.json").read_text())["findings"]["probe-cbm"]["steps"]
+    (printed,) = (step["command"] for step in steps if "cbmlab predict" in str(step["command"]))
+    status, said, err = command(*shlex.split(printed)[1:])
+    assert (status, "size: " in said) == (0, True), err
 
 
 @pytest.mark.parametrize("name", ["ratings", "means", "dataset"])

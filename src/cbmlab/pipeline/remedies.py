@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -145,7 +146,11 @@ def _predict(home: Path, reading: Call, data: Dataset, out: Path, plugins: Seque
     rows = np.flatnonzero(data.judged).tolist() or [0]
     image = data.images[rows[0]] if data.has_images else None
     if isinstance(image, ImageFile):
+        names = list(compress(data.vocabulary.names, data.vocabulary.is_measured))
+        measured = zip(names, data.truth_for(names)[rows[0]], strict=True)
         words = typed(image.path, {"plugins": plugins})
+        if words is not None:
+            words += [word for name, value in measured for word in ("--set", f"{name}={value:g}")]
     else:
         flags = {key: value for key, value in reading.keywords.items() if key in _READING}
         words = typed(reading.data, flags | {"plugins": plugins, "out": f"{out}-predictions.csv"})

@@ -47,7 +47,9 @@ def _named_f1(sample: AuditRows, matching: Matching | None) -> Result:
         classes = class_numbers(table, head)
 
         def by_head(mixed: np.ndarray, donors: np.ndarray) -> np.ndarray:
-            return rerun(head, mixed, rows[donors], table.scale).argmax(axis=1)
+            # A measured value has a name, so each row keeps its own.
+            beside = rows[donors] if table.measured is None else rows
+            return rerun(head, mixed, beside, table.scale).argmax(axis=1)
 
         return named_f1(inputs[rows], truth[rows], classes[rows], by_head, sample.seed)
     if min(len(inputs), _MOST_PROBE_ROWS) * inputs[0].size * sample.classes.max() > 4 * MOST_WORK:
