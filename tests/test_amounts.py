@@ -275,11 +275,12 @@ def test_a_column_of_one_to_five_is_not_silently_unordered(squares):
 def test_a_network_learns_a_grade_from_images(squares, tiny_dinov2, method):
     table = pd.read_csv(squares)
     table["shade"] = 1 + 3 * table.pop("bright") + np.arange(120) // 6 % 2
-    table.to_csv(squares, index=False)
-    data = cbmlab.load_dataset(squares, recipe={"grades": "shade"})
+    table.assign(size=np.arange(120) % 7).to_csv(squares, index=False)
+    data = cbmlab.load_dataset(squares, recipe={"grades": "shade", "measured": "size"})
     options = {"steps": 60, "lr": 2e-3, "frozen_share": 0} if method == "tuned-cbm" else {}
     model = cbmlab.train(data, method, backbone=tiny_dinov2, **options)
     assert np.abs(model.concepts(data)["shade"] - table["shade"]).mean() < 0.75
+    assert model.explain(data.images[0], {"size": 3}).concepts.at["size", "score"] == 3
 
 
 def test_the_printed_prediction_gives_the_measured_value(squares, tiny_clip, command, monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -262,7 +263,8 @@ def explanation_of(
         notes.insert(0, f"Before the correction it said {said}.")
     places = {}
     if where is not None:
-        places = {name: p for name, p in zip(names, where.of_concepts, strict=True) if p}
+        read = compress(names, ~model.vocabulary.is_measured)
+        places = {name: p for name, p in zip(read, where.of_concepts, strict=True) if p}
         notes += where.notes
     second_of_two = model.classes[1] if len(model.classes) == 2 else None
     return Explanation(
