@@ -37,9 +37,10 @@ def test_an_installed_font_draws_them(draw, kind, language, name, monkeypatch):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         drawing.as_bytes(kind)
-    # Older matplotlib warns of pyparsing's old names, and of a glyph that it probes PDF fonts with.
+    # Older matplotlib warns of pyparsing's old names, and of unprintable glyphs that it probes.
     said = [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
-    assert not [text for text in said if "deprecated" not in text and "Glyph 65534" not in text]
+    probes = tuple(f"Glyph {code} " for code in (*range(32), 127, 65534))
+    assert not [text for text in said if "deprecated" not in text and not text.startswith(probes)]
 
 
 def test_a_character_that_no_font_has_is_named(monkeypatch):
