@@ -66,8 +66,8 @@ def blocks(page):
 
 def commands(code):
     joined = code.replace("\\\n", "").splitlines()
-    lines = (shlex.split(line.removeprefix("$ "), comments=True) for line in joined)
-    return [words[1:] for words in lines if words[:1] == ["cbmlab"]]
+    lines = (line.removeprefix("$ ").strip() for line in joined)
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("cbmlab ")]
 
 
 def parse(name, *arguments):

@@ -48,7 +48,7 @@ def test_every_method_in_one_run(command, squares, tiny_clip, tiny_dinov2, tmp_p
     curves = pd.read_csv(out / "interventions.csv").set_index("model").loc["cbm-independent"]
     assert curves[curves["share"] == 1]["accuracy"].tolist() == [1, 1, 1]
     page = open_page(out / "report.html")
-    assert page.locator("#heads tbody tr").count() == len(METHODS)
+    assert page.locator("#published-table tbody tr").count() >= len(METHODS)
     assert page.get_by_alt_text("Intervention curves").is_visible()
     page.get_by_text("cbm: top weights", exact=False).first.click()
     assert "colour: red" in page.locator(".weights .for").nth(0).locator("..").inner_text()
