@@ -119,6 +119,22 @@ def test_intervals_cover():
     assert (grades.covered(60, 40) >= 0.87).all()
 
 
+def test_readers_who_tie_leave_no_label_missing():
+    rng = np.random.default_rng(0)
+    latent = rng.normal(1, 1, size=(900, 2))
+    said = (np.tile(latent, (2, 1)) + rng.normal(0, 0.8, (1800, 2)) > 0).astype(float)
+    who = {"row": np.tile(range(900), 2), "rater": np.repeat(list("ab"), 900)}
+    given = {"labels": np.arange(900) % 2, "names": ["x", "y"], **QUICK}
+    tied = cbmlab.audit(
+        latent, None, ratings=pd.DataFrame(said, columns=["x", "y"]).assign(**who), **given
+    )
+    assert not findings(tied, "missing_by_score")
+    unlabelled = cbmlab.audit(
+        latent, np.where(said[:900] == said[900:], said[:900], np.nan), **given
+    )
+    assert findings(unlabelled, "missing_by_score")
+
+
 def test_a_reader_is_the_bar_and_readers_who_cannot_agree_are_said_to():
     rng = np.random.default_rng(0)
     latent = rng.normal(size=(900, 3)) * [0.6, 0.6, 0]

@@ -1,7 +1,7 @@
 """`predict --ask`: an expert answers a model's questions at the terminal."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from cbmlab.data.kinds import ConceptKind
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.report.explanation import chance
 from cbmlab.report.questions import Question, questions_of
+
+_SKIPS = ("", "?")
 
 
 def ask_in_turn(model: ConceptModel, image: Any, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def _ask(question: Question, chances: np.ndarray) -> dict[str, float] | None:
     if (kind := question.concepts.kinds[0]).is_ordered:
         return _ask_for_amount(names[0], kind)
     none = dict.fromkeys(names, 0.0)
-    replies: dict[str, dict[str, float]] = {"": {}, "?": {}}
+    replies: dict[str, dict[str, float]] = {skip: {} for skip in _SKIPS}
     if len(names) == 1:
         replies |= dict.fromkeys(("y", "yes", "1"), dict.fromkeys(names, 1.0))
         replies |= dict.fromkeys(("n", "no", "0"), none)
@@ -61,27 +63,29 @@ def _ask(question: Question, chances: np.ndarray) -> dict[str, float] | None:
         numbers = range(1, len(names) + 1)
         for keys in (map(str.casefold, question.choices), map(str, numbers)):
             replies |= {key: none | {name: 1.0} for key, name in zip(keys, names, strict=True)}
-    while True:
-        say(f"{question.title}? {', '.join(offered)}; Enter skips, q stops")
-        line = sys.stdin.readline()
-        reply = line.strip().casefold()
-        if not line or reply == "q":
-            return None
-        if reply in replies:
-            return replies[reply]
-        say(f"'{line.strip()}' is not one of the answers.")
+    for reply in _replies(f"{question.title}? {', '.join(offered)}"):
+        if reply.casefold() in replies:
+            return replies[reply.casefold()]
+        say(f"'{reply}' is not one of the answers.")
+    return None
 
 
 def _ask_for_amount(name: str, kind: ConceptKind) -> dict[str, float] | None:
-    while True:
-        say(f"{name}? {kind.values_in_words}; Enter skips, q stops")
-        line = sys.stdin.readline()
-        reply = line.strip().casefold()
-        if not line or reply == "q":
-            return None
-        if reply in ("", "?"):
+    for reply in _replies(f"{name}? {kind.values_in_words}"):
+        if reply in _SKIPS:
             return {}
         value = float(pd.to_numeric(reply, errors="coerce"))
         if np.isfinite(value) and kind.admits(np.array(value)):
             return {name: value}
-        say(f"'{line.strip()}' is not {kind.values_in_words}.")
+        say(f"'{reply}' is not {kind.values_in_words}.")
+    return None
+
+
+def _replies(question: str) -> Iterator[str]:
+    """Asks again for each, until the expert stops or the input ends."""
+    while True:
+        say(f"{question}; Enter skips, q stops")
+        line = sys.stdin.readline()
+        if not line or line.strip().casefold() == "q":
+            return
+        yield line.strip()

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -69,7 +68,7 @@ def predict(
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
     check_window(fitted, reading["window"])
-    measured = list(compress(fitted.vocabulary.names, fitted.vocabulary.is_measured))
+    measured = fitted.vocabulary.measured.names
     if out is not None:
         if (unlabelled := read_unlabelled(images, reading, measured)) is None:
             _write_audit_table(fitted, images[0], reading, interventions, out)

@@ -87,6 +87,16 @@ class Vocabulary:
         return np.array([isinstance(kind, Measured) for kind in self.kinds], dtype=bool)
 
     @property
+    def measured(self) -> "Vocabulary":
+        """The values that a model is given."""
+        return self.take(np.flatnonzero(self.is_measured))
+
+    @property
+    def read(self) -> "Vocabulary":
+        """The concepts that a model reads from its input: all but the measured ones."""
+        return self.take(np.flatnonzero(~self.is_measured))
+
+    @property
     def ends(self) -> np.ndarray:
         """(2, k): each concept's lowest and highest value."""
         return np.array([[kind.low, kind.high] for kind in self.kinds]).reshape(-1, 2).T

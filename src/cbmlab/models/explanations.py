@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -225,9 +224,8 @@ def explanation_of(
     def lead(values: np.ndarray) -> tuple[np.ndarray, float]:
         """What each concept, and the bias, add to the label's logit beyond the rival's."""
         if model._target.is_ordered:
-            inputs = np.vstack([np.zeros(len(names)), np.diag(values)])
-            bias, *each = model._target.peaks(cbm.logits(features[None], inputs))
-            return np.array(each) - bias, bias
+            weights, bias = in_label_units(model)
+            return weights * values, bias
         ours, theirs = (cbm.terms(features, values, c) for c in (label, rival))
         return ours.contributions - theirs.contributions, ours.bias - theirs.bias
 
@@ -263,7 +261,7 @@ def explanation_of(
         notes.insert(0, f"Before the correction it said {said}.")
     places = {}
     if where is not None:
-        read = compress(names, ~model.vocabulary.is_measured)
+        read = model.vocabulary.read.names
         places = {name: p for name, p in zip(read, where.of_concepts, strict=True) if p}
         notes += where.notes
     second_of_two = model.classes[1] if len(model.classes) == 2 else None
@@ -288,6 +286,13 @@ def explanation_of(
         value=None if found.values is None else float(found.values[row]),
         _amounts={names[j]: typical[j] for j in np.flatnonzero(is_amount).tolist()},
     )
+
+
+def in_label_units(model: ModelRecord) -> tuple[np.ndarray, float]:
+    """The (k,) weights and the bias that give an ordered label's value."""
+    k = len(model.vocabulary)
+    peaks = model._target.peaks(model._cbm.head.logits(np.empty((k + 1, 0)), np.eye(k + 1, k)))
+    return np.asarray(peaks[:-1] - peaks[-1]), float(peaks[-1])
 
 
 def _present(

@@ -18,6 +18,7 @@ from cbmlab.data.score_tables import (
 from cbmlab.errors import InputError, warn
 from cbmlab.models.cbm import CBM, ForwardPass
 from cbmlab.models.concept_model import ConceptModel, split_of
+from cbmlab.models.explanations import in_label_units
 
 _TRIED_ROWS = 64
 
@@ -86,9 +87,7 @@ def _weights(model: ConceptModel) -> np.ndarray | None:
     cbm = model._cbm
     if cbm.weights is None or not model._target.is_ordered:
         return cbm.weights
-    k = len(model.vocabulary)
-    peaks = model._target.peaks(cbm.head.logits(np.empty((k + 1, 0)), np.eye(k + 1, k)))
-    return np.asarray(peaks[:-1] - peaks[-1])[None]
+    return in_label_units(model)[0][None]
 
 
 def _is_bypassed(cbm: CBM, found: ForwardPass) -> bool:

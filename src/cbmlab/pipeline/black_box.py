@@ -81,7 +81,7 @@ def _outputs(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> np.ndar
 
 
 def _measured(data: Dataset) -> np.ndarray:
-    return data.truth_for(data.vocabulary.take(np.flatnonzero(data.vocabulary.is_measured)).names)
+    return data.truth_for(data.vocabulary.measured.names)
 
 
 def _fit(embed: _Embed, data: Dataset) -> tuple[Linear, tuple[str, ...]]:

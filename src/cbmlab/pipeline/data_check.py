@@ -84,8 +84,7 @@ class DataCheck:
         columns = ["yes", "no", "unknown", "exceptions", "verdict"]
         if self.data is None:
             return pd.DataFrame(columns=columns)
-        vocabulary = self.data.vocabulary
-        vocabulary = vocabulary.take(np.flatnonzero(~vocabulary.is_measured))
+        vocabulary = self.data.vocabulary.read
         names = list(vocabulary.names)
         once = one_of_each(np.ones(len(self.data), dtype=bool), self.data.copies)
         truth = self.data.truth_for(names)[once]
@@ -140,7 +139,10 @@ class DataCheck:
             yield ("With the recipe below: " if self.recipe else "") + self.data.describe()
             yield self.classes.to_string(max_rows=_MOST_SHOWN)
             if len(concepts := self.concepts):
-                shown = concepts.rename(columns={"verdict": "a verdict needs"})
+                headings = {"verdict": "a verdict needs"}
+                if self.data.vocabulary.read.is_ordered.any():
+                    headings |= {"yes": "yes/high", "no": "no/low"}
+                shown = concepts.rename(columns=headings)
                 yield shown.to_string(max_rows=_MOST_SHOWN)
             yield wrapped(_on_verdicts(concepts))
             yield from map(wrapped, filter(None, ["\n".join(self._on_the_task())]))

@@ -133,8 +133,7 @@ def locality_of_models(
     """One model; or, by fold, those that never saw the rows of each of `folds`."""
     first = next(iter(models.values()))
     data = replace(data, inputs=inputs_of(first, data))  # edits start from what the model reads
-    read = first.vocabulary.take(np.flatnonzero(~first.vocabulary.is_measured))
-    shared = Vocabulary(tuple(c for c in read if _is_in_all(c.name, models)))
+    shared = Vocabulary(tuple(c for c in first.vocabulary.read if _is_in_all(c.name, models)))
     targets, notes = _targets(shared, data)
     view_of = cache(partial(probing.view_of, first))
     plan = _plan(data, rows, targets, budget=budget, seed=seed, view_of=view_of, folds=folds)

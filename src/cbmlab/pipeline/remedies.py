@@ -4,7 +4,6 @@ import inspect
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -146,7 +145,7 @@ def _predict(home: Path, reading: Call, data: Dataset, out: Path, plugins: Seque
     rows = np.flatnonzero(data.judged).tolist() or [0]
     image = data.images[rows[0]] if data.has_images else None
     if isinstance(image, ImageFile):
-        names = list(compress(data.vocabulary.names, data.vocabulary.is_measured))
+        names = data.vocabulary.measured.names
         measured = zip(names, data.truth_for(names)[rows[0]], strict=True)
         words = typed(image.path, {"plugins": plugins})
         if words is not None:

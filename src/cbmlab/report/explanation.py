@@ -86,7 +86,7 @@ class Slide:
     @property
     def title(self) -> str:
         if self.value is not None:
-            return f"{self.value:.3g}"
+            return f"predicted value {self.value:.3g}"
         return f"{self.label} (probability {chance(self.probabilities[self.label])})"
 
     @property
@@ -107,7 +107,7 @@ class Slide:
         if any(line.has_failed for line in self.lines):
             keys.append("* It failed the audit: don't believe this finding.")
         if any(line.is_unsettled for line in self.lines):
-            keys.append("? The audit had too little data to tell.")
+            keys.append("? The audit could not tell.")
         return [*self.notes, *keys]
 
 

@@ -148,6 +148,9 @@ def _missing_by_score(model: ScoreSet) -> list[str]:
     test = model.sample.test
     rows_per_subject = test.sum() / max(1, model.sample.count(test))
     scores = standardised_within(model.paired[test], model.sample.folds)
+    if (ratings := model.sample.table.ratings) is not None:  # a tie is no missing label
+        is_tie = np.isnan(model.truth[test]) & ~np.isnan(ratings[test]).all(axis=1)
+        scores = np.where(is_tie, np.nan, scores)
     found = missing_by_score(
         scores, model.truth[test], model.sample.classes[test], rows_per_subject
     )

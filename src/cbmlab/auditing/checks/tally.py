@@ -42,7 +42,7 @@ def _say(what: str, v: Values) -> str:
 _SENTENCES: dict[str, Sentence] = {
     "failed_concepts": lambda v: _say("fail the audit", v),
     "leaky_concepts": lambda v: _say("leak the class", v),
-    "unsettled_concepts": lambda v: _say("lack the test data for a verdict", v),
+    "unsettled_concepts": lambda v: _say("lack the evidence for a verdict", v),
     "few_test_rows": "Only {rows:counted test row} have true concepts, so every figure is rough.",
 }
 CHECK = Check(None, _SENTENCES, interpret=interpret)

@@ -7,7 +7,7 @@ from pathlib import Path
 from cbmlab.auditing.findings import Finding
 from cbmlab.auditing.measuring import NO_TEST_ROWS, NO_TRUTH
 from cbmlab.auditing.records import ModelAudit
-from cbmlab.auditing.verdicts import FEW_TEST_ROWS, SOUND, UNSETTLED
+from cbmlab.auditing.verdicts import FEW_TEST_ROWS, SOUND, UNSETTLED, decide
 from cbmlab.console import command_line
 from cbmlab.errors import counted
 from cbmlab.metrics.f1_c import THRESHOLDS
@@ -19,6 +19,8 @@ _FIRST = 2
 _WORTH_USING = 0.35  # with no fault that is larger, the next step is to use the model
 _LAST = 0
 _MAY_BE_HARMLESS = 0.5  # how much an open verdict, or a leak that the head can do without, counts
+# Grounds for an open verdict that more labelled images would not remove.
+_BEYOND_LABELS = ("readers_cannot_agree", "follows_rival_more", "mixture_untestable")
 
 
 @dataclass(frozen=True)
@@ -198,9 +200,15 @@ def _label_more(audit: ModelAudit, remedies: Remedies) -> Step:
             f"Add each image's class{where}, and audit again:",
             remedies.audit("", "scores, truth, labels", ending="labelled"),
         )
+    grounds = [ground.code for _, ground in decide(audit.findings).values()]
+    count = audit.count(*UNSETTLED) - sum(code in _BEYOND_LABELS for code in grounds)
+    if not count:
+        return Step("More labels would settle no open verdict. The report gives each one's reason.")
     if remedies.next_round:
         return Step("Settle more verdicts with another round:", remedies.next_round)
-    them = f"the {counted(audit.count(*UNSETTLED), 'open verdict')}"
+    them = f"the {counted(count, 'open verdict')}"
+    if count < audit.count(*UNSETTLED):
+        them = f"{count} of the open verdicts"
     if remedies.lacks_test_images:
         return Step(f"DATA has too few test images left to settle {them}. Add images to it.")
     if audit.finding("class_decides_all"):

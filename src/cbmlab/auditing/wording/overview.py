@@ -67,7 +67,7 @@ def _main(audits: Sequence[ModelAudit], rows: Sequence[Row]) -> Table:
         [[cells[j] for j in (0, *shown)] for cells in body],
         names=1,
         references=len(body) - len(audits),
-        readings=_READINGS | {"Label error": "The mean absolute error of the label."},
+        readings=_READINGS | {"Label error": "The mean absolute error, in the label's own units."},
     )
 
 

@@ -133,7 +133,7 @@ def make_training_data(
 
 
 def with_measured(training: TrainingData, data: Dataset) -> TrainingData:
-    measured = data.vocabulary.take(np.flatnonzero(data.vocabulary.is_measured))
+    measured = data.vocabulary.measured
     values = data.truth_for(measured.names)
     measured = _spanning(measured, values)
     shares = measured.as_shares(values)
