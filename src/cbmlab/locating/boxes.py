@@ -7,10 +7,10 @@ import numpy as np
 from cbmlab.data.images.refs import Size
 
 Corners = tuple[int, int, int, int]  # x0, y0, x1, y1
-_INSIDE = 0.4  # of a window's peak
-_CONTEXT = 1.6  # times a box's sides
-_MOST_STRETCH = 1.5  # of its shorter side, towards a square
-_LEAST_SIDE = 0.25  # of the image's shorter side
+INSIDE = 0.4  # of a window's peak
+CONTEXT = 1.6  # times a box's sides
+MOST_STRETCH = 1.5  # of its shorter side, towards a square
+LEAST_SIDE = 0.25  # of the image's shorter side
 
 
 def around_point(centre: np.ndarray, size: Size, side: float) -> Corners:
@@ -26,8 +26,8 @@ def around_area(window: np.ndarray, size: Size) -> Corners:
     A bounding box around a wall would hold whatever stands before the wall.
     """
     grid = round(len(window) ** 0.5)
-    gains = (window / window.max() - _INSIDE).reshape(grid, grid)
-    starts, ends, members = _spans(grid)
+    gains = (window / window.max() - INSIDE).reshape(grid, grid)
+    starts, ends, members = spans(grid)
     totals = members @ gains @ members.T
     down, across = np.unravel_index(totals.argmax(), totals.shape)
     x0, y0 = np.floor(np.array([starts[across], starts[down]]) * size / grid)
@@ -38,14 +38,14 @@ def around_area(window: np.ndarray, size: Size) -> Corners:
 def with_context(box: Corners, size: Size) -> Corners:
     """Grown, more along its shorter side, and moved inwards or cut where it would stick out."""
     start, end = np.reshape(box, (2, 2))
-    sides = np.maximum(_CONTEXT * (end - start), _LEAST_SIDE * min(size))
-    sides = np.minimum(sides.max(), _MOST_STRETCH * sides).clip(1, size).round()
+    sides = np.maximum(CONTEXT * (end - start), LEAST_SIDE * min(size))
+    sides = np.minimum(sides.max(), MOST_STRETCH * sides).clip(1, size).round()
     x0, y0 = np.rint((start + end - sides) / 2).clip(0, size - sides)
     return int(x0), int(y0), int(x0 + sides[0]), int(y0 + sides[1])
 
 
 @cache
-def _spans(grid: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def spans(grid: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every run of a grid's rows: where it starts and ends, and a mask of its rows."""
     starts, ends = np.triu_indices(grid + 1, 1)
     rows = np.arange(grid)

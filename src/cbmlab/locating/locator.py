@@ -14,9 +14,10 @@ from cbmlab.encoders.patches import PatchEncoder, Patches
 # A region is drawn only if the locator found this share of at least so many held-out marks.
 LEAST_CHECKS, LEAST_HIT_RATE = 3, 0.75
 # Lengths are shares of the image's side.
-_POINT_BLUR, _POINT_SHARPNESS = 0.1, 16
-_AREA_FLOOR = 0.15
-_PEAK_BLUR, _PEAK_STEPS = 0.06, 3
+POINT_BLUR, POINT_SHARPNESS = 0.1, 16
+AREA_FLOOR = 0.15
+PEAK_BLUR, PEAK_STEPS = 0.06, 3
+PEAK_FLOOR = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +112,9 @@ def windows_and_centres(chances: np.ndarray, is_point: np.ndarray) -> tuple[np.n
     A window changes smoothly with the chances. One that jumped to the best patch would move
     whenever another part of the image changed, and take the concepts' scores with it.
     """
-    blurred = chances @ _kernel(chances.shape[-1], _POINT_BLUR)
-    around_point = _of_peak(blurred) ** _POINT_SHARPNESS
-    over_area = (np.sqrt(_of_peak(chances)) - _AREA_FLOOR).clip(min=0)
+    blurred = chances @ blur_kernel(chances.shape[-1], POINT_BLUR)
+    around_point = _of_peak(blurred) ** POINT_SHARPNESS
+    over_area = (np.sqrt(_of_peak(chances)) - AREA_FLOOR).clip(min=0)
     windows = np.where(is_point[:, None], around_point, over_area)
     windows /= windows.sum(axis=-1, keepdims=True)
     return windows, _modes(chances, windows)
@@ -130,15 +131,15 @@ def patch_centres(count: int) -> np.ndarray:
 def _modes(chances: np.ndarray, windows: np.ndarray) -> np.ndarray:
     """Mean shift from the window's densest patch, which points between patches too."""
     centres = patch_centres(chances.shape[-1])
-    points = centres[(windows @ _kernel(len(centres), _PEAK_BLUR)).argmax(axis=-1)]
-    for _ in range(_PEAK_STEPS):
-        weights = chances.clip(min=1e-12) * _nearness(points, centres, _PEAK_BLUR)
+    points = centres[(windows @ blur_kernel(len(centres), PEAK_BLUR)).argmax(axis=-1)]
+    for _ in range(PEAK_STEPS):
+        weights = chances.clip(min=1e-12) * _nearness(points, centres, PEAK_BLUR)
         points = weights @ centres / weights.sum(axis=-1, keepdims=True)
     return points
 
 
 @cache
-def _kernel(count: int, spread: float) -> np.ndarray:
+def blur_kernel(count: int, spread: float) -> np.ndarray:
     return _nearness(patch_centres(count), patch_centres(count), spread)
 
 
@@ -149,4 +150,4 @@ def _nearness(points: np.ndarray, centres: np.ndarray, spread: float) -> np.ndar
 
 
 def _of_peak(values: np.ndarray) -> np.ndarray:
-    return (values / values.max(axis=-1, keepdims=True)).clip(min=0.02)
+    return (values / values.max(axis=-1, keepdims=True)).clip(min=PEAK_FLOOR)

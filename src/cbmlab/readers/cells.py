@@ -19,7 +19,7 @@ MISSING = SAID_UNKNOWN | {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none"
 SURELY_UNKNOWN = MISSING - {"", "none", "-"}
 _YES = ("1", "+1", "true", "yes", "present", "y", "t", "wahr", "vrai", "verdadero")
 _NO = ("0", "-1", "false", "no", "absent", "n", "f", "falsch", "faux", "falso")
-_BINARY = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | dict.fromkeys(MISSING, np.nan)
+BINARY = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | dict.fromkeys(MISSING, np.nan)
 
 _NUMBER = r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|infinity)"
 _COMMA_GROUPED = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
@@ -60,9 +60,9 @@ def yes_or_no(values: Sequence[str]) -> np.ndarray | None:
     found = set(words)
     # A column with both Y or N and T or F holds codes, not answers.
     is_mixed = {"0", "-1"} <= found or (found & {"y", "n"} and found & {"t", "f"})
-    if is_mixed or not found <= _BINARY.keys():
+    if is_mixed or not found <= BINARY.keys():
         return None
-    return np.array([_BINARY[word] for word in words])
+    return np.array([BINARY[word] for word in words])
 
 
 def as_binary(column: pd.Series) -> np.ndarray | None:
@@ -78,7 +78,7 @@ def read_binary(table: TextTable, header: str) -> np.ndarray:
     if values is None:
         words = column.map(whole).str.lower()
         advice = "True concepts must be 0, 1 or blank: threshold a measurement first"
-        table.refuse(header, ~words.isin(_BINARY), f"is not yes or no. {advice}")
+        table.refuse(header, ~words.isin(BINARY), f"is not yes or no. {advice}")
         if (words == "0").any():
             mixed = "is mixed with 0. Use one for no, and blank for unknown"
             table.refuse(header, words == "-1", mixed)

@@ -83,9 +83,9 @@ def _within(table: Table, width: float, width_of: Callable[[Cell], int]) -> Iter
 
 def as_markdown(table: Table) -> str:
     rule = ["---"] * table.names + ["--:"] * (len(table.headings) - table.names)
-    heading, *body = _cells(table, _markdown, {1: "**{}**", 2: "<ins>{}</ins>"})
+    heading, *body = _cells(table, escape_markdown, {1: "**{}**", 2: "<ins>{}</ins>"})
     lines = (f"| {' | '.join(cells)} |" for cells in (heading, rule, *body))
-    return "\n".join([*lines, "", _markdown(table.caption), ""])
+    return "\n".join([*lines, "", escape_markdown(table.caption), ""])
 
 
 def as_latex(table: Table) -> str:
@@ -132,7 +132,7 @@ def _cells(
     return [list(map(escape, table.headings)), *body]
 
 
-def _markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.split()))
 
 

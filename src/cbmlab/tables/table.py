@@ -25,7 +25,7 @@ from cbmlab.tables.formats import table_format
 
 _INDEX_HEADER = re.compile(r"|unnamed:\d+|index|level_0|\.\.\.1|__index_level_\d+__")
 # What a spreadsheet would run as a formula. A leading apostrophe keeps it text.
-_FORMULA = r"'*(?:[=@\t\r]|[+-][^0-9.]|[+-][0-9.]+[^0-9.eE])"
+FORMULA = r"'*(?:[=@\t\r]|[+-][^0-9.]|[+-][0-9.]+[^0-9.eE])"
 _MOST_CODES = 21
 _CHUNK_CELLS, _LEAST_CHUNK_ROWS = 100_000, 256
 _TEXT = pa.large_string()
@@ -165,7 +165,7 @@ def is_index_header(header: str) -> bool:
 
 
 def escape_formula(value: object) -> object:
-    return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
 
 
 def _escape_apostrophe(value: object) -> object:
@@ -252,10 +252,10 @@ def _tidied(
     notes = []
     is_filled = np.zeros(len(numbers), dtype=bool)
     for position, (header, column) in enumerate(zip(headers, columns, strict=True)):
-        header = re.sub(f"^'({_FORMULA})", r"\1", " ".join(header.split()))
+        header = re.sub(f"^'({FORMULA})", r"\1", " ".join(header.split()))
         column = pc.utf8_trim_whitespace(column)
         if pc.any(pc.starts_with(column, "'")).as_py():
-            column = pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
+            column = pc.replace_substring_regex(column, f"^'({FORMULA})", r"\1")
         key = name_key(header)
         if is_index_header(header) and key not in expected:
             values = [value for value in column.to_pylist() if value]

@@ -22,7 +22,7 @@ _DIRECTIONS = 48  # kept for each site and layer
 _CLUSTERED_IMAGES, _CLUSTERED_PATCHES, _STARTS = 128, 8000, 3
 _SAMPLED_IMAGES = 1000  # for the principal directions
 _SHARPNESS = 4.0  # of a patch's choice among the parts, in standard deviations
-_ABSENT_PATCHES = 2  # a part that covers fewer is mostly read as zeros
+ABSENT_PATCHES = 2  # a part that covers fewer is mostly read as zeros
 _EMBEDDING_SHARE = 0.15  # of the features' variance
 
 
@@ -121,7 +121,7 @@ def _pooled(
     for rows, patches in pooling.stream_patches(encoder, images):
         logits = patches[encoder.depth] @ pooling.queries.T + offsets
         weights = softmax(logits, axis=2).swapaxes(1, 2)
-        weights /= weights.sum(axis=2, keepdims=True) + _ABSENT_PATCHES
+        weights /= weights.sum(axis=2, keepdims=True) + ABSENT_PATCHES
         if locator is not None:
             weights = np.hstack([locator.find(patches).windows, weights])
         yield rows, np.stack([weights @ patches[layer] for layer in pooling.layers], axis=2)

@@ -107,7 +107,7 @@ def take_pictures(
     def tensor(values: np.ndarray) -> "Tensor":
         return torch.tensor(values, dtype=torch.float32, device=device)
 
-    grids = torch.einsum("nij,hwj->nhwi", tensor(maps), tensor(_grid(site)))
+    grids = torch.einsum("nij,hwj->nhwi", tensor(maps), tensor(sampling_grid(site)))
     grids += tensor(2 * shifts)[:, None, None]
     sources = torch.from_numpy(np.stack(cut_outs)).to(device).permute(0, 3, 1, 2).float()
     pixels = grid_sample(sources, grids, padding_mode="reflection", align_corners=False)
@@ -124,7 +124,7 @@ def _box(site: Site, locator: Locator, found: Places, size: Size) -> np.ndarray:
     return np.array(with_context(around_area(found.windows[site.region], size), size))
 
 
-def _grid(site: Site) -> np.ndarray:
+def sampling_grid(site: Site) -> np.ndarray:
     """(size, size, 2): where each pixel lies in the box, from -1 to 1."""
     even = (np.arange(site.size) + 0.5) / site.size * 2 - 1
     steps = even / site.magnification + even**5 * (1 - 1 / site.magnification)
