@@ -128,11 +128,11 @@ def test_readers_who_tie_leave_no_label_missing():
     tied = cbmlab.audit(
         latent, None, ratings=pd.DataFrame(said, columns=["x", "y"]).assign(**who), **given
     )
-    assert not findings(tied, "missing_by_score")
+    assert "truth_missing_by_score" not in findings(tied)
     unlabelled = cbmlab.audit(
         latent, np.where(said[:900] == said[900:], said[:900], np.nan), **given
     )
-    assert findings(unlabelled, "missing_by_score")
+    assert "truth_missing_by_score" in findings(unlabelled)
 
 
 def test_a_reader_is_the_bar_and_readers_who_cannot_agree_are_said_to():
@@ -150,6 +150,7 @@ def test_a_reader_is_the_bar_and_readers_who_cannot_agree_are_said_to():
     assert concepts["verdict"].tolist() == ["keep", "unreliable", "unproven"]
     assert concepts.at["good", "auc_high"] < 0.75
     assert reasons(result)["vague"].code == "readers_cannot_agree"
+    assert "More labels would settle no open verdict" in " ".join(result.describe().split())
     each = said[:, 0].reshape(3, 900)
     others = ((each.sum(axis=0) - each) / 2).ravel()
     assert concepts.at["good", "reader_spearman"] == pytest.approx(
