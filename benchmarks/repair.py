@@ -41,7 +41,7 @@ class Trial:
 
     def __init__(self, data: Dataset, **options: Any) -> None:
         (spec,) = make_specs({REPAIR.name: REPAIR}, options)
-        self.state = RepairState(set_up_repair(spec, data, None, as_compute()), seed=0)
+        self.state = RepairState(set_up_repair(spec, data, None, as_compute()), 0, data)
         self.retrainer: Retrainer = self.state.retrainer()
         self.test = data.take(data.split == "test")
         self.features = self.state.features_of(self.test)
@@ -91,7 +91,7 @@ class Trial:
 def repaired_model(data: Dataset, budget: int, **options: Any) -> cbmlab.ConceptModel:
     """The one that a simulated repair saves as `repaired`."""
     (spec,) = make_specs({REPAIR.name: REPAIR}, options)
-    state = RepairState(set_up_repair(spec, data, None, as_compute()), seed=0)
+    state = RepairState(set_up_repair(spec, data, None, as_compute()), 0, data)
     labels = state.simulated_answers(budget).spread_over(len(data))[state.rows]
     retrainer = state.retrainer()
     return retrainer.trained(retrainer.corrected(labels), labels).model(spec.bottleneck)

@@ -2,33 +2,28 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import platformdirs
 
+from cbmlab.cache_folder import Kind, files_folder
 from cbmlab.console import progress
 from cbmlab.errors import warn
-from cbmlab.futures import ahead, in_batches
+from cbmlab.futures import in_batches, one_behind
 
-FORMAT = 1
 _LOCK_WAIT_SECONDS = 120
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _READ_AT_ONCE = 1024
+_KEYS_IN_A_QUERY = 500
 _SECONDS_BETWEEN_COMMITS = 1
+Feed = Callable[[list[int]], Generator[Any, None, None]]
 _stuck: set[Path] = set()  # files whose lock this process has already waited out
-
-
-def cache_folder() -> Path:
-    chosen = os.environ.get("CBMLAB_CACHE")
-    return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("cbmlab")
 
 
 class VectorCache:
@@ -38,9 +33,10 @@ class VectorCache:
     the result.
     """
 
-    def __init__(self, recipe: Mapping[str, object]) -> None:
+    def __init__(self, recipe: Mapping[str, object], kind: Kind = Kind.FEATURES) -> None:
         name = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:24]
-        self.path = cache_folder() / f"vectors-{FORMAT}" / f"{name}.sqlite"
+        self.path = files_folder() / f"{name}.sqlite"
+        self._kind = kind
         self._warned = False
 
     def read(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
@@ -54,14 +50,21 @@ class VectorCache:
         found = {}
         try:
             with closing(self._connect()) as database:
-                for key in keys:
-                    query = "SELECT vector, checksum FROM vectors WHERE key = ?"
-                    row = database.execute(query, (key,)).fetchone()
-                    if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]:
-                        found[key] = row[0]
+                for key, blob, checksum in _select(database, "key, vector, checksum", keys):
+                    if isinstance(blob, bytes) and zlib.crc32(blob) == checksum:
+                        found[key] = blob
         except (sqlite3.Error, OSError) as error:
             self._recover(error)
         return found
+
+    def holds(self, keys: Iterable[str]) -> set[str]:
+        """Those that are stored, though perhaps not intact."""
+        try:
+            with closing(self._connect()) as database:
+                return {key for (key,) in _select(database, "key", keys)}
+        except (sqlite3.Error, OSError) as error:
+            self._recover(error)
+        return set()
 
     def write_bytes(self, blobs: Mapping[str, bytes]) -> None:
         entries = [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()]
@@ -73,38 +76,47 @@ class VectorCache:
     def stream(
         self,
         keys: Sequence[str],
-        compute: Callable[[Any], np.ndarray],
+        compute: Callable[[Any], Iterable[np.ndarray]],
         *,
         check: Callable[[list[int]], None] | None = None,
-        prepare: Callable[[list[int]], Any] | None = None,
+        feed: Feed | None = None,
         batch_size: int,
         task: str | None,
+        overlaps: bool = False,
     ) -> Iterator[tuple[int, np.ndarray]]:
         """As `stream_bytes`, for vectors."""
 
-        def as_bytes(batch: Any) -> list[bytes]:
-            return [vector.astype("<f4").tobytes() for vector in compute(batch)]
+        def as_bytes(batch: Any) -> Iterator[bytes]:
+            return (vector.astype("<f4").tobytes() for vector in compute(batch))
 
         blobs = self.stream_bytes(
-            keys, as_bytes, before=check, prepare=prepare, batch_size=batch_size, task=task
+            keys,
+            as_bytes,
+            before=check,
+            feed=feed,
+            batch_size=batch_size,
+            task=task,
+            overlaps=overlaps,
         )
         return ((position, np.frombuffer(blob, "<f4")) for position, blob in blobs)
 
     def stream_bytes(
         self,
         keys: Sequence[str],
-        compute: Callable[[Any], Sequence[bytes]],
+        compute: Callable[[Any], Iterable[bytes]],
         *,
         before: Callable[[list[int]], None] | None = None,
-        prepare: Callable[[list[int]], Any] | None = None,
+        feed: Feed | None = None,
         batch_size: int = 1,
         task: str | None = None,
+        overlaps: bool = False,
     ) -> Iterator[tuple[int, bytes]]:
         """Each key's position and value: the stored ones, then those that `compute` must make.
 
         `before` sees all the missing positions first. Batches are stored as they end, so a kill
         loses one, or a second's worth. An empty value is not stored. `task` names a progress bar.
-        `compute` is given a batch's positions, or what another thread's `prepare` made of them.
+        `compute` is given a batch's positions, or the items that `feed` makes of them all.
+        If it `overlaps`, a batch's values are asked for only once the next batch has begun.
         """
         missing: dict[str, list[int]] = {}
         for start in range(0, len(keys), _READ_AT_ONCE):
@@ -120,11 +132,12 @@ class VectorCache:
         if before is not None:
             before(firsts)
         bar = progress(task, len(firsts)) if task else nullcontext(lambda _: None)
-        with bar as advance, self._writing() as write:
-            batches = list(in_batches(firsts, batch_size))
-            prepared = batches if prepare is None else ahead(prepare, batches)
-            for batch, ready in zip(batches, prepared, strict=True):
-                fresh = {keys[p]: blob for p, blob in zip(batch, compute(ready), strict=True)}
+        items = (position for position in firsts) if feed is None else feed(firsts)
+        with bar as advance, self._writing() as write, closing(items):
+            begun = map(compute, in_batches(items, batch_size))
+            values = one_behind(begun) if overlaps else begun
+            for batch, blobs in zip(in_batches(firsts, batch_size), values, strict=True):
+                fresh = {keys[p]: blob for p, blob in zip(batch, blobs, strict=True)}
                 write({key: blob for key, blob in fresh.items() if blob})
                 advance(len(batch))
                 yield from ((p, blob) for key, blob in fresh.items() for p in missing[key])
@@ -163,6 +176,9 @@ class VectorCache:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector, checksum)"
             )
+            if database.execute("PRAGMA user_version").fetchone()[0] != self._kind:
+                with suppress(sqlite3.OperationalError):  # a cache that is read-only still serves
+                    database.execute(f"PRAGMA user_version = {self._kind:d}")
         except sqlite3.Error:
             database.close()
             raise
@@ -182,3 +198,9 @@ class VectorCache:
                 f"The cache at {self.path.parent} cannot be used ({error}), so this work will not "
                 "be kept. Set CBMLAB_CACHE to a folder with room."
             )
+
+
+def _select(database: sqlite3.Connection, columns: str, keys: Iterable[str]) -> Iterator[Any]:
+    for some in in_batches(keys, _KEYS_IN_A_QUERY):
+        marks = ",".join("?" * len(some))
+        yield from database.execute(f"SELECT {columns} FROM vectors WHERE key IN ({marks})", some)

@@ -45,7 +45,7 @@ def test_run_writes_everything_and_a_second_run_loads_no_network(
     ]
 
     monkeypatch.setattr(
-        ImageEncoder, "_network", property(lambda _: pytest.fail("loaded the network"))
+        ImageEncoder, "_network_for_a_pass", lambda _: pytest.fail("ran the network")
     )
     assert command(*arguments, "--no-images")[0] == 0
     assert rows_of(out) == rows

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from cbmlab import InputError
-from cbmlab.data.images.refs import ImageFile, ImageInMemory, check_images, content_digest
+from cbmlab.data.images.loader import check_images
+from cbmlab.data.images.refs import ImageFile, ImageInMemory, content_digest
 from tests.deep_pictures import srgb_profile, swapped_profile
 
 

@@ -22,7 +22,7 @@ def encoded(monkeypatch):
     """Counts the images that reach the network."""
     seen, encode = [], ImageEncoder._encode_images
     monkeypatch.setattr(
-        ImageEncoder, "_encode_images", lambda self, x: seen.extend(x.images) or encode(self, x)
+        ImageEncoder, "_encode_images", lambda self, x: seen.extend(x) or encode(self, x)
     )
     return seen
 
@@ -100,7 +100,8 @@ def test_an_unusable_cache_costs_no_result(squares, tiny_clip, monkeypatch):
 def test_writers_share_a_cache():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: VectorCache({}).write({str(n): np.full(2, n)}), range(40)))
-    assert [v[0] for v in VectorCache({}).read(map(str, range(40))).values()] == list(range(40))
+    found = VectorCache({}).read(map(str, range(40)))
+    assert [found[str(n)][0] for n in range(40)] == list(range(40))
 
 
 def test_a_stuck_lock_is_waited_out_once(monkeypatch):

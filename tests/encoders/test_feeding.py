@@ -43,11 +43,11 @@ def test_a_batch_that_does_not_fit_is_halved_for_good(squares, tiny_clip, monkey
     expected = cbmlab.embed(images, tiny_clip)
     sizes, output = [], ImageEncoder._output
 
-    def cramped(self, inputs, rows):
-        sizes.append(len(inputs["pixel_values"][rows]))
+    def cramped(self, prepared):
+        sizes.append(len(prepared))
         if sizes[-1] > 4:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return output(self, inputs, rows)
+        return output(self, prepared)
 
     monkeypatch.setattr(ImageEncoder, "_output", cramped)
     monkeypatch.setenv("CBMLAB_BATCH_SIZE", "16")

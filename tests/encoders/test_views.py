@@ -24,7 +24,8 @@ def test_a_mark_lands_where_the_encoder_puts_its_pixels(tiny_clip, adjustments, 
     assert (wide.x0, wide.y0, wide.x1, wide.y1) == pytest.approx(wide_box, abs=1)
     assert (tall.x0, tall.y0, tall.x1, tall.y1) == pytest.approx(tall_box, abs=1)
     mask = Box(30, 50, 125, 100).mask((300, 200))
-    pixels = encoder.inputs([Image.fromarray(mask).convert("RGB")])["pixel_values"][0, 0].numpy()
+    pixels = encoder.inputs([encoder.prepare(Image.fromarray(mask).convert("RGB"))])
+    pixels = pixels["pixel_values"][0, 0].numpy()
     assert ((wide.coverage(mask, (32, 32)) > 0.5) == (pixels > 0)).all()
 
 

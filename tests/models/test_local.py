@@ -207,7 +207,9 @@ def test_patches_are_the_networks_own_in_reading_order(tiny_dinov2):
     ours = encoder.patches(cbmlab.data.images.refs.as_image_refs(image), [2])[2][0]
     with torch.no_grad():
         network = AutoModel.from_pretrained(tiny_dinov2)
-        theirs = network(**encoder.inputs([image]), output_hidden_states=True).hidden_states[2]
+        theirs = network(
+            **encoder.inputs([encoder.prepare(image)]), output_hidden_states=True
+        ).hidden_states[2]
     theirs = torch.nn.functional.layer_norm(theirs[0, 1:], (encoder.width,))
     np.testing.assert_allclose(ours, theirs, atol=0.05)
 

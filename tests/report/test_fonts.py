@@ -9,7 +9,8 @@ from PIL import Image
 
 from cbmlab.errors import CbmlabWarning
 from cbmlab.report.canvas import Drawing, house_style, new_figure, room_for, short
-from cbmlab.report.explanation import Line, Slide, draw_slide
+from cbmlab.report.explanation import Line, Slide
+from cbmlab.report.slide_drawing import draw_slide
 
 
 def slide(name):

@@ -12,8 +12,10 @@ import numpy as np
 
 from cbmlab.annotators.prompts import PromptSpec, Scored, plain_template
 from cbmlab.cache import VectorCache
+from cbmlab.cache_folder import Kind
 from cbmlab.console import progress, say
-from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, check_images
+from cbmlab.data.images.loader import check_images, survey
+from cbmlab.data.images.refs import DECODING_VERSION, ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.errors import InputError, counted, warn
 
@@ -103,7 +105,7 @@ class CachedAnnotator(ABC):
 
 
 def cache_of(recipe: Mapping[str, Any]) -> VectorCache:
-    return VectorCache({**recipe, "decoding": DECODING_VERSION})
+    return VectorCache({**recipe, "decoding": DECODING_VERSION}, Kind.ANSWERS)
 
 
 def answer_key(image: ImageRef, question: str) -> str:
@@ -142,6 +144,7 @@ class _Job:
         self.boxes = np.full((*shape, self.annotator.boxes_each, 5), np.nan, dtype=np.float32)
 
     def run(self) -> None:
+        survey(self.images)
         if self.cache:
             asked = enumerate(zip(self.images, self.plans, strict=True))
             tasks = [ImageQuestions(row, image, plan.distinct) for row, (image, plan) in asked]

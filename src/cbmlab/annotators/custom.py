@@ -1,7 +1,7 @@
 """A user's own annotator."""
 
 from collections.abc import Generator, Iterable, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,6 +12,7 @@ from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.arrays import as_numbers
 from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError
+from cbmlab.futures import ahead, in_batches
 
 _BATCH = 16
 
@@ -59,15 +60,16 @@ class Custom(CachedAnnotator):
         return self.provenance if self.provenance["cache_key"] else None
 
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
-        for questions, alike in groupby(tasks, lambda task: task.questions):
-            while batch := list(islice(alike, _BATCH)):
-                given = self.annotator.score([task.image.load() for task in batch], list(questions))
+        loaded = ahead(lambda task: (task, task.image.load()), tasks)
+        for questions, alike in groupby(loaded, lambda pair: pair[0].questions):
+            for batch in in_batches(alike, _BATCH):
+                given = self.annotator.score([image for _, image in batch], list(questions))
                 scores = as_numbers(given, "The annotator's result")
                 if scores.shape != (len(batch), len(questions)):
                     raise InputError(
                         f"The annotator gave the shape {scores.shape} for {len(batch)} images and "
                         f"{len(questions)} prompts. It must give a score for each pair."
                     )
-                for task, row in zip(batch, scores, strict=True):
+                for (task, _), row in zip(batch, scores, strict=True):
                     causes = ["the annotator gave NaN"] * int(np.isnan(row).sum())
                     yield Answer(task.row, dict(zip(questions, row[:, None], strict=True)), causes)

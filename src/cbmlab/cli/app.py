@@ -1,5 +1,7 @@
 """The `cbmlab` command."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -12,6 +14,7 @@ from typer import Option
 from cbmlab.cli import (
     annotate,
     audit,
+    cache,
     check,
     demo,
     flags,
@@ -27,6 +30,8 @@ from cbmlab.cli import (
 from cbmlab.console import say
 from cbmlab.errors import InputError, MissingExtraError, is_out_of_device_memory
 from cbmlab.version import __version__
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -61,10 +66,15 @@ for _command in (
     options.options,
 ):
     app.command()(flags.with_hardware(_command))
+app.command()(cache.cache)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 2 and one message for a user's mistake, and with 1 if the system refuses."""
+    if arguments is None:  # the process is ours
+        # Searching the libraries' million objects for cycles takes a fifth of a short command.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(
             errors="replace"

@@ -134,7 +134,7 @@ def _write_predictions(
 ) -> None:
     import pandas as pd
 
-    from cbmlab.data.images.refs import check_images, fault_lines, find_faults
+    from cbmlab.data.images.loader import check_images, decode_once, fault_lines, find_faults
     from cbmlab.models.concept_model import inputs_of, learned_from
     from cbmlab.tables.table import write_table
 
@@ -142,6 +142,7 @@ def _write_predictions(
         raise InputError(f"--{stray[0].replace('_', '-')} needs DATA with every image's label.")
     rows = pd.DataFrame({"id": given.ids, **given.carried})
     readable = inputs_of(model, given.inputs)
+    decode_once(readable.images)
     if reading["skip_unreadable"] and (faults := find_faults(readable.images)):
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         rows = rows.drop(list(faults))

@@ -13,6 +13,7 @@ from cbmlab.copies.vectors import same_features
 from cbmlab.data.cases import in_cases_of
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.features import FeatureRows
+from cbmlab.data.images.loader import digests_of
 from cbmlab.data.images.refs import ImageRef, StoredImage
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.splits import codes_of, extend_split
@@ -62,7 +63,7 @@ def _copies_of_images(inputs: Images, labels: np.ndarray) -> np.ndarray:
 
 def _cached_pictures(images: Sequence[ImageRef]) -> np.ndarray:
     try:
-        key = content_hash([image.digest() for image in images])
+        key = content_hash(digests_of(images))
     except InputError:  # a missing file, which is reported with the other unreadable images
         return same_pictures(images)
     cache = VectorCache({"input": "copies", "version": _VERSION})

@@ -18,6 +18,7 @@ from cbmlab.copies.neighbours import neighbourhoods
 from cbmlab.copies.thumbnails import SIDE, thumbnail
 from cbmlab.data.cases import linked
 from cbmlab.data.dataset import content_hash
+from cbmlab.data.images.loader import is_worth_forking, note_readable
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import InputError
@@ -51,10 +52,12 @@ def same_pictures(images: Sequence[ImageRef]) -> np.ndarray:
 
 
 def _described(images: Sequence[ImageRef], thumbnails: np.ndarray) -> tuple[np.ndarray, Keypoints]:
-    """Fill in `thumbnails`. Gives a number that identical pixels share, and the keypoints."""
-    keys: np.ndarray = np.arange(len(images)).astype(object)
+    """Gives a number that identical pixels share, and the keypoints. It fills in `thumbnails`,
+    a mapped file, which forked processes share.
+    """
 
-    def describe(rows: list[int]) -> Keypoints:
+    def describe(rows: list[int]) -> tuple[dict[int, str], Keypoints]:
+        keys = {}
         for row in rows:
             try:
                 image = images[row].load()
@@ -64,15 +67,20 @@ def _described(images: Sequence[ImageRef], thumbnails: np.ndarray) -> tuple[np.n
             keys[row] = content_hash(image.size, zlib.crc32(image.tobytes()), small)
             if min(image.size) >= _SMALLEST_SIDE:
                 thumbnails[row] = small
-        return find_keypoints(thumbnails[rows])
+        return keys, find_keypoints(thumbnails[rows])
 
+    keys: dict[int, str] = {}
     parts = []
+    batches = in_batches(range(len(images)), _BATCH)
     with progress("Looking for copies", len(images), passing=True) as advance:
-        for part in ahead(describe, in_batches(range(len(images)), _BATCH)):
+        for of_rows, part in ahead(describe, batches, is_worth_forking(images)):
+            keys |= of_rows
             parts.append(part)
             advance(len(part.frames))
+    note_readable([images[row] for row in keys])
+    identical = codes_of(np.array([keys.get(row, row) for row in range(len(images))], dtype=object))
     descriptors = np.concatenate([part.descriptors for part in parts])
-    return codes_of(keys), Keypoints(descriptors, np.concatenate([part.frames for part in parts]))
+    return identical, Keypoints(descriptors, np.concatenate([part.frames for part in parts]))
 
 
 def _candidates(keypoints: Keypoints, rows: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -6,8 +6,7 @@ given split divides one, its test rows don't judge the model.
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from cbmlab.data.splits import codes_of
 from cbmlab.errors import InputError, counted
@@ -24,8 +23,10 @@ def cases_of(subjects: np.ndarray | None, copies: np.ndarray | None) -> np.ndarr
 
 def linked(n: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(n,) numbers from 0, shared by the items that pairs link, directly or through others."""
-    links = coo_array((np.ones(len(first)), (first, second)), shape=(n, n))
-    return np.asarray(connected_components(links, directed=False)[1], dtype=int)
+    links = scipy.sparse.coo_array((np.ones(len(first)), (first, second)), shape=(n, n))
+    return np.asarray(
+        scipy.sparse.csgraph.connected_components(links, directed=False)[1], dtype=int
+    )
 
 
 def in_cases_of(rows: np.ndarray, cases: np.ndarray | None) -> np.ndarray:

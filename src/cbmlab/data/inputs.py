@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
+from cbmlab.data.images.loader import digests_of
 from cbmlab.data.images.refs import ImageRef
 
 Item = TypeVar("Item")
@@ -52,7 +53,7 @@ class Images(Inputs[ImageRef]):
     noun = "image"
 
     def digests(self) -> list[str]:
-        return [image.digest() for image in self.items]
+        return digests_of(self.items)
 
     def preview(self, row: int) -> ImageRef:
         return self.items[row]

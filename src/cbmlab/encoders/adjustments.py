@@ -13,9 +13,10 @@ from cbmlab.encoders.checkpoints import (
     Checkpoint,
     find_checkpoint,
     known_revision,
-    load_image_processor,
     load_skeleton,
 )
+from cbmlab.encoders.plain_config import plain_config
+from cbmlab.encoders.preparation import settings_of
 from cbmlab.errors import InputError, MissingExtraError
 
 _CLASS_TOKEN = re.compile("cls|class_(token|embedding)")
@@ -39,7 +40,7 @@ class Adjustments:
 
 
 def needed_adjustments(checkpoint: Checkpoint) -> Adjustments:
-    """Cached, since finding them imports transformers."""
+    """Cached, since finding them may import transformers."""
 
     def find(_: list[int]) -> list[bytes]:
         found = Adjustments(_crops(checkpoint), _has_no_summary(checkpoint))
@@ -59,12 +60,12 @@ def known_adjustments(name: str) -> dict[str, bool]:
 
 
 def _crops(checkpoint: Checkpoint) -> bool:
-    processor = load_image_processor(checkpoint)
-    return any(getattr(processor, name, None) for name in ("do_center_crop", "crop_pct"))
+    settings = settings_of(checkpoint)
+    return any(settings.get(name) for name in ("do_center_crop", "crop_pct"))
 
 
 def _has_no_summary(checkpoint: Checkpoint) -> bool:
-    if checkpoint.model_type == timm_resnets.MODEL_TYPE:
+    if checkpoint.model_type == timm_resnets.MODEL_TYPE or plain_config(checkpoint):
         return False
     network = load_skeleton(checkpoint)
     pools = hasattr(network, "get_image_features") or getattr(network, "pooler", None) is not None

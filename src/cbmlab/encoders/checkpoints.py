@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from cbmlab.cache import VectorCache
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.downloads import download, downloaded, files_in, has_weights
 from cbmlab.encoders.hardware import Hardware
@@ -20,6 +20,7 @@ from cbmlab.errors import InputError, MissingExtraError, listing, require_vision
 from cbmlab.inputs import note_input
 
 _LEAST_TOKENS = 10
+_LARGE_BYTES = 10**7
 _IMAGE_FILES = re.compile(r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)")
 _open: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 Loaded = TypeVar("Loaded")
@@ -207,11 +208,15 @@ def _hash_files(folder: Path) -> str:
 
 
 def _hash_file(path: Path) -> bytes:
+    """Large weights take a second, so theirs is cached for as long as the file is untouched."""
+
+    def hashed(_: object = None) -> list[bytes]:
+        with path.open("rb") as file:
+            return [hashlib.file_digest(file, "sha256").digest()]
+
     found = path.stat()
-    return _hash_content(path, found.st_size, found.st_ctime_ns)
-
-
-@lru_cache(maxsize=256)
-def _hash_content(path: Path, *_state: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    if found.st_size < _LARGE_BYTES:
+        return hashed()[0]
+    key = f"{path.resolve().as_uri()} {found.st_size} {found.st_ctime_ns} {found.st_mtime_ns}"
+    ((_, digest),) = VectorCache({"input": "file"}).stream_bytes([key], hashed)
+    return digest

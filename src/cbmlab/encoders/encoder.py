@@ -1,16 +1,19 @@
 """Embeddings of images and, for CLIP and SigLIP, of texts in the same space."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from cbmlab.cache import VectorCache
+from cbmlab.cache_folder import Kind
 from cbmlab.data.dataset import Dataset, content_hash, images_of
-from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, Size, check_images
+from cbmlab.data.images.loader import check_images, digests_of, each_image
+from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, Size
 from cbmlab.encoders import timm_resnets
 from cbmlab.encoders.adjustments import Adjustments, needed_adjustments
 from cbmlab.encoders.checkpoints import (
@@ -24,9 +27,15 @@ from cbmlab.encoders.checkpoints import (
     shared,
 )
 from cbmlab.encoders.hardware import Compute, Halving, Hardware, as_compute
+from cbmlab.encoders.plain_config import plain_config
+from cbmlab.encoders.preparation import Preparation, Prepared, batch_on, preparation_of, processed
 from cbmlab.encoders.screening import pooled, screen
+from cbmlab.encoders.transfers import fetch_later, send
 from cbmlab.errors import InputError
 from cbmlab.storage import PathLike
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 _SIGLIP_TYPES = ("siglip", "siglip2")
@@ -35,9 +44,9 @@ _ANY_SIZE_TYPES = ("resnet", "convnext", "convnextv2", "regnet", timm_resnets.MO
 _TEXT_BATCH = 16
 
 
-class ImageBatch(NamedTuple):
-    images: Sequence[ImageRef]
-    inputs: Any  # their tensors, not yet on the device
+class FedImage(NamedTuple):
+    digest: str
+    prepared: Prepared
 
 
 class ImageEncoder:
@@ -63,6 +72,7 @@ class ImageEncoder:
         self.tuned = dict(sorted((tuned or {}).items()))  # in place of the checkpoint's own
         self.needs_screening = False  # a saved model's backbone is taken as it is
         self._in_parts = Halving()
+        self._has_run = False
 
     def with_weights(self, tuned: Mapping[str, np.ndarray]) -> "ImageEncoder":
         tuned = {**self.tuned, **tuned}
@@ -89,7 +99,7 @@ class ImageEncoder:
             self.checkpoint.model_type != timm_resnets.MODEL_TYPE
             and isinstance(getattr(self._config, "patch_size", None), int)
             and not hasattr(self._config, "depths")
-            and self._blank_input.ndim == 4
+            and self.input_size is not None
         )
 
     def embed(self, inputs: Sequence[ImageRef]) -> np.ndarray:
@@ -122,14 +132,14 @@ class ImageEncoder:
                 "compare images with text. Use a CLIP or SigLIP model."
             )
 
-    def cache(self, **recipe: object) -> VectorCache:
+    def cache(self, kind: Kind = Kind.FEATURES, **recipe: object) -> VectorCache:
         known = {"revision": self.checkpoint.revision, "precision": self.hardware.precision}
         if recipe["input"] != "text":
             recipe |= self.adjustments.in_use
-        return VectorCache(known | self._changes | recipe)
+        return VectorCache(known | self._changes | recipe, kind)
 
     def load(self, precision: str) -> Any:
-        """A copy of the network that nobody else holds."""
+        """A copy of transformers' whole network, which nobody else holds."""
         import torch
 
         hardware = replace(self.hardware, precision=precision)
@@ -139,20 +149,53 @@ class ImageEncoder:
             raise InputError(f"The fine-tuned weights don't fit '{self.checkpoint.name}'.")
         return network
 
-    def inputs(self, images: Sequence[Image.Image]) -> Any:
-        return self.preprocessed(images).to(self.hardware.device)
+    def plain_tower(self, precision: str, for_one_pass: bool = False) -> Any:
+        """A copy of the image tower alone, or None if it takes transformers."""
+        if self.tuned or (config := plain_config(self.checkpoint)) is None:
+            return None
+        from cbmlab.encoders.plain_tower import load_tower
 
-    def preprocessed(self, images: Sequence[Image.Image]) -> Any:
-        if self.adjustments.uncropped:
-            height, width = self._blank_input.shape[-2:]
-            return self._squeezed(images, (width, height))
-        return self._image_processor(images, return_tensors="pt")
+        hardware = replace(self.hardware, precision=precision)
+        return load_tower(self.checkpoint, config, hardware, for_one_pass)
 
-    def batch_of(self, images: Sequence[ImageRef]) -> ImageBatch:
-        """One at a time, so that a thread holds only one image at its full size."""
-        return ImageBatch(
-            images, concatenated([self.preprocessed([image.load()]) for image in images])
-        )
+    @cached_property
+    def preparation(self) -> Preparation | None:
+        """None if each image takes a call of the preprocessor."""
+        return preparation_of(self.checkpoint, self.image_size, self._squeezes)
+
+    @cached_property
+    def input_size(self) -> Size | None:
+        """That a square image gets. None if the preprocessor cuts images into patches."""
+        if self.preparation is not None:
+            return self.preparation.size
+        shape = processed(self._image_processor, Image.new("RGB", (64, 64)))["pixel_values"].shape
+        return (shape[2], shape[1]) if len(shape) == 3 else None
+
+    def prepare(self, image: Image.Image) -> Prepared:
+        """Bytes, where the device can do the rest."""
+        if self.preparation is not None:
+            return {"pixel_values": self.preparation.resized(image)}
+        if not self._squeezes or self.input_size is None:
+            return processed(self._image_processor, image)
+        squeezed = image.resize(self.input_size, Image.Resampling.BICUBIC)
+        return processed(self._image_processor, squeezed, do_resize=False, do_center_crop=False)
+
+    def feed(self, images: Sequence[ImageRef]) -> Generator[Prepared, None, None]:
+        """Each image prepared, by the loader."""
+        _ = self.input_size  # so that no worker has to load the preprocessor
+        return each_image(lambda image: self.prepare(image.load()), images)
+
+    def inputs(self, prepared: Iterable[Prepared], dtype: Any = None) -> dict[str, "Tensor"]:
+        """The network's keywords, on its device. They are float32, unless `dtype` is given."""
+        import torch
+
+        dtype = dtype or torch.float32
+        inputs = batch_on(list(prepared), self.hardware.device, dtype)
+        if self.preparation is None:
+            return inputs
+        scale, shift = self._scale_and_shift
+        pixels = inputs["pixel_values"].permute(0, 3, 1, 2).contiguous()
+        return {"pixel_values": torch.addcmul(shift, pixels, scale).to(dtype)}
 
     def features(self, network: Any, inputs: Any) -> Any:
         """(n_images, width), as a tensor."""
@@ -165,11 +208,15 @@ class ImageEncoder:
         changes = {"image_size": self.image_size, "tuned": tuned}
         return {key: value for key, value in changes.items() if value}
 
-    def _squeezed(self, images: Sequence[Image.Image], size: Size) -> Any:
-        resized = [image.resize(size, Image.Resampling.BICUBIC) for image in images]
-        return self._image_processor(
-            resized, do_resize=False, do_center_crop=False, return_tensors="pt"
-        )
+    @property
+    def _squeezes(self) -> bool:
+        return self.adjustments.uncropped
+
+    @cached_property
+    def _scale_and_shift(self) -> "Tensor":
+        assert self.preparation is not None
+        both = np.array([self.preparation.scale, self.preparation.shift])
+        return send(both[..., None, None], self.hardware.device)
 
     def _pooled(self, output: Any) -> Any:
         return pooled(output, self.adjustments.mean_pooled)
@@ -184,17 +231,20 @@ class ImageEncoder:
     def _streamed(
         self, images: Sequence[ImageRef], cache: VectorCache
     ) -> Iterator[tuple[int, np.ndarray]]:
-        def prepare(rows: list[int]) -> ImageBatch:
-            return self.batch_of([images[row] for row in rows])
+        def feed(rows: list[int]) -> Generator[FedImage, None, None]:
+            with closing(self.feed([images[row] for row in rows])) as prepared:
+                yield from map(FedImage, (digests[row] for row in rows), prepared)
 
         try:
+            digests = digests_of(images)
             yield from cache.stream(
-                [image.digest() for image in images],
+                digests,
                 self._encode_images,
                 check=lambda _: self._screen(),
-                prepare=prepare,
+                feed=feed,
                 batch_size=self.batch_size,
                 task="Encoding images",
+                overlaps=self.hardware.is_fast,
             )
         except InputError:
             check_images(images)  # only now, or every image would be decoded twice
@@ -202,27 +252,33 @@ class ImageEncoder:
 
     def _screen(self) -> None:
         def output_for(pictures: Sequence[Image.Image]) -> Any:
-            return self._output(self.preprocessed(pictures), slice(None))
+            return self._output(list(map(self.prepare, pictures)))
 
-        _ = self._image_processor  # loaded before threads ask for it
         passed = self.cache(input="screening")
         if self.needs_screening and not passed.read_bytes(["passed"]):
             screen(output_for, self._pooled, self.checkpoint)
             passed.write_bytes({"passed": b"yes"})
 
-    def _encode_images(self, batch: ImageBatch) -> np.ndarray:
-        parts = self._in_parts(
-            lambda rows: self._pooled(self._output(batch.inputs, rows)), len(batch.images)
-        )
-        return np.concatenate([part.cpu().numpy() for part in parts])
-
-    def _output(self, inputs: Any, rows: slice) -> Any:
+    def _encode_images(self, batch: Sequence[FedImage]) -> Iterator[np.ndarray]:
         import torch
 
-        network = self._network
-        some = sliced(inputs, rows).to(device=self.hardware.device, dtype=network.dtype)
+        prepared = [image.prepared for image in batch]
+        parts = self._in_parts(lambda rows: self._pooled(self._output(prepared[rows])), len(batch))
+        return fetch_later(torch.cat(list(parts)))
+
+    def _output(self, prepared: Sequence[Prepared]) -> Any:
+        import torch
+
+        network = self._network_for_a_pass()
         with torch.inference_mode():
-            return _image_output(network, some)
+            return _image_output(network, self.inputs(prepared, network.dtype))
+
+    def _network_for_a_pass(self) -> Any:
+        """The first pass is often the only one, as in a prediction, so it keeps no weights."""
+        if self._has_run:
+            return self._network
+        self._has_run = True
+        return self.plain_tower(self.hardware.precision, for_one_pass=True) or self._network
 
     def _encode_texts(self, texts: Sequence[str]) -> np.ndarray:
         import torch
@@ -231,31 +287,31 @@ class ImageEncoder:
         tokens = self._tokenizer(
             texts, padding="max_length", max_length=self._text_length, return_tensors="pt"
         )
-        forward = self._network.get_text_features
+        forward = self._whole_network.get_text_features
         with torch.inference_mode():
             return pooled(forward(tokens.input_ids.to(self.hardware.device))).cpu().numpy()
 
     @property
     def _text_length(self) -> int:
-        return int(self._network.config.text_config.max_position_embeddings)
+        return int(self._whole_network.config.text_config.max_position_embeddings)
 
     @cached_property
     def _network(self) -> Any:
+        """What reads images."""
+        return self.plain_tower(self.hardware.precision) or self._whole_network
+
+    @cached_property
+    def _whole_network(self) -> Any:
         return self.load(self.hardware.precision)
 
     @cached_property
     def _config(self) -> Any:
-        config = load_part("AutoConfig", self.checkpoint)
+        config = plain_config(self.checkpoint) or load_part("AutoConfig", self.checkpoint)
         return getattr(config, "vision_config", config)
 
     @cached_property
     def _image_processor(self) -> Any:
         return load_image_processor(self.checkpoint, self.image_size)
-
-    @cached_property
-    def _blank_input(self) -> Any:
-        """Its shape shows the size that the preprocessor gives images."""
-        return self._image_processor([Image.new("RGB", (64, 64))], return_tensors="pt").pixel_values
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -315,19 +371,6 @@ def embed(
     40
     """
     return open_encoder(backbone, as_compute(device)).embed(images_of(data))
-
-
-def concatenated(inputs: Sequence[Any]) -> Any:
-    """A preprocessor's outputs, as if it had been given all their images at once."""
-    import torch
-
-    first = inputs[0]
-    return type(first)({name: torch.cat([own[name] for own in inputs]) for name in first})
-
-
-def sliced(inputs: Any, rows: slice) -> Any:
-    """A preprocessor's outputs, for some of its images."""
-    return type(inputs)({name: values[rows] for name, values in inputs.items()})
 
 
 def in_order(vectors: Iterable[tuple[int, np.ndarray]]) -> np.ndarray:

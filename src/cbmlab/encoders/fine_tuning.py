@@ -1,7 +1,7 @@
 """Training a backbone's last layers, without running the frozen ones again."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,8 +11,9 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from cbmlab.console import progress
 from cbmlab.data.images.refs import ImageRef
-from cbmlab.encoders.encoder import ImageEncoder, concatenated, sliced
+from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.hardware import Halving
+from cbmlab.encoders.preparation import Prepared
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
-_PREPARED_AT_ONCE = 8
 _BLOCK_NAMES = ("Layer", "Block")
 _JITTER, _NOISE = 0.1, 3.0  # a share of brightness and contrast; grey levels
 
@@ -46,7 +46,7 @@ class FineTuner:
         self._in_parts = Halving()
         self._best = dict[str, np.ndarray]()
         self._network = encoder.load("float32").requires_grad_(False)
-        self._one_image = encoder.inputs([images[0].load()])
+        self._one_image = encoder.inputs(encoder.feed(images[:1]))
         called = self._modules_in_order()
         self._entry = None if layers == "all" else self._first_block(called, layers)
         self._learning = called[0 if self._entry is None else called.index(self._entry) :]
@@ -95,12 +95,17 @@ class FineTuner:
             return self.encoder.features(self._network, self._inputs(rows, training))
 
     def _inputs(self, rows: list[int], training: bool) -> Any:
-        """Decoded and preprocessed in threads. Augmenting stays in order, as the seed needs."""
-        images: Iterable[Image.Image] = ahead(lambda row: self.images[row].load(), rows)
-        if training and self.augment:
-            images = (_augmented(image, self._rng) for image in images)
-        each = list(ahead(self.encoder.preprocessed, in_batches(images, _PREPARED_AT_ONCE)))
-        return concatenated(each).to(self.encoder.hardware.device)
+        images = [self.images[row] for row in rows]
+        if not (training and self.augment):
+            return self.encoder.inputs(self.encoder.feed(images))
+
+        def prepare(image_and_rng: tuple[ImageRef, np.random.Generator]) -> Prepared:
+            image, rng = image_and_rng
+            return self.encoder.prepare(_augmented(image.load(), rng))
+
+        # Each image has a generator of its own, so that the threads' order changes nothing.
+        each = zip(images, self._rng.spawn(len(rows)), strict=True)
+        return self.encoder.inputs(ahead(prepare, each))
 
     def _replay(self, kept: np.ndarray) -> "Tensor":
         import torch
@@ -119,14 +124,14 @@ class FineTuner:
                 self.encoder.features(self._network, inputs)
         return seen[-1].half().cpu().numpy()
 
-    def _record_part(self, inputs: Any, rows: slice) -> np.ndarray:
-        return self._record(sliced(inputs, rows).to(self.encoder.hardware.device))
+    def _record_part(self, batch: Sequence[Prepared], rows: slice) -> np.ndarray:
+        return self._record(self.encoder.inputs(batch[rows]))
 
     def _can_replay(self) -> bool:
         """Not if the later layers depend on more than the block's input."""
         import torch
 
-        inputs = self.encoder.inputs([image.load() for image in self.images[-3:]])
+        inputs = self.encoder.inputs(self.encoder.feed(self.images[-3:]))
         direct = self.encoder.features(self._network, inputs)
         try:
             replayed = self._replay(self._record(inputs))
@@ -141,9 +146,9 @@ class FineTuner:
             tempfile.TemporaryFile() as file,
             progress("Running the frozen layers", len(self.images)) as advance,
         ):
-            for batch in ahead(self.encoder.batch_of, in_batches(self.images, size)):
-                record = partial(self._record_part, batch.inputs)
-                for kept in self._in_parts(record, len(batch.images)):
+            for batch in in_batches(self.encoder.feed(self.images), size):
+                record = partial(self._record_part, batch)
+                for kept in self._in_parts(record, len(batch)):
                     file.write(kept.tobytes())
                     advance(len(kept))
             file.flush()

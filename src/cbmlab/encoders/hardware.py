@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from cbmlab.console import say
+from cbmlab.encoders.transfers import is_cuda
 from cbmlab.errors import InputError, is_out_of_device_memory, require_vision, unknown_name
 
 PRECISIONS = ("float32", "bfloat16", "float16")
@@ -20,6 +21,17 @@ class Hardware:
     device: str
     precision: str  # the name of a torch dtype
     batch_size: int
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether it works while this process goes on, and computes faster than a disk reads."""
+        return is_cuda(self.device)
+
+    def spare_bytes(self, in_memory: int) -> int:
+        """What one table may take: a quarter of a GPU's free memory, or else `in_memory`."""
+        import torch
+
+        return torch.cuda.mem_get_info(self.device)[0] // 4 if is_cuda(self.device) else in_memory
 
 
 @dataclass(frozen=True)
@@ -120,7 +132,7 @@ def _usual_on(device: str) -> Hardware:
 
     if device.startswith("cuda"):
         native = torch.cuda.get_device_capability(device)[0] >= 8
-        return Hardware(device, "bfloat16" if native else "float32", 64)
+        return Hardware(device, "bfloat16" if native else "float32", 256)
     if device == "mps":
         return Hardware(device, "float32", 32)
     features = torch.cpu.get_capabilities()

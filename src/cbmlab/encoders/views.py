@@ -12,6 +12,7 @@ from PIL import Image
 from cbmlab.data.images.refs import Size
 from cbmlab.data.views import View
 from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.transfers import fetch
 
 _SIZES_AT_ONCE = 64
 _UNCROPPED = 0.004  # a measured margin under this share of the side is rounding
@@ -49,7 +50,7 @@ def _measure(encoder: ImageEncoder, size: Size) -> np.ndarray:
 
 
 def _pixels(encoder: ImageEncoder, image: Image.Image) -> np.ndarray:
-    return encoder.preprocessed([image])["pixel_values"][0].numpy().astype(np.float64)
+    return fetch(encoder.inputs([encoder.prepare(image)])["pixel_values"][0]).astype(np.float64)
 
 
 def _ends(ramp: np.ndarray) -> np.ndarray:

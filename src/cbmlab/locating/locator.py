@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ from scipy.special import softmax
 
 from cbmlab.data.images.refs import ImageRef, upright_size
 from cbmlab.encoders.patches import PatchEncoder, Patches
+from cbmlab.encoders.transfers import fetch, send
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # A region is drawn only if the locator found this share of at least so many held-out marks.
 LEAST_CHECKS, LEAST_HIT_RATE = 3, 0.75
@@ -71,8 +76,13 @@ class Locator:
         counts = {"marks": self.marks, "checks": self.checks, "hits": self.hits}
         return pd.DataFrame(counts, list(self.regions)).to_dict("index")
 
-    def find(self, patches: Patches) -> Places:
+    def windows(self, patches: Patches) -> "Tensor":
+        """As in `Places`, on the patches' device."""
         logits = patch_logits(patches, self.layers, self.weight, self.bias)
+        return _windows(logits.softmax(dim=-1), self.is_point)
+
+    def find(self, patches: Patches) -> Places:
+        logits = fetch(patch_logits(patches, self.layers, self.weight, self.bias))
         windows, centres = windows_and_centres(softmax(logits, axis=-1), self.is_point)
         evidence = logits.max(axis=-1)
         return Places(windows, centres, evidence, evidence >= self.least_evidence)
@@ -100,24 +110,28 @@ class Locator:
 
 def patch_logits(
     patches: Patches, layers: Sequence[int], weight: np.ndarray, bias: np.ndarray
-) -> np.ndarray:
+) -> "Tensor":
     """(n, r, patches)."""
-    terms = [patches[layer] @ weight[:, place].T for place, layer in enumerate(layers)]
-    return (np.sum(terms, axis=0) + bias).swapaxes(1, 2)
+    device = patches[layers[0]].device
+    terms = (patches[n] @ send(weight[:, place].T, device) for place, n in enumerate(layers))
+    return sum(terms, send(bias, device)).mT
 
 
 def windows_and_centres(chances: np.ndarray, is_point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (n, r, patches) chances that a patch is the region's.
+    """From (n, r, patches) chances that a patch is the region's."""
+    windows = fetch(_windows(send(chances, "cpu"), is_point))
+    return windows, _modes(chances, windows)
 
-    A window changes smoothly with the chances. One that jumped to the best patch would move
+
+def _windows(chances: "Tensor", is_point: np.ndarray) -> "Tensor":
+    """A window changes smoothly with the chances. One that jumped to the best patch would move
     whenever another part of the image changed, and take the concepts' scores with it.
     """
-    blurred = chances @ blur_kernel(chances.shape[-1], POINT_BLUR)
+    blurred = chances @ send(blur_kernel(chances.shape[-1], POINT_BLUR), chances.device)
     around_point = _of_peak(blurred) ** POINT_SHARPNESS
-    over_area = (np.sqrt(_of_peak(chances)) - AREA_FLOOR).clip(min=0)
-    windows = np.where(is_point[:, None], around_point, over_area)
-    windows /= windows.sum(axis=-1, keepdims=True)
-    return windows, _modes(chances, windows)
+    over_area = (_of_peak(chances).sqrt() - AREA_FLOOR).clip(min=0)
+    windows = around_point.where(send(is_point[:, None], chances.device), over_area)
+    return windows / windows.sum(dim=-1, keepdim=True)
 
 
 @cache
@@ -149,5 +163,5 @@ def _nearness(points: np.ndarray, centres: np.ndarray, spread: float) -> np.ndar
     return np.exp(-exponents.clip(max=30))  # smaller numbers make the processor crawl
 
 
-def _of_peak(values: np.ndarray) -> np.ndarray:
-    return (values / values.max(axis=-1, keepdims=True)).clip(min=PEAK_FLOOR)
+def _of_peak(values: "Tensor") -> "Tensor":
+    return (values / values.amax(dim=-1, keepdim=True)).clip(min=PEAK_FLOOR)

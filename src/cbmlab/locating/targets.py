@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import binary_dilation
+import scipy
 from scipy.special import softmax
 
 from cbmlab.data.images.refs import Size
@@ -44,4 +44,4 @@ def elsewhere(target: np.ndarray) -> np.ndarray:
     """(patches,) mask of those that are well clear of the region."""
     side = round(len(target) ** 0.5)
     inside = (target > 0.1 * target.max()).reshape(side, side)
-    return ~binary_dilation(inside, np.ones((3, 3)), _CLEARANCE).ravel()
+    return ~scipy.ndimage.binary_dilation(inside, np.ones((3, 3)), _CLEARANCE).ravel()

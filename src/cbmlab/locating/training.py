@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import log_softmax, softmax
 
 from cbmlab.console import say
@@ -14,7 +14,8 @@ from cbmlab.data.marks import Point
 from cbmlab.data.regions import Regions
 from cbmlab.data.splits import deal_folds
 from cbmlab.data.vocabulary import Vocabulary
-from cbmlab.encoders.patches import PatchEncoder, Patches
+from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.transfers import fetch
 from cbmlab.errors import listing, warn
 from cbmlab.locating.locator import (
     LEAST_CHECKS,
@@ -72,12 +73,18 @@ class _Examples:
     rows: np.ndarray  # (n,) among the `Marked`
     sizes: list[Size]
     layers: tuple[int, ...]
-    patches: Patches
+    patches: dict[int, np.ndarray]
     targets: np.ndarray  # (n, r, patches); all 0 where the region has no mark
 
     @property
     def has_mark(self) -> np.ndarray:
         return self.targets.max(axis=-1) > 0
+
+    def logits(self, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        import torch
+
+        patches = {layer: torch.from_numpy(values) for layer, values in self.patches.items()}
+        return fetch(patch_logits(patches, self.layers, weight, bias))
 
 
 def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator:
@@ -93,7 +100,7 @@ def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator:
     weight, bias = _fit_map(examples, is_train, is_point)
 
     # Each train image is judged by a map that saw neither it nor its subject.
-    logits = patch_logits(examples.patches, examples.layers, weight, bias)
+    logits = examples.logits(weight, bias)
     usual = np.zeros_like(logits)
     usual[:] = examples.targets[is_train].sum(axis=0)
     subjects = None if marked.subjects is None else marked.subjects[examples.rows]
@@ -106,9 +113,7 @@ def fit_locator(encoder: PatchEncoder, marked: Marked) -> Locator:
         others = is_train & ~held_out
         usual[held_out] = examples.targets[others].sum(axis=0)
         if others.any():
-            patches = {layer: values[held_out] for layer, values in examples.patches.items()}
-            of_others = _fit_map(examples, others, is_point)
-            logits[held_out] = patch_logits(patches, examples.layers, *of_others)
+            logits[held_out] = examples.logits(*_fit_map(examples, others, is_point))[held_out]
     is_judged = usual.any(axis=-1)
     is_check = is_judged & examples.has_mark
 
@@ -199,7 +204,9 @@ def _fit_map(
         return value, (errors @ inputs + 2 * penalty * weight).ravel()
 
     start = np.zeros(len(targets) * width)
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS})
+    found = scipy.optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", options={"maxiter": _STEPS}
+    )
     weight = (found.x.reshape(-1, width) / spread).astype(np.float32)
     return weight.reshape(len(weight), len(examples.layers), -1), -weight @ mean
 

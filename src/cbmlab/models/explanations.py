@@ -16,7 +16,7 @@ from cbmlab.models.cbm import ForwardPass
 from cbmlab.models.local.reading_places import ReadingPlaces
 from cbmlab.models.method import TRUTH
 from cbmlab.models.record import ModelRecord
-from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance, draw_slide
+from cbmlab.report.explanation import Line, Place, Slide, as_plain_text, chance
 from cbmlab.storage import PathLike, check_output_file, write_bytes
 
 _SHOWN = 11
@@ -128,6 +128,8 @@ class Explanation:
     def _picture(self, kind: str) -> bytes:
         if not isinstance(self._preview, ImageRef):
             raise InputError("That needs the images, and this model reads none. Print it instead.")
+        from cbmlab.report.slide_drawing import draw_slide
+
         return draw_slide(self._slide(), self._preview.load()).as_bytes(kind)
 
     def _slide(self) -> Slide:

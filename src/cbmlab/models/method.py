@@ -13,6 +13,7 @@ from cbmlab.data.target import Target
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.encoders.protocol import Encoder
+from cbmlab.encoders.transfers import send
 from cbmlab.errors import InputError, unknown_name, warn
 from cbmlab.locating.training import Marked
 from cbmlab.models.featurisers.base import Need
@@ -101,10 +102,9 @@ class TrainingData:
 
     def tensor(self, values: np.ndarray) -> "Tensor":
         """Returns `values` on that device: int64 if they are integers, and else float32."""
-        import torch
-
-        dtype = torch.int64 if values.dtype.kind == "i" else torch.float32
-        return torch.tensor(values, dtype=dtype, device=self.device)
+        return send(
+            values.astype(np.int64 if values.dtype.kind == "i" else np.float32), self.device
+        )
 
     def parameter(self, values: np.ndarray) -> "Tensor":
         return self.tensor(values).requires_grad_()

@@ -9,7 +9,7 @@ from cbmlab.auditing.result import Audit
 from cbmlab.console import say
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_is_dataset
-from cbmlab.data.images.refs import check_images
+from cbmlab.data.images.loader import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.hardware import Compute, as_compute
 from cbmlab.errors import InputError, listing, warn

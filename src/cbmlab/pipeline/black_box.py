@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from cbmlab.cache import VectorCache
+from cbmlab.cache_folder import Kind
 from cbmlab.data.dataset import Dataset, content_hash
 from cbmlab.data.score_tables import Outputs
 from cbmlab.encoders.protocol import Encoder
@@ -27,7 +28,7 @@ _ENOUGH_VAL_ROWS, _INNER_FOLDS = 200, 4
 def black_box(encoder: Encoder, data: Dataset, evaluation: Evaluation) -> Outputs:
     """Cached, since all the methods and seeds on one backbone have the same."""
     recipe = {key: value for key, value in encoder.provenance.items() if key != "model"}
-    cache = VectorCache(recipe | {"input": "black box", "version": _VERSION})
+    cache = VectorCache(recipe | {"input": "black box", "version": _VERSION}, Kind.NETWORKS)
     wanted = evaluation.sensitivity and (evaluation.positive, evaluation.sensitivity)
     key = content_hash(data.digest(), data.split, data.cases, wanted, *_measured(data).T)
     if (outputs := cache.read([key]).get(key)) is None:

@@ -15,7 +15,7 @@ from cbmlab.console import wrapped
 from cbmlab.copies.datasets import with_copies
 from cbmlab.data.cases import one_of_each
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images.refs import fault_lines, find_faults
+from cbmlab.data.images.loader import fault_lines, find_faults
 from cbmlab.data.kinds import ConceptKind
 from cbmlab.data.levels import sides_of
 from cbmlab.data.splits import codes_of

@@ -12,7 +12,7 @@ from cbmlab.copies.datasets import with_copies
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.features import FeatureRows
 from cbmlab.data.images.deep import with_window
-from cbmlab.data.images.refs import fault_lines, find_faults
+from cbmlab.data.images.loader import decode_once, fault_lines, find_faults
 from cbmlab.data.images.windows import parse_window
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.errors import InputError, check_whole_number, counted, warn
@@ -123,12 +123,15 @@ def load_dataset(
     n = len(data)
     k = len(data.vocabulary)
     check_size(data.source, rows=n, concepts=k, classes=len(data.classes), scores=n * k)
+    decode_once(data.images)
     if skip_unreadable and (faults := find_faults(data.images)):
         if len(faults) == len(data):
             raise InputError(f"No image of {data.source} can be read:{fault_lines(faults)}")
         warn(f"Skipping {counted(len(faults), 'unreadable image')}:{fault_lines(faults)}")
         data = data.take(np.delete(np.arange(len(data)), list(faults)))
-    return with_copies(with_window(data, chosen_window))
+    data = with_window(data, chosen_window)
+    decode_once(data.images)  # a window makes new images of the deep ones
+    return with_copies(data)
 
 
 def is_known(data: Any) -> bool:

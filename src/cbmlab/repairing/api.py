@@ -13,7 +13,7 @@ from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.console import wrapped
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset, check_has_images
-from cbmlab.data.images.refs import check_images
+from cbmlab.data.images.loader import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.encoders.patches import PatchEncoder

@@ -13,7 +13,8 @@ from PIL import Image
 
 from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.image_codes import image_code, in_order_of_codes
-from cbmlab.data.images.refs import ImageRef, check_images, upright_size
+from cbmlab.data.images.loader import check_images
+from cbmlab.data.images.refs import ImageRef, upright_size
 from cbmlab.data.marks import Box, Mark, Point
 from cbmlab.data.splits import check_seed, codes_of, stratified_sample
 from cbmlab.encoders.hardware import as_compute

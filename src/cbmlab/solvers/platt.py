@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit, logsumexp, softmax
 
 # From (n, k) logits to the negative log likelihood, and its gradient in them.
@@ -86,7 +86,7 @@ def fit_pooled_slopes(values: np.ndarray, labels: np.ndarray, offsets: np.ndarra
 
     start = np.append(np.full(1 + k, _SHARED_SLOPE), offsets)
     bounds = [(0, None)] * (1 + k) + [(None, None)] * k
-    return minimize(loss, start, jac=True, bounds=bounds).x[1 : 1 + k]
+    return scipy.optimize.minimize(loss, start, jac=True, bounds=bounds).x[1 : 1 + k]
 
 
 def fit_rescaling(log_odds: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +105,7 @@ def fit_rescaling(log_odds: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray,
         z_scores = parameters / deviations
         return value + z_scores @ z_scores / 2, gradient + z_scores / deviations
 
-    found = minimize(loss, np.zeros(1 + 2 * k), jac=True, method="L-BFGS-B").x
+    found = scipy.optimize.minimize(loss, np.zeros(1 + 2 * k), jac=True, method="L-BFGS-B").x
     slopes = np.exp(found[0] + found[1 : 1 + k])
     return slopes, found[1 + k :] + centres * (1 - slopes)
 
@@ -143,7 +143,7 @@ def _fit(values: np.ndarray, likelihood: Likelihood) -> tuple[np.ndarray, np.nda
         return value + z_scores @ z_scores / 2, gradient + z_scores / deviations
 
     bounds = [(_LEAST_SLOPE, None)] * k + [(None, None)] * k
-    slopes, offsets = np.split(minimize(loss, means, jac=True, bounds=bounds).x, 2)
+    slopes, offsets = np.split(scipy.optimize.minimize(loss, means, jac=True, bounds=bounds).x, 2)
     return slopes, offsets - slopes / 2
 
 

@@ -1,7 +1,7 @@
 """Ridge regression to one value, with each weight held to a sign."""
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import scipy
 
 from cbmlab.solvers.linear import Linear
 
@@ -16,5 +16,5 @@ def fit_regression(
     wanted = np.append(values - values.mean(), np.zeros(k))
     signs = np.zeros(k) if signs is None else signs
     bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
-    weight = lsq_linear(design, wanted, bounds, method="bvls").x
+    weight = scipy.optimize.lsq_linear(design, wanted, bounds, method="bvls").x
     return Linear(weight[None], np.array([values.mean() - mean @ weight]))

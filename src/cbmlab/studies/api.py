@@ -11,7 +11,7 @@ from cbmlab.annotators.chat.address import Address
 from cbmlab.annotators.chat.client import ServerOptions
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images.refs import check_images
+from cbmlab.data.images.loader import check_images
 from cbmlab.encoders.hardware import as_compute
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.folders import locked, new_result

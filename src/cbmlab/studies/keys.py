@@ -26,7 +26,7 @@ from cbmlab.plugins import code_identity
 from cbmlab.readers.scores.subgroups import subgroups_of_dataset
 from cbmlab.tables.text_files import read_file
 
-TRAINING_VERSION = 2  # raise it when the same options would train another model
+TRAINING_VERSION = 3  # raise it when the same options would train another model
 
 
 def key_of(*parts: object) -> str:

@@ -11,7 +11,7 @@ from pydantic import Field
 from cbmlab.annotators.chat.client import Server, ServerOptions
 from cbmlab.annotators.prompts import spoken
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images.refs import check_images
+from cbmlab.data.images.loader import check_images
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.hardware import as_compute

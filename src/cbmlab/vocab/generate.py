@@ -10,6 +10,7 @@ from cbmlab.annotators.chat.client import Refused, Server, Unavailable
 from cbmlab.annotators.chat.reasoning import decoded, with_reasoning_closed, without_reasoning
 from cbmlab.annotators.prompts import spoken
 from cbmlab.cache import VectorCache
+from cbmlab.cache_folder import Kind
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.encoders.checkpoints import find_checkpoint, identity, load_network, load_part
@@ -146,9 +147,9 @@ def generate(
                 key = content_hash(label, messages, seed, sample)
                 asked[key] = label, messages, int(key[:7], 16)
     recipe = {"input": "brainstorm", "max_tokens": max_tokens, **writer.recipe}
-    cache = VectorCache({**recipe, "reading": _READING})
+    cache = VectorCache({**recipe, "reading": _READING}, Kind.ANSWERS)
     keys = list(asked)
-    if (earlier := VectorCache(recipe)).path.exists():
+    if (earlier := VectorCache(recipe, Kind.ANSWERS)).path.exists():
         replies = earlier.read_bytes(set(keys) - cache.read_bytes(keys).keys()).items()
         cache.write_bytes({k: r for k, r in replies if _is_whole_list(r.decode(), max_tokens)})
 

@@ -19,8 +19,8 @@ from cbmlab.encoders.checkpoints import (
     load_part,
     shared_network,
 )
-from cbmlab.encoders.encoder import concatenated
 from cbmlab.encoders.hardware import Halving, Hardware
+from cbmlab.encoders.preparation import batch_on, processed
 from cbmlab.futures import ahead, in_batches
 from cbmlab.options import Role
 
@@ -86,12 +86,13 @@ class Detector(CachedAnnotator):
                     yield from answers
 
     def stacked(self, frames: Sequence[Frame]) -> Any:
-        inputs = concatenated([frame.inputs for frame in frames])
-        return inputs.to(device=self.hardware.device, dtype=self.network.dtype)
+        return batch_on(
+            [frame.inputs for frame in frames], self.hardware.device, self.network.dtype
+        )
 
     def _frame(self, task: ImageQuestions) -> Frame:
         image = task.image.load()
-        return Frame(task, image.size, self._image_processor([image], return_tensors="pt"))
+        return Frame(task, image.size, processed(self._image_processor, image))
 
     def _answers(self, frames: Sequence[Frame], rows: slice) -> list[Answer]:
         import torch

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from cbmlab.data.images.refs import ImageRef, Size
+from cbmlab.data.images.refs import ImageRef, Size, bears_forking
 
 # Part of each edit's cache key: raise it when an edit is drawn differently.
 _DRAWING_VERSION = 1
@@ -51,6 +51,10 @@ class Hidden:
     where: Stencil
     colour: tuple[int, ...]
 
+    @property
+    def bears_forking(self) -> bool:
+        return bears_forking(self.image)
+
     def load(self) -> Image.Image:
         image = self.image.load().copy()
         image.paste(self.colour, mask=Image.fromarray(self.where.mask(image.size)))
@@ -71,6 +75,10 @@ class Swapped:
     where: Stencil
     donor: ImageRef
     donor_where: Stencil
+
+    @property
+    def bears_forking(self) -> bool:
+        return bears_forking(self.image) and bears_forking(self.donor)
 
     def load(self) -> Image.Image:
         patch, outline = self._patch()

@@ -13,6 +13,7 @@ from cbmlab.console import progress
 from cbmlab.data.arrays import as_numbers, column_names
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.errors import InputError, counted, listing
+from cbmlab.futures import ahead, in_batches
 from cbmlab.names import absent, positions
 from cbmlab.readers.scores.heads import are_probabilities, as_logits
 
@@ -38,9 +39,9 @@ class ScoreFunction:
 
     def _scores(self, images: Sequence[ImageRef], advance: Callable[[int], None]) -> np.ndarray:
         scores = np.empty((len(images), len(self.names)))
-        for start in range(0, len(images), self.batch_size):
-            batch = images[start : start + self.batch_size]
-            answer = self.function([image.load() for image in batch])
+        batches = in_batches(ahead(lambda image: image.load(), images), self.batch_size)
+        for start, batch in zip(range(0, len(images), self.batch_size), batches, strict=True):
+            answer = self.function(batch)
             scores[start : start + len(batch)] = self._checked(answer, len(batch))
             advance(len(batch))
         return scores

@@ -12,7 +12,7 @@ from PIL import Image
 from cbmlab.auditing.locality import controls
 from cbmlab.auditing.locality.edits import Hidden, Stencil, Swapped
 from cbmlab.data.dataset import Dataset
-from cbmlab.data.images.refs import ImageRef, Size
+from cbmlab.data.images.refs import ImageRef, Size, bears_forking
 from cbmlab.data.views import View
 
 _LONGEST_SIDE = 512  # of the masks that edits are planned on
@@ -98,6 +98,10 @@ class _Decoded:
     row: int
     image: ImageRef
     decode: Callable[[int], Image.Image]
+
+    @property
+    def bears_forking(self) -> bool:
+        return bears_forking(self.image)
 
     def load(self) -> Image.Image:
         return self.decode(self.row).copy()  # a model may draw on what it is given

@@ -32,7 +32,7 @@ def to_rgb(image: Image.Image, reading: Reading = None) -> Image.Image:
     elif is_deep(image):
         image = _through_window(image, reading)
     else:
-        image = in_srgb(ImageOps.exif_transpose(image))
+        image = in_srgb(_upright(image))
     if image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
@@ -44,6 +44,13 @@ def to_rgb(image: Image.Image, reading: Reading = None) -> Image.Image:
 def is_ordinary(image: Image.Image) -> bool:
     """Whether every `Reading` gives the same pixels. The header is enough to tell."""
     return not (is_deep(image) or needs_conversion(image) or _is_stack(image))
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow would copy an image that is upright already."""
+    image.load()
+    is_upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    return image if is_upright else ImageOps.exif_transpose(image)
 
 
 def _through_window(image: Image.Image, window: Window | None) -> Image.Image:

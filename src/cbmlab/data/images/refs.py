@@ -4,22 +4,21 @@ import hashlib
 import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from cbmlab.data.images import dicom
+from cbmlab.data.images.decoded import Place
 from cbmlab.data.images.decoding import EarlyReading, Reading, is_ordinary, to_rgb
 from cbmlab.data.images.deep_pixels import deep_values, is_deep, is_deep_grey, usual_white
-from cbmlab.errors import InputError, counted
-from cbmlab.futures import core_count
+from cbmlab.errors import InputError
 from cbmlab.inputs import note_input
 from cbmlab.limits import MOST, check_size
 
@@ -29,7 +28,6 @@ IMAGE_SUFFIXES = frozenset(
 )
 # Part of every cache key: raise it when `to_rgb` gives other pixels for the same digest.
 DECODING_VERSION = 1
-_MOST_FAULTS_SHOWN = 20
 _ON_ITS_SIDE = (5, 6, 7, 8)  # EXIF orientations
 
 Size = tuple[int, int]  # width, height
@@ -53,6 +51,7 @@ class Header(NamedTuple):
     is_deep: bool = False
     profile: object = None
     has_window: bool = False  # of its own
+    pixels: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,11 +110,15 @@ class StoredImage(ABC):
 
     @cached_property
     def header(self) -> Header:
+        return self._read_header()
+
+    def _read_header(self) -> Header:
         try:
             with self.opened() as image:
                 profile = image.info.get("icc_profile")
                 has_window = image.info.get(dicom.OWN_LEVELS) is not None
-                return Header(is_ordinary(image), is_deep(image), profile, has_window)
+                pixels = image.width * image.height
+                return Header(is_ordinary(image), is_deep(image), profile, has_window, pixels)
         except InputError:
             return Header()  # reported with the other unreadable images
 
@@ -135,6 +138,9 @@ class StoredImage(ABC):
 
     @cached_property
     def _digest(self) -> str:
+        return self._read_digest()
+
+    def _read_digest(self) -> str:
         with self._reading():
             return hashlib.sha256(self._content()).hexdigest()
 
@@ -155,6 +161,8 @@ class StoredImage(ABC):
 
 @dataclass(frozen=True)
 class ImageFile(StoredImage):
+    bears_forking: ClassVar[bool] = True
+
     path: Path
 
     def __post_init__(self) -> None:
@@ -163,6 +171,33 @@ class ImageFile(StoredImage):
     @property
     def title(self) -> str:
         return str(self.path)
+
+    def load(self) -> Image.Image:
+        place = vars(self).get("_place")
+        if place is None:
+            return super().load()
+        if (image := place.read()) is None:
+            image = super().load()
+            place.write(image)
+        return image
+
+    @property
+    def has_place(self) -> bool:
+        return vars(self).get("_place") is not None
+
+    def keep_at(self, place: Place) -> None:
+        vars(self)["_place"] = place
+
+    @property
+    def has_facts(self) -> bool:
+        return "_digest" in vars(self)
+
+    def read_facts(self) -> tuple[str, Header]:
+        """For `note_facts`, which another process may have to call."""
+        return self._read_digest(), self._read_header()
+
+    def note_facts(self, digest: str, header: Header) -> None:
+        vars(self).update(_digest=digest, header=header)
 
     @property
     def exists(self) -> bool:
@@ -209,11 +244,22 @@ class Crop:
     image: ImageRef
     box: tuple[int, int, int, int]  # x0, y0, x1, y1 in the upright image's pixels
 
+    @property
+    def bears_forking(self) -> bool:
+        return bears_forking(self.image)
+
     def load(self) -> Image.Image:
         return self.image.load().crop(self.box)
 
     def digest(self) -> str:
         return hashlib.sha256(f"{self.image.digest()} {self.box}".encode()).hexdigest()
+
+
+def bears_forking(image: ImageRef) -> bool:
+    """Whether a copy of this process can load it. A user's own data set may read through an open
+    file, whose position the copies would share.
+    """
+    return getattr(image, "bears_forking", False)
 
 
 def content_digest(image: ImageRef) -> str:
@@ -236,34 +282,6 @@ def upright_size(image: ImageRef) -> Size:
                 is_turned = file.getexif().get(ExifTags.Base.Orientation) in _ON_ITS_SIDE
                 return (file.height, file.width) if is_turned else file.size
     return image.load().size
-
-
-def check_images(images: Sequence[ImageRef]) -> None:
-    """Name every unreadable file at once, so that long work does not stop at each in turn."""
-    if faults := find_faults(images):
-        advice = "Replace them, or go on without them with --skip-unreadable"
-        raise InputError(
-            f"Cannot read {counted(len(faults), 'image')}. {advice}:{fault_lines(faults)}"
-        )
-
-
-def find_faults(images: Sequence[ImageRef]) -> dict[int, str]:
-    """Why each unreadable image cannot be read, by its position."""
-    faults: dict[int, str] = {}
-    with ThreadPoolExecutor(core_count()) as pool:
-        for start in range(0, len(images), 256):
-            found = pool.map(
-                lambda image: getattr(image, "fault", None), images[start : start + 256]
-            )
-            faults |= {row: fault for row, fault in enumerate(found, start) if fault}
-    return faults
-
-
-def fault_lines(faults: dict[int, str]) -> str:
-    lines = list(faults.values())[:_MOST_FAULTS_SHOWN]
-    if len(faults) > len(lines):
-        lines.append(f"and {len(faults) - len(lines):,} more")
-    return "".join(f"\n  {line}" for line in lines)
 
 
 def _as_image_ref(image: object) -> ImageRef:

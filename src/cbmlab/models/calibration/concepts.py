@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, logit
 
 from cbmlab.data.score_tables import Scale
@@ -95,4 +95,6 @@ def _unbounded(scores: np.ndarray, scale: Scale) -> np.ndarray:
 def _offset_for_rate(logits: np.ndarray, known: np.ndarray, rate: float) -> float:
     logits = logits[known] if known.any() else logits
     reach = np.abs(logits).max() + abs(logit(rate)) + 1
-    return brentq(lambda offset: expit(logits + offset).mean() - rate, -reach, reach, xtol=1e-6)
+    return scipy.optimize.brentq(
+        lambda offset: expit(logits + offset).mean() - rate, -reach, reach, xtol=1e-6
+    )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
 
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.checkpoints import Checkpoint
@@ -34,5 +33,7 @@ class ReadFeatures:
 
     def embed(self, inputs: Sequence[ImageRef]) -> np.ndarray:
         """Each block has length 1, so that none drowns the others."""
+        from sklearn.preprocessing import normalize
+
         blocks = [block for reader in self.readers for block in reader.blocks(self.frozen, inputs)]
         return np.hstack([normalize(block) for block in blocks])

@@ -9,7 +9,6 @@ from cbmlab.models.heads.fitting import fit_weights
 from cbmlab.models.heads.linear import LinearHead, SparseHeadOptions
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.method import FittedCBM, TrainingData
-from cbmlab.models.sparse_head import SparseHead
 
 _LOGITS_APART = 8.0  # absent and present, so that a penalty weighs as it does on logits
 _ROWS = 6000  # that the copies of the train rows come to
@@ -47,6 +46,8 @@ def correctable_cbm(
     their labels. The mask `is_held_out` has the rows whose probabilities are like a new image's;
     None stands for all. Each other row borrows those of a held-out row with the same label.
     """
+    from cbmlab.models.sparse_head import SparseHead
+
     rng = np.random.default_rng(data.seed)
     train = np.flatnonzero(data.train)
     rows = np.tile(train, max(_LEAST_COPIES, _ROWS // len(train)))

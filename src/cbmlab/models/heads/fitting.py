@@ -1,12 +1,16 @@
 """Fitting a linear head's weights, for any kind of label, and beside any measured values."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cbmlab.metrics.associations import class_associations
 from cbmlab.models.method import TrainingData
-from cbmlab.models.sparse_head import SparseHead
 from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.regression import fit_regression
+
+if TYPE_CHECKING:
+    from cbmlab.models.sparse_head import SparseHead
 
 _LEAST_SPREAD = 0.02  # of the label's own
 
@@ -15,7 +19,7 @@ def fit_weights(
     scores: np.ndarray,
     rows: np.ndarray,
     data: TrainingData,
-    head: SparseHead,
+    head: "SparseHead",
     has_signs: bool,
     scale: float = 1.0,
 ) -> Linear:

@@ -11,7 +11,6 @@ from cbmlab.metrics.associations import class_associations
 from cbmlab.models.heads.fitting import fit_weights
 from cbmlab.models.method import TrainingData
 from cbmlab.models.parts import LabelHead, SideChannel, Terms
-from cbmlab.models.sparse_head import SparseHead
 from cbmlab.models.training.loop import OptimiserOptions, train_loop
 from cbmlab.options import Options
 from cbmlab.solvers.linear import Linear
@@ -58,6 +57,8 @@ class SparseHeadOptions(SignOptions):
 def fit_sparse_head(
     scores: np.ndarray, data: TrainingData, options: SparseHeadOptions
 ) -> LinearHead:
+    from cbmlab.models.sparse_head import SparseHead
+
     rows = np.flatnonzero(data.train)
     head = SparseHead(options.lam, options.alpha)
     found = fit_weights(scores[rows], rows, data, head, options.signs)

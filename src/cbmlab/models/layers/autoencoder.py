@@ -11,6 +11,7 @@ from cbmlab.encoders.encoder import unit_rows
 from cbmlab.errors import InputError
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.method import TrainingData
+from cbmlab.models.training.adamw import AdamW
 from cbmlab.models.training.loop import as_array, batches
 from cbmlab.options import Options
 from cbmlab.solvers.linear import Linear
@@ -81,15 +82,13 @@ class _Autoencoder:
         self.parameters = [data.parameter(values) for values in start]
         self.weight, self.bias, self.directions, self.offset = self.parameters
         self.sparsity = options.sparsity
-        self.optimiser = torch.optim.Adam(self.parameters, options.lr)
+        self.optimiser = AdamW(self.parameters, options.lr, weight_decay=0)
         self.fired = torch.zeros_like(self.bias, dtype=torch.bool)
 
     def step(self, inputs: "Tensor") -> None:
         codes, errors = self._forward(inputs)
         self.fired |= (codes > 0).any(dim=0)
-        self.optimiser.zero_grad()
-        (errors + self.sparsity * codes.sum(dim=1)).mean().backward()
-        self.optimiser.step()
+        self.optimiser.descend((errors + self.sparsity * codes.sum(dim=1)).mean())
         self.directions.data /= self.directions.data.norm(dim=1, keepdim=True)
 
     def redraw_dead(self, inputs: "Tensor", rng: np.random.Generator) -> None:
@@ -105,8 +104,8 @@ class _Autoencoder:
             self.directions.data[dead], self.weight.data[dead] = directions, gain * directions
             self.bias.data[dead] = 0
             for parameter in (self.weight, self.bias, self.directions):
-                for moment in ("exp_avg", "exp_avg_sq"):
-                    self.optimiser.state[parameter][moment][dead] = 0
+                for moment in self.optimiser.moments[parameter]:
+                    moment[dead] = 0
         self.fired[:] = False
 
     def _forward(self, inputs: "Tensor") -> tuple["Tensor", "Tensor"]:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cbmlab.data.vocabulary import is_exhaustive
 from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.transfers import fetch, send
 from cbmlab.errors import listing, warn
 from cbmlab.locating.locator import Locator
 from cbmlab.locating.training import fit_locator, warn_of_poor_pointing
@@ -17,10 +20,13 @@ from cbmlab.models.method import TrainingData
 from cbmlab.names import positions
 from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.platt import fit_softmax_scaling
-from cbmlab.solvers.ridge import fit_ridge
+from cbmlab.solvers.ridge import Arrays, fit_ridge
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 ATTENTION_STEPS = 300
-_POOLED_BYTES = 2**30  # held at once; more sites than fit take another pass over the cache
+_POOLED_BYTES = 2**30  # held at once; more sites than fit take another pass over the patches
 
 
 def locator_for(data: TrainingData, encoder: PatchEncoder) -> Locator | None:
@@ -112,27 +118,40 @@ def _regress(
     bias = np.empty(len(sites))
     values = np.empty(targets.shape)
     subjects = None if data.subjects is None else data.subjects[data.train]
+    train, others = (data.tensor(np.flatnonzero(side)) for side in (data.train, ~data.train))
+    arrays = Arrays(partial(send, device=data.device), fetch, _eigh)
     for site, pooled in _pooled_by_site(data, encoder, pooling, np.unique(sites)):
         columns = np.flatnonzero(sites == site)
-        inputs = pooled[data.train].astype(np.float32)
-        spread = inputs.std(axis=0)
-        spread[spread < 1e-3] = np.inf  # float16's rounding, and nothing of the image
+        inputs = pooled[train].float()
+        spread = inputs.std(dim=0, correction=0)
+        spread = spread.where(spread >= 1e-3, np.inf)  # else it is only float16's rounding
         inputs /= spread
-        ridge = fit_ridge(inputs, targets[np.ix_(data.train, columns)], subjects)
-        weight[columns] = ridge.weight / spread
+        ridge = fit_ridge(inputs, targets[np.ix_(data.train, columns)], subjects, arrays=arrays)
+        weight[columns] = ridge.weight / fetch(spread)
         bias[columns] = ridge.bias
         values[np.ix_(data.train, columns)] = ridge.held_out
-        values[np.ix_(~data.train, columns)] = pooled[~data.train] @ weight[columns].T + ridge.bias
+        of_others = pooled[others].float() @ data.tensor(weight[columns].T)
+        values[np.ix_(~data.train, columns)] = fetch(of_others) + ridge.bias
     return Linear(weight, bias), values
+
+
+def _eigh(matrix: "Tensor") -> tuple["Tensor", "Tensor"]:
+    import torch
+
+    values, vectors = torch.linalg.eigh(matrix.cpu() if matrix.is_mps else matrix)  # MPS has none
+    return values, vectors.to(matrix.device)
 
 
 def _pooled_by_site(
     data: TrainingData, encoder: PatchEncoder, pooling: Pooling, sites: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
+) -> Iterator[tuple[int, "Tensor"]]:
     """Each site with its (n, layers * width) features, which the next pass overwrites."""
+    import torch
+
     shape = len(data.inputs), len(pooling.layers) * encoder.width
-    at_once = int(np.clip(_POOLED_BYTES // (2 * np.prod(shape)), 1, len(sites)))
-    held = np.empty((at_once, *shape), dtype=np.float16)
+    room = encoder.hardware.spare_bytes(in_memory=_POOLED_BYTES)
+    at_once = int(np.clip(room // (2 * np.prod(shape)), 1, len(sites)))
+    held = torch.empty(at_once, *shape, dtype=torch.float16, device=data.device)
     for start in range(0, len(sites), at_once):
         some = sites[start : start + at_once]
         for rows, pooled in pooling.stream(encoder, data.inputs, some):

@@ -6,16 +6,20 @@ any label. A marked region is a site like them, which the locator finds.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import softmax
 
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.transfers import fetch, send
 from cbmlab.locating.locator import Locator
 from cbmlab.models.local.readout import Pooling
 from cbmlab.models.parts import Part
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 PARTS = 8
 _DIRECTIONS = 48  # kept for each site and layer
@@ -51,9 +55,10 @@ class PartReadout(Part):
         features = np.empty((len(images), width + self.columns.size), dtype=np.float32)
         features[:, :width] = encoder.embed(images) - self.embedding_mean
         features[:, :width] *= self.embedding_scale
+        means, axes = (send(own, encoder.hardware.device) for own in (self.means, self.axes))
         for rows, pooled in _pooled(self.pooling, self.offsets, encoder, images):
-            blocks = np.moveaxis(pooled - self.means, 0, 2) @ self.axes
-            features[rows, width:] = np.moveaxis(blocks, 2, 0).reshape(len(pooled), -1)
+            blocks = (pooled - means).movedim(0, 2) @ axes
+            features[rows, width:] = fetch(blocks.movedim(2, 0).flatten(1))
         return features
 
     def blocks(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> list[np.ndarray]:
@@ -85,7 +90,7 @@ def fit_part_readout(
     sample = sorted(images, key=lambda image: image.digest())[:_SAMPLED_IMAGES]
     queries, offsets = _find_parts(encoder, sample[:_CLUSTERED_IMAGES])
     pooling = Pooling(encoder.usual_layers, locator, queries)
-    pooled = np.concatenate([batch for _, batch in _pooled(pooling, offsets, encoder, sample)])
+    pooled = np.concatenate([fetch(own) for _, own in _pooled(pooling, offsets, encoder, sample)])
     means = pooled.mean(axis=0)
     pooled -= means
     blocks = np.moveaxis(pooled, 0, 2)
@@ -115,13 +120,10 @@ def _find_parts(encoder: PatchEncoder, images: Sequence[ImageRef]) -> tuple[np.n
 
 def _pooled(
     pooling: Pooling, offsets: np.ndarray, encoder: PatchEncoder, images: Sequence[ImageRef]
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Batches of (n, sites, layers, width): each site's mean patch."""
-    locator = pooling.locator
+) -> Iterator[tuple[slice, "Tensor"]]:
+    """Batches of (n, sites, layers, width), on the device: each site's mean patch."""
+    queries, biases = (send(own, encoder.hardware.device) for own in (pooling.queries.T, offsets))
     for rows, patches in pooling.stream_patches(encoder, images):
-        logits = patches[encoder.depth] @ pooling.queries.T + offsets
-        weights = softmax(logits, axis=2).swapaxes(1, 2)
-        weights /= weights.sum(axis=2, keepdims=True) + ABSENT_PATCHES
-        if locator is not None:
-            weights = np.hstack([locator.find(patches).windows, weights])
-        yield rows, np.stack([weights @ patches[layer] for layer in pooling.layers], axis=2)
+        weights = (patches[encoder.depth] @ queries + biases).softmax(dim=2).mT
+        weights = weights / (weights.sum(dim=2, keepdim=True) + ABSENT_PATCHES)
+        yield rows, pooling.pooled(patches, pooling.after_windows(patches, weights))

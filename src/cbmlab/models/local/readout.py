@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import softmax
 
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.patches import PatchEncoder, Patches
+from cbmlab.encoders.transfers import fetch, send
 from cbmlab.locating.locator import Locator
 from cbmlab.models.parts import Part
 from cbmlab.solvers.platt import log_odds_within
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +44,28 @@ class Pooling:
 
     def stream(
         self, encoder: PatchEncoder, images: Sequence[ImageRef], sites: np.ndarray
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Batches of (n, sites, layers * width)."""
+    ) -> Iterator[tuple[slice, "Tensor"]]:
+        """Batches of (n, sites, layers * width), on the device."""
+        queries = send(self.queries.T, encoder.hardware.device)
+        chosen = send(sites, encoder.hardware.device)
         for rows, patches in self.stream_patches(encoder, images):
-            weights = softmax(patches[encoder.depth] @ self.queries.T, axis=1).swapaxes(1, 2)
-            if self.locator is not None:
-                weights = np.hstack([self.locator.find(patches).windows, weights])
-            weights = weights[:, sites]
-            yield rows, np.dstack([weights @ patches[layer] for layer in self.layers])
+            attention = (patches[encoder.depth] @ queries).softmax(dim=1).mT
+            weights = self.after_windows(patches, attention)[:, chosen]
+            yield rows, self.pooled(patches, weights).flatten(2)
+
+    def after_windows(self, patches: Patches, weights: "Tensor") -> "Tensor":
+        """(n, sites, patches): the regions' weights, and then those that are given."""
+        import torch
+
+        if self.locator is None:
+            return weights
+        return torch.cat([self.locator.windows(patches), weights], dim=1)
+
+    def pooled(self, patches: Patches, weights: "Tensor") -> "Tensor":
+        """(n, sites, layers, width)."""
+        import torch
+
+        return torch.stack([weights @ patches[layer] for layer in self.layers], dim=2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,18 +87,20 @@ class Readout(Part):
 
     def __call__(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> np.ndarray:
         """(n, k) log odds."""
-        logits = np.empty((len(images), len(self.sites)))
-        sites = np.unique(self.sites)
-        for rows, pooled in self.pooling.stream(encoder, images, sites):
-            for place, site in enumerate(sites):
-                own = self.sites == site
-                logits[rows, own] = pooled[:, place] @ self.weight[own].T + self.bias[own]
-        return self.log_odds(logits)
+        import torch
+
+        device = encoder.hardware.device
+        sites, places = np.unique(self.sites, return_inverse=True)
+        weight = send(self.weight, device)
+        own = send(places, device)
+        batches = self.pooling.stream(encoder, images, sites)
+        logits = torch.cat([(pooled[:, own] * weight).sum(dim=2) for _, pooled in batches])
+        return self.log_odds(fetch(logits) + self.bias.astype(float))
 
     def blocks(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> list[np.ndarray]:
         """What it reads from: the embedding, and each layer's patches, averaged over its sites."""
         batches = self.pooling.stream(encoder, images, np.unique(self.sites))
-        pooled = np.concatenate([batch.mean(axis=1) for _, batch in batches])
+        pooled = np.concatenate([fetch(batch.mean(dim=1)) for _, batch in batches])
         return [encoder.embed(images), *np.split(pooled, len(self.pooling.layers), axis=1)]
 
     @property

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.linear_model import Ridge
 
 from cbmlab.encoders.encoder import unit_rows
 from cbmlab.models.heads.bottlenecks import calibration, concept_labels
@@ -21,6 +20,8 @@ _LIKENESS = 0.3  # the temperature of a lone concept's choice of rivals
 
 
 def fit(data: TrainingData, options: CorrectableHeadOptions) -> FittedCBM:
+    from sklearn.linear_model import Ridge
+
     assert data.annotations is not None
     scores = filled(data)
     if data.annotations.scale == "cosines":

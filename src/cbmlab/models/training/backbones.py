@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import Field
 
+from cbmlab.cache_folder import Kind
 from cbmlab.console import say
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import DECODING_VERSION
@@ -44,7 +45,7 @@ def pretrained_on_classes(data: TrainingData, options: BackboneOptions) -> Image
     """Cached, and the same for every seed and method, like the paper's one ResNet for CUB."""
     import safetensors.numpy
 
-    cache = data.image_encoder.cache(input="pre-training", decoding=DECODING_VERSION)
+    cache = data.image_encoder.cache(Kind.NETWORKS, input="pre-training", decoding=DECODING_VERSION)
     key = content_hash(
         data.inputs.digests(),
         data.classes,

@@ -11,6 +11,7 @@ from cbmlab.console import progress
 from cbmlab.encoders.fine_tuning import FineTuner
 from cbmlab.errors import InputError
 from cbmlab.models.method import TrainingData
+from cbmlab.models.training.adamw import AdamW
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def train_loop(
     import torch
 
     learning = [*parameters, *(tuner.parameters if tuner else ())]
-    optimiser = torch.optim.AdamW(learning, settings.lr, weight_decay=settings.weight_decay)
+    optimiser = AdamW(learning, settings.lr, settings.weight_decay)
     rng = np.random.default_rng(data.seed)
     validation = np.flatnonzero(~data.train)
     best, best_loss, waited = [], np.inf, 0
@@ -52,12 +53,10 @@ def train_loop(
     with counter as advance:
         for epoch in range(1, settings.epochs + 1):
             for rows in batches(data, settings.batch_size, rng):
-                optimiser.zero_grad()
-                loss(rows).backward()
-                optimiser.step()
+                optimiser.descend(loss(rows))
             if tuner:
                 left = (1 + np.cos(np.pi * epoch / settings.epochs)) / 2
-                optimiser.param_groups[0]["lr"] = settings.lr * float(left)
+                optimiser.rate = settings.lr * float(left)
                 advance(1)
             if epoch % validate_every and epoch < settings.epochs:
                 continue

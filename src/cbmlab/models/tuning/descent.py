@@ -1,13 +1,12 @@
 """The steps of a tuning, which resume where a killed run left them."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cbmlab.cache import VectorCache
 from cbmlab.console import progress
 from cbmlab.errors import InputError
-from cbmlab.futures import ahead
 from cbmlab.models.tuning.objective import Objective
 from cbmlab.models.tuning.reader import Reader
 from cbmlab.models.tuning.schedule import Schedule
@@ -17,6 +16,7 @@ from cbmlab.models.tuning.sites import Pictures, Site
 _LAYER_RATES = {"weight": 1e-3, "bias": 1e-3, "of_views": 2e-4, "of_geometry": 0.05}
 _WEIGHT_DECAY = 0.05
 _WARM_UP = 0.1  # of the steps
+_STEPS_BETWEEN_LOOKS = 10
 SECONDS_BETWEEN_SAVES = 120.0
 
 
@@ -25,7 +25,7 @@ def descend(
     sites: Sequence[Site],
     objectives: Sequence[Objective],
     schedule: Schedule,
-    pictures_of: Callable[[int], list[Pictures]],
+    pictures_of: Callable[[range], Iterator[list[Pictures]]],
     learning_rate: float,
     saves: VectorCache,
     key: str,
@@ -43,8 +43,9 @@ def descend(
     saved = saves.read_bytes([key]).get(key)
     steps = range(0 if saved is None else _restore(optimiser, saved), len(schedule))
     last_save = time.monotonic()
+    lengths: Any = 0  # of the gradients so far
     with progress("Tuning", len(steps), passing=True) as advance:
-        for step, pictures in zip(steps, ahead(pictures_of, steps), strict=True):
+        for step, pictures in zip(steps, pictures_of(steps), strict=True):
             share = min((step + 1) / _WARM_UP, (len(schedule) - step) / (1 - _WARM_UP))
             for group, peak in zip(optimiser.param_groups, peaks, strict=True):
                 group["lr"] = peak * min(1, share / len(schedule))
@@ -55,10 +56,14 @@ def descend(
                 loss += objectives[place](logits, rows)
             optimiser.zero_grad()
             loss.backward()
-            if not torch.nn.utils.clip_grad_norm_(_parameters(optimiser), 1.0).isfinite():
-                raise InputError("Tuning diverged. Lower the learning rate (lr).")
+            lengths = lengths + torch.nn.utils.clip_grad_norm_(_parameters(optimiser), 1.0)
             optimiser.step()
-            if time.monotonic() - last_save > SECONDS_BETWEEN_SAVES:
+            is_due = time.monotonic() - last_save > SECONDS_BETWEEN_SAVES
+            # Looking makes this process wait for the device, so it is done only now and then.
+            looks = is_due or step % _STEPS_BETWEEN_LOOKS == 0 or step == steps[-1]
+            if looks and not lengths.isfinite():
+                raise InputError("Tuning diverged. Lower the learning rate (lr).")
+            if is_due:
                 saves.write_bytes({key: _state(optimiser, step + 1)})
                 last_save = time.monotonic()
             advance(1)

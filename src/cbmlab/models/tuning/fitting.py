@@ -1,12 +1,15 @@
 """`tune`: from a method's training data to a tuned network."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import astuple, replace
-from functools import cache, lru_cache
+from functools import cache
+from itertools import chain, islice
 
 import numpy as np
 
+from cbmlab.cache_folder import Kind
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import DECODING_VERSION
 from cbmlab.encoders.patches import PatchEncoder
@@ -19,9 +22,16 @@ from cbmlab.models.tuning.options import TuningOptions
 from cbmlab.models.tuning.planning import Probe, plan_sites
 from cbmlab.models.tuning.reader import Reader
 from cbmlab.models.tuning.schedule import Schedule, draw_schedule
-from cbmlab.models.tuning.sites import Pictures, Site, cut_out, find_boxes, take_pictures
+from cbmlab.models.tuning.sites import (
+    CutOuts,
+    Pictures,
+    Site,
+    each_cut_out,
+    find_boxes,
+    take_pictures,
+)
 
-VERSION = 1  # raise it when the same data and options would tune another network
+VERSION = 2  # raise it when the same data and options would tune another network
 _MOST_VIEWS = 4
 _CUT_OUT_BYTES = 2**30  # held at once
 _SAMPLED_IMAGES = 48  # whose features centre and scale the layer's inputs
@@ -60,7 +70,7 @@ def tune(
         sites, locator, _most_views(sites, encoder), choices, np.array(may_be_none), {}, {}
     )
 
-    store = encoder.cache(input="tuning", version=VERSION, decoding=DECODING_VERSION)
+    store = encoder.cache(Kind.NETWORKS, input="tuning", version=VERSION, decoding=DECODING_VERSION)
     plan = replace(network, most_views=1).digest  # scoring changes no weight
     about = [plan, options.lr, data.inputs.digests(), labels, data.classes, choices]
     key = content_hash(*about, *astuple(schedule))
@@ -91,31 +101,46 @@ def _most_views(sites: Sequence[Site], encoder: PatchEncoder) -> int:
 
 def _feeder(
     network: TunedNetwork, schedule: Schedule, data: TrainingData, encoder: PatchEncoder
-) -> Callable[[int], list[Pictures]]:
-    """From a step to its pictures, site by site."""
+) -> Callable[[range], Iterator[list[Pictures]]]:
+    """From some steps to each one's pictures, site by site."""
     sites = network.sites
     used = np.unique(schedule.rows)
     boxes = np.empty((len(data.inputs), len(sites), 4))
     boxes[used] = find_boxes(sites, network.locator, encoder, data.inputs.take(used))
+    most_held = _CUT_OUT_BYTES // sum(3 * site.cut_out_size**2 for site in sites)
 
-    @lru_cache(_CUT_OUT_BYTES // sum(3 * site.cut_out_size**2 for site in sites))
-    def cut_outs(row: int) -> list[np.ndarray]:
-        return cut_out(data.inputs[row], sites, boxes[row])
+    def pictures_of(steps: range) -> Iterator[list[Pictures]]:
+        needs = [list(dict.fromkeys(schedule.rows[step].tolist())) for step in steps]
+        kept = set(islice(dict.fromkeys(chain(*needs)), most_held))
+        loaded = list(_not_yet_held(chain(*needs), kept))
+        held: dict[int, CutOuts] = {}
+        with closing(each_cut_out(data.inputs.take(loaded), sites, boxes[loaded])) as coming:
+            for step, needed in zip(steps, needs, strict=True):
+                found = {row: held.get(row) or next(coming) for row in needed}
+                held |= {row: found[row] for row in kept.intersection(needed)}
+                yield [pictures(found, *batch) for batch in schedule.batches(step)]
 
-    def pictures_of(step: int) -> list[Pictures]:
-        return [
-            take_pictures(
-                sites[place],
-                [cut_outs(row)[place] for row in rows.tolist()],
-                boxes[rows, place],
-                views,
-                data.device,
-                jitter,
-            )
-            for place, rows, views, jitter in schedule.batches(step)
-        ]
+    def pictures(
+        found: Mapping[int, CutOuts],
+        place: int,
+        rows: np.ndarray,
+        views: np.ndarray,
+        jitter: np.ndarray,
+    ) -> Pictures:
+        pixels = [found[row].pixels[place] for row in rows.tolist()]
+        return take_pictures(sites[place], pixels, boxes[rows, place], views, data.device, jitter)
 
     return pictures_of
+
+
+def _not_yet_held(rows: Iterable[int], kept: set[int]) -> Iterator[int]:
+    """One that is `kept` is loaded at its first use, and any other at each."""
+    held = set()
+    for row in rows:
+        if row not in held:
+            yield row
+        if row in kept:
+            held.add(row)
 
 
 def _seconds(

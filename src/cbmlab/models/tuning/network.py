@@ -1,13 +1,14 @@
 """`TunedNetwork`: what is saved of a tuning, and how it scores images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cbmlab.data.dataset import content_hash
+from cbmlab.data.images.loader import digests_of
 from cbmlab.data.images.refs import DECODING_VERSION, ImageRef
 from cbmlab.encoders.checkpoints import Checkpoint
 from cbmlab.encoders.encoder import in_order
@@ -15,11 +16,10 @@ from cbmlab.encoders.hardware import Halving, Hardware
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.locating.locator import Locator
 from cbmlab.models.tuning.reader import POOLS, Reader
-from cbmlab.models.tuning.sites import Site, cut_out, find_boxes, take_pictures
+from cbmlab.models.tuning.sites import CutOuts, Site, each_cut_out, find_boxes, take_pictures
 from cbmlab.solvers.platt import log_odds_within
 
 _BATCH_FACTOR = 2  # pictures are smaller than the images that the hardware's batch size is for
-_CutOuts = tuple[np.ndarray, list[list[np.ndarray]]]  # some images' boxes, and what is in them
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,27 +36,25 @@ class TunedNetwork:
 
     def __call__(self, encoder: PatchEncoder, images: Sequence[ImageRef]) -> np.ndarray:
         """(n, k + 2 * width): the concepts' log odds, and then the sites' mean features."""
-        boxes: dict[int, np.ndarray] = {}
 
-        def locate(rows: list[int]) -> None:
-            found = find_boxes(self.sites, self.locator, encoder, [images[row] for row in rows])
-            boxes.update(zip(rows, found, strict=True))
+        def feed(rows: list[int]) -> Generator[CutOuts, None, None]:
+            some = [images[row] for row in rows]
+            return each_cut_out(
+                some, self.sites, find_boxes(self.sites, self.locator, encoder, some)
+            )
 
-        def prepare(rows: list[int]) -> _CutOuts:
-            cut_outs = [cut_out(images[row], self.sites, boxes[row]) for row in rows]
-            return np.array([boxes[row] for row in rows]), cut_outs
-
-        def read(batch: _CutOuts) -> np.ndarray:
-            parts = in_parts(partial(self._read, self._reader(encoder), batch), len(batch[0]))
+        def read(batch: Sequence[CutOuts]) -> np.ndarray:
+            parts = in_parts(
+                lambda rows: self._read(self._reader(encoder), batch[rows]), len(batch)
+            )
             return np.concatenate(list(parts))
 
         in_parts = Halving()
         cache = encoder.cache(input="tuned", network=self.digest, decoding=DECODING_VERSION)
         found = cache.stream(
-            [image.digest() for image in images],
+            digests_of(images),
             read,
-            check=locate,
-            prepare=prepare,
+            feed=feed,
             batch_size=_BATCH_FACTOR * encoder.batch_size,
             task="Reading concepts" if len(images) > encoder.batch_size else None,
         )
@@ -83,10 +81,10 @@ class TunedNetwork:
         sites = list(map(astuple, self.sites))
         return content_hash(sites, self.most_views, self.may_be_none, *located, *tensors)
 
-    def _read(self, reader: Reader, batch: _CutOuts, rows: slice) -> np.ndarray:
+    def _read(self, reader: Reader, batch: Sequence[CutOuts]) -> np.ndarray:
         import torch
 
-        boxes = batch[0][rows]
+        boxes = np.array([own.boxes for own in batch])
         n = len(boxes)
         logits = np.empty((n, len(self.choices)))
         features = []
@@ -94,7 +92,7 @@ class TunedNetwork:
             count = min(site.views, self.most_views)
             pictures = take_pictures(
                 site,
-                [own[place] for own in batch[1][rows]] * count,
+                [own.pixels[place] for own in batch] * count,
                 np.tile(boxes[:, place], (count, 1)),
                 np.repeat(np.arange(count), n),
                 reader.hardware.device,

@@ -1,11 +1,13 @@
 """The loss of a site's concepts: a softmax for each exclusive group or lone concept."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cbmlab.data.vocabulary import is_exhaustive
+from cbmlab.encoders.transfers import send
 from cbmlab.solvers.platt import open_answers, soft_answers
 
 if TYPE_CHECKING:
@@ -68,12 +70,13 @@ class Objective:
         """Summed. A row's likelihood is that of all the answers that its labels leave open."""
         import torch
 
-        fixed = logits.new_tensor([0, _NEVER]).expand(len(rows), 2)
-        of_all = torch.cat([logits, fixed], dim=1)[:, self._slots]
-        of_all = of_all + logits.new_tensor(self._offsets[self._classes[rows]])
-        of_open = of_all.where(torch.tensor(self._is_open[rows], device=logits.device), _NEVER)
-        of_shares = (of_all * logits.new_tensor(self._shares[rows])).sum(dim=2)
-        is_soft = torch.tensor(self._is_soft[rows], device=logits.device)
+        sent = partial(send, device=logits.device)
+        fixed = sent(np.array([0, _NEVER])).expand(len(rows), 2)
+        of_all = torch.cat([logits, fixed], dim=1)[:, sent(self._slots)]
+        of_all = of_all + sent(self._offsets[self._classes[rows]])
+        of_open = of_all.masked_fill(sent(~self._is_open[rows]), _NEVER)
+        of_shares = (of_all * sent(self._shares[rows])).sum(dim=2)
+        is_soft = sent(self._is_soft[rows])
         return (of_all.logsumexp(dim=2) - of_shares.where(is_soft, of_open.logsumexp(dim=2))).sum()
 
 

@@ -4,12 +4,11 @@ Each choice is made by ridge regression from the frozen backbone's features to t
 of some train images. The class takes no part.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 from cbmlab.data.dataset import content_hash
 from cbmlab.data.images.refs import DECODING_VERSION, ImageRef, upright_size
@@ -25,8 +24,9 @@ from cbmlab.models.tuning.sites import (
     MIRRORED,
     TURNED,
     UPRIGHT,
+    CutOuts,
     Site,
-    cut_out,
+    each_cut_out,
     find_boxes,
     take_pictures,
 )
@@ -82,14 +82,16 @@ class Probe:
         images = self.images[:count]
         boxes = find_boxes([site], self.locator, self.encoder, images)
 
-        def prepare(rows: list[int]) -> tuple[list[np.ndarray], np.ndarray]:
-            return [cut_out(images[row], [site], boxes[row])[0] for row in rows], boxes[rows, 0]
+        def feed(rows: list[int]) -> Generator[CutOuts, None, None]:
+            return each_cut_out([images[row] for row in rows], [site], boxes[rows])
 
-        def compute(batch: tuple[list[np.ndarray], np.ndarray]) -> np.ndarray:
+        def compute(batch: Sequence[CutOuts]) -> np.ndarray:
             import torch
 
-            views = np.full(len(batch[0]), view)
-            pictures = take_pictures(site, *batch, views, self.encoder.hardware.device)
+            views = np.full(len(batch), view)
+            pixels = [own.pixels[0] for own in batch]
+            own_boxes = np.array([own.boxes[0] for own in batch])
+            pictures = take_pictures(site, pixels, own_boxes, views, self.encoder.hardware.device)
             with torch.no_grad():
                 return self._reader().features(pictures.pixels).cpu().numpy()
 
@@ -97,7 +99,7 @@ class Probe:
         cache = self.encoder.cache(input="probe", how=how, decoding=DECODING_VERSION)
         keys = [content_hash(image.digest(), box) for image, box in zip(images, boxes, strict=True)]
         size = 2 * self.encoder.batch_size
-        return in_order(cache.stream(keys, compute, prepare=prepare, batch_size=size, task=None))
+        return in_order(cache.stream(keys, compute, feed=feed, batch_size=size, task=None))
 
     def error(self, site: Site) -> float:
         """The held-out squared error, as a share of the labels' variance."""
@@ -174,6 +176,8 @@ def _count_views(site: Site, probe: Probe) -> int:
 
 def _looks_natural(site: Site, view: int, probe: Probe) -> bool:
     """Learning to read a bird upside down would waste steps."""
+    from sklearn.metrics import roc_auc_score
+
     upright, changed = (probe.features(site, own, _FEW_IMAGES) for own in (UPRIGHT, view))
     is_changed = np.repeat([0.0, 1.0], len(upright))
     pairs = np.tile(np.arange(len(upright)), 2)

@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.transfers import send
 from cbmlab.errors import InputError
 from cbmlab.locating.locator import patch_centres
 from cbmlab.models.tuning.sites import GEOMETRY, VIEWS, Pictures, Site
@@ -25,11 +26,13 @@ class Reader:
     def __init__(self, encoder: PatchEncoder) -> None:
         self.hardware = encoder.hardware
         self.patch_size = encoder.patch_size
-        network = encoder.load("float32")
+        network = encoder.plain_tower("float32") or encoder.load("float32")
         self.tower = getattr(network, "vision_model", network)
         self.layer: dict[str, Tensor] = {}
         blanks = [Image.new("RGB", (32, 32), colour) for colour in ("black", "white")]
-        self._black, white = encoder.inputs(blanks).pixel_values[..., :1, :1]
+        self._black, white = encoder.inputs(map(encoder.prepare, blanks))["pixel_values"][
+            ..., :1, :1
+        ]
         self._step = (white - self._black) / 255
 
     def features(self, pixels: "Tensor") -> "Tensor":
@@ -62,8 +65,9 @@ class Reader:
 
     def logits(self, standardised: "Tensor", pictures: Pictures, site: Site) -> "Tensor":
         """(n, the site's concepts)."""
-        own = list(site.columns)
-        weights = self.layer["weight"][own] + self.layer["of_views"][:, own][pictures.views]
+        own = send(np.array(site.columns), self.hardware.device)
+        views = send(pictures.views, self.hardware.device)
+        weights = self.layer["weight"][own] + self.layer["of_views"][:, own][views]
         of_geometry = self.tensor(pictures.geometry) @ self.layer["of_geometry"][own].T
         return (weights @ standardised[..., None])[..., 0] + of_geometry + self.layer["bias"][own]
 
@@ -85,10 +89,9 @@ class Reader:
         own = {name: values.shape for name, values in self.tower.named_parameters()}
         if own != {name: values.shape for name, values in weights.items()}:
             raise InputError("The tuned weights don't fit the backbone. Train the model again.")
-        self.tower.load_state_dict({n: self.tensor(v) for n, v in weights.items()}, strict=False)
+        tuned = {name: self.tensor(values) for name, values in weights.items()}
+        self.tower.load_state_dict(tuned, strict=False, assign=True)
         self.layer = {name: self.tensor(values) for name, values in layer.items()}
 
     def tensor(self, values: np.ndarray) -> "Tensor":
-        import torch
-
-        return torch.tensor(values, dtype=torch.float32, device=self.hardware.device)
+        return send(values.astype(np.float32), self.hardware.device)

@@ -1,14 +1,17 @@
 """`Site`: the part of an image from which a tuned network reads some concepts, and its pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from cbmlab.data.images.loader import is_worth_forking
 from cbmlab.data.images.refs import ImageRef, Size, upright_size
 from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.transfers import send, send_stacked
+from cbmlab.futures import ahead_in_chunks
 from cbmlab.locating.boxes import around_area, around_point, with_context
 from cbmlab.locating.locator import Locator, Places
 
@@ -49,6 +52,13 @@ class Site:
         return round(self.size * max(self.magnification, _OVERSAMPLING))
 
 
+class CutOuts(NamedTuple):
+    """Of one image, site by site."""
+
+    boxes: np.ndarray
+    pixels: list[np.ndarray]
+
+
 @dataclass(frozen=True, eq=False)
 class Pictures:
     """n pictures of one site."""
@@ -86,6 +96,17 @@ def cut_out(image: ImageRef, sites: Sequence[Site], boxes: np.ndarray) -> list[n
     return cut_outs
 
 
+def each_cut_out(
+    images: Sequence[ImageRef], sites: Sequence[Site], boxes: np.ndarray
+) -> Generator[CutOuts, None, None]:
+    """By the loader."""
+
+    def of_row(row: int) -> CutOuts:
+        return CutOuts(boxes[row], cut_out(images[row], sites, boxes[row]))
+
+    return ahead_in_chunks(of_row, range(len(images)), is_worth_forking(images))
+
+
 def take_pictures(
     site: Site,
     cut_outs: Sequence[np.ndarray],
@@ -105,11 +126,11 @@ def take_pictures(
     maps = np.exp(log_scales)[:, None, None] * np.moveaxis(rotations, 2, 0) @ VIEWS[views]
 
     def tensor(values: np.ndarray) -> "Tensor":
-        return torch.tensor(values, dtype=torch.float32, device=device)
+        return send(values, device)
 
     grids = torch.einsum("nij,hwj->nhwi", tensor(maps), tensor(sampling_grid(site)))
     grids += tensor(2 * shifts)[:, None, None]
-    sources = torch.from_numpy(np.stack(cut_outs)).to(device).permute(0, 3, 1, 2).float()
+    sources = send_stacked(cut_outs, device).permute(0, 3, 1, 2).float()
     pixels = grid_sample(sources, grids, padding_mode="reflection", align_corners=False)
 
     extents = boxes[:, 2:] - boxes[:, :2]

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import ClassVar
 
 import numpy as np
 from PIL import Image
@@ -24,6 +25,8 @@ _STEPS, _TOUCHING = 40, 4e-3
 
 @dataclass(frozen=True)
 class Scene:
+    bears_forking: ClassVar[bool] = True
+
     floor_colour: Colour
     wall_colour: Colour
     object_colour: Colour
