@@ -168,7 +168,7 @@ def cost(folder: Path, backbone: str) -> pd.DataFrame:
 def time_over_passes(model: cbmlab.ConceptModel, data: Dataset) -> float:
     """A pass is preprocessing and the network. Decoding and editing count against the test."""
     inside = []
-    originals = {name: getattr(ImageEncoder, name) for name in ("preprocessed", "_output")}
+    originals = {name: getattr(ImageEncoder, name) for name in ("prepare", "_output")}
 
     def timed(name: str) -> object:
         def call(*arguments: Sequence[object]) -> object:

@@ -23,10 +23,12 @@ def send_stacked(arrays: Sequence[np.ndarray], device: str) -> "Tensor":
     """Of one shape, along a new first axis, and in their own type."""
     import torch
 
+    if not is_cuda(device):
+        return torch.from_numpy(np.stack(arrays)).to(device)
     dtype = getattr(torch, arrays[0].dtype.name)
-    stacked = torch.empty(len(arrays), *arrays[0].shape, dtype=dtype, pin_memory=is_cuda(device))
+    stacked = torch.empty(len(arrays), *arrays[0].shape, dtype=dtype, pin_memory=True)
     np.stack(arrays, out=stacked.numpy())
-    return stacked.to(device, non_blocking=is_cuda(device))
+    return stacked.to(device, non_blocking=True)
 
 
 def fetch(tensor: "Tensor") -> np.ndarray:

@@ -286,7 +286,7 @@ def upright_size(image: ImageRef) -> Size:
 
 def _as_image_ref(image: object) -> ImageRef:
     if isinstance(image, str | os.PathLike):
-        return ImageFile(Path(image))
+        return ImageFile(image if isinstance(image, Path) else Path(image))
     if isinstance(image, Image.Image):
         return ImageInMemory(image)
     if isinstance(image, ImageRef):
