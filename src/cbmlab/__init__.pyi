@@ -14,6 +14,7 @@ from .data.vocabulary import Concept as Concept
 from .data.vocabulary import Vocabulary as Vocabulary
 from .encoders.encoder import embed as embed
 from .errors import InputError as InputError
+from .exporting.api import export as export
 from .metrics.base import Metric as Metric
 from .metrics.base import Result as Result
 from .metrics.published.dci_score import DCI as DCI

@@ -87,11 +87,14 @@ def check_whole_number(value: object, name: str, least: int = 1, most: int | Non
 
 def require_vision() -> None:
     """Stop with installation advice unless the `vision` extra is present."""
-    needed = ("torch", "transformers", "safetensors")
-    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+    require_extra("vision", ("torch", "transformers", "safetensors"), "Working with images")
+
+
+def require_extra(extra: str, modules: Iterable[str], purpose: str) -> None:
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
         raise MissingExtraError(
-            f"Working with images needs the 'vision' extra ({', '.join(missing)} not found). "
-            'In a clone of cbmlab, run: pip install ".[vision]"'
+            f"{purpose} needs the '{extra}' extra ({', '.join(missing)} not found). "
+            f'In a clone of cbmlab, run: pip install ".[{extra}]"'
         )
 
 

@@ -13,6 +13,23 @@ from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.models.cbm import CBM
 
 
+class AuditFigure(TypedDict):
+    label: str
+    reading: str
+    value: float
+    interval: list[float] | None
+    black_box: float | None
+
+
+class AuditRecord(TypedDict):
+    """What the audit of `run` or `repair` measured."""
+
+    test_rows: int
+    folds: int  # 0 if one split judged it
+    positive: str | None
+    figures: list[AuditFigure]
+
+
 class ModelProvenance(TypedDict):
     """How a model was made, for the record."""
 
@@ -25,6 +42,7 @@ class ModelProvenance(TypedDict):
     temperature: NotRequired[float]  # that calibration divided the head by
     labelled_images: NotRequired[int]
     pointing: NotRequired[dict[str, dict[str, int]]]  # by region: marks, checks and hits
+    audit: NotRequired[AuditRecord]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -23,6 +23,7 @@ from cbmlab.models.scoring import score_table
 from cbmlab.models.training.data import learning_rows
 from cbmlab.models.training.fitting import Trained
 from cbmlab.models.training.workload import Workload
+from cbmlab.pipeline.audit_record import audit_record
 from cbmlab.pipeline.black_box import black_box
 from cbmlab.pipeline.evaluation import Evaluation
 from cbmlab.pipeline.operating_point import choose_threshold, count_inner_fits
@@ -124,8 +125,9 @@ def with_true_labels(model: ConceptModel, data: Dataset) -> ConceptModel:
 
 
 def with_verdicts(model: ConceptModel, audit: ModelAudit) -> ConceptModel:
-    """With what its audit found, for its explanations."""
+    """With what its audit found, for its explanations and its model card."""
     model = with_contrary(model, audit.concepts_with("contrary_weights"))
+    model = replace(model, provenance={**model.provenance, "audit": audit_record(audit)})
     if model.discovered:  # a verdict is that of a true concept, and its units only bear the names
         return model
     judged = audit.concepts.reindex(list(model.vocabulary.names)).dropna(subset="verdict")

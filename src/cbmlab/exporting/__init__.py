@@ -1,0 +1,1 @@
+"""A model as ONNX, to be used without cbmlab."""
