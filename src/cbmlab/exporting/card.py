@@ -8,7 +8,7 @@ import jinja2
 
 from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, UNSETTLED, VERDICTS
 from cbmlab.errors import counted
-from cbmlab.exporting.graph.tracing import OPSET
+from cbmlab.exporting.graph.resizing import OPSET
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.featurisers.images import ImageFeaturiser
 from cbmlab.models.internals import contrary_of, parts_of, target_of

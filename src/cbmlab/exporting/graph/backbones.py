@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Backbone:
-    """A model's encoder. An image is (3, rows, columns) bytes, and results are in float64."""
+    """A model's encoder. An image is (rows, columns, 3) bytes, and results are in float64."""
 
     def __init__(self, encoder: ImageEncoder) -> None:
         self.encoder = encoder

@@ -40,7 +40,6 @@ class ImageFeatures:
     def __call__(self, image: "Tensor") -> tuple["Tensor", "Tensor"]:
         import torch
 
-        image = image.permute(2, 0, 1)
         readout = self._featuriser.readout
         network = self._featuriser.network
         if readout is None and network is None:

@@ -10,11 +10,11 @@ from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.errors import InputError
 from cbmlab.exporting.graph.deciding import Outputs, decide
 from cbmlab.exporting.graph.featurising import ImageFeatures
+from cbmlab.exporting.graph.resizing import OPSET, translations
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.featurisers.images import ImageFeaturiser
 from cbmlab.models.internals import backbone_of, parts_of
 
-OPSET = 18
 _MOST_BYTES = 2_000_000_000  # protobuf holds 2 GiB
 
 
@@ -60,6 +60,7 @@ def as_onnx(model: ConceptModel, metadata: Mapping[str, str]) -> bytes:
                 output_names=Outputs._fields,
                 dynamic_shapes=(any_size, None),
                 opset_version=OPSET,
+                custom_translation_table=translations(),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
