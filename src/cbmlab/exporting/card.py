@@ -6,6 +6,7 @@ from pathlib import PureWindowsPath
 
 import jinja2
 
+from cbmlab.auditing.references import ALL_MEANINGS
 from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, UNSETTLED, VERDICTS
 from cbmlab.errors import counted
 from cbmlab.exporting.graph.resizing import OPSET
@@ -35,6 +36,7 @@ def model_card(model: ConceptModel, gap: float) -> str:
         reads_images=isinstance(cbm.featuriser, ImageFeaturiser),
         backbone=_backbone_name(model),
         audit=model.provenance.get("audit"),
+        meanings=ALL_MEANINGS,
         few_test_rows=FEW_TEST_ROWS,
         verdicts=[(name, counts[name], VERDICTS[name]) for name in VERDICTS if counts[name]],
         failed=sum(counts[name] for name in FAILED),

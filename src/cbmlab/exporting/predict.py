@@ -9,6 +9,7 @@ import csv
 import io
 import itertools
 import json
+import os
 import re
 import sys
 import unicodedata
@@ -26,7 +27,10 @@ class Model:
     def __init__(self, onnx: Path | bytes = HERE / "model.onnx") -> None:
         import onnxruntime
 
-        self.session = onnxruntime.InferenceSession(onnx, providers=["CPUExecutionProvider"])
+        options = onnxruntime.SessionOptions()
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0  # 0 is all cores
+        self.session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
         self.about = json.loads(self.session.get_modelmeta().custom_metadata_map["cbmlab"])
         self.input = self.session.get_inputs()[0]
 
@@ -64,7 +68,8 @@ class Model:
             pixels, is_blank = read_image(file, self.about["window"])
             return [self._row(file, self(pixels, corrections), is_blank)]
         features = np.atleast_2d(np.load(file)).astype(np.float32)
-        if features.shape[1:] != tuple(self.input.shape) or not np.isfinite(features).all():
+        fits = len(features) and features.shape[1:] == tuple(self.input.shape)
+        if not (fits and np.isfinite(features).all()):
             raise ValueError(f"each row must hold {self.input.shape[0]} finite numbers")
         return [self._row(str(i), self(row, corrections)) for i, row in enumerate(features)]
 

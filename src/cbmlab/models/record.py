@@ -18,7 +18,7 @@ class AuditFigure(TypedDict):
     reading: str
     value: float
     interval: list[float] | None
-    black_box: float | None
+    references: dict[str, float]  # the same figure of those to read it against, by name
 
 
 class AuditRecord(TypedDict):

@@ -3,25 +3,27 @@
 import math
 
 from cbmlab.auditing.records import ModelAudit
-from cbmlab.auditing.references import BLACK_BOX
+from cbmlab.auditing.references import BLACK_BOX, MEASURED_ONLY
 from cbmlab.auditing.summary import summary_columns
 from cbmlab.models.record import AuditFigure, AuditRecord
+
+_BASELINES = (BLACK_BOX, "class-only", MEASURED_ONLY)
 
 
 def audit_record(audit: ModelAudit) -> AuditRecord:
     """Undefined figures are left out."""
-    black_box = audit.references.get(BLACK_BOX)
+    baselines = {name: row for name, row in audit.references.items() if name in _BASELINES}
     figures = []
     for column in summary_columns({audit.row.name: [audit]}):
         value, low, high = map(float, audit.row.estimate(column.key))
-        theirs = math.nan if black_box is None else float(black_box.value(column.key))
+        theirs = {name: float(row.value(column.key)) for name, row in baselines.items()}
         if math.isfinite(value):
             figure = AuditFigure(
                 label=column.label,
                 reading=column.reading,
                 value=value,
                 interval=[low, high] if math.isfinite(low + high) else None,
-                black_box=theirs if math.isfinite(theirs) else None,
+                references={name: own for name, own in theirs.items() if math.isfinite(own)},
             )
             figures.append(figure)
     design = audit.design

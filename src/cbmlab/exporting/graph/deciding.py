@@ -1,6 +1,6 @@
 """From features and corrections to the graph's outputs."""
 
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from scipy.special import logit
@@ -30,21 +30,19 @@ from cbmlab.models.layers.extractor import Extractor
 if TYPE_CHECKING:
     from torch import Tensor
 
-
-class Outputs(NamedTuple):
-    """Under their names in the graph."""
-
-    prediction: "Tensor"  # a class's position, or a grade or a number
-    probabilities: "Tensor"  # (classes,)
-    concepts: "Tensor"  # (k,) probabilities, or amounts in their own units
-    scores: "Tensor"  # (k,) what the head reads
-    unfamiliar: "Tensor"
+OUTPUTS = (
+    "prediction",  # a class's position, or a grade or a number
+    "probabilities",  # (classes,)
+    "concepts",  # (k,) probabilities, or amounts in their own units
+    "scores",  # (k,) what the head reads
+    "unfamiliar",
+)
 
 
 def decide(
     model: ConceptModel, features: "Tensor", read_out: "Tensor", corrections: "Tensor"
-) -> Outputs:
-    """As `ConceptModel._forward`. A graph cannot raise, so it answers a refused input with NaN."""
+) -> tuple["Tensor", ...]:
+    """`OUTPUTS`, as in `ConceptModel._forward`. A graph cannot raise, so it refuses with NaN."""
     import torch
 
     cbm = parts_of(model)
@@ -63,9 +61,7 @@ def decide(
     )
     is_refused = _is_refused(corrections, vocabulary) | ~logits.sum().isfinite()
     unfamiliar = _is_unfamiliar(cast(OutlierDetector, cbm.outliers), features)
-    return Outputs._make(
-        [*(torch.where(is_refused, constant(np.nan), own) for own in answers), unfamiliar]
-    )
+    return *(torch.where(is_refused, constant(np.nan), own) for own in answers), unfamiliar
 
 
 def _extract(layer: Extractor, values: "Tensor") -> "Tensor":

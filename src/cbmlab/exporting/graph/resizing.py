@@ -55,7 +55,8 @@ def _operator() -> Any:
     def resize(
         image: torch.Tensor, box: torch.Tensor, width: int, height: int, resampling: int
     ) -> torch.Tensor:
-        found = Image.fromarray(image.numpy()).resize((width, height), resampling, box.tolist())
+        corners: Any = tuple(box.tolist())
+        found = Image.fromarray(image.numpy()).resize((width, height), resampling, corners)
         return torch.tensor(np.array(found)).permute(2, 0, 1).double().contiguous()
 
     resize.register_fake(lambda image, box, width, height, _: box.new_empty((3, height, width)))

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from cbmlab.encoders.encoder import ImageEncoder
 from cbmlab.errors import InputError
-from cbmlab.exporting.graph.deciding import Outputs, decide
+from cbmlab.exporting.graph.deciding import OUTPUTS, decide
 from cbmlab.exporting.graph.featurising import ImageFeatures
 from cbmlab.exporting.graph.resizing import OPSET, translations
 from cbmlab.models.concept_model import ConceptModel
@@ -19,7 +19,7 @@ _MOST_BYTES = 2_000_000_000  # protobuf holds 2 GiB
 
 
 def as_module(model: ConceptModel) -> Any:
-    """A torch module from one input and its corrections to `Outputs`."""
+    """A torch module from one input and its corrections to `OUTPUTS`."""
     import torch
 
     featuriser = parts_of(model).featuriser
@@ -34,7 +34,7 @@ def as_module(model: ConceptModel) -> Any:
 
         def forward(self, given: torch.Tensor, corrections: torch.Tensor) -> tuple[Any, ...]:
             features, read_out = read(given) if read else (given.double(), given.double())
-            return tuple(decide(model, features, read_out, corrections))
+            return decide(model, features, read_out, corrections)
 
     return Exported().eval().requires_grad_(False)
 
@@ -57,7 +57,7 @@ def as_onnx(model: ConceptModel, metadata: Mapping[str, str]) -> bytes:
                 module,
                 (given, torch.zeros(len(model.vocabulary), dtype=torch.float64)),
                 input_names=[name, "corrections"],
-                output_names=Outputs._fields,
+                output_names=OUTPUTS,
                 dynamic_shapes=(any_size, None),
                 opset_version=OPSET,
                 custom_translation_table=translations(),
