@@ -1,13 +1,12 @@
 """The networks in a graph. Only this module knows how encoders load and feed them."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from cbmlab.encoders.encoder import ImageEncoder
-from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.patches import PatchEncoder, Patches
 from cbmlab.errors import InputError
 from cbmlab.exporting.graph.operations import constant
 from cbmlab.exporting.graph.resizing import RESAMPLINGS, resized, whole_box
@@ -19,11 +18,11 @@ if TYPE_CHECKING:
 
 
 class Backbone:
-    """A model's encoder. An image is (rows, columns, 3) bytes, and results are in float64."""
+    """A model's encoder. An image is (rows, columns, 3) bytes."""
 
     def __init__(self, encoder: ImageEncoder) -> None:
         self.encoder = encoder
-        self.network: Any = encoder.load("float32")
+        self.network: Any = encoder.plain_tower("float32") or encoder.load("float32")
         black = self._prepared(Image.new("RGB", (32, 32), "black"))
         white = self._prepared(Image.new("RGB", (32, 32), "white"))
         self._size = black.shape[-1], black.shape[-2]
@@ -36,7 +35,7 @@ class Backbone:
         inputs = {"pixel_values": self._pixels(image)}
         return self.encoder.features(self.network, inputs)[0].double()
 
-    def tokens(self, image: "Tensor") -> tuple["Tensor", Mapping[int, "Tensor"]]:
+    def tokens(self, image: "Tensor") -> tuple["Tensor", Patches]:
         """As `PatchEncoder.embed` and `patches`, with every layer. Unused ones leave the graph."""
         from torch.nn.functional import layer_norm
 
@@ -47,7 +46,7 @@ class Backbone:
         count = self.encoder.grid**2
         last = layers[self.encoder.depth]
         embedding = last[0] if len(last) > count else last.mean(dim=0)
-        patches = [layer[-count:].half().float().double() for layer in layers]  # as they are cached
+        patches = [layer[None, -count:].half().float() for layer in layers]  # as they are stored
         return embedding.double(), dict(enumerate(patches))
 
     def tuned(self, network: TunedNetwork) -> Reader:
@@ -61,9 +60,10 @@ class Backbone:
         return (constant(self._black) + constant(self._step) * levels).float()[None]
 
     def _prepared(self, image: Image.Image) -> np.ndarray:
-        return np.asarray(self.encoder.preprocessed([image])["pixel_values"][0])
+        return np.asarray(self.encoder.inputs([self.encoder.prepare(image)])["pixel_values"][0])
 
     def _find_resampling(self) -> int:
+        """By trial, which also serves the preprocessors that have no `Preparation`."""
         noise = np.random.default_rng(0).integers(256, size=(150, 250, 3), dtype=np.uint8)
         image = Image.fromarray(noise)
         prepared = self._prepared(image)

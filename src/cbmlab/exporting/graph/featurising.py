@@ -1,27 +1,25 @@
 """From an image to what the concept layer reads."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.patches import Patches
 from cbmlab.exporting.graph import locating
 from cbmlab.exporting.graph.backbones import Backbone
 from cbmlab.exporting.graph.operations import constant, log_odds_within, positions
 from cbmlab.exporting.graph.resizing import resized, size_of, whole_box
 from cbmlab.models.featurisers.base import Featuriser
 from cbmlab.models.local.part_readout import ABSENT_PATCHES, PartReadout
-from cbmlab.models.local.readout import Pooling, Readout
+from cbmlab.models.local.readout import Readout
 from cbmlab.models.tuning.network import TunedNetwork
 from cbmlab.models.tuning.reader import POOLS, Reader
-from cbmlab.models.tuning.sites import VIEWS, Pictures, Site, sampling_grid
+from cbmlab.models.tuning.sites import GEOMETRY, VIEWS, Pictures, Site, sampling_grid
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-Patches = Mapping[int, "Tensor"]  # by layer: (patches, width)
 
 
 class ImageFeatures:
@@ -59,10 +57,12 @@ class ImageFeatures:
 def _read_sites(readout: Readout, patches: Patches) -> "Tensor":
     """As `Readout.__call__`."""
     pooling = readout.pooling
-    weights = None
-    if len(pooling.queries):
-        weights = (constant(pooling.queries) @ patches[max(patches)].T).softmax(dim=1)
-    pooled = _pooled(pooling, weights, patches).flatten(1)[positions(readout.sites)]
+    if pooling.locator is not None and not len(pooling.queries):  # no empty tensor in the graph
+        weights = pooling.locator.windows(patches)
+    else:
+        logits = patches[max(patches)] @ constant(pooling.queries.T).float()
+        weights = pooling.after_windows(patches, logits.softmax(dim=1).mT)
+    pooled = pooling.pooled(patches, weights)[0].flatten(1).double()[positions(readout.sites)]
     logits = (pooled * constant(readout.weight)).sum(dim=1) + constant(readout.bias)
     return log_odds_within(logits, readout.choices, readout.may_be_none)
 
@@ -71,22 +71,14 @@ def _read_parts(readout: PartReadout, embedding: "Tensor", patches: Patches) -> 
     """As `PartReadout.__call__`."""
     import torch
 
-    logits = patches[max(patches)] @ constant(readout.pooling.queries.T) + constant(readout.offsets)
-    weights = logits.softmax(dim=1).T
-    weights = weights / (weights.sum(dim=1, keepdim=True) + ABSENT_PATCHES)
-    centred = _pooled(readout.pooling, weights, patches) - constant(readout.means)
-    blocks = centred[:, :, None] @ constant(readout.axes)
+    pooling = readout.pooling
+    last = patches[max(patches)].double()
+    weights = (last @ constant(pooling.queries.T) + constant(readout.offsets)).softmax(dim=2).mT
+    weights = (weights / (weights.sum(dim=2, keepdim=True) + ABSENT_PATCHES)).float()
+    pooled = pooling.pooled(patches, pooling.after_windows(patches, weights))[0].double()
+    blocks = (pooled - constant(readout.means))[:, :, None] @ constant(readout.axes)
     whole = (embedding - constant(readout.embedding_mean)) * constant(readout.embedding_scale)
     return torch.cat([whole, blocks.flatten()])
-
-
-def _pooled(pooling: Pooling, of_queries: "Tensor | None", patches: Patches) -> "Tensor":
-    """(sites, layers, width): the locator's regions, and then the queries' sites."""
-    import torch
-
-    parts = [] if pooling.locator is None else [locating.find(pooling.locator, patches)[0]]
-    weights = torch.cat(parts if of_queries is None else [*parts, of_queries])
-    return torch.stack([weights @ patches[layer] for layer in pooling.layers], dim=1)
 
 
 def _read_tuned(
@@ -96,15 +88,18 @@ def _read_tuned(
     import torch
 
     sites = network.sites
+    boxes = _find_boxes(network, image, patches)
     batches = [
         _take_pictures(site, image, box, min(site.views, network.most_views))
-        for site, box in zip(sites, _find_boxes(network, image, patches), strict=True)
+        for site, box in zip(sites, boxes, strict=True)
     ]
     logits = []
     features = []
     for place, raw in enumerate(reader.of_each(batches)):
         found = reader.standardised(raw, place)
-        logits.append(reader.logits(found, batches[place], sites[place]).mean(dim=0))
+        of_geometry = reader.layer["of_geometry"][positions(sites[place].columns)]
+        added = (of_geometry * _geometry(boxes[place], image)).sum(dim=1)
+        logits.append(reader.logits(found, batches[place], sites[place]).mean(dim=0) + added)
         features.append(found.mean(dim=0).view(POOLS, -1)[:2].flatten())
     order = np.argsort([column for site in sites for column in site.columns])
     in_order = torch.cat(logits).double()[positions(order)]
@@ -130,7 +125,10 @@ def _find_boxes(network: TunedNetwork, image: "Tensor", patches: Patches) -> lis
 
 
 def _take_pictures(site: Site, image: "Tensor", box: "Tensor", count: int) -> Pictures:
-    """As `sites.cut_out` and `sites.take_pictures`, in the first `count` views."""
+    """As `sites.cut_out` and `sites.take_pictures`, in the first `count` views.
+
+    Their geometry is left at 0, since `Pictures` holds it in NumPy.
+    """
     import torch
     from torch.nn.functional import grid_sample
 
@@ -143,6 +141,11 @@ def _take_pictures(site: Site, image: "Tensor", box: "Tensor", count: int) -> Pi
         padding_mode="reflection",
         align_corners=False,
     )
+    return Pictures(pixels, np.arange(count), np.zeros((count, GEOMETRY)))
+
+
+def _geometry(box: "Tensor", image: "Tensor") -> "Tensor":
+    import torch
+
     start, end = box.view(2, 2) / size_of(image)
-    geometry: Any = torch.cat([(start + end) / 2 - 0.5, (end - start).log(), constant([0])])
-    return Pictures(pixels, np.arange(count), geometry[None])
+    return torch.cat([(start + end) / 2 - 0.5, (end - start).log(), constant([0])]).float()

@@ -1,38 +1,28 @@
 """Where the regions are, and the boxes to crop around them."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from cbmlab.exporting.graph.operations import constant, where
+from cbmlab.encoders.patches import Patches
+from cbmlab.exporting.graph.operations import constant
 from cbmlab.locating import boxes
 from cbmlab.locating.locator import (
-    AREA_FLOOR,
     PEAK_BLUR,
-    PEAK_FLOOR,
     PEAK_STEPS,
-    POINT_BLUR,
-    POINT_SHARPNESS,
     Locator,
     blur_kernel,
     patch_centres,
+    patch_logits,
 )
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 
-def find(locator: Locator, patches: Mapping[int, "Tensor"]) -> tuple["Tensor", "Tensor"]:
+def find(locator: Locator, patches: Patches) -> tuple["Tensor", "Tensor"]:
     """As `Locator.find`: the (regions, patches) windows, and the (regions, 2) centres."""
-    logits = constant(locator.bias[:, None])
-    for place, layer in enumerate(locator.layers):
-        logits = logits + constant(locator.weight[:, place]) @ patches[layer].T
-    chances = logits.softmax(dim=1)
-    blurred = chances @ constant(blur_kernel(chances.shape[1], POINT_BLUR))
-    around_point = _of_peak(blurred) ** POINT_SHARPNESS
-    over_area = (_of_peak(chances).sqrt() - AREA_FLOOR).clamp(min=0)
-    windows = where(locator.is_point[:, None], around_point, over_area)
-    windows = windows / windows.sum(dim=1, keepdim=True)
-    return windows, _modes(chances, windows)
+    logits = patch_logits(patches, locator.layers, locator.weight, locator.bias)[0]
+    windows = locator.windows(patches)[0].double()
+    return windows, _modes(logits.double().softmax(dim=1), windows)
 
 
 def around_point(centre: "Tensor", size: "Tensor", side: float) -> "Tensor":
@@ -75,7 +65,3 @@ def _modes(chances: "Tensor", windows: "Tensor") -> "Tensor":
         weights = chances.clamp(min=1e-12) * nearness
         points = weights @ centres / weights.sum(dim=1, keepdim=True)
     return points
-
-
-def _of_peak(values: "Tensor") -> "Tensor":
-    return (values / values.amax(dim=1, keepdim=True)).clamp(min=PEAK_FLOOR)
