@@ -5,8 +5,9 @@ import json
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,16 @@ class VectorCache:
 
     def forget(self, keys: Iterable[str]) -> None:
         self._change("DELETE FROM vectors WHERE key = ?", ((key,) for key in keys))
+
+    def forget_oldest(self, count: int, but: Container[str]) -> bool:
+        """Whether there were so many. The file keeps its size, and uses the room again."""
+        oldest: list[str] = []
+        with suppress(sqlite3.Error, OSError), closing(self._connect()) as database:
+            keys = database.execute("SELECT key FROM vectors ORDER BY rowid")
+            oldest = list(islice((key for (key,) in keys if key not in but), count))
+            keys.close()
+        self.forget(oldest)
+        return len(oldest) == count
 
     def stream(
         self,

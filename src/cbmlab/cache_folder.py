@@ -15,6 +15,7 @@ from cbmlab.errors import InputError
 
 FORMAT = 1
 _USUAL_GIGABYTES = "20"
+_FAR_OVER = 1.1
 
 
 class Kind(IntEnum):
@@ -59,11 +60,15 @@ def clear(kinds: Collection[Kind]) -> None:
 
 
 def make_room(size: int, own: Path) -> bool:
-    """Whether so many more bytes fit, once other backbones' patches have gone, oldest first."""
+    """Whether so many more bytes fit, once other backbones' patches have gone, oldest first.
+
+    The `own` file goes too if it is far over the bound, as when that has been lowered.
+    """
     files = _files()
     excess = size + sum(status.st_size for status in files.values()) - most_bytes()
     for path in sorted(files, key=lambda path: files[path].st_mtime):
-        if excess > 0 and path != own and _kind_of(path) == Kind.PATCHES:
+        may_go = path != own or files[path].st_size > _FAR_OVER * most_bytes()
+        if excess > 0 and may_go and _kind_of(path) == Kind.PATCHES:
             with suppress(OSError):
                 path.unlink()
                 excess -= files[path].st_size

@@ -34,7 +34,7 @@ def test_it_gets_pixels_and_prompts_a_batch_at_a_time(data):
     annotator = Colours()
     assert isinstance(annotator, cbmlab.Annotator)
     assert ((cbmlab.annotate(data, annotator).scores > 0.5) == data.truth).all()
-    assert annotator.most_alive <= 16
+    assert annotator.most_alive <= 16 + 2 * 8  # a batch, and what the threads have ready
 
 
 @pytest.mark.parametrize(("key", "looks"), [(None, 240), ("v1", 120)])

@@ -162,6 +162,13 @@ def test_patches_keep_to_the_bound_and_nothing_else_is_dropped(spots, tiny_dinov
     assert answers.holds(["paid"])
     assert not others.path.exists()
 
+    later = PatchEncoder(encoder.checkpoint, encoder.hardware)
+    keys = [f"{image.digest()} 2" for image in spots.images[-4:]]
+    assert not later._store.holds(keys)
+    later.patches(spots.images[-4:], [2])
+    assert later._store.holds(keys) == set(keys)
+    assert sizes_by_kind().total() < 320_000
+
 
 def test_the_command_shows_the_cache_and_clears_answers_only_by_name(command, private_cache):
     assert "holds 0.0 MB" in command("cache")[1]

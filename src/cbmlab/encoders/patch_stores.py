@@ -16,14 +16,18 @@ FORMAT = 1  # on disk: float16, (patches, width), each scaled to variance 1
 
 
 class PatchesOnDisk:
-    """As long as the cache is within its bound."""
+    """In a full cache they take the place of the oldest, but never of those that are in use."""
 
     def __init__(self, cache: VectorCache, device: str) -> None:
         self._cache = cache
         self._device = device
+        self._in_use: set[str] = set()
+        self._may_replace = True
 
     def holds(self, keys: Iterable[str]) -> set[str]:
-        return self._cache.holds(keys)
+        held = self._cache.holds(keys)
+        self._in_use |= held
+        return held
 
     def read(self, keys: Iterable[str]) -> dict[str, "Tensor"]:
         import torch
@@ -33,9 +37,14 @@ class PatchesOnDisk:
         return {key: torch.tensor(own, device=self._device) for key, own in values.items()}
 
     def write(self, patches: Mapping[str, "Tensor"]) -> None:
-        if make_room(sum(own.nbytes for own in patches.values()), self._cache.path):
-            blobs = {key: fetch(own).astype("<f2").tobytes() for key, own in patches.items()}
-            self._cache.write_bytes(blobs)
+        self._in_use.update(patches)
+        if not make_room(sum(own.nbytes for own in patches.values()), self._cache.path):
+            if self._may_replace:
+                self._may_replace = self._cache.forget_oldest(len(patches), but=self._in_use)
+            if not self._may_replace:
+                return
+        blobs = {key: fetch(own).astype("<f2").tobytes() for key, own in patches.items()}
+        self._cache.write_bytes(blobs)
 
 
 class PatchesOnDevice:

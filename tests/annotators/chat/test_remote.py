@@ -128,7 +128,7 @@ def test_other_errors_stop_at_once_and_the_key_is_never_shown_or_stored(
     ask().save(tmp_path / "out/a.csv")
     assert server.requests[0].headers["Authorization"] == "Bearer sk-secret-123"
     stored = [path for folder in (tmp_path / "out", private_cache) for path in folder.rglob("*.*")]
-    assert len(stored) == 4
+    assert len(stored) == 5
     assert not any(b"secret" in path.read_bytes() for path in stored)
     server.script = lambda _: (401, {"error": {"message": "bad key sk-secret-123"}}, {})
     with pytest.raises(InputError, match=r"401: bad key \[hidden\]"):

@@ -57,9 +57,10 @@ def digests_of(images: Sequence[ImageRef]) -> list[str]:
 def decode_once(images: Sequence[ImageRef]) -> None:
     """From now on each file keeps its pixels once it is decoded, as far as there is room."""
     survey(images)
-    files = [image for image in images if isinstance(image, ImageFile) and not image.has_place]
-    for image, place in zip(files, places_for(f.header.pixels for f in files), strict=False):
-        image.keep_at(place)
+    files = [own for own in images if isinstance(own, ImageFile) and not own.was_offered_a_place]
+    places = places_for(image.header.pixels for image in files)
+    for image in files:
+        image.keep_at(next(places, None))
 
 
 def check_images(images: Sequence[ImageRef]) -> None:

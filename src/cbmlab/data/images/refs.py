@@ -182,10 +182,10 @@ class ImageFile(StoredImage):
         return image
 
     @property
-    def has_place(self) -> bool:
-        return vars(self).get("_place") is not None
+    def was_offered_a_place(self) -> bool:
+        return "_place" in vars(self)
 
-    def keep_at(self, place: Place) -> None:
+    def keep_at(self, place: Place | None) -> None:
         vars(self)["_place"] = place
 
     @property
