@@ -44,7 +44,8 @@ def same_pictures(images: Sequence[ImageRef]) -> np.ndarray:
         def compared(pairs: list[int]) -> Likeness:
             return compare(thumbnails[first[pairs]], thumbnails[second[pairs]], warps[pairs])
 
-        found = list(ahead(compared, in_batches(range(len(first)), 2 * _BATCH)))
+        batches = in_batches(range(len(first)), 2 * _BATCH)
+        found = list(ahead(compared, batches, is_worth_forking(images)))
     if not found:
         return identical
     likeness = Likeness(*map(np.concatenate, zip(*found, strict=True)))
