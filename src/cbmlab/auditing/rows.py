@@ -101,7 +101,7 @@ class AuditRows:
 
 def choose_rows(table: ScoreTable, seed: int) -> AuditRows:
     held_out = held_out_rows(table)
-    check_some_judged(held_out, table.subjects, table.copies)
+    check_some_judged(held_out, table.ties)
     cases = table.cases
     test = apart(held_out, cases)
     classes = table.target.strata(table.labels)

@@ -6,6 +6,7 @@ from functools import singledispatch
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.cache import VectorCache
 from cbmlab.copies.pictures import same_pictures
@@ -24,7 +25,7 @@ _VERSION = 1  # of what is cached: raise it when other pictures would count as c
 
 def with_copies(data: Dataset) -> Dataset:
     """Only the cases that the drawn split divides are dealt again."""
-    groups = find_copies(data.inputs, data.labels)
+    groups = _without_edits(find_copies(data.inputs, data), data)
     firsts = np.unique(groups, return_index=True)[1][groups]
     repeats = np.flatnonzero(firsts != np.arange(len(data)))
     if not len(repeats):
@@ -43,19 +44,32 @@ def with_copies(data: Dataset) -> Dataset:
     return replace(data, split=split, drawn_split=split)
 
 
+def _without_edits(groups: np.ndarray, data: Dataset) -> np.ndarray:
+    """An edit is much like its original, and is no copy of it unless it is the very same.
+
+    A family's first row stays in the group, which so remains one case.
+    """
+    if data.edits is None or len(np.unique(groups)) == len(groups):
+        return groups
+    rows = pd.DataFrame({"group": groups, "family": data.edits.families})
+    rows["digest"] = data.inputs.digests()
+    is_first = rows["digest"] == rows.groupby(["group", "family"])["digest"].transform("first")
+    return codes_of(np.where(is_first, groups, -1 - rows.groupby(list(rows)).ngroup()))
+
+
 @singledispatch
-def find_copies(inputs: Inputs[Any], labels: np.ndarray) -> np.ndarray:
+def find_copies(inputs: Inputs[Any], data: Dataset) -> np.ndarray:
     """(n,) numbers from 0, which copies share. A kind with near copies registers its own way."""
     return codes_of(np.array(inputs.digests()))
 
 
 @find_copies.register
-def _copies_of_features(inputs: FeatureRows, labels: np.ndarray) -> np.ndarray:
-    return same_features(inputs.values, labels)
+def _copies_of_features(inputs: FeatureRows, data: Dataset) -> np.ndarray:
+    return same_features(inputs.values, data.labels, data.ties.families)
 
 
 @find_copies.register
-def _copies_of_images(inputs: Images, labels: np.ndarray) -> np.ndarray:
+def _copies_of_images(inputs: Images, data: Dataset) -> np.ndarray:
     if any(isinstance(image, StoredImage) for image in inputs):
         return _cached_pictures(inputs.images)
     return np.arange(len(inputs))  # rendered scenes, each from factors of its own

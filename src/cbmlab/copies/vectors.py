@@ -23,11 +23,16 @@ _SAMPLE = 8192  # rows
 _TREES_FOR_SURROUNDINGS, _TREES = 2, 12
 
 
-def same_features(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(n,) numbers from 0, which copies share. `features` is (n, d)."""
+def same_features(
+    features: np.ndarray, labels: np.ndarray, families: np.ndarray | None = None
+) -> np.ndarray:
+    """(n,) numbers from 0, which copies share. `features` is (n, d).
+
+    The rows of one of `families` are edits of each other, so their nearness says nothing.
+    """
     firsts, equal = merge_equal_rows(features)
     distinct = features if len(firsts) == len(features) else features[firsts]
-    near = _near_copies(distinct)
+    near = _near_copies(distinct, None if families is None else families[firsts])
     # A tight cluster that is most of a class is that class.
     rows = pd.DataFrame({"group": near, "label": codes_of(labels)[firsts]})
     sizes = rows.groupby(["group", "label"])["group"].transform("size")
@@ -54,7 +59,7 @@ def _equal_by_nature(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.asarray(log_expected > np.log(_CHANCE))
 
 
-def _near_copies(features: np.ndarray) -> np.ndarray:
+def _near_copies(features: np.ndarray, families: np.ndarray | None) -> np.ndarray:
     """Where close pairs are common the data was augmented, and then likely copies count too."""
     n = len(features)
     neighbours = min(_NEIGHBOURS, n // 4)
@@ -66,6 +71,9 @@ def _near_copies(features: np.ndarray) -> np.ndarray:
     sure = min(_SURE_RATIO, (_CHANCE / neighbours) ** (1 / dimensions))
     likely = min(_LIKELY_RATIO, (_LIKELY_CHANCE / neighbours) ** (1 / dimensions))
     first, second, ratios = _pairs_within(likely, vectors, radii)
+    if families is not None:
+        are_apart = families[first] != families[second]
+        first, second, ratios = first[are_apart], second[are_apart], ratios[are_apart]
 
     def groups_within(ratio: float) -> np.ndarray:
         return linked(n, first[ratios < ratio], second[ratios < ratio])

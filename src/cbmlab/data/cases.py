@@ -1,8 +1,11 @@
-"""Which rows are one case: a subject's rows, and copies of each other.
+"""Which rows are one case: a subject's rows, copies of each other, an original and its edits.
 
 A case stays on one side of every split that cbmlab draws, and counts once as evidence. Where a
 given split divides one, its test rows don't judge the model.
 """
+
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,13 +15,24 @@ from cbmlab.data.splits import codes_of
 from cbmlab.errors import InputError, counted
 
 
-def cases_of(subjects: np.ndarray | None, copies: np.ndarray | None) -> np.ndarray | None:
+class Ties(NamedTuple):
+    """Each is (n,) values that rows which belong together share, or None."""
+
+    subjects: np.ndarray | None = None
+    copies: np.ndarray | None = None
+    families: np.ndarray | None = None  # of an original and its edits
+
+
+def cases_of(*ties: np.ndarray | None) -> np.ndarray | None:
     """(n,) values that a case's rows share. None if every row is a case of its own."""
-    if subjects is None or copies is None:
-        return copies if subjects is None else subjects
-    n = len(subjects)
-    of_subjects = codes_of(subjects)
-    return codes_of(linked(2 * n, of_subjects, n + codes_of(copies))[of_subjects])
+    given = [tie for tie in ties if tie is not None]
+    return reduce(_joined, given) if given else None
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    n = len(first)
+    of_first = codes_of(first)
+    return codes_of(linked(2 * n, of_first, n + codes_of(second))[of_first])
 
 
 def linked(n: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -53,28 +67,25 @@ def count_cases(rows: np.ndarray, cases: np.ndarray | None) -> int:
     return int(rows.sum()) if cases is None else len(set(cases[rows].tolist()))
 
 
-def describe_unjudged(
-    test: np.ndarray, subjects: np.ndarray | None, copies: np.ndarray | None
-) -> str | None:
+def describe_unjudged(test: np.ndarray, ties: Ties) -> str | None:
     """What to tell a reader, if the split divides a case. It names nobody."""
-    divided = test & ~apart(test, cases_of(subjects, copies))
+    divided = test & ~apart(test, cases_of(*ties))
     if not divided.any():
         return None
-    ties = {"a subject": subjects, "a copy": copies}
-    shared = " or ".join(tie for tie, own in ties.items() if (test & ~apart(test, own)).any())
+    named = zip(("a subject", "a copy", "an original or an edit"), ties, strict=True)
+    shared = " or ".join(tie for tie, own in named if (test & ~apart(test, own)).any())
     return (
         f"Not judged: {divided.sum():,} of the {counted(int(test.sum()), 'test row')}, for having "
         f"{shared or 'a case'} among the rows that the model learns from."
     )
 
 
-def check_some_judged(
-    test: np.ndarray, subjects: np.ndarray | None, copies: np.ndarray | None
-) -> None:
-    if test.any() and not apart(test, cases_of(subjects, copies)).any():
+def check_some_judged(test: np.ndarray, ties: Ties) -> None:
+    if test.any() and not apart(test, cases_of(*ties)).any():
+        kin = "copies" if ties.families is None else "copies and edits"
         raise InputError(
-            f"{describe_unjudged(test, subjects, copies)} Keep each subject, and each image's "
-            "copies, on one side of the split. Without a split column, `run` draws such a split."
+            f"{describe_unjudged(test, ties)} Keep each subject, and each image's "
+            f"{kin}, on one side of the split. Without a split column, `run` draws such a split."
         )
 
 
@@ -84,5 +95,5 @@ def check_folds_keep_cases(folds: np.ndarray, cases: np.ndarray | None) -> None:
     if divided := int((pd.Series(folds).groupby(cases).nunique() > 1).sum()):
         raise InputError(
             f"The folds divide the rows of {counted(divided, 'subject')}, so each was scored by a "
-            "model that had learned from it. Keep a subject's rows, and copies, in one fold."
+            "model that had learned from it. Keep a subject's rows, copies and edits in one fold."
         )

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.data.cases import apart, cases_of, describe_unjudged
+from cbmlab.data.cases import Ties, apart, cases_of, describe_unjudged
+from cbmlab.data.edits import Edits, families_of
 from cbmlab.data.images.refs import ImageRef, as_image_refs
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.data.regions import Regions
@@ -34,6 +35,7 @@ class Dataset:
     ratings : (n, readers, k) each reader's own labels, or None
     subjects : (n,), or None
     copies : (n,) the id of the first row that shows the same as each; None if no row is a copy
+    edits : None, or with `originals`, (n,) the position of the row that each was edited from, or -1
     meta : (n,) columns by name, which are carried along and never trained on
     regions : the `Regions` that are marked in its images, or None
 
@@ -63,6 +65,7 @@ class Dataset:
     target_kind: TargetKind = "class"
     label_values: np.ndarray | None = None
     ratings: np.ndarray | None = None
+    edits: Edits | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -80,17 +83,21 @@ class Dataset:
     def describe(self) -> str:
         """Returns the sizes, and how each column was read."""
         marks = [] if self.regions is None else [f"regions: {self.regions}"]
-        unjudged = describe_unjudged(self.split == "test", self.subjects, self.copies)
+        unjudged = describe_unjudged(self.split == "test", self.ties)
         return "\n  ".join(filter(None, [repr(self), *self.readings, *marks, unjudged]))
 
     @property
+    def ties(self) -> Ties:
+        return Ties(self.subjects, self.copies, families_of(self.edits))
+
+    @property
     def cases(self) -> np.ndarray | None:
-        """(n,) values that a subject's rows and copies share; None if each row stands alone."""
-        return cases_of(self.subjects, self.copies)
+        """(n,) values that a subject's rows, copies and edits share; None if all stand alone."""
+        return cases_of(*self.ties)
 
     @property
     def judged(self) -> np.ndarray:
-        """A mask of the test rows, less those with a subject or a copy among the other rows."""
+        """A mask of the test rows, less those whose case is among the other rows too."""
         return apart(self.split == "test", self.cases)
 
     @property
@@ -129,6 +136,7 @@ class Dataset:
             ratings=None if self.ratings is None else self.ratings[rows],
             subjects=None if self.subjects is None else self.subjects[rows],
             copies=None if copies is None else copies[rows],
+            edits=self.edits and self.edits.take(rows),
             meta={name: values[rows] for name, values in self.meta.items()},
             regions=None if self.regions is None else self.regions.take(rows),
             drawn_split=None if self.drawn_split is None else self.drawn_split[rows],

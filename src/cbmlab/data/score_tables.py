@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.arrays import filled_with_median
-from cbmlab.data.cases import cases_of
+from cbmlab.data.cases import Ties, cases_of
+from cbmlab.data.edits import Edits, families_of
 from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.kinds import YES_NO, ConceptKind, Measured
 from cbmlab.data.target import Target
@@ -92,6 +93,7 @@ class ScoreTable:
     fold_tables: Mapping[str, "ScoreTable"] = field(default_factory=dict)
     subjects: np.ndarray | None = None
     copies: np.ndarray | None = None  # (n,) values that copies share
+    edits: Edits | None = None
     by: Mapping[str, np.ndarray] = field(default_factory=dict)  # each column's subgroup of each row
     positive: str | None = None  # the class that sensitivity is about
     # The model's traits.
@@ -122,6 +124,7 @@ class ScoreTable:
             probabilities=of_rows(self.probabilities),
             subjects=of_rows(self.subjects),
             copies=of_rows(self.copies),
+            edits=self.edits and self.edits.take(rows),
             groups=self.groups,
             kinds=self.kinds,
             target=self.target,
@@ -181,8 +184,12 @@ class ScoreTable:
         return Outputs(self.predictions, self.probabilities, self.predicted_values)
 
     @property
+    def ties(self) -> Ties:
+        return Ties(self.subjects, self.copies, families_of(self.edits))
+
+    @property
     def cases(self) -> np.ndarray | None:
-        return cases_of(self.subjects, self.copies)
+        return cases_of(*self.ties)
 
     @property
     def label_aware(self) -> bool:

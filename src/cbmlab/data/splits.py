@@ -80,12 +80,17 @@ def stratified_sample(labels: np.ndarray, split: np.ndarray, size: int, seed: in
 
     With one seed, a smaller sample lies inside a larger one, so its images are already cached.
     """
+    return np.sort(sampling_order(labels, split, seed)[:size])
+
+
+def sampling_order(labels: np.ndarray, split: np.ndarray, seed: int) -> np.ndarray:
+    """All the row indices, in an order whose every beginning is a stratified sample."""
     urgency = pd.Series(split).map({"train": 0, "test": 1, "val": 2})
     rows = pd.DataFrame({"label": codes_of(labels), "urgency": urgency})
     rows = rows.iloc[np.random.default_rng(seed).permutation(len(rows))]
     strata = rows.groupby(["label", "urgency"])["label"]
     rows["turn"] = strata.cumcount() / strata.transform("size")
-    return np.sort(rows.sort_values(["turn", "urgency"], kind="stable").index[:size])
+    return np.asarray(rows.sort_values(["turn", "urgency"], kind="stable").index)
 
 
 def _unit_of_row(labels: np.ndarray, cases: np.ndarray | None) -> np.ndarray:

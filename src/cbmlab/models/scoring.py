@@ -66,6 +66,7 @@ def score_table(
         split=data.split,
         subjects=data.subjects,
         copies=data.copies,
+        edits=data.edits,
         groups=tuple(concept.group for concept in judged),
         kinds={concept.name: concept.kind for concept in judged},
         target=model._target,

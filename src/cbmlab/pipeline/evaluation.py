@@ -35,7 +35,7 @@ class Evaluation:
         if "test" not in data.split and "val" in data.split:
             say("There are no test rows, so the val rows judge, and take no part in training.")
             data = replace(data, split=np.where(data.split == "val", "test", data.split))
-        check_some_judged(data.split == "test", data.subjects, data.copies)
+        check_some_judged(data.split == "test", data.ties)
         return data
 
     def checked(self, data: Dataset) -> "Evaluation":

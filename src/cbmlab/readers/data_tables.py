@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.cases import cases_of
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.edits import EDIT_OF, families_of
 from cbmlab.data.ratings import consensus
 from cbmlab.data.splits import make_split
 from cbmlab.data.target import TargetKind
@@ -19,6 +21,7 @@ from cbmlab.readers.concepts.columns import read_column
 from cbmlab.readers.concepts.concept_lists import ListedConcept
 from cbmlab.readers.concepts.truth import named_headers, read_truth
 from cbmlab.readers.datasets.layouts import ReadOptions
+from cbmlab.readers.edits import describe_edits, read_edits
 from cbmlab.readers.ids import IMAGE_COLUMNS
 from cbmlab.readers.input_columns import input_column, read_rows
 from cbmlab.readers.raters import Raters
@@ -56,7 +59,7 @@ def read_data_table(
     roles = {label: what} | column_roles(table)
     headers = [h for h in table.headers if h not in roles and h != inputs]
     if raters is not None:
-        constant = [table.find(role) for role in ("split", "subject")]
+        constant = [table.find(role) for role in ("split", "subject", EDIT_OF)]
         shaped.table = raters.one_row_each(list(filter(None, constant)))
         shaped.left_out = shaped.left_out.iloc[raters.firsts]
     split = cells.read_split(shaped.table)
@@ -67,6 +70,9 @@ def read_data_table(
         headers = _without_faults(table, headers, of_each_row)
     truth = read_truth(table, headers, of_each_row, options.listed, shaped=shaped)
     items = read_rows(source, shaped, image_root, features)
+    edits = read_edits(shaped.table, items.ids)
+    if edit_of := table.find(EDIT_OF):
+        roles[edit_of] = describe_edits(shaped.table, edits)
     readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]
     readings += truth.readings
     values = truth.values
@@ -79,7 +85,7 @@ def read_data_table(
     drawn = None
     if split is None:
         seed = options.split_seed
-        split = drawn = make_split(labels, subjects.values, seed)
+        split = drawn = make_split(labels, cases_of(subjects.values, families_of(edits)), seed)
         readings.append(f"no split column: made a stratified one with split seed {seed}")
     data = Dataset(
         source=str(table.path),
@@ -93,6 +99,7 @@ def read_data_table(
         target_kind=recipe.target,
         label_values=label_values,
         subjects=subjects.values,
+        edits=edits,
         meta=cells.read_meta(shaped.table),
         readings=tuple(readings),
         drawn_split=drawn,
@@ -124,6 +131,7 @@ def column_roles(table: TextTable) -> dict[str, str]:
         table.find("split"): "the split",
         table.find("rater"): "who labelled the row",
         table.find("subject"): "rows that stay together",
+        table.find(EDIT_OF): "the row that each was edited from",
         **{header: "carried along, never trained on" for header in table.prefixed("meta").values()},
     }
     return {header: role for header, role in roles.items() if header is not None}

@@ -14,7 +14,7 @@ from cbmlab.data.features import FeatureRows
 from cbmlab.data.images.deep import with_window
 from cbmlab.data.images.loader import decode_once, fault_lines, find_faults
 from cbmlab.data.images.windows import parse_window
-from cbmlab.data.splits import check_seed, stratified_sample
+from cbmlab.data.splits import check_seed, sampling_order, stratified_sample
 from cbmlab.errors import InputError, check_whole_number, counted, warn
 from cbmlab.limits import check_size
 from cbmlab.names import check_not_alike
@@ -111,7 +111,7 @@ def load_dataset(
     n_given = len(data)
     kept = np.arange(n_given)
     if limit is not None and limit < len(data):
-        kept = stratified_sample(data.labels, data.split, limit, split_seed)
+        kept = _sample(data, limit, split_seed)
     marks = None if regions is None else read_regions(Path(regions), data, kept, root)
     if len(kept) < len(data):
         data = data.take(kept)
@@ -132,6 +132,20 @@ def load_dataset(
     data = with_window(data, chosen_window)
     decode_once(data.images)  # a window makes new images of the deep ones
     return with_copies(data)
+
+
+def _sample(data: Dataset, size: int, seed: int) -> np.ndarray:
+    """Edits come with their originals, since a sample of rows would leave few pairs."""
+    if data.edits is None:
+        return stratified_sample(data.labels, data.split, size, seed)
+    families = data.edits.families
+    ancestors_first = np.argsort(data.edits.originals >= 0, kind="stable")
+    numbers, starts = np.unique(families[ancestors_first], return_index=True)
+    firsts = ancestors_first[starts]
+    places = np.searchsorted(numbers, families)
+    turns = np.argsort(sampling_order(data.labels[firsts], data.split[firsts], seed))
+    order = np.argsort(turns[places[ancestors_first]], kind="stable")
+    return np.sort(ancestors_first[order][:size])
 
 
 def is_known(data: Any) -> bool:

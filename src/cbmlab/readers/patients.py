@@ -33,5 +33,5 @@ def with_patients(data: Dataset) -> Dataset:
     data = replace(data, subjects=subjects, readings=(*data.readings, reading))
     if data.drawn_split is None:
         return data
-    split = make_split(data.labels, subjects, data.split_seed)
+    split = make_split(data.labels, data.cases, data.split_seed)
     return replace(data, split=split, drawn_split=split)

@@ -44,7 +44,7 @@ def labelled_rows(data: Dataset) -> np.ndarray:
 def with_rows_to_judge(data: Dataset, simulate: bool) -> Dataset:
     """Data that has no test rows, or none that a simulation could answer for, is split anew."""
     test = data.split == "test"
-    check_some_judged(test, data.subjects, data.copies)
+    check_some_judged(test, data.ties)
     if simulate and not (labelled_rows(data) & ~test).any():
         raise InputError(
             f"--simulate answers from true concepts, and the train rows of {data.source} have none."

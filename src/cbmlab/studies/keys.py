@@ -34,7 +34,8 @@ def key_of(*parts: object) -> str:
 
 
 def data_identity(data: Dataset) -> str:
-    return content_hash(data.digest(), data.ids, data.split, data.cases, data.vocabulary.identity())
+    parts = [data.digest(), data.ids, data.split, data.cases, data.vocabulary.identity()]
+    return content_hash(*parts, *([] if data.edits is None else [data.edits.originals]))
 
 
 def training_identity(evaluation: Evaluation) -> list[object]:

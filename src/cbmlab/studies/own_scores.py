@@ -68,6 +68,7 @@ def read_own_scores(
         by=subgroups_of_dataset(data, evaluation.by),
         subjects=data.subjects,
         copies=data.copies,
+        edits=data.edits,
         ids=data.ids,
         images=data.images or None,
         meta={name: np.asarray(values)[rows] for name, values in table.meta.items()},

@@ -47,7 +47,7 @@ def _about_rows(sample: AuditRows) -> Iterator[Finding]:
     table = sample.table
     if val_rows_judge(table):
         yield caution("val_rows_judge")
-    if unjudged := describe_unjudged(held_out_rows(table), table.subjects, table.copies):
+    if unjudged := describe_unjudged(held_out_rows(table), table.ties):
         share = 1 - sample.test.sum() / held_out_rows(table).sum()
         yield caution("unjudged_rows", text=unjudged, weight=share)
     if sample.units is None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cbmlab.data.edits import EDIT_OF
 from cbmlab.data.kinds import Amount, Grade, Measured, Number
 from cbmlab.errors import InputError, counted, errors_about, listing, unknown_name
 from cbmlab.names import base_name, check_unique, name_key, path_key, plain_text
@@ -289,7 +290,7 @@ class ReshapedTable:
         return dict(pairs)
 
     def _role_headers(self) -> set[str | None]:
-        return {self.image, self.label, *map(self.table.find, self._role_names)}
+        return {self.image, self.label, *map(self.table.find, (*self._role_names, EDIT_OF))}
 
     @property
     def _given_roles(self) -> dict[str, object]:
