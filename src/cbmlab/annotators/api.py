@@ -8,16 +8,18 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from cbmlab.annotators.chat.annotator import Chat, ChatOptions
+from cbmlab.annotators.chat.annotator import DEFAULT_TEXT_CHAT_MODEL, Chat, ChatOptions
 from cbmlab.annotators.crops import Crops, CropsOptions, sites_of
 from cbmlab.annotators.custom import Annotator, Custom, name_of_annotator
 from cbmlab.annotators.detectors import make_detector
 from cbmlab.annotators.detectors.base import DetectorOptions
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scorer
-from cbmlab.annotators.similarity import SimilarityOptions, make_similarity
+from cbmlab.annotators.similarity import SimilarityOptions, make_similarity, make_text_similarity
 from cbmlab.data.annotations import Annotations, AnnotationsProvenance, AnnotatorTraits
-from cbmlab.data.dataset import Dataset, check_has_images, check_is_dataset
+from cbmlab.data.dataset import Dataset, check_can_be_shown, check_is_dataset
+from cbmlab.data.texts import Texts
 from cbmlab.encoders.hardware import Compute, as_compute
+from cbmlab.encoders.sentences import DEFAULT_TEXT_MODEL
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.locating.training import Marked
 from cbmlab.options import Options, Role
@@ -33,16 +35,19 @@ class AnnotatorKind:
     make: Callable[[Any, Compute], Scorer] = field(compare=False)  # from its options
     own: Annotator | None = None  # the user's object, unless it is built in
     reads_marks: bool = False  # so its answers depend on which rows are train rows
+    make_for_texts: Callable[[Any, Compute], Scorer] | None = field(default=None, compare=False)
 
 
-SIMILARITY = AnnotatorKind("similarity", SimilarityOptions, make_similarity)
+SIMILARITY = AnnotatorKind(
+    "similarity", SimilarityOptions, make_similarity, make_for_texts=make_text_similarity
+)
 CROPS = AnnotatorKind("crops", CropsOptions, Crops, reads_marks=True)
 ANNOTATORS = {
     kind.name: kind
     for kind in (
         SIMILARITY,
         AnnotatorKind("detector", DetectorOptions, make_detector),
-        AnnotatorKind("chat", ChatOptions, Chat),
+        AnnotatorKind("chat", ChatOptions, Chat, make_for_texts=partial(Chat, reads_texts=True)),
         CROPS,
     )
 }
@@ -68,6 +73,22 @@ class AnnotatorSpec:
     label_aware: bool = False
     class_concepts: ClassConcepts | None = None
 
+    def for_texts(self, similarity_model: str = DEFAULT_TEXT_MODEL) -> "AnnotatorSpec":
+        """With the models that read texts, unless the user chose others."""
+        if self.kind.make_for_texts is None:
+            raise InputError(
+                f"The {self.kind.name} annotator needs images. For texts, use similarity or chat."
+            )
+        options = self.options
+        usual = similarity_model if self.kind == SIMILARITY else None
+        if isinstance(options, ChatOptions) and not options.base_url:
+            usual = DEFAULT_TEXT_CHAT_MODEL
+        if usual and "model" not in options.model_fields_set:
+            options = options.model_copy(update={"model": usual})
+        return replace(
+            self, kind=replace(self.kind, make=self.kind.make_for_texts), options=options
+        )
+
     def check(self, data: Dataset, compute: Compute) -> None:
         """Find the model and fill in the templates as `ask` would, and ask nothing."""
         self.kind.make(self.options, compute)
@@ -88,7 +109,7 @@ class AnnotatorSpec:
             prompt_specs = [prompt_specs[row] for row in rows]
             data = data.take(rows)
         scorer = scorer or self.kind.make(self.options, compute)
-        scored = scorer.score(data.images, prompt_specs)
+        scored = scorer.score(data.inputs.previews, prompt_specs)
         provenance: AnnotationsProvenance = {
             "annotator": self.kind.name,
             **scored.provenance,  # type: ignore[typeddict-item]
@@ -110,8 +131,8 @@ class AnnotatorSpec:
         )
         if everywhere := result.nearly_always_on:
             warn(
-                f"The annotator finds {listing(everywhere)} in nearly every image. It may be "
-                "guessing."
+                f"The annotator finds {listing(everywhere)} in nearly every {data.inputs.noun}. "
+                "It may be guessing."
             )
         return result
 
@@ -155,7 +176,7 @@ def annotate(
     plugins: Any = None,
     **options: Any,
 ) -> Annotations:
-    """Ask a vision-language model about each concept of each image. Answers are cached.
+    """Ask a pretrained model about each concept of each image or text. Answers are cached.
 
     Parameters
     ----------
@@ -182,10 +203,12 @@ def annotate(
     Annotations(40 images, 42 concepts, as cosines)
     """
     check_is_dataset(data)
-    check_has_images(data, "An annotator")
+    check_can_be_shown(data, "An annotator")
     kind = find_annotator(annotator, load_plugins(plugins))
     settings = kind.options.parse(options, kind.name)
     spec = AnnotatorSpec(kind, settings, bool(label_aware), class_concepts)
+    if isinstance(data.inputs, Texts):
+        spec = spec.for_texts()
     return spec.ask(data, as_compute(device))
 
 
@@ -224,4 +247,5 @@ def _ids_with_marks(data: Dataset) -> tuple[str, ...]:
 def _kind_of(own: Annotator) -> AnnotatorKind:
     name = name_of_annotator(own)
     name = "custom" if name is None or name in ANNOTATORS else name
-    return AnnotatorKind(name, PromptOptions, partial(Custom, own), own)
+    make = partial(Custom, own)
+    return AnnotatorKind(name, PromptOptions, make, own, make_for_texts=make)

@@ -16,7 +16,9 @@ from cbmlab.cache_folder import Kind
 from cbmlab.console import progress, say
 from cbmlab.data.images.loader import check_images, survey
 from cbmlab.data.images.refs import DECODING_VERSION, ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.data.score_tables import Scale
+from cbmlab.data.texts import digest_of
 from cbmlab.errors import InputError, counted, warn
 
 # Short of a certain majority, a job is given up only if nearly all of a fair start is unknown.
@@ -28,7 +30,7 @@ Vectors = dict[str, np.ndarray]  # by question: the score (NaN for unknown), the
 @dataclass(frozen=True)
 class ImageQuestions:
     row: int
-    image: ImageRef
+    image: Any  # an `ImageRef`; or a text, for an annotator that reads those
     questions: Sequence[str]
 
 
@@ -77,7 +79,7 @@ class CachedAnnotator(ABC):
     def check_model(self, cache: VectorCache, will_ask: bool) -> None:  # noqa: B027
         """Refuse a model whose answers mean nothing, whether they are cached or not."""
 
-    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
+    def score(self, images: Sequence[Shown], prompt_specs: Sequence[PromptSpec]) -> Scored:
         templates = self.templates or (self.usual_template(prompt_specs[0].label is not None),)
         plans = {
             prompt_spec: self._plan(prompt_spec, templates)
@@ -108,14 +110,18 @@ def cache_of(recipe: Mapping[str, Any]) -> VectorCache:
     return VectorCache({**recipe, "decoding": DECODING_VERSION}, Kind.ANSWERS)
 
 
-def answer_key(image: ImageRef, question: str) -> str:
-    return f"{image.digest()} {question}"
+def answer_key(image: Shown, question: str) -> str:
+    return f"{digest_of(image)} {question}"
 
 
-def stored_answers(cache: VectorCache, image: ImageRef, questions: Sequence[str]) -> Vectors:
+def stored_answers(cache: VectorCache, image: Shown, questions: Sequence[str]) -> Vectors:
     start = answer_key(image, "")
     found = cache.read(start + question for question in questions)
     return {key.removeprefix(start): vector for key, vector in found.items()}
+
+
+def _images_among(items: Iterable[Shown]) -> list[ImageRef]:
+    return [item for item in items if not isinstance(item, str)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +133,7 @@ class _Questions:
 @dataclass(eq=False)
 class _Job:
     annotator: CachedAnnotator
-    images: Sequence[ImageRef]
+    images: Sequence[Shown]
     plans: Sequence[_Questions]  # for each image
     answered: int = 0
     unknown: int = 0
@@ -144,7 +150,7 @@ class _Job:
         self.boxes = np.full((*shape, self.annotator.boxes_each, 5), np.nan, dtype=np.float32)
 
     def run(self) -> None:
-        survey(self.images)
+        survey(_images_among(self.images))
         if self.cache:
             asked = enumerate(zip(self.images, self.plans, strict=True))
             tasks = [ImageQuestions(row, image, plan.distinct) for row, (image, plan) in asked]
@@ -161,7 +167,7 @@ class _Job:
         if pending:
             plans = dict.fromkeys(self.plans[row] for row in pending)
             self.annotator.check(list(dict.fromkeys(q for plan in plans for q in plan.distinct)))
-            check_images([self.images[row] for row in pending])
+            check_images(_images_among(self.images[row] for row in pending))
         if self.cache:
             self.annotator.check_model(self.cache, will_ask=bool(pending))
         if pending:

@@ -77,7 +77,7 @@ class Crops:
         crops = self._crops(images, locator, np.unique(sites))
         cells = list(crops)
         scores = np.full((len(images), len(vocabulary)), np.nan)
-        for position, embedding in self.encoder.stream_images(list(crops.values())):
+        for position, embedding in self.encoder.stream(list(crops.values())):
             row, site = cells[position]
             scores[row, sites == site] = directions[sites == site] @ unit_rows(
                 embedding.astype(float)

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Sequence
 from itertools import groupby
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import numpy as np
 from PIL import Image
@@ -10,6 +10,7 @@ from PIL import Image
 from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions
 from cbmlab.annotators.prompts import PromptOptions
 from cbmlab.data.arrays import as_numbers
+from cbmlab.data.texts import loaded
 from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError
 from cbmlab.futures import ahead, in_batches
@@ -23,7 +24,7 @@ class Annotator(Protocol):
 
     Give it a `cache_key` attribute, a string that changes whenever its answers would, and they
     are cached and resumed like those of the built-in annotators. With a `name` attribute, a plugin
-    can offer it under that name.
+    can offer it under that name. Where DATA has texts, its `images` are strings.
 
     Examples
     --------
@@ -60,10 +61,10 @@ class Custom(CachedAnnotator):
         return self.provenance if self.provenance["cache_key"] else None
 
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
-        loaded = ahead(lambda task: (task, task.image.load()), tasks)
-        for questions, alike in groupby(loaded, lambda pair: pair[0].questions):
+        pairs = ahead(lambda task: (task, loaded(task.image)), tasks)
+        for questions, alike in groupby(pairs, lambda pair: pair[0].questions):
             for batch in in_batches(alike, _BATCH):
-                given = self.annotator.score([image for _, image in batch], list(questions))
+                given = self.annotator.score(cast(Any, [own for _, own in batch]), list(questions))
                 scores = as_numbers(given, "The annotator's result")
                 if scores.shape != (len(batch), len(questions)):
                     raise InputError(

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from cbmlab.data.images.refs import ImageRef
 from cbmlab.data.score_tables import Scale
 from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.errors import InputError
@@ -78,8 +77,8 @@ class Scored:
 
 
 class Scorer(Protocol):
-    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
-        """`prompt_specs` has an entry for each image."""
+    def score(self, images: Sequence[Any], prompt_specs: Sequence[PromptSpec]) -> Scored:
+        """`prompt_specs` has an entry for each image, or text."""
 
 
 def plain_template(label_aware: bool) -> str:

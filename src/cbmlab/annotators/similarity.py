@@ -1,16 +1,16 @@
-"""The `similarity` annotator: CLIP's or SigLIP's cosine between an image and a concept's text."""
+"""The `similarity` annotator: the cosine between an input's embedding and a prompt's."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored, plain_template
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.images.refs import ImageRef
 from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder, unit_rows
 from cbmlab.encoders.hardware import Compute
+from cbmlab.encoders.sentences import SentenceEncoder, open_sentence_encoder
 from cbmlab.options import Role
 
 _PRECISION_GAP = 0.02  # between cosines computed in bfloat16 and in float32
@@ -18,7 +18,8 @@ _PRECISION_GAP = 0.02  # between cosines computed in bfloat16 and in float32
 
 class SimilarityOptions(PromptOptions):
     model: Annotated[str, Role.MODEL] = Field(
-        default=DEFAULT_MODEL, description="A CLIP or SigLIP model, by hub name or folder."
+        default=DEFAULT_MODEL,
+        description="A CLIP or SigLIP model, or for texts a sentence encoder.",
     )
     contrast: str | None = Field(
         default=None, description="A prompt whose cosine is subtracted; a concept's own wins."
@@ -26,16 +27,16 @@ class SimilarityOptions(PromptOptions):
 
 
 class Similarity:
-    def __init__(self, options: SimilarityOptions, encoder: ImageEncoder) -> None:
+    def __init__(self, options: SimilarityOptions, encoder: ImageEncoder | SentenceEncoder) -> None:
         self.options, self.encoder = options, encoder
 
-    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
+    def score(self, images: Sequence[Any], prompt_specs: Sequence[PromptSpec]) -> Scored:
         # The texts come first, so that a bad prompt stops no long work.
         directions = {
             prompt_spec: self.directions(prompt_spec) for prompt_spec in dict.fromkeys(prompt_specs)
         }
         scores = np.full((len(images), len(prompt_specs[0].asked)), -1.0)
-        for row, embedding in self.encoder.stream_images(images):
+        for row, embedding in self.encoder.stream(images):
             if (prompt_spec := prompt_specs[row]).asked.any():
                 scores[row, prompt_spec.asked] = directions[prompt_spec] @ unit_rows(
                     embedding.astype(float)
@@ -73,6 +74,10 @@ class Similarity:
 
 def make_similarity(options: SimilarityOptions, compute: Compute) -> Similarity:
     return Similarity(options, open_encoder(options.model, compute))
+
+
+def make_text_similarity(options: SimilarityOptions, compute: Compute) -> Similarity:
+    return Similarity(options, open_sentence_encoder(options.model, compute))
 
 
 def directions_behind(

@@ -61,7 +61,7 @@ class Agreement:
         mark = {LABEL_AWARE: True} if self._annotations.label_aware else {}
         write_table(beside(path, "agreement.csv"), self.concepts.reset_index().assign(**mark))
         ranked = self.concepts["auc"].dropna().sort_values(ascending=False, kind="stable").index
-        has_pictures = images and self._data.has_images
+        has_pictures = images and bool(self._data.inputs.previews)
         shown = min(_CONCEPTS_SHOWN, (len(ranked) + 1) // 2) if has_pictures else 0
         report = AgreementReport(
             title=f"Agreement of {self._name} with the true concepts",
@@ -93,7 +93,7 @@ class Agreement:
         ]
         said = [
             f"Over {counted(int(table['auc'].count()), 'concept')} and "
-            f"{counted(len(self._data), 'image')}, "
+            f"{counted(len(self._data), self._data.inputs.noun_in_reports)}, "
             f"{self._name} has {', '.join(figures)} (mean ± standard deviation over concepts).",
             self._method,
             LABEL_AWARE_CAUTION if self._annotations.label_aware else "",
@@ -117,9 +117,10 @@ class Agreement:
         rising = np.argsort(score, kind="stable")[: np.count_nonzero(~np.isnan(score))]
         high, low = rising[truth[rising] == right][::-1], rising[truth[rising] == (not right)]
         boxes = self._annotations.boxes
+        shown = self._data.inputs.previews
         return [
             AnnotatedImage(
-                self._data.images[row],
+                shown[row],
                 self._data.ids[row],
                 bool(truth[row]),
                 float(score[row]),

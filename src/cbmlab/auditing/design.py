@@ -19,6 +19,7 @@ class Design:
     scores: int
     embeddings: bool = False  # whether the head reads vectors
     has_labels: bool = True
+    noun: str = "image"
     target: str = "class"
     concepts: int
     dropped: tuple[str, ...]
@@ -54,6 +55,7 @@ def design_of(sample: AuditRows) -> Design:
         scores=len(table.names),
         embeddings=table.embeddings is not None or table.scores.ndim == 3,
         has_labels=table.has_labels,
+        noun=table.noun,
         target=table.target.kind,
         concepts=len(table.truth_names),
         dropped=table.dropped,

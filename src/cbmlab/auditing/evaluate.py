@@ -18,6 +18,7 @@ from cbmlab.auditing.records import CheckResult, ModelAudit, Row
 from cbmlab.auditing.references import ScoreSet
 from cbmlab.auditing.rows import choose_rows
 from cbmlab.auditing.verdicts import decide
+from cbmlab.auditing.wording.retelling import retelling
 from cbmlab.data import arrays
 from cbmlab.data.cases import check_folds_keep_cases
 from cbmlab.data.levels import is_yes_no
@@ -100,7 +101,7 @@ def _with_verdicts(audit: ModelAudit) -> ModelAudit:
     """A reason's sentence may use any column of its concept."""
     columns = audit.concepts.to_dict("index")
     decided = {
-        name: (verdict, worded(ground, **columns[name]))
+        name: (verdict, retelling(audit.design.noun, columns)(worded(ground, **columns[name])))
         for name, (verdict, ground) in decide(audit.findings).items()
     }
     # An earlier version stored the verdicts without their grounds.

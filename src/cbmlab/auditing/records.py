@@ -9,7 +9,7 @@ import pandas as pd
 from cbmlab.auditing.design import Design
 from cbmlab.auditing.findings import Finding
 from cbmlab.auditing.locality.records import LocalityResult
-from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.data.score_tables import Scale
 from cbmlab.metrics.base import Metric, Result, undefined
 from cbmlab.metrics.concept_tests.permutation_tests import PermutationTest
@@ -100,7 +100,7 @@ class ModelAudit:
     findings: Sequence[Finding] = ()
     references: Mapping[str, Row] = field(default_factory=dict)
     mistakes: Mapping[str, list[Mistake]] = field(default_factory=dict)  # by concept
-    images: Mapping[str, ImageRef] = field(default_factory=dict)  # by id: those that may be shown
+    images: Mapping[str, Shown] = field(default_factory=dict)  # by id: those that may be shown
     locality: LocalityResult | None = None
 
     def including(self, result: CheckResult) -> "ModelAudit":

@@ -19,6 +19,7 @@ from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import Models, row_as_json, summary_columns, summary_rows
 from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.auditing.wording.presentation import report_content
+from cbmlab.auditing.wording.retelling import retold
 from cbmlab.folders import is_of_report, new_result
 from cbmlab.metrics.base import DEFINITIONS_VERSION
 from cbmlab.paths import short_paths_in, with_short_paths
@@ -74,7 +75,7 @@ class AuditResult:
             self.remedies,
             self.yardsticks,
         )
-        return replace(content, sections=[*self.sections, *content.sections])
+        return retold(replace(content, sections=[*self.sections, *content.sections]))
 
     @cached_property
     def drawings(self) -> list[Drawing]:

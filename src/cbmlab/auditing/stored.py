@@ -10,7 +10,7 @@ from cbmlab.auditing.design import Design
 from cbmlab.auditing.findings import Finding, caution
 from cbmlab.auditing.records import ModelAudit, Row
 from cbmlab.auditing.references import MEANINGS
-from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.metrics.base import Metric
 from cbmlab.metrics.registry import choose_metrics
 from cbmlab.metrics.stored_types import Frame
@@ -47,7 +47,7 @@ def audit_as_json(audit: ModelAudit) -> dict[str, Any]:
 
 def audit_from_json(
     saved: Mapping[str, Any],
-    images: Mapping[str, ImageRef],
+    images: Mapping[str, Shown],
     metrics: Sequence[Metric] | None = None,
 ) -> ModelAudit:
     """`images`, by id, are those that the report may show. Plugins' `metrics` must be given."""

@@ -59,7 +59,7 @@ for _command in (
     patterns.expanding("tables", flags.locks_folder(audit.audit)),
     flags.locks_folder(locality.locality),
     annotate.annotate,
-    patterns.expanding("images", predict.predict, but=patterns.TABLES),
+    predict.predict,
     export.export,
     repair.repair,
     mark.mark,

@@ -4,12 +4,13 @@ import functools
 import glob
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cbmlab import console
 
+Given = TypeVar("Given", str, Path)
 TABLES = (".csv", ".tsv", ".xlsx", ".parquet")  # as DATA, a pattern of these is one data set
 
 
@@ -19,20 +20,23 @@ def typed() -> list[str]:
     return list(map(os.path.expanduser, words)) if console.IS_WINDOWS else words
 
 
-def expanding(
-    argument: str, command: Callable[..., None], but: tuple[str, ...] = ()
-) -> Callable[..., None]:
-    """Expand the patterns in an argument that lists files, `but` those with these suffixes."""
+def expanded(arguments: Iterable[Given], but: tuple[str, ...] = ()) -> list[Given]:
+    """The files that patterns name, `but` for patterns with these suffixes."""
 
-    def files(given: str | Path) -> list[str | Path]:
+    def files(given: Given) -> list[Given]:
         if Path(given).exists() or Path(given).suffix.lower() in but:
             return [given]
         found = sorted(glob.glob(str(given)))  # noqa: PTH207
         return [type(given)(name) for name in found] or [given]
 
+    return [file for given in arguments for file in files(given)]
+
+
+def expanding(argument: str, command: Callable[..., None]) -> Callable[..., None]:
+    """Expand the patterns in an argument that lists files."""
+
     @functools.wraps(command)
     def with_files(**arguments: Any) -> None:
-        arguments[argument] = [file for given in arguments[argument] for file in files(given)]
-        command(**arguments)
+        command(**arguments | {argument: expanded(arguments[argument])})
 
     return with_files

@@ -1,6 +1,7 @@
 """`cbmlab predict`."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from cbmlab.cli import flags
-from cbmlab.cli.patterns import TABLES
+from cbmlab.cli.patterns import TABLES, expanded
 from cbmlab.console import say
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.inputs import guarding_inputs
@@ -28,7 +29,7 @@ def predict(
         list[str],
         Argument(
             metavar="IMAGE...",
-            help="Image files, or a .npy of features; with --out, also one folder or table.",
+            help="Image files, texts, or a .npy of features; with --out, also a folder or table.",
         ),
     ],
     settings: Annotated[
@@ -55,29 +56,36 @@ def predict(
     plugins: flags.Plugins = None,
     **reading: Any,
 ) -> None:
-    """Give each image's label, and the findings that speak for it."""
-    from cbmlab.models.concept_model import check_window, explain_each, load_model
+    """Give each image's or text's label, and the findings that speak for it."""
+    from cbmlab.data.texts import Texts
+    from cbmlab.models.concept_model import check_window, explain_each, load_model, reads_kind
     from cbmlab.models.explanations import check_picture_file
     from cbmlab.readers.unlabelled import read_files, read_unlabelled
 
-    _check_kind_of_input(images, out, wants_explanation=ask or as_json or picture is not None)
+    if out is not None and (ask or as_json or picture is not None):
+        raise InputError("--out writes a table. Leave it out to use --ask, --json or --picture.")
     if out is not None:
         check_output_file(out)
     if picture is not None:
         check_picture_file(picture)
     interventions = _interventions(settings)
     fitted = load_model(model, device=device, plugins=plugins)
+    reads_texts = reads_kind(fitted) == Texts.kind
+    texts = _as_texts(fitted, images, out) if reads_texts else None
+    if texts is None:
+        images = expanded(images, but=TABLES)
+        _check_kind_of_input(images, out)
     check_window(fitted, reading["window"])
     measured = fitted.vocabulary.measured.names
     if out is not None:
-        if (unlabelled := read_unlabelled(images, reading, measured)) is None:
+        if (unlabelled := texts or read_unlabelled(images, reading, measured)) is None:
             _write_audit_table(fitted, images[0], reading, interventions, out)
         else:
             _write_predictions(fitted, unlabelled, reading, interventions, out)
         return
     if reading["features"]:
         raise InputError("To explain from features, give their .npy file in place of the image.")
-    given = read_files(images)
+    given = texts or read_files(images)
     pictures = [] if picture is None else _picture_files(picture, len(given.ids))
     explanations = explain_each(fitted, given.inputs, interventions)
     if ask:
@@ -86,9 +94,10 @@ def predict(
     for file, (_, explanation) in zip(pictures, explained, strict=False):
         explanation.save(file)
     if as_json:
-        print(json.dumps([{"image": name, **why.to_dict()} for name, why in explained], indent=2))
+        key = "text" if texts else "image"
+        print(json.dumps([{key: name, **why.to_dict()} for name, why in explained], indent=2))
     else:
-        print("\n\n".join(f"{name}: {why}" for name, why in explained))
+        print("\n\n".join(str(why) if texts else f"{name}: {why}" for name, why in explained))
 
 
 def _explained_after_asking(
@@ -122,7 +131,7 @@ def _write_audit_table(
     judged = int((table.split == "test").sum())
     print(f"Audit table: {out} ({counted(judged, 'test row')} of {len(table.split):,})")
     if not judged:
-        warn("The model learned from all of these images, so none of them can judge it.")
+        warn("The model learned from all of these rows, so none of them can judge it.")
 
 
 def _write_predictions(
@@ -151,19 +160,36 @@ def _write_predictions(
     measured = {name: values[rows.index] for name, values in given.measured.items()}
     predicted = model.predict_table(images, measured | interventions).set_axis(rows.index)
     write_table(out, {**rows, **predicted})
-    print(f"Predictions for {counted(len(rows), 'image')}: {out}")
+    noun = images.noun_in_reports
+    print(f"Predictions for {counted(len(rows), noun)}: {out}")
     if known := learned_from(model, images).sum():
         print(f"The model learned from {known:,} of them, so expect less on new ones.")
-    print("To audit them, give DATA with every image's class, in 'label' or --label-column.")
+    print(f"To audit them, give DATA with every {noun}'s class, in 'label' or --label-column.")
 
 
-def _check_kind_of_input(given: list[str], out: Path | None, wants_explanation: bool) -> None:
+def _as_texts(model: "ConceptModel", given: list[str], out: Path | None) -> "Unlabelled | None":
+    """None for a table of them. A file's name is never read as a text."""
+    from cbmlab.data.images.refs import IMAGE_SUFFIXES
+    from cbmlab.models.concept_model import inputs_of
+    from cbmlab.readers.unlabelled import Unlabelled
+
+    for text in given:
+        is_named_as_one = text.lower().endswith((*TABLES, *IMAGE_SUFFIXES, ".txt"))
+        if is_named_as_one and (" " not in text or os.path.isfile(text)):  # noqa: PTH113
+            if out is not None and text.lower().endswith(TABLES):
+                return None
+            raise InputError(
+                f"This model reads texts, and {text} is a file's name. Give the text itself in "
+                "quotes; or a table with a column 'text', and --out FILE."
+            )
+    return Unlabelled(given, inputs_of(model, given), {})
+
+
+def _check_kind_of_input(given: list[str], out: Path | None) -> None:
     first = Path(given[0])
-    if out is None:
-        if given[0] == "shapes" or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5"):
-            raise InputError(f"{first} is not an image. Add --out FILE for a table of predictions.")
-    elif wants_explanation:
-        raise InputError("--out writes a table. Leave it out to use --ask, --json or --picture.")
+    is_data = given[0] == "shapes" or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5")
+    if is_data and out is None:
+        raise InputError(f"{first} is not an image. Add --out FILE for a table of predictions.")
 
 
 def _interventions(settings: list[str] | None) -> dict[str, Any]:

@@ -199,10 +199,18 @@ def check_is_dataset(data: object) -> None:
         )
 
 
-def check_has_images(data: Dataset, who: str, advice: str = "Leave out --features.") -> None:
+def check_has_images(data: Dataset, who: str) -> None:
     if not data.has_images:
+        advice = " Leave out --features." * (data.inputs.kind == "features")
         raise InputError(
-            f"{who} needs images, and {data.source} has only {data.inputs.kind}. {advice}"
+            f"{who} needs images, and {data.source} has only {data.inputs.kind}.{advice}"
+        )
+
+
+def check_can_be_shown(data: Dataset, who: str, advice: str = "Leave out --features.") -> None:
+    if not data.inputs.previews:
+        raise InputError(
+            f"{who} needs images or texts, and {data.source} has only {data.inputs.kind}. {advice}"
         )
 
 

@@ -8,6 +8,7 @@ from cbmlab.data.images.loader import digests_of
 from cbmlab.data.images.refs import ImageRef
 
 Item = TypeVar("Item")
+Shown = ImageRef | str  # what a person or an annotator is shown of an input
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,9 +39,19 @@ class Inputs(Sequence[Item]):
         """A hash of each item's content. Caches and saved models know an item by it."""
         raise NotImplementedError
 
-    def preview(self, row: int) -> ImageRef | str | None:
+    def preview(self, row: int) -> Shown | None:
         """What a person is shown of an item: a picture, some text, or nothing."""
         return None
+
+    @property
+    def noun_in_reports(self) -> str:
+        """Features usually stand for images."""
+        return self.noun if self.items and self.preview(0) is not None else Images.noun
+
+    @property
+    def previews(self) -> tuple[Shown, ...]:
+        """Of every item. Empty for a kind that has none."""
+        return tuple(shown for row in range(len(self)) if (shown := self.preview(row)) is not None)
 
     @property
     def images(self) -> tuple[ImageRef, ...]:

@@ -10,7 +10,7 @@ import pandas as pd
 from cbmlab.data.arrays import filled_with_median
 from cbmlab.data.cases import Ties, cases_of
 from cbmlab.data.edits import Edits, families_of
-from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.data.kinds import YES_NO, ConceptKind, Measured
 from cbmlab.data.target import Target
 from cbmlab.errors import InputError, unknown_name
@@ -104,8 +104,9 @@ class ScoreTable:
     dropped: tuple[str, ...] = ()  # concepts that the model was offered and doesn't have
     # What is carried along with each row.
     ids: Sequence[str] | None = None
-    images: Sequence[ImageRef] | None = None
+    images: Sequence[Shown] | None = None
     meta: Mapping[str, np.ndarray] = field(default_factory=dict)
+    noun: str = "image"  # what sentences call a row's input
 
     def take(self, rows: np.ndarray) -> "ScoreTable":
         """Some rows' outputs, truth and cases, without the split, folds, subgroups or head."""

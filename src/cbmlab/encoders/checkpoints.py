@@ -21,7 +21,9 @@ from cbmlab.inputs import note_input
 
 _LEAST_TOKENS = 10
 _LARGE_BYTES = 10**7
-_IMAGE_FILES = re.compile(r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)")
+_NETWORK_FILES = re.compile(
+    r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)"
+)
 _open: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 Loaded = TypeVar("Loaded")
 
@@ -193,9 +195,9 @@ def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:
     }
 
 
-def hash_image_files(folder: Path) -> dict[str, str]:
-    """By name, of the files that decide an image's embedding."""
-    files = [path for path in files_in(folder) if _IMAGE_FILES.fullmatch(path.name)]
+def hash_network_files(folder: Path) -> dict[str, str]:
+    """By name, of the files that decide the network and its preprocessor."""
+    files = [path for path in files_in(folder) if _NETWORK_FILES.fullmatch(path.name)]
     return {path.name: _hash_file(path).hex() for path in files}
 
 

@@ -104,9 +104,9 @@ class ImageEncoder:
 
     def embed(self, inputs: Sequence[ImageRef]) -> np.ndarray:
         """Unnormalised embeddings, (n_images, width)."""
-        return in_order(self.stream_images(inputs))
+        return in_order(self.stream(inputs))
 
-    def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
+    def stream(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
         """Each image's position and embedding, in any order, with none of them held."""
         return self._streamed(images, self.cache(input="image", decoding=DECODING_VERSION))
 

@@ -67,7 +67,7 @@ class PatchEncoder(ImageEncoder):
                 f"{self.depth}."
             )
 
-    def stream_images(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
+    def stream(self, images: Sequence[ImageRef]) -> Iterator[tuple[int, np.ndarray]]:
         return self._streamed(images, self.cache(input="class token", decoding=DECODING_VERSION))
 
     def patches(self, images: Sequence[ImageRef], layers: Sequence[int]) -> dict[int, np.ndarray]:

@@ -40,8 +40,9 @@ from cbmlab.storage import (
 class ConceptModel(ModelRecord):
     """Images to k concept scores to a label. Made by `train` and `load_model`.
 
-    Its methods' `images` are n paths, PIL images or a data set; or if it was trained on given
-    features, an (n, d) array, or a frame, whose columns are matched by name. `interventions` maps
+    Its methods' `images` are n paths, PIL images or a data set; or if it was trained on texts,
+    strings; or if on given features, an (n, d) array, or a frame, whose columns are matched by
+    name. `interventions` maps
     concepts to 0 or 1 or an amount, or to a value for each image with NaN to leave it alone; or a
     group to one of its values. It gives any measured values too, unless a data set has them.
     A 1 turns off the rest of an exclusive group. All raise `InputError` for an
@@ -246,7 +247,7 @@ class ConceptModel(ModelRecord):
         given = images if isinstance(images, Dataset) else inputs
         self._check_is_measured(given, interventions, len(inputs))
         found = self._forward(given, interventions)
-        warn_of_unfamiliar(found.unfamiliar)
+        warn_of_unfamiliar(found.unfamiliar, inputs.noun_in_reports)
         blank = self._cbm.featuriser.out_of_range(inputs)
         return replace(found, unfamiliar=found.unfamiliar | blank)
 
@@ -272,7 +273,7 @@ def explain_each(model: ConceptModel, images: Any, interventions: Any) -> Iterat
         measured = {model.vocabulary.names[j]: found.scores[:, j] for j in columns}
         uncorrected = model._forward(inputs, measured)
     places: Iterable[ReadingPlaces | None] = [None] * len(inputs)
-    if readers := model._cbm.featuriser.readers:
+    if inputs.images and (readers := model._cbm.featuriser.readers):
         places = reading_places(readers[0], cast(PatchEncoder, model._encoder), inputs)
     for row, where in enumerate(places):
         yield explanation_of(model, inputs, found, row, where, uncorrected)
@@ -304,6 +305,10 @@ def with_true_calibration(model: ConceptModel, learned: Dataset) -> ConceptModel
     true = fit_calibration(scores, model.scale, model.vocabulary, truth, never_seen, True)
     calibration = calibration.replacing(has_labels, true)
     return replace(model, _cbm=replace(model._cbm, calibration=calibration))
+
+
+def reads_kind(model: ConceptModel) -> str:
+    return model._cbm.featuriser.kind
 
 
 def inputs_of(model: ConceptModel, images: Any) -> Inputs[Any]:

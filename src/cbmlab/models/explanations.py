@@ -158,6 +158,7 @@ class Explanation:
             self._notes,
             shown,
             self.value,
+            "text" if isinstance(self._preview, str) else "image",
         )
 
     def _findings(self) -> Iterator[Line]:

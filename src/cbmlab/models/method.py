@@ -22,6 +22,7 @@ from cbmlab.models.local.readout import Readout
 from cbmlab.models.parts import ConceptLayer, LabelHead, SideChannel
 from cbmlab.models.training.workload import Workload
 from cbmlab.models.tuning.network import TunedNetwork
+from cbmlab.models.tuning.text_network import TunedTextNetwork
 from cbmlab.options import Options
 
 if TYPE_CHECKING:
@@ -150,7 +151,7 @@ class FittedCBM:
     readout: Readout | PartReadout | None = None
     held_out: HeldOut | None = None  # if it knows better than the val rows do
     # Its outputs follow any readout's in `data.features`, which the concept layer reads.
-    network: TunedNetwork | None = None
+    network: TunedNetwork | TunedTextNetwork | None = None
     is_correctable: bool = False  # the head reads calibrated probabilities
 
 
@@ -221,12 +222,13 @@ class Method:
 
     @property
     def reads_patches(self) -> bool:
-        return Need.PATCHES in self.needs
+        """Of images. One that tunes does, where they are its inputs."""
+        return Need.PATCHES in self.needs or self.tunes
 
     @property
     def tunes(self) -> bool:
         """Whether it trains its backbone whatever its options, and so needs no frozen features."""
-        return Need.TUNING in self.needs
+        return Need.NETWORK in self.needs
 
     def learns_from(self, options: Options) -> Any:
         is_function = callable(self.supervision) and not hasattr(self.supervision, "score")

@@ -8,6 +8,7 @@ import numpy as np
 from cbmlab.annotators.api import check_has_concepts
 from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.texts import Texts
 from cbmlab.encoders.encoder import open_encoder
 from cbmlab.encoders.hardware import Compute
 from cbmlab.locating.training import Marked
@@ -27,7 +28,7 @@ def _choice(data: Dataset, options: Mapping[str, Any], compute: Compute) -> tupl
     backbone = options.get("backbone")
     has_patches = data.has_images and (not backbone or open_encoder(backbone, compute).has_patches)
     if data.truth is not None and not np.isnan(data.truth[data.split == "train"]).all():
-        if has_patches:
+        if has_patches or isinstance(data.inputs, Texts):
             return tuned.METHOD, "it tunes a network on the true concepts"
         lack = "only vision transformers are tuned" if data.has_images else "there are no images"
         return probe.METHOD, f"it learns the true concepts from frozen features, since {lack}"

@@ -44,7 +44,8 @@ def with_workload(setup: Setup, evaluation: Evaluation, images: int = 0) -> Setu
     fits = 0
     for data in (*evaluation.fold_data(setup.data).values(), setup.data):
         fits += 1 + (count_inner_fits(data, evaluation.positive) if evaluation.sensitivity else 0)
-    quicker = "The method local-cbm is several times quicker, and reads concepts less well."
+    frozen = "local-cbm" if setup.data.has_images else "probe-cbm"
+    quicker = f"The method {frozen} is several times quicker, and reads concepts less well."
     return replace(setup, workload=Workload(fits, images, quicker))
 
 

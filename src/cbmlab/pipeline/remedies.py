@@ -12,6 +12,7 @@ from cbmlab.auditing.wording.next_steps import Remedies
 from cbmlab.console import command_line
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.images.refs import ImageFile
+from cbmlab.data.texts import Texts
 from cbmlab.models.heads.linear import SignOptions
 from cbmlab.models.methods import local, probe, tuned
 from cbmlab.paths import relative_argument
@@ -71,11 +72,12 @@ def remedies_of_run(
     repair = reading.but(options=shared, budget=BUDGET, out=f"{out}-repair")
     is_taught = not spec.reads_annotations
     has_marks = data.regions is not None and data.regions.marked[data.split == "train"].any()
-    may_repair = data.has_images and not is_taught
+    can_be_shown = bool(data.inputs.previews)
+    may_repair = can_be_shown and not is_taught
     located = tuned.METHOD if is_taught else local.VLM
     may_localise = has_marks and not spec.method.reads_patches
     may_sign = isinstance(spec.options, SignOptions) and not spec.options.signs
-    default = tuned.METHOD if data.has_images else probe.METHOD
+    default = tuned.METHOD if can_be_shown else probe.METHOD
     return replace(
         more or Remedies(),
         scores=str(home / "scores.csv"),
@@ -140,14 +142,17 @@ def remedies_of_repair(
 
 
 def _predict(home: Path, reading: Call, data: Dataset, out: Path, plugins: Sequence[object]) -> str:
-    """It explains an image of the data. Where none is a file, it predicts them all."""
+    """It explains an image of the data. Where none is a file, it predicts them all.
+
+    A text of the data would stand in the page that is sent, so the command has a place for one.
+    """
     model = str(home / "model")
     rows = np.flatnonzero(data.judged).tolist() or [0]
     image = data.images[rows[0]] if data.has_images else None
-    if isinstance(image, ImageFile):
+    if isinstance(image, ImageFile) or isinstance(data.inputs, Texts):
         names = data.vocabulary.measured.names
         measured = zip(names, data.truth_for(names)[rows[0]], strict=True)
-        words = typed(image.path, {"plugins": plugins})
+        words = typed(getattr(image, "path", "YOUR TEXT"), {"plugins": plugins})
         if words is not None:
             words += [word for name, value in measured for word in ("--set", f"{name}={value:g}")]
     else:

@@ -19,8 +19,10 @@ from cbmlab.annotators.crops import CropsOptions
 from cbmlab.annotators.similarity import SimilarityOptions
 from cbmlab.data.annotations import Annotations
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.texts import Texts
 from cbmlab.encoders.encoder import reads_text
 from cbmlab.encoders.patches import DEFAULT_PATCH_MODEL
+from cbmlab.encoders.sentences import DEFAULT_TEXT_MODEL
 from cbmlab.errors import InputError, unknown_name
 from cbmlab.models.featurisers.base import Backbone, Need
 from cbmlab.models.heads.bottlenecks import BottleneckKind
@@ -36,6 +38,7 @@ _USE_IMAGES = "Leave out --features, or use 'probe-cbm'."
 _REFUSALS = {
     Need.PATCHES: ("'{name}' reads each image's patches, so it", _USE_IMAGES),
     Need.TEXT_ENCODER: ("'{name}' names its units by its backbone's words, so it", _USE_IMAGES),
+    Need.NETWORK: ("'{name}' tunes a backbone, so it", _USE_IMAGES),
     Need.TUNING: (
         "Changing the backbone of '{name}'",
         "Leave out the options unfreeze, pretrain and image_size.",
@@ -95,8 +98,11 @@ class ModelSpec:
 
     @property
     def trains_backbone(self) -> bool:
-        is_asked = isinstance(self.options, BackboneOptions) and self.options.trains_backbone
-        return is_asked or self.method.tunes
+        return self._is_asked_to_train_backbone or self.method.tunes
+
+    @property
+    def _is_asked_to_train_backbone(self) -> bool:
+        return isinstance(self.options, BackboneOptions) and self.options.trains_backbone
 
     @property
     def wanted_backbone(self) -> Backbone:
@@ -107,7 +113,7 @@ class ModelSpec:
     def needs(self, given: Annotations | None) -> Iterator[Need]:
         """Its method's, and those of its options."""
         yield from self.method.needs
-        if self.trains_backbone or self.image_size:
+        if self._is_asked_to_train_backbone or self.image_size:
             yield Need.TUNING
         if self.reads_annotations and given is None:
             yield Need.ANNOTATOR
@@ -120,12 +126,25 @@ class ModelSpec:
         for need in self.needs(given):
             if need not in featuriser.offers:
                 who, advice = _REFUSALS[need]
+                if isinstance(data.inputs, Texts):
+                    advice = "For texts, use 'tuned-cbm' or 'probe-cbm'."
                 raise InputError(
                     f"{who.format(name=self.name)} needs images, and {data.source} has only "
                     f"{data.inputs.kind}. {advice}"
                 )
+        if isinstance(data.inputs, Texts):
+            return self._resolved_for_texts(given)
         spec = replace(self, backbone=featuriser.backbone_name(self.backbone))
         return spec.resolved(given, may_download)
+
+    def _resolved_for_texts(self, given: Annotations | None) -> "ModelSpec":
+        """Any sentence encoder serves as both, so one that the user names does, unless both are."""
+        is_chosen = "model" in self.similarity.options.model_fields_set
+        model = self.similarity_model if is_chosen else self.backbone or DEFAULT_TEXT_MODEL
+        of_given = given.traits.similarity if given else None
+        backbone = self.backbone or (of_given.model if of_given else model)
+        annotator = None if given or not self.annotator else self.annotator.for_texts(model)
+        return replace(self, backbone=backbone, annotator=annotator, similarity_model=model)
 
     def resolved(self, given: Annotations | None, may_download: bool = True) -> "ModelSpec":
         """With its backbone and annotator settled. This is the one rule for both.

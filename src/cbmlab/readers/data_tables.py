@@ -47,7 +47,10 @@ def read_data_table(
     table = shaped.table
     inputs = input_column(shaped)
     if features is None and inputs is None:
-        advice = f"Name the images' column with --image-column, give --features, {_SEE_CHECK}"
+        advice = (
+            f"Name the images' column with --image-column, or the texts' with --recipe "
+            f"text=COLUMN; give --features; {_SEE_CHECK}"
+        )
         table.require(*IMAGE_COLUMNS, advice=advice)
     advice = f"Name the classes' column with --label-column, {_SEE_CHECK}"
     label = shaped.label or table.require("label", advice=advice)
@@ -57,7 +60,7 @@ def read_data_table(
 
     what = "the classes" if label_values is None else f"the {recipe.target} to predict"
     roles = {label: what} | column_roles(table)
-    headers = [h for h in table.headers if h not in roles and h != inputs]
+    headers = [h for h in table.headers if h not in roles and h not in (inputs, shaped.text)]
     if raters is not None:
         constant = [table.find(role) for role in ("split", "subject", EDIT_OF)]
         shaped.table = raters.one_row_each(list(filter(None, constant)))

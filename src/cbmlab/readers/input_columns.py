@@ -10,6 +10,7 @@ import numpy as np
 from cbmlab.data.features import FeatureRows
 from cbmlab.data.images.refs import ImageFile
 from cbmlab.data.inputs import Images, Inputs
+from cbmlab.data.texts import Texts
 from cbmlab.errors import counted, listing
 from cbmlab.names import path_key
 from cbmlab.readers.ids import IMAGE_COLUMNS, id_key, read_ids
@@ -34,7 +35,7 @@ class TableRows:
 def input_column(shaped: ReshapedTable) -> str | None:
     """Its header, if the table has one. A recipe may have named it."""
     found = (shaped.table.find(*names) for names in INPUT_COLUMNS)
-    return shaped.image or next(filter(None, found), None)
+    return shaped.image or shaped.text or next(filter(None, found), None)
 
 
 def read_rows(
@@ -42,8 +43,9 @@ def read_rows(
 ) -> TableRows:
     table = shaped.table
     header = shaped.image
+    rows = source.table.cells.index.get_indexer(table.cells.index)
+    named = "are numbered from 0" if header is None else f"are named by {header}"
     if features is not None:
-        rows = source.table.cells.index.get_indexer(table.cells.index)
         ids = rows.astype(str) if header is None else read_ids(table, header)
         names = [] if header is None else [ids.tolist()]
         if own := source.table.find("id"):
@@ -53,9 +55,13 @@ def read_rows(
             rows = np.arange(len(table))  # one for each image, and not for each rating
             count = len(table)
         given = features_of_rows(features, rows, count, names, source.is_ordered)
-        named = "are numbered from 0" if header is None else f"are named by {header}"
-        reading = f"{len(given[0].vector):,} features stand for images, and rows {named}"
+        kind = Texts.kind if shaped.text else Images.kind
+        reading = f"{len(given[0].vector):,} features stand for {kind}, and rows {named}"
         return TableRows(ids.tolist(), FeatureRows(given), reading)
+    if shaped.text is not None:
+        ids = rows.astype(str) if header is None else read_ids(table, header)
+        texts = Texts(tuple(table.filled(shaped.text)))
+        return TableRows(ids.tolist(), texts, f"{shaped.text}: the texts, which {named}")
     if header is not None:
         return _images(source, table, header, root)
     advice = "Name the images' column with --image-column."

@@ -12,7 +12,7 @@ from cbmlab.annotators.api import check_has_concepts
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.console import wrapped
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.dataset import Dataset, check_has_images
+from cbmlab.data.dataset import Dataset, check_can_be_shown, check_has_images
 from cbmlab.data.images.loader import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.hardware import as_compute
@@ -165,6 +165,8 @@ def repair(
         data = sides.kept(steps.load(data, data_options))
         whole, given = _prepared(data, spec.annotations or annotations, simulate)
         data = whole.without_measured()
+        if marks:
+            check_has_images(data, "Marking")
         regions = regions_to_mark(data) if marks else {}
         listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
         note_own_record(folder / "labels.csv")
@@ -239,7 +241,7 @@ def _prepared(
 ) -> tuple[Dataset, Annotations | None]:
     """With rows to judge by, and with the concepts of the annotations, if there are any."""
     if not simulate:
-        check_has_images(data, "An expert", "Leave out --features, or add --simulate.")
+        check_can_be_shown(data, "An expert", "Leave out --features, or add --simulate.")
     data = acquisition.with_rows_to_judge(data, simulate)
     check_has_classes(data)
     if annotations is not None and data.vocabulary.is_ordered.any():

@@ -13,6 +13,7 @@ from cbmlab.console import say
 from cbmlab.data.dataset import Dataset
 from cbmlab.data.image_codes import image_code, in_order_of_codes
 from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.errors import InputError, collecting_warnings, counted, listing, warn
 from cbmlab.inputs import is_input, note_own_record
 from cbmlab.repairing.answers import Answers, headers_of, read_answers
@@ -89,11 +90,12 @@ def write_round(
     headers = headers_of(data.vocabulary)
     questions = questions_of(data.vocabulary)
     asked = listing(map(_asked, questions), 12)
-    say(f"Each image gets {counted(len(questions), 'question')}: {asked}.")
+    shown = data.inputs.previews
+    say(f"Each {data.inputs.noun} gets {counted(len(questions), 'question')}: {asked}.")
 
     # A browser keeps answers by the image's place, so a round that is asked again keeps its order.
     for order in (rows, in_order_of_codes(data.ids, rows)):
-        images = {data.ids[row]: data.images[row] for row in order}
+        images = {data.ids[row]: shown[row] for row in order}
         if home := _round_that_asks(folder, images, headers, questions):
             break
     home = home or next_round(folder)
@@ -101,8 +103,11 @@ def write_round(
     codes = list(map(image_code, images))
     write_bytes(home / "sheet.csv", _blank_sheet(codes, headers))
     for code, image in zip(codes, images.values(), strict=True):
-        write_bytes(home / "images" / f"{code}.jpg", _as_jpeg(image))
-    labelled = [(data.images[r], v) for r, v in zip(answers.rows, answers.values, strict=True)]
+        if not isinstance(image, str):
+            write_bytes(home / "images" / f"{code}.jpg", _as_jpeg(image))
+    if not data.has_images:
+        write_table(home / "texts.csv", {"image": codes, "text": list(images.values())})
+    labelled = [(shown[r], v) for r, v in zip(answers.rows, answers.values, strict=True)]
     page = render_labelling_page(home.name, images, headers, questions, labelled)
     write_bytes(home / "labelling.html", page.encode())
     key = {"image": data.ids, "code": list(map(image_code, data.ids))}
@@ -111,7 +116,7 @@ def write_round(
 
 
 def _round_that_asks(
-    folder: Path, images: dict[str, ImageRef], headers: list[str], questions: list[Question]
+    folder: Path, images: dict[str, Shown], headers: list[str], questions: list[Question]
 ) -> Path | None:
     """The last round, if writing it again loses no answer, on its sheet or in a browser."""
     sheets = _sheets(folder)

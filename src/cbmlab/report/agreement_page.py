@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import ImageDraw
 
-from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.report.page import Page, jpeg_url
 
 _SIDE = 220
@@ -17,7 +17,7 @@ _SIDE = 220
 
 @dataclass(frozen=True)
 class AnnotatedImage:
-    image: ImageRef
+    image: Shown
     id: str
     truth: bool
     score: float
@@ -41,6 +41,7 @@ def write_agreement_report(report: AgreementReport, path: Path) -> None:
 
 def _picture(case: AnnotatedImage) -> str:
     """With the best box, and any that score over half as much, in yellow edged with black."""
+    assert not isinstance(case.image, str)
     image = case.image.load()
     zoom = _SIDE / max(image.size)
     image = image.resize((max(1, round(image.width * zoom)), max(1, round(image.height * zoom))))

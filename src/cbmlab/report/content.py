@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.report.canvas import Drawing
 from cbmlab.report.locality import LocalitySection
 from cbmlab.report.tables import Table
@@ -78,8 +78,9 @@ class Report:
     trust: Mapping[str, str]  # by verdict, in a word
     concepts: Mapping[str, pd.DataFrame]  # by model
     mistakes: Mapping[str, Mapping[str, Sequence[Mistake]]]  # by model and concept
-    images: Mapping[str, ImageRef]  # by id
+    images: Mapping[str, Shown]  # by id
     provenance: Mapping[str, Any]
+    noun: str = "image"
     sections: Sequence[Section] = ()
     locality: LocalitySection | None = None
     paragraphs: Mapping[str, str] = field(default_factory=dict)  # for a paper, by heading

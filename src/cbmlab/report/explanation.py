@@ -9,7 +9,7 @@ import numpy as np
 
 from cbmlab.report.tables import Cell, Table, as_text
 
-UNFAMILIAR = "This image is unlike the model's training images. Don't trust this result."
+UNFAMILIAR = "This {0} is unlike the model's training {0}s. Don't trust this result."
 _LESS_THAN_TYPICAL = " \N{DOWNWARDS ARROW}"
 
 
@@ -71,6 +71,7 @@ class Slide:
     notes: Sequence[str]
     places: Sequence[Place] = ()
     value: float | None = None  # the grade or number that the evidence sums to
+    noun: str = "image"
 
     @property
     def title(self) -> str:
@@ -121,5 +122,5 @@ def as_plain_text(slide: Slide) -> str:
     rows = [list(map(Cell, row)) for row in zip(*filled.values(), strict=True)]
     body = [as_text(Table("", list(filled), rows, names=1)), slide.total, *slide.footnotes]
     if slide.is_unfamiliar:
-        body.insert(0, f"Warning: {UNFAMILIAR}")
+        body.insert(0, f"Warning: {UNFAMILIAR.format(slide.noun)}")
     return "\n".join([slide.title, textwrap.indent("\n".join(body), "  ")])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cbmlab.data.images.refs import ImageRef
+from cbmlab.data.inputs import Shown
 from cbmlab.report.expert_page import picture_of, render_expert_page, storage_key
 from cbmlab.report.questions import Question, readable
 from cbmlab.tables.table import escape_formula
@@ -19,10 +19,10 @@ _EXAMPLE_SIDE = 448
 
 def render_labelling_page(
     name: str,
-    images: Mapping[str, ImageRef],
+    images: Mapping[str, Shown],
     headers: Sequence[str],
     questions: Sequence[Question],
-    labelled: Sequence[tuple[ImageRef, np.ndarray]] = (),
+    labelled: Sequence[tuple[Shown, np.ndarray]] = (),
 ) -> str:
     """`labelled` holds other images with their (k,) labels, of which some become examples."""
     titles = readable([question.title for question in questions])
@@ -49,7 +49,7 @@ def render_labelling_page(
 
 
 def labelling_key(
-    images: Mapping[str, ImageRef], headers: Sequence[str], questions: Sequence[Question]
+    images: Mapping[str, Shown], headers: Sequence[str], questions: Sequence[Question]
 ) -> str:
     sheet = {
         "ids": list(map(escape_formula, images)),
@@ -70,7 +70,7 @@ def _identity(question: Question) -> dict[str, Any]:
 
 
 def _examples(
-    labelled: Sequence[tuple[ImageRef, np.ndarray]], questions: Sequence[Question]
+    labelled: Sequence[tuple[Shown, np.ndarray]], questions: Sequence[Question]
 ) -> list[dict[str, Any]]:
     """A few images that show every choice between them: each once, before any is shown again."""
     answers = [[question.answer_in(labels) for question in questions] for _, labels in labelled]

@@ -143,6 +143,7 @@ def _page(report: Report, pictures: Mapping[str, str]) -> Page:
         "pictures": pictures,
         "heat_maps": list(zip(report.tables["importance"], heat_maps, strict=True)),
         "thumbnails": _thumbnails(report),
+        "texts": {key: own for key, own in report.images.items() if isinstance(own, str)},
     }
     return Page("report.html", values, report.provenance, report.public_names)
 
@@ -150,7 +151,8 @@ def _page(report: Report, pictures: Mapping[str, str]) -> Page:
 def _thumbnails(report: Report) -> dict[str, str]:
     """By id, so that an image which several concepts get wrong is stored once."""
     ids = (m.id for own in report.mistakes.values() for each in own.values() for m in each)
-    images = {key: report.images[key] for key in ids if key in report.images}
+    shown = {key: report.images[key] for key in ids if key in report.images}
+    images = {key: own for key, own in shown.items() if not isinstance(own, str)}
     side = int(np.clip(np.sqrt(_PIXELS_OF_ALL_THUMBNAILS / max(1, len(images))), *_THUMBNAIL_SIDES))
     with ThreadPoolExecutor() as pool:
         urls = pool.map(partial(_thumbnail, side=side), images.values())

@@ -16,9 +16,9 @@ from cbmlab.paths import ELIDED
 
 _WITHHELD = "[withheld]"
 # Messages quote every name, as `listing` does. A name may hold an apostrophe.
-_QUOTED = r"""(?<!\w)(?:'.*?'|".*?")(?!\w)"""
+QUOTED = r"""(?<!\w)(?:'.*?'|".*?")(?!\w)"""
 _IMAGE_FILE = rf"\S+(?i:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})\b"
-_NAME = re.compile(f"{_QUOTED}|{_IMAGE_FILE}")
+_NAME = re.compile(f"{QUOTED}|{_IMAGE_FILE}")
 _ARGUMENT = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"])+""")
 _FOLDERS_OUTSIDE = re.compile(r"""(?<![^='"])(?:\.\.|[A-Za-z]:)?[/\\].*[/\\]""")
 

@@ -28,7 +28,9 @@ def draw_slide(slide: Slide, image: Image.Image) -> Drawing:
         figure = Figure(_INCHES)
         figure.text(0.03, 0.925, short(slide.title, 62), size=24, weight="bold")
         if slide.is_unfamiliar:
-            figure.text(0.03, 0.87, UNFAMILIAR, size=16, weight="bold", color=_ALARM)
+            figure.text(
+                0.03, 0.87, UNFAMILIAR.format(slide.noun), size=16, weight="bold", color=_ALARM
+            )
         picture = figure.add_axes((0.03, 0.17, 0.27, 0.66))
         picture.imshow(image, extent=(0, size[0], size[1], 0))
         _draw_places(picture, slide.places, size)

@@ -70,6 +70,7 @@ def read_own_scores(
         copies=data.copies,
         edits=data.edits,
         ids=data.ids,
-        images=data.images or None,
+        images=data.inputs.previews or None,
+        noun=data.inputs.noun_in_reports,
         meta={name: np.asarray(values)[rows] for name, values in table.meta.items()},
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,9 @@ class StudyResults:
     def audits(self) -> dict[Job, ModelAudit]:
         """A job's warnings stand among its audit's cautions."""
         images = {
-            name: dict(zip(data.ids, data.images, strict=False)) if self.with_images else {}
+            name: dict(zip(data.ids, data.inputs.previews, strict=False))
+            if self.with_images
+            else {}
             for name, data in self.loaded.items()
         }
         audits = {}
@@ -51,7 +53,7 @@ class StudyResults:
                     warnings = tuple(saved["warnings"])
                 if (file := self.schedule.locality_file(job)) and (tested := stored(file)):
                     with reading_record(file, IF_DAMAGED):
-                        found = locality_from_json(tested, shown)
+                        found = locality_from_json(tested, cast(Any, shown))  # only images have one
                         audit = with_locality(audit, found, self.with_images)
                 warnings = (*_training_record(job)["warnings"], *warnings)
                 cautions = [caution("warning", text=text) for text in warnings]

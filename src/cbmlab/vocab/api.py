@@ -10,12 +10,12 @@ from pydantic import Field
 
 from cbmlab.annotators.chat.client import Server, ServerOptions
 from cbmlab.annotators.prompts import spoken
-from cbmlab.data.dataset import Dataset
+from cbmlab.data.dataset import Dataset, check_has_images
 from cbmlab.data.images.loader import check_images
 from cbmlab.data.splits import check_seed, stratified_sample
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.hardware import as_compute
-from cbmlab.encoders.sentences import SentenceEncoder
+from cbmlab.encoders.sentences import open_sentence_encoder
 from cbmlab.errors import InputError, counted, warn
 from cbmlab.inputs import guarding_inputs, note_input
 from cbmlab.options import without_secrets
@@ -134,6 +134,7 @@ def propose_concepts(
     settings = ProposalOptions.parse(options, "vocab")
     seed = check_seed(seed)
     compute = as_compute(device)
+    check_has_images(data, "Proposing concepts")
     if all(label.lstrip("-").isdecimal() for label in data.classes):
         raise InputError(
             f"The classes of {data.source} are numbers. A language model needs their names."
@@ -147,7 +148,7 @@ def propose_concepts(
         else ServerWriter(Server(settings.model, settings))
     )
     encoder = open_encoder(settings.similarity_model, compute)
-    sentences = SentenceEncoder(settings.sentence_model, compute)
+    sentences = open_sentence_encoder(settings.sentence_model, compute)
 
     exchanges = generate(
         writer,

@@ -37,7 +37,7 @@ def text_likeness(sentences: SentenceEncoder, encoder: ImageEncoder) -> Likeness
     def likeness(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
         texts = [*first, *second]
         split = [len(first)]
-        meaning = np.split(sentences.embed(texts), split)
+        meaning = np.split(unit_rows(sentences.embed(texts)), split)
         look = np.split(unit_rows(encoder.embed_texts(texts)), split)
         return (meaning[0] @ meaning[1].T + 3 * look[0] @ look[1].T) / 4
 
@@ -76,7 +76,7 @@ def reasons_to_drop(
 
 def cannot_be_seen(names: Sequence[str], sentences: SentenceEncoder) -> np.ndarray:
     """Which names mean something more like a sound or a smell than like anything visible."""
-    vectors = sentences.embed([*names, *_SEEN, *_UNSEEN])
+    vectors = unit_rows(sentences.embed([*names, *_SEEN, *_UNSEEN]))
     return (vectors[: len(names)] @ vectors[len(names) :].T).argmax(axis=1) >= len(_SEEN)
 
 

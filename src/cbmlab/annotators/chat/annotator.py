@@ -12,12 +12,13 @@ from pydantic import Field
 from cbmlab.annotators.cached import Answer, CachedAnnotator, ImageQuestions, answer_key, cache_of
 from cbmlab.annotators.chat.client import Server, ServerOptions
 from cbmlab.annotators.chat.earlier import keep_sound_answers
-from cbmlab.annotators.chat.local import LocalChat
+from cbmlab.annotators.chat.local import LocalChat, LocalTextChat
 from cbmlab.annotators.chat.remote import ServerChat
 from cbmlab.annotators.chat.replies import ParsedReply
 from cbmlab.annotators.prompts import PromptOptions, PromptSpec, Scored
 from cbmlab.cache import VectorCache
-from cbmlab.data.images.refs import ImageInMemory, ImageRef
+from cbmlab.data.images.refs import ImageInMemory
+from cbmlab.data.inputs import Shown
 from cbmlab.encoders.checkpoints import find_checkpoint
 from cbmlab.encoders.hardware import Compute
 from cbmlab.errors import InputError, warn
@@ -26,6 +27,8 @@ from cbmlab.options import Role
 DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # The concept comes last, so that in process all questions share the work on the other words.
 _TEMPLATE = "Reply only with Yes or No. Does the image contain {concept}?"
+DEFAULT_TEXT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_TEXT_TEMPLATE = "Reply only with Yes or No. Does the text above describe {concept}?"
 _DRIFT, _ANSWERS_BETWEEN_DRIFT_CHECKS = 0.25, 2000
 _READING = 2  # raise it when the same reply would give another answer
 _SEES = "passed the sight check"  # its key in the cache
@@ -33,7 +36,8 @@ _SEES = "passed the sight check"  # its key in the cache
 
 class ChatOptions(PromptOptions, ServerOptions):
     model: Annotated[str | None, Role.MODEL] = Field(
-        default=None, description="A hub name, a folder, or the server's name for it; else SmolVLM."
+        default=None,
+        description="A hub name, a folder, or the server's name for it; else SmolVLM or SmolLM2.",
     )
     max_tokens: int = Field(default=24, ge=1, description="The longest reply.")
     concurrency: Annotated[int, Role.CONNECTION] = Field(
@@ -52,19 +56,21 @@ class ChatOptions(PromptOptions, ServerOptions):
 
 
 class _Answered(NamedTuple):
-    image: ImageRef
+    image: Shown
     question: str
     chance: float
 
 
 class Chat(CachedAnnotator):
-    def __init__(self, options: ChatOptions, compute: Compute) -> None:
+    def __init__(self, options: ChatOptions, compute: Compute, reads_texts: bool = False) -> None:
+        self.reads_texts = reads_texts
         self.options, self.templates = options, options.templates
         self.model: LocalChat | ServerChat
         if options.base_url is None:
             hardware = compute.hardware()
             checkpoint = find_checkpoint(options.model or DEFAULT_CHAT_MODEL)
-            self.model = LocalChat(checkpoint, hardware, options.max_tokens)
+            kind = LocalTextChat if reads_texts else LocalChat
+            self.model = kind(checkpoint, hardware, options.max_tokens)
         else:
             server = Server(options.model, options)
             self.model = ServerChat(
@@ -80,9 +86,13 @@ class Chat(CachedAnnotator):
         return {**self.model.recipe, "reading": _READING}
 
     def usual_template(self, label_aware: bool) -> str:
+        if self.reads_texts:
+            return (
+                f"It is of the class {{label}}. {_TEXT_TEMPLATE}" if label_aware else _TEXT_TEMPLATE
+            )
         return f"This is an image of {{label}}. {_TEMPLATE}" if label_aware else _TEMPLATE
 
-    def score(self, images: Sequence[ImageRef], prompt_specs: Sequence[PromptSpec]) -> Scored:
+    def score(self, images: Sequence[Shown], prompt_specs: Sequence[PromptSpec]) -> Scored:
         scored = super().score(images, prompt_specs)
         if self.options.base_url is None or scored.scale != "hard":
             return scored
@@ -95,14 +105,14 @@ class Chat(CachedAnnotator):
         keep_sound_answers(self.model, cache_of(self.model.recipe), cache, tasks)
 
     def check_model(self, cache: VectorCache, will_ask: bool) -> None:
-        if not self.options.checks or (not will_ask and cache.read([_SEES])):
+        if self.reads_texts or not self.options.checks or (not will_ask and cache.read([_SEES])):
             return
         if fault := self._fault_of_sight():
             raise InputError(f"{fault} To use it even so, set the option checks=false.")
         cache.write({_SEES: np.ones(1)})
 
     def answer(self, tasks: Iterable[ImageQuestions]) -> Generator[Answer, None, None]:
-        images: dict[int, ImageRef] = {}
+        images: dict[int, Shown] = {}
 
         def noted() -> Iterator[ImageQuestions]:
             for task in tasks:
@@ -160,14 +170,15 @@ class Chat(CachedAnnotator):
             f"The server's answer to an early question has drifted from {early.chance:.2f} to "
             f"{again.chance:.2f}"
         )
-        if fault := self._fault_of_sight():
+        if not self.reads_texts and (fault := self._fault_of_sight()):
             cache_of(self.recipe).forget(answer_key(a.image, a.question) for a in since_check)
             raise InputError(
                 f"{drift}, and {fault} Restart the server, and run this again. Answers up to the "
                 "last sound check are kept."
             )
-        warn(f"{drift}. The model still sees, but its answers vary from run to run.")
+        sees = "Its" if self.reads_texts else "The model still sees, but its"
+        warn(f"{drift}. {sees} answers vary from run to run.")
 
-    def _ask_one(self, image: ImageRef, question: str) -> ParsedReply:
+    def _ask_one(self, image: Shown, question: str) -> ParsedReply:
         ((_, readings),) = self.model.ask([ImageQuestions(0, image, [question])])
         return readings[question]

@@ -1,17 +1,25 @@
-"""A chat vision-language model in this process."""
+"""A chat model in this process, which sees images or reads texts."""
 
 import copy
 from collections.abc import Generator, Iterable, Sequence
 from functools import cached_property, partial
-from itertools import groupby, takewhile
+from itertools import cycle, groupby, takewhile
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from cbmlab.annotators.cached import ImageQuestions
 from cbmlab.annotators.chat.reasoning import decoded, with_reasoning_closed
-from cbmlab.annotators.chat.replies import FOLLOW_UP, LEAST_MASS, ParsedReply, read_reply, word_of
+from cbmlab.annotators.chat.replies import (
+    FOLLOW_UP,
+    LEAST_MASS,
+    ParsedReply,
+    about_text,
+    read_reply,
+    word_of,
+)
+from cbmlab.data.texts import loaded
 from cbmlab.encoders.checkpoints import (
     Checkpoint,
     identity,
@@ -20,7 +28,7 @@ from cbmlab.encoders.checkpoints import (
     shared_network,
 )
 from cbmlab.encoders.hardware import Halving, Hardware
-from cbmlab.errors import warn
+from cbmlab.errors import InputError, warn
 from cbmlab.futures import ahead, in_batches
 
 _QUESTIONS_AT_ONCE = 32
@@ -41,18 +49,18 @@ class LocalChat:
     def ask(
         self, tasks: Iterable[ImageQuestions]
     ) -> Generator[tuple[int, dict[str, ParsedReply]], None, None]:
-        for task, image in ahead(lambda task: (task, task.image.load()), tasks):
+        for task, image in ahead(lambda task: (task, loaded(task.image)), tasks):
             readings = {}
-            for question, (yes, no) in zip(
-                task.questions, self.masses(image, task.questions), strict=True
-            ):
+            asked = [about_text(image, q) if isinstance(image, str) else q for q in task.questions]
+            masses = self.masses(image, asked)
+            for question, whole, (yes, no) in zip(task.questions, asked, masses, strict=True):
                 is_clear = yes + no >= LEAST_MASS
                 readings[question] = (
-                    ParsedReply(yes / (yes + no)) if is_clear else self._press(image, question)
+                    ParsedReply(yes / (yes + no)) if is_clear else self._press(image, whole)
                 )
             yield task.row, readings
 
-    def masses(self, image: Image.Image, questions: Sequence[str]) -> np.ndarray:
+    def masses(self, image: Any, questions: Sequence[str]) -> np.ndarray:
         """(questions, 2): the probabilities that the reply opens with yes, and with no.
 
         The image, and the words that all questions start with, go through the network once.
@@ -99,7 +107,7 @@ class LocalChat:
         cache.batch_repeat_interleave(len(ids[rows]))
         return self._yes_and_no(self.network(input_ids=ids[rows], cache=cache, logits_to_keep=1))
 
-    def full_pass(self, image: Image.Image, prompt: str) -> np.ndarray:
+    def full_pass(self, image: Any, prompt: str) -> np.ndarray:
         """(1, 2), as `masses` gives them, with nothing shared."""
         import torch
 
@@ -126,7 +134,7 @@ class LocalChat:
         messages[0]["content"].insert(0, {"type": "image"})
         return self.processor.apply_chat_template(messages, add_generation_prompt=True)
 
-    def inputs(self, image: Image.Image, prompt: str) -> Any:
+    def inputs(self, image: Any, prompt: str) -> Any:
         start = self.processor.tokenizer.bos_token
         inputs = self.processor(
             text=[prompt],
@@ -136,7 +144,7 @@ class LocalChat:
         )
         return inputs.to(device=self.hardware.device, dtype=self.network.dtype)
 
-    def _press(self, image: Image.Image, question: str) -> ParsedReply:
+    def _press(self, image: Any, question: str) -> ParsedReply:
         """Let the model say its piece and, if that holds no answer, follow up once."""
         inputs = self.inputs(image, self.prompt([question]))
         ids = self.network.generate(**inputs, max_new_tokens=self.max_tokens, do_sample=False)
@@ -172,6 +180,38 @@ class LocalChat:
         if hasattr(processor.image_processor, "do_image_splitting"):
             processor.image_processor.do_image_splitting = False  # tiles cost 27 times as much
         return processor
+
+
+class LocalTextChat(LocalChat):
+    """The text opens each question, so that it too goes through the network once."""
+
+    def _templated(self, turns: Sequence[str]) -> str:
+        roles = cycle(("user", "assistant"))
+        messages = [{"role": r, "content": text} for text, r in zip(turns, roles, strict=False)]
+        tokenizer = self.processor.tokenizer
+        if not tokenizer.chat_template:
+            raise InputError(f"'{self.checkpoint.name}' has no chat template. Use a chat model.")
+        return str(
+            tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        )
+
+    def inputs(self, image: Any, prompt: str) -> Any:
+        inputs = self.processor.tokenizer([prompt], add_special_tokens=False, return_tensors="pt")
+        length = inputs["input_ids"].shape[1]
+        if length > (most := getattr(self.network.config, "max_position_embeddings", length)):
+            raise InputError(
+                f"The text '{image[:40]}...' makes a prompt of {length:,} tokens, and "
+                f"'{self.checkpoint.name}' reads {most:,}. Shorten it, or use another model."
+            )
+        return inputs.to(self.hardware.device)
+
+    @cached_property
+    def network(self) -> Any:
+        return shared_network("AutoModelForCausalLM", self.checkpoint, self.hardware)
+
+    @cached_property
+    def processor(self) -> Any:
+        return SimpleNamespace(tokenizer=load_part("AutoTokenizer", self.checkpoint))
 
 
 def _can_be_repeated(cache: Any) -> bool:

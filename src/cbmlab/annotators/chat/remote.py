@@ -14,7 +14,13 @@ from PIL import Image
 from cbmlab.annotators.cached import ImageQuestions
 from cbmlab.annotators.chat.client import Filtered, Refused, Reply, Server, Unavailable
 from cbmlab.annotators.chat.reasoning import without_reasoning
-from cbmlab.annotators.chat.replies import FOLLOW_UP, ParsedReply, chance_of_yes, read_reply
+from cbmlab.annotators.chat.replies import (
+    FOLLOW_UP,
+    ParsedReply,
+    about_text,
+    chance_of_yes,
+    read_reply,
+)
 from cbmlab.errors import InputError, counted, listing, warn
 from cbmlab.futures import in_window
 
@@ -29,7 +35,7 @@ _THINKING = (
 
 class _Request(NamedTuple):
     task: ImageQuestions
-    picture: str
+    picture: str | None  # None for a text
     question: str
 
 
@@ -54,9 +60,10 @@ class ServerChat:
         pool = ThreadPoolExecutor(self.concurrency)
         given_up = Event()
         refused: dict[int, str] = {}
+        noun = "image"
 
         def submit(request: _Request) -> Future[ParsedReply]:
-            return pool.submit(self._read, request.picture, request.question, given_up)
+            return pool.submit(self._read, request, given_up)
 
         try:
             for request, future in in_window(submit, self._requests(tasks), self.concurrency):
@@ -65,7 +72,10 @@ class ServerChat:
                     reading = future.result()
                 except Refused as refusal:
                     reading = ParsedReply(math.nan, str(refusal), isinstance(refusal, Filtered))
-                    refused[task.row] = getattr(task.image, "title", f"image {task.row + 1}")
+                    noun = "image" if request.picture else "text"
+                    numbered = f"{noun} {task.row + 1}"
+                    title = getattr(task.image, "title", numbered)
+                    refused[task.row] = title if request.picture else numbered
                 self.server.warn_of_changes()
                 yield task.row, {request.question: self._counted(reading)}
         finally:
@@ -73,24 +83,29 @@ class ServerChat:
             pool.shutdown(wait=False, cancel_futures=True)
         if refused:
             warn(
-                f"The server refused questions about {counted(len(refused), 'image')}, so those "
+                f"The server refused questions about {counted(len(refused), noun)}, so those "
                 f"answers are unknown: {listing(refused.values(), 20)}."
             )
 
     def _requests(self, tasks: Iterable[ImageQuestions]) -> Iterator[_Request]:
         for task in tasks:
+            if isinstance(task.image, str):
+                yield from (_Request(task, None, question) for question in task.questions)
+                continue
             image = task.image.load()
             image.thumbnail((self.max_side, self.max_side))
             picture = _as_url(image)
             yield from (_Request(task, picture, question) for question in task.questions)
 
-    def _read(self, picture: str, question: str, given_up: Event) -> ParsedReply:
+    def _read(self, request: _Request, given_up: Event) -> ParsedReply:
+        task, picture, question = request
+        question = question if picture else about_text(task.image, question)
         try:
             try:
                 return self._converse(_opening(picture, question), given_up)
             except Refused as refusal:
                 if not isinstance(refusal, Filtered):
-                    self._check_that_others_pass(given_up)
+                    self._check_that_others_pass(given_up, bool(picture))
                 raise
         except Unavailable as error:
             return ParsedReply(math.nan, str(error), is_final=False, is_outage=True)
@@ -109,14 +124,15 @@ class ServerChat:
             reading = ParsedReply(math.nan, _THINKING)
         return replace(reading, is_final=not reply.is_cut)
 
-    def _check_that_others_pass(self, given_up: Event) -> None:
+    def _check_that_others_pass(self, given_up: Event, has_pictures: bool) -> None:
         """Some servers answer 400 to an expired key too. Then they refuse even a blank picture."""
-        blank = _as_url(Image.new("RGB", (224, 224), "grey"))
+        blank = _as_url(Image.new("RGB", (224, 224), "grey")) if has_pictures else None
+        sent = "a blank picture" if has_pictures else "a plain question"
         try:
             self._complete(_opening(blank, "Reply only with Yes or No. Is this grey?"), given_up)
         except Refused as refusal:
             raise InputError(
-                f"Stopped, because {self.server.url} takes no request. Sent a blank picture, "
+                f"Stopped, because {self.server.url} takes no request. Sent {sent}, "
                 f"{refusal}. If that is about the key: {self.server.address.key_advice} Finished "
                 "answers are kept."
             ) from None
@@ -142,7 +158,9 @@ def _as_url(image: Image.Image) -> str:
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _opening(picture: str, question: str) -> list[dict[str, Any]]:
+def _opening(picture: str | None, question: str) -> list[dict[str, Any]]:
+    if picture is None:
+        return [{"role": "user", "content": question}]
     content = [
         {"type": "image_url", "image_url": {"url": picture}},
         {"type": "text", "text": question},

@@ -66,3 +66,7 @@ def chance_of_yes(
 def word_of(token: str) -> str:
     """`yes` for "Yes", " yes" and the marks that tokenizers put for a space."""
     return re.sub(r"^[\W_Ġ]+|\W+$", "", token).lower()
+
+
+def about_text(text: str, question: str) -> str:
+    return f'Text: """{text}"""\n\n{question}'

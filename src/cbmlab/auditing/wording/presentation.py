@@ -81,6 +81,7 @@ def report_content(
         mistakes={name: audit.mistakes for name, audit in first.items()},
         images={key: image for audit in first.values() for key, image in audit.images.items()},
         provenance=_without_fold_names(provenance),
+        noun=first[leader.model].design.noun,
         locality=locality_section({n: a.locality for n, a in first.items() if a.locality}),
         sections=list(sections(models, rows, shown, tables)),
         paragraphs=paragraphs(models, provenance),

@@ -57,13 +57,15 @@ def fit_outlier_detector(data: TrainingData) -> OutlierDetector:
     )
 
 
-def warn_of_unfamiliar(flags: np.ndarray) -> None:
+def warn_of_unfamiliar(flags: np.ndarray, noun: str) -> None:
     """Among many images a few false alarms are expected, and pass in silence."""
     count = int(flags.sum())
     if count and bdtrc(count - 1, len(flags), 2 * FALSE_ALARMS) < 0.1:
-        which = "The image is" if len(flags) == 1 else f"{count:,} of the {len(flags):,} images are"
+        which = (
+            f"The {noun} is" if len(flags) == 1 else f"{count:,} of the {len(flags):,} {noun}s are"
+        )
         where = f" A table of predictions marks them in meta:{UNFAMILIAR}." * (len(flags) > 1)
-        warn(f"{which} unlike the model's training images. Don't trust what it says there.{where}")
+        warn(f"{which} unlike the model's training {noun}s. Don't trust what it says there.{where}")
 
 
 def _fit_gaussian(features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

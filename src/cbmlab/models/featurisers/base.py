@@ -29,7 +29,8 @@ class Need(Enum):
 
     PATCHES = auto()  # its encoder is then a `PatchEncoder`
     TEXT_ENCODER = auto()  # that shares the features' space
-    TUNING = auto()  # a backbone that can be trained or resized
+    NETWORK = auto()  # a backbone that the method tunes in its own way
+    TUNING = auto()  # a backbone whose layers can be unfrozen, pre-trained or resized
     ANNOTATOR = auto()
 
 

@@ -1,6 +1,5 @@
 """Reading images: through a model's window, and its backbone as that was in training."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -13,17 +12,15 @@ from cbmlab.data.images.refs import as_image_refs
 from cbmlab.data.images.windows import Window, parse_window
 from cbmlab.data.inputs import Images, Inputs
 from cbmlab.encoders.adjustments import Adjustments
-from cbmlab.encoders.checkpoints import Checkpoint, find_checkpoint, hash_image_files
-from cbmlab.encoders.downloads import downloaded, has_weights
+from cbmlab.encoders.checkpoints import hash_network_files
 from cbmlab.encoders.encoder import ImageEncoder, open_encoder
 from cbmlab.encoders.hardware import Compute
 from cbmlab.encoders.patches import open_patch_encoder
 from cbmlab.encoders.protocol import Encoder
-from cbmlab.errors import InputError, counted, listing, warn
+from cbmlab.encoders.same_files import checked_source
+from cbmlab.errors import counted, warn
 from cbmlab.models.featurisers.base import Backbone, Featuriser, Need
 from cbmlab.storage import PathLike
-
-_HUB_NAME = re.compile(r"[\w.-]+/[\w.-]+")  # a folder is recorded by its absolute path
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +48,13 @@ class ImageFeaturiser(Featuriser):
 
     @classmethod
     def trained(cls, inputs: Images, encoder: ImageEncoder) -> Self:
-        return cls(window_of(inputs), hash_image_files(encoder.checkpoint.folder), encoder.tuned)
+        return cls(window_of(inputs), hash_network_files(encoder.checkpoint.folder), encoder.tuned)
 
     def open_encoder(
         self, provenance: Mapping[str, Any], compute: Compute, folder: PathLike | None
     ) -> ImageEncoder:
-        name = folder or provenance["model"]
+        name = checked_source(provenance, folder, self.file_hashes)
         revision = provenance["revision"]
-        checkpoint = find_checkpoint(name, revision)
-        if checkpoint.revision != revision:
-            _check_same_files(checkpoint, provenance["model"], revision, self.file_hashes)
         if self.readers:
             return open_patch_encoder(name, compute, revision)
         adjustments = Adjustments.from_provenance(provenance)
@@ -96,33 +90,3 @@ class ImageFeaturiser(Featuriser):
         if isinstance(self.reading, EarlyReading):
             return None if self.reading.white is None else Window(0.0, self.reading.white)
         return self.reading
-
-
-def _check_same_files(
-    found: Checkpoint, name: str, revision: str, expected: Mapping[str, str]
-) -> None:
-    """A folder has another revision than the hub's, even where it holds the same files."""
-    is_from_hub = _HUB_NAME.fullmatch(name) is not None
-    if is_from_hub and not expected:
-        original = downloaded(name, revision)
-        if original is None or not has_weights(original):
-            warn(
-                f"This model has no record of its backbone's files, so '{found.name}' cannot be "
-                f"checked. It must hold revision {revision} of '{name}'."
-            )
-            return
-        expected = hash_image_files(original)
-    hashes = hash_image_files(found.folder)
-    changed = [
-        file for file in sorted({*expected, *hashes}) if expected.get(file) != hashes.get(file)
-    ]
-    if not changed:
-        return
-    which = f" ({listing(changed)})" if expected else ""
-    fix = "Restore them, or train the model again."
-    if is_from_hub:
-        fix = f"Get those with: hf download {name} --revision {revision} --local-dir FOLDER"
-    raise InputError(
-        f"The files of the backbone '{found.name}' aren't those that this model was trained "
-        f"on{which}. {fix}"
-    )

@@ -1,19 +1,24 @@
 """`tuned-cbm`: a whole backbone tuned on the true concepts, under a head that takes corrections."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 from scipy.special import expit
 
-from cbmlab.encoders.patches import PatchEncoder
+from cbmlab.encoders.sentences import SentenceEncoder
+from cbmlab.errors import InputError
 from cbmlab.models.featurisers.base import Need
 from cbmlab.models.heads.correctable import CorrectableHeadOptions, correctable_cbm
 from cbmlab.models.layers.extractor import Extractor, exclusive_groups_of
 from cbmlab.models.local.fitting import fit_readout, locator_for
 from cbmlab.models.method import TRUTH, FittedCBM, HeldOut, Method, TrainingData
 from cbmlab.models.tuning.fitting import tune
+from cbmlab.models.tuning.network import TunedNetwork
 from cbmlab.models.tuning.options import TuningOptions
+from cbmlab.models.tuning.text_fitting import tune_on_texts
+from cbmlab.models.tuning.text_network import TunedTextNetwork
 from cbmlab.solvers.linear import Linear
 from cbmlab.solvers.platt import fit_rescaling
 
@@ -34,12 +39,18 @@ class TunedOptions(TuningOptions, CorrectableHeadOptions):
 
 def fit(data: TrainingData, options: TunedOptions) -> FittedCBM:
     """The network fits its own train images too well, so the other rows calibrate it."""
-    encoder = data.encoder
-    assert isinstance(encoder, PatchEncoder)
+    encoder: Any = data.encoder
     is_taught = data.train & ~np.isnan(data.concepts).all(axis=1)
     share = _SHARES[0] if options.frozen_share is None else options.frozen_share
-    locator = locator_for(data, encoder)
-    network = tune(data, locator, options, encodes_all=bool(share or locator))
+    network: TunedNetwork | TunedTextNetwork
+    if isinstance(encoder, SentenceEncoder):
+        if options.frozen_share:
+            raise InputError("frozen_share blends in local-cbm, which needs images. Leave it out.")
+        share = 0
+        network = tune_on_texts(data, options)
+    else:
+        locator = locator_for(data, encoder)
+        network = tune(data, locator, options, encodes_all=bool(share or locator))
     features = network(encoder, data.inputs)
 
     k = len(data.vocabulary)
@@ -83,6 +94,4 @@ def _best_share(frozen: np.ndarray, tuned: np.ndarray, labels: np.ndarray) -> fl
     return best if gains.mean() > _CLEAR * gains.std() / np.sqrt(len(gains)) else _SHARES[0]
 
 
-METHOD = Method(
-    "tuned-cbm", fit, TunedOptions, TRUTH, needs=(Need.PATCHES, Need.TUNING), takes_amounts=True
-)
+METHOD = Method("tuned-cbm", fit, TunedOptions, TRUTH, needs=(Need.NETWORK,), takes_amounts=True)

@@ -1,7 +1,7 @@
 """Fitting a method to its training data, and making a model of what it learns."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -96,7 +96,9 @@ class Trained:
             )
         featuriser = FEATURISERS[data.inputs.kind].trained(data.inputs, data.encoder)
         cbm = CBM(
-            featuriser=replace(featuriser, readout=fitted.readout, network=fitted.network),
+            featuriser=replace(
+                featuriser, readout=fitted.readout, network=cast(Any, fitted.network)
+            ),
             concept_layer=fitted.concept_layer,
             head=fitted.head,
             side_channel=fitted.side_channel,

@@ -1,59 +1,73 @@
 """The steps of a tuning, which resume where a killed run left them."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from cbmlab.cache import VectorCache
 from cbmlab.console import progress
+from cbmlab.encoders.transfers import fetch
 from cbmlab.errors import InputError
-from cbmlab.models.tuning.objective import Objective
-from cbmlab.models.tuning.reader import Reader
-from cbmlab.models.tuning.schedule import Schedule
-from cbmlab.models.tuning.sites import Pictures, Site
 
-# The layer's highest learning rates. A view's own weights start from those that all views share.
-_LAYER_RATES = {"weight": 1e-3, "bias": 1e-3, "of_views": 2e-4, "of_geometry": 0.05}
+if TYPE_CHECKING:
+    from torch import Tensor
+
 _WEIGHT_DECAY = 0.05
 _WARM_UP = 0.1  # of the steps
 _STEPS_BETWEEN_LOOKS = 10
 SECONDS_BETWEEN_SAVES = 120.0
+_Learned = Mapping[str, "Tensor"]
+
+
+def cached_tuning(
+    store: VectorCache, key: str, tune: Callable[[str], tuple[_Learned, _Learned]]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """A backbone's weights in float16, and its layer's. `tune` gets a key to resume by."""
+    import safetensors.numpy
+
+    if (stored := store.read_bytes([key]).get(key)) is None:
+        unfinished = f"{key} unfinished"
+        tower, layer = tune(unfinished)
+        learned = {f"tower {name}": own.half() for name, own in tower.items()}
+        learned |= {f"layer {name}": own for name, own in layer.items()}
+        stored = safetensors.numpy.save(
+            {name: fetch(v.contiguous()) for name, v in learned.items()}
+        )
+        store.write_bytes({key: stored})
+        store.forget([unfinished])
+    parts: dict[str, dict[str, np.ndarray]] = {"tower": {}, "layer": {}}
+    for label, values in sorted(safetensors.numpy.load(stored).items()):
+        owner, name = label.split()
+        parts[owner][name] = values
+    return parts["tower"], parts["layer"]
 
 
 def descend(
-    reader: Reader,
-    sites: Sequence[Site],
-    objectives: Sequence[Objective],
-    schedule: Schedule,
-    pictures_of: Callable[[range], Iterator[list[Pictures]]],
-    learning_rate: float,
+    groups: list[dict[str, Any]],
+    losses: Callable[[range], Iterator["Tensor"]],
+    count: int,
     saves: VectorCache,
     key: str,
 ) -> None:
-    """AdamW, at rates that rise and then fall to nothing. `saves` keeps its state under `key`."""
+    """`count` steps of AdamW, at rates that rise to each group's own and then fall to nothing.
+
+    `losses` gives each step's in turn. `saves` keeps the state under `key`.
+    """
     import torch
 
-    groups = [{"params": list(reader.tower.parameters()), "lr": learning_rate}]
-    groups += [
-        {"params": [reader.layer[name].requires_grad_()], "lr": rate}
-        for name, rate in _LAYER_RATES.items()
-    ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True)
     peaks = [group["lr"] for group in optimiser.param_groups]
     saved = saves.read_bytes([key]).get(key)
-    steps = range(0 if saved is None else _restore(optimiser, saved), len(schedule))
+    steps = range(0 if saved is None else _restore(optimiser, saved), count)
     last_save = time.monotonic()
     lengths: Any = 0  # of the gradients so far
     with progress("Tuning", len(steps), passing=True) as advance:
-        for step, pictures in zip(steps, pictures_of(steps), strict=True):
-            share = min((step + 1) / _WARM_UP, (len(schedule) - step) / (1 - _WARM_UP))
+        for step, loss in zip(steps, losses(steps), strict=True):
+            share = min((step + 1) / _WARM_UP, (count - step) / (1 - _WARM_UP))
             for group, peak in zip(optimiser.param_groups, peaks, strict=True):
-                group["lr"] = peak * min(1, share / len(schedule))
-            loss: Any = 0
-            batches = zip(schedule.batches(step), pictures, reader.of_each(pictures), strict=True)
-            for (place, rows, *_), own, features in batches:
-                logits = reader.logits(reader.standardised(features, place), own, sites[place])
-                loss += objectives[place](logits, rows)
+                group["lr"] = peak * min(1, share / count)
             optimiser.zero_grad()
             loss.backward()
             lengths = lengths + torch.nn.utils.clip_grad_norm_(_parameters(optimiser), 1.0)

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import astuple, replace
 from functools import cache
 from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from cbmlab.data.images.refs import DECODING_VERSION
 from cbmlab.encoders.patches import PatchEncoder
 from cbmlab.locating.locator import Locator
 from cbmlab.models.method import TrainingData
-from cbmlab.models.tuning.descent import descend
+from cbmlab.models.tuning.descent import cached_tuning, descend
 from cbmlab.models.tuning.network import TunedNetwork
 from cbmlab.models.tuning.objective import Objective
 from cbmlab.models.tuning.options import TuningOptions
@@ -31,12 +32,16 @@ from cbmlab.models.tuning.sites import (
     take_pictures,
 )
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 VERSION = 2  # raise it when the same data and options would tune another network
 _MOST_VIEWS = 4
 _CUT_OUT_BYTES = 2**30  # held at once
 _SAMPLED_IMAGES = 48  # whose features centre and scale the layer's inputs
 _LEARNING_OVER_READING = 3  # in time, for one picture
-_Tensors = dict[str, np.ndarray]
+# The layer's highest learning rates. A view's own weights start from those that all views share.
+_LAYER_RATES = {"weight": 1e-3, "bias": 1e-3, "of_views": 2e-4, "of_geometry": 0.05}
 
 
 def tune(
@@ -46,8 +51,6 @@ def tune(
 
     `encodes_all` tells the forecast that the frozen backbone has yet to read every image too.
     """
-    import safetensors.numpy
-
     encoder = data.encoder
     assert isinstance(encoder, PatchEncoder)
     encoder.embed(data.inputs[:1])  # which refuses a backbone whose features are random
@@ -74,7 +77,8 @@ def tune(
     plan = replace(network, most_views=1).digest  # scoring changes no weight
     about = [plan, options.lr, data.inputs.digests(), labels, data.classes, choices]
     key = content_hash(*about, *astuple(schedule))
-    if (tuned := store.read_bytes([key]).get(key)) is None:
+
+    def tuned(unfinished: str) -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
         bias = np.empty(len(choices))
         for site, objective in zip(sites, objectives, strict=True):
             bias[list(site.columns)] = objective.bias
@@ -83,14 +87,39 @@ def tune(
             lambda: _seconds(reader(), network, schedule, data, encoder, encodes_all)
         )
         pictures_of = _feeder(network, schedule, data, encoder)
-        unfinished = f"{key} unfinished"
-        descend(reader(), sites, objectives, schedule, pictures_of, options.lr, store, unfinished)
-        tuned = safetensors.numpy.save(_tensors(reader()))
-        store.write_bytes({key: tuned})
-        store.forget([unfinished])
+        tower = dict(reader().tower.named_parameters())
+        groups = [{"params": list(tower.values()), "lr": options.lr}]
+        groups += [
+            {"params": [reader().layer[name].requires_grad_()], "lr": rate}
+            for name, rate in _LAYER_RATES.items()
+        ]
+
+        def losses(steps: range) -> Iterator["Tensor"]:
+            for step, pictures in zip(steps, pictures_of(steps), strict=True):
+                yield _loss(reader(), sites, objectives, schedule, step, pictures)
+
+        descend(groups, losses, len(schedule), store, unfinished)
+        return tower, reader().layer
+
+    weights, layer = cached_tuning(store, key, tuned)
     data.workload.count_fit()
-    tensors = safetensors.numpy.load(tuned)
-    return replace(network, weights=_under("tower", tensors), layer=_under("layer", tensors))
+    return replace(network, weights=weights, layer=layer)
+
+
+def _loss(
+    reader: Reader,
+    sites: Sequence[Site],
+    objectives: Sequence[Objective],
+    schedule: Schedule,
+    step: int,
+    pictures: Sequence[Pictures],
+) -> "Tensor":
+    loss: Any = 0
+    batches = zip(schedule.batches(step), pictures, reader.of_each(pictures), strict=True)
+    for (place, rows, *_), own, features in batches:
+        logits = reader.logits(reader.standardised(features, place), own, sites[place])
+        loss += objectives[place](logits, rows)
+    return loss
 
 
 def _most_views(sites: Sequence[Site], encoder: PatchEncoder) -> int:
@@ -173,14 +202,3 @@ def _seconds_a_pixel(reader: Reader, sites: Sequence[Site], count: int) -> float
         total.item()  # waits for the device
         times.append(time.perf_counter() - start)
     return min(times) / (count * size**2)
-
-
-def _tensors(reader: Reader) -> _Tensors:
-    tower = {f"tower {name}": values.half() for name, values in reader.tower.named_parameters()}
-    layer = {f"layer {name}": values for name, values in reader.layer.items()}
-    return {name: v.detach().cpu().contiguous().numpy() for name, v in (tower | layer).items()}
-
-
-def _under(part: str, tensors: _Tensors) -> _Tensors:
-    pairs = ((label.split(), values) for label, values in sorted(tensors.items()))
-    return {name: values for (owner, name), values in pairs if owner == part}

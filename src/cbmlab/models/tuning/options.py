@@ -32,5 +32,7 @@ class TuningOptions(Options):
         le=1,
         description="Of the square read around a point, as a share of the image's shorter side.",
     )
-    lr: float = Field(default=1e-5, gt=0, description="The backbone's highest learning rate.")
-    batch_size: int = Field(default=8, ge=1, description="Pictures in each step.")
+    lr: float = Field(
+        default=1e-5, gt=0, description="The backbone's highest learning rate; for texts, 2e-4."
+    )
+    batch_size: int = Field(default=8, ge=1, description="Pictures in each step; for texts, 32.")

@@ -32,6 +32,7 @@ _NAMES_A_READER = re.compile(r"(rater|reader|radiologist|annotator|observer|grad
 _LEAST_CLASS = 5
 _LEAST_TICKED = 0.9  # of the rows, by one-hot columns
 _WIDTH = 96
+_LEAST_SPACES = 3  # in a typical cell of free text
 
 
 class Draft:
@@ -73,12 +74,19 @@ class Draft:
 
     def _image(self, given: Recipe, root: Path | None) -> None:
         usual = self.table.find(*IMAGE_COLUMNS)
+        if not (usual or given.image) and (text := self.table.find(given.text or "text")):
+            self._settled |= {text, self.table.find("id") or ""}
+            return
         if root is None:
             self._settled.add(given.image or usual or self.table.find("id") or "")
             return
         chosen = self.table.find(given.image or "") or usual
         cells = self.cells.drop_duplicates(chosen) if self._has_raters and chosen else self.cells
         found = find_patterns(cells, self._open, chosen, root)
+        if not found and not chosen and (text := self._wordiest()):
+            self._settled |= {text, self.table.find("id") or ""}
+            self._write("text", text, "a guess: name the column that the model is to read")
+            return
         if not found:
             self._settled.add(chosen or "")
             hint = "no image was found beside the table: say where, or give --image-root"
@@ -88,6 +96,13 @@ class Draft:
         best, *others = (h if pattern == f"{{{h}}}" else pattern for h, pattern in found)
         if best != usual:
             self._write("image", best, _alternatives(others))
+
+    def _wordiest(self) -> str | None:
+        """The column that looks most like free text, if any does."""
+        varied = [h for h in self._open if 2 * self.cells[h].nunique() > len(self.cells)]
+        spaces = {header: self.cells[header].str.count(" ").median() for header in varied}
+        best = max(spaces, key=spaces.__getitem__, default=None)
+        return best if best and spaces[best] >= _LEAST_SPACES else None
 
     def _rater(self) -> bool:
         named = [header for header in self._open if _NAMES_A_READER.fullmatch(name_key(header))]

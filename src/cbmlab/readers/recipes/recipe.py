@@ -56,6 +56,7 @@ class Recipe(Options):
     class_concepts: Text | None = None
     subject: Text | None = None
     rater: Text | None = None
+    text: Text | None = None
     meta: Texts = ()
     concepts: Texts | None = None
     ignore: Texts = ()

@@ -37,7 +37,7 @@ _ONE_HOT = "the class"  # the header of the label that one-hot columns make
 class ReshapedTable:
     """`image` and `label` are those columns' headers in `table`, if it has them.
 
-    Where features stand for the images, a column `id` can be `image`.
+    Where features or a column `text` stand for the images, a column `id` can be `image`.
     """
 
     def __init__(self, source: RawData, recipe: Recipe, has_features: bool) -> None:
@@ -55,7 +55,9 @@ class ReshapedTable:
         self._join()
         self._spread_vectors(but=named_columns(recipe))  # those it names are spread last
         self.given = self.table.cells  # before any cell is changed
-        self.image = self._image_paths() or (self._ids() if has_features else None)
+        paths = self._image_paths()
+        self.text = self._texts(paths, has_features)
+        self.image = paths or (self._ids() if has_features or self.text else None)
         self._split_from_files()
         self._drop_rows()
         self.label = self._label()
@@ -66,7 +68,7 @@ class ReshapedTable:
         self._replace()
         self._add_class_concepts()
         self._give_roles()
-        self._spread_vectors(but=[self.label or ""])
+        self._spread_vectors(but=[self.label or "", self.text or ""])
 
     def _join(self) -> None:
         for file in self.recipe.join:
@@ -100,6 +102,20 @@ class ReshapedTable:
             self._used_up.append(header)
         self._add({pattern: paths})
         return pattern
+
+    def _texts(self, paths: str | None, has_features: bool) -> str | None:
+        """Beside images, or with few distinct values beside features, `text` is a concept."""
+        if self.recipe.text:
+            if paths:
+                raise InputError(
+                    f"{self.table.path} has images in '{paths}', and the recipe names texts. A "
+                    "model reads one kind of input: take one of them out."
+                )
+            return self._header(self.recipe.text)
+        if paths or (header := self.table.find("text")) is None:
+            return None
+        cells = self.table.cells[header]
+        return None if has_features and 2 * cells.nunique() < len(cells) else header
 
     def _ids(self) -> str | None:
         header = self.table.find("id")
@@ -263,7 +279,7 @@ class ReshapedTable:
         self.amounts = {new.get(header, header): kind for header, kind in amounts.items()}
         wanted = {*self._headers(recipe.concepts or ()), *new, *amounts}
         used_up = set(self._used_up) - roles - wanted
-        ignored = set(self._headers(recipe.ignore)) - {self.image, self.label}
+        ignored = set(self._headers(recipe.ignore)) - {self.image, self.text, self.label}
         if recipe.concepts is not None:
             ignored |= (
                 set(self.table.headers) - roles - wanted - used_up - set(self.per_class_columns)
@@ -290,7 +306,12 @@ class ReshapedTable:
         return dict(pairs)
 
     def _role_headers(self) -> set[str | None]:
-        return {self.image, self.label, *map(self.table.find, (*self._role_names, EDIT_OF))}
+        return {
+            self.image,
+            self.text,
+            self.label,
+            *map(self.table.find, (*self._role_names, EDIT_OF)),
+        }
 
     @property
     def _given_roles(self) -> dict[str, object]:
@@ -314,7 +335,7 @@ class ReshapedTable:
             matches = []
             if "*" in name and not self.table.find(name):
                 pattern = re.compile(".*".join(map(re.escape, name_key(name).split("*"))))
-                others = (h for h in self.table.headers if h != self.image)
+                others = (h for h in self.table.headers if h not in (self.image, self.text))
                 matches = [header for header in others if pattern.fullmatch(name_key(header))]
             found += matches or [self._header(name)]
         return list(dict.fromkeys(found))
@@ -356,7 +377,14 @@ class ReshapedTable:
 def named_columns(recipe: Recipe) -> list[str]:
     """The columns that a recipe names. They tell a table's header from the rows above it."""
     in_pattern = [name for name, _ in _FIELD.findall(recipe.image or "")]
-    single = (recipe.image, recipe.subject, recipe.split, recipe.split_ids, recipe.rater)
+    single = (
+        recipe.image,
+        recipe.text,
+        recipe.subject,
+        recipe.split,
+        recipe.split_ids,
+        recipe.rater,
+    )
     several = (recipe.label, recipe.join_on, recipe.marks, recipe.groups, recipe.meta)
     keyed = (recipe.drop, recipe.lists, recipe.replace, recipe.rename)
     chosen = (recipe.concepts or (), recipe.ignore, recipe.grades, recipe.numbers, recipe.measured)

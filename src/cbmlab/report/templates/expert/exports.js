@@ -31,7 +31,7 @@ async function loadSheet(file) {
   const isOpen = ([image, question]) => progress.answerTo(image, question) === undefined;
   const taken = await settle(understood.filter((entry) => !isOpen(entry) && progress.differsFrom(entry)));
   change(() => {
-    if (!found.length) return (message = "That file has no answers for these images.");
+    if (!found.length) return (message = `That file has no answers for these ${noun}s.`);
     if (!taken) return (message = "Nothing was loaded.");
     const added = understood.filter(isOpen);
     progress.record([...added, ...taken]);
@@ -60,7 +60,9 @@ async function settle(conflicts) {
 function conflictRow([image, question, inFile], number) {
   const version = (side, title, value) => {
     const radio = Object.assign(element("input"), { type: "radio", name: `conflict-${number}`, value: side, required: true });
-    const picture = Object.assign(element("img"), { src: pictures[image], alt: "" });
+    const picture = hasTexts
+      ? element("blockquote", "", pictures[image])
+      : Object.assign(element("img"), { src: pictures[image], alt: "" });
     const figure = element("figure", "", picture, ...(mode.shapesOf?.(image, question, value) ?? []));
     return element("label", "", radio, ` ${title}: ${mode.inWords(question, value)}`, figure);
   };

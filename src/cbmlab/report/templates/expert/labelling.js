@@ -51,6 +51,7 @@ function drawExamples(details, question) {
 }
 
 function thumbnail(url, text) {
+  if (hasTexts) return element("blockquote", "", url);
   const image = Object.assign(element("img"), { src: url, alt: `An image that was labelled ${text}` });
   image.onclick = () => image.classList.toggle("large");
   return image;

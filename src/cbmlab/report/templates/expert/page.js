@@ -2,7 +2,8 @@
 
 const find = (selector) => document.querySelector(selector);
 const task = JSON.parse(find("#task").textContent);
-const { questions, pictures } = task;
+const { questions, pictures, noun } = task;
+const hasTexts = noun === "text"; // `pictures` then holds them
 const progress = new Progress(task.key);
 const viewer = new Viewer(find("#stage"), find("#frame"));
 
@@ -14,7 +15,7 @@ const answerTo = (question) => progress.answerTo(progress.image, question);
 const openQuestions = (image) =>
   [...questions.keys()].filter((question) => progress.answerTo(image, question) === undefined);
 const unfinishedImages = () => [...pictures.keys()].filter((image) => openQuestions(image).length);
-const placeInWords = ([image, question]) => `“${questions[question].title}” of image ${image + 1}`;
+const placeInWords = ([image, question]) => `“${questions[question].title}” of ${noun} ${image + 1}`;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -101,8 +102,8 @@ function standing(done) {
   const prompt = mode.prompt();
   if (prompt) return prompt;
   if (done === pictures.length) return "All done. Press Export, and send the file back.";
-  if (progress.image + 1 === pictures.length) return "Some images are unfinished. Press Skipped.";
-  return "This image is done, and saved. Press Next.";
+  if (progress.image + 1 === pictures.length) return `Some ${noun}s are unfinished. Press Skipped.`;
+  return `This ${noun} is done, and saved. Press Next.`;
 }
 
 function draw() {
@@ -112,12 +113,13 @@ function draw() {
   if (image !== shownImage) {
     const [width, height] = task.sizes[image];
     document.body.style.setProperty("--tallness", height / width);
-    viewer.show(pictures[image], [width, height]);
+    if (hasTexts) Object.assign(find("#text"), { textContent: pictures[image], scrollTop: 0 });
+    else viewer.show(pictures[image], [width, height]);
     mode.turned();
     find("main").scrollTop = Math.min(find("main").scrollTop, sections[0].offsetTop);
     shownImage = image;
   }
-  find("#place").textContent = `Image ${image + 1} of ${pictures.length}`;
+  find("#place").textContent = `${hasTexts ? "Text" : "Image"} ${image + 1} of ${pictures.length}`;
   find("#count").textContent = `${done} done`;
   Object.assign(find("progress"), { max: pictures.length, value: done });
   find("#notice").textContent = message || standing(done);
