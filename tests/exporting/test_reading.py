@@ -66,7 +66,9 @@ def test_the_rest_are_refused_with_the_reason(tmp_path):
     for name in ("pages.tif", "pages.gif"):
         PICTURE.save(tmp_path / name, save_all=True, append_images=[PICTURE.rotate(180)])
     (tmp_path / "scan").write_bytes(bytes(128) + b"DICM")
+    (tmp_path / "notes.png").write_text("notes")
     reasons = {
+        tmp_path / "notes.png": "not an image",
         tmp_path / "deep.png": "no window",
         tmp_path / "pages.tif": "several pages",
         tmp_path / "pages.gif": "several pages",

@@ -114,7 +114,10 @@ def read_image(file: str, window: list[float] | None) -> tuple[np.ndarray, bool]
     content = Path(file).read_bytes()
     if content[128:132] == b"DICM":
         raise ValueError("DICOM is read only by cbmlab itself")
-    image: Any = Image.open(io.BytesIO(content))
+    try:
+        image: Any = Image.open(io.BytesIO(content))
+    except Image.UnidentifiedImageError:
+        raise ValueError("not an image in a known format") from None
     if _has_pages(image):
         raise ValueError("it has several pages or frames. Save the one that you mean by itself")
     is_blank = False
@@ -178,7 +181,9 @@ def _key(name: str) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(usage=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("files", nargs="*", metavar="IMAGE", help="or a .npy of features")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--check", action="store_true")
