@@ -1,6 +1,9 @@
 """Random-weight instances of real model classes, small enough to build in a test."""
 
+import json
 import string
+
+from tests.reviews import WORDS
 
 _LAYERS = {
     "hidden_size": 32,
@@ -146,3 +149,29 @@ def save_grounding_dino(folder):
             size={"shortest_edge": 96, "longest_edge": 192}
         ),
     )
+
+
+def save_sentence_bert(folder, pools=("mean_tokens",), is_unit=True):
+    """In the layout of sentence-transformers. It reads 24 tokens at once."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    torch.manual_seed(0)
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS.split()]
+    tokenizer = BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+    model = BertModel(BertConfig(**_LAYERS, vocab_size=len(tokens), max_position_embeddings=32))
+    _saved(folder, model, tokenizer)
+    modules = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+    flags = {"pooling_mode_mean_tokens": False} | {f"pooling_mode_{pool}": True for pool in pools}
+    files = {
+        "modules.json": [
+            {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for i, (kind, path) in enumerate(list(modules.items())[: 2 + is_unit])
+        ],
+        "1_Pooling/config.json": {"word_embedding_dimension": 32, **flags},
+        "sentence_bert_config.json": {"max_seq_length": 24, "do_lower_case": False},
+    }
+    (folder / "1_Pooling").mkdir()
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return folder

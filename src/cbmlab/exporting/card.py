@@ -8,10 +8,12 @@ import jinja2
 
 from cbmlab.auditing.references import ALL_MEANINGS
 from cbmlab.auditing.verdicts import FAILED, FEW_TEST_ROWS, UNSETTLED, VERDICTS
+from cbmlab.auditing.wording.retelling import retelling
 from cbmlab.errors import counted
 from cbmlab.exporting.graph.resizing import OPSET
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.featurisers.images import ImageFeaturiser
+from cbmlab.models.featurisers.texts import TextFeaturiser
 from cbmlab.models.internals import contrary_of, parts_of, target_of
 from cbmlab.report.tables import escape_markdown
 from cbmlab.version import __version__
@@ -34,9 +36,11 @@ def model_card(model: ConceptModel, gap: float) -> str:
         cbm=cbm,
         target=target_of(model),
         reads_images=isinstance(cbm.featuriser, ImageFeaturiser),
+        reads_texts=isinstance(cbm.featuriser, TextFeaturiser),
         backbone=_backbone_name(model),
         audit=model.provenance.get("audit"),
         meanings=ALL_MEANINGS,
+        retell=retelling("text" if isinstance(cbm.featuriser, TextFeaturiser) else "image"),
         few_test_rows=FEW_TEST_ROWS,
         verdicts=[(name, counts[name], VERDICTS[name]) for name in VERDICTS if counts[name]],
         failed=sum(counts[name] for name in FAILED),

@@ -2,9 +2,12 @@
 
 import json
 import math
+from typing import cast
 
+from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.models.concept_model import ConceptModel
-from cbmlab.models.internals import parts_of, target_of
+from cbmlab.models.featurisers.texts import TextFeaturiser
+from cbmlab.models.internals import backbone_of, parts_of, target_of
 from cbmlab.names import name_key
 from cbmlab.readers.cells import BINARY
 from cbmlab.report.questions import questions_of
@@ -43,4 +46,8 @@ def metadata_of(model: ConceptModel) -> dict[str, str]:
         "words": {word: value for word, value in BINARY.items() if not math.isnan(value)},
         "formula": FORMULA,
     }
+    if isinstance(parts_of(model).featuriser, TextFeaturiser):
+        encoder = cast(SentenceEncoder, backbone_of(model))
+        about |= {"prompt": encoder.settings.prompt, "lower_case": encoder.settings.is_lower_case}
+        return {"cbmlab": json.dumps(about), "tokenizer": encoder.tokenizer.to_str()}
     return {"cbmlab": json.dumps(about)}

@@ -2,6 +2,8 @@
 
 python predict.py IMAGE... [--set NAME=VALUE]    prints a CSV, with a row for each image
 python predict.py --check                        runs the test vectors
+
+A model of texts takes each in quotes, in place of an image, and also needs the package tokenizers.
 """
 
 import argparse
@@ -31,14 +33,28 @@ class Model:
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0  # 0 is all cores
         self.session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
-        self.about = json.loads(self.session.get_modelmeta().custom_metadata_map["cbmlab"])
+        metadata = self.session.get_modelmeta().custom_metadata_map
+        self.about = json.loads(metadata["cbmlab"])
         self.input = self.session.get_inputs()[0]
+        if self.input.name == "tokens":
+            from tokenizers import Tokenizer
+
+            self.tokenizer = Tokenizer.from_str(metadata["tokenizer"])
 
     def __call__(self, given: np.ndarray, corrections: np.ndarray) -> dict[str, Any]:
-        """The outputs by name, for one image's pixels or one row of features."""
+        """The outputs by name, for one image's pixels, one text or one row of features."""
+        if self.input.name == "tokens":
+            given = self.tokens(str(given))
         names = [output.name for output in self.session.get_outputs()]
         found = self.session.run(names, {self.input.name: given, "corrections": corrections})
         return dict(zip(names, found, strict=True))
+
+    def tokens(self, text: str) -> np.ndarray:
+        """A row for each piece that the network can read at once, padded with -1."""
+        text = self.about["prompt"] + text.strip()
+        first = self.tokenizer.encode(text.lower() if self.about["lower_case"] else text)
+        pieces = [piece.ids for piece in (first, *first.overflowing)]
+        return np.array([ids + [-1] * (len(first) - len(ids)) for ids in pieces], dtype=np.int64)
 
     def corrections(self, settings: list[str]) -> np.ndarray:
         """From NAME=VALUE: a value for each concept, or NaN to leave it alone."""
@@ -67,6 +83,10 @@ class Model:
         if self.input.name == "image":
             pixels, is_blank = read_image(file, self.about["window"])
             return [self._row(file, self(pixels, corrections), is_blank)]
+        if self.input.name == "tokens":
+            if not file.strip() or os.path.isfile(file):  # noqa: PTH113
+                raise ValueError("give the text itself, in quotes")
+            return [self._row(file, self(np.array(file), corrections))]
         features = np.atleast_2d(np.load(file)).astype(np.float32)
         fits = len(features) and features.shape[1:] == tuple(self.input.shape)
         if not (fits and np.isfinite(features).all()):
@@ -184,7 +204,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("files", nargs="*", metavar="IMAGE", help="or a .npy of features")
+    parser.add_argument(
+        "files", nargs="*", metavar="IMAGE", help="or a text, or a .npy of features"
+    )
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--check", action="store_true")
     arguments = parser.parse_intermixed_args()

@@ -6,12 +6,20 @@ from cbmlab.errors import InputError
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.featurisers.features import GivenFeaturiser
 from cbmlab.models.featurisers.images import ImageFeaturiser
+from cbmlab.models.featurisers.texts import TextFeaturiser
 from cbmlab.models.heads.linear import LinearHead
 from cbmlab.models.internals import parts_of
 from cbmlab.models.layers.extractor import Extractor
 from cbmlab.models.networks import NetworkConcepts
 
-_KNOWN = {ImageFeaturiser, GivenFeaturiser, Extractor, LinearHead, *map(type, KINDS.values())}
+_KNOWN = {
+    ImageFeaturiser,
+    TextFeaturiser,
+    GivenFeaturiser,
+    Extractor,
+    LinearHead,
+    *map(type, KINDS.values()),
+}
 
 
 def check_exportable(model: ConceptModel) -> None:

@@ -9,11 +9,14 @@ from cbmlab.data.vocabulary import Vocabulary
 from cbmlab.models.calibration.outliers import OutlierDetector
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.featurisers.images import ImageFeaturiser
+from cbmlab.models.featurisers.texts import TextFeaturiser
 from cbmlab.models.internals import forward_pass, parts_of
 
 # Wide, tall, small and large: each takes another path through the resizing.
 _SIZES = ((320, 240), (150, 400), (61, 47), (700, 530))
 _SHAPES = 12
+_WORD_COUNTS = (1, 9, 40, 700)  # the last is read in pieces
+_WORDS = ("The", "a", "not", "very", "good,", "bad.", "small", "was", "and", "Café!", "7", "loud")
 _CORRECTED_SHARES = (0.0, 0.5, 1.0)  # of the concepts and groups
 
 
@@ -24,6 +27,8 @@ def make_vectors(model: ConceptModel, seed: int) -> dict[str, np.ndarray]:
     reads_images = isinstance(cbm.featuriser, ImageFeaturiser)
     if reads_images:
         inputs = [_picture(size, rng) for size in _SIZES]
+    elif isinstance(cbm.featuriser, TextFeaturiser):
+        inputs = [np.array(" ".join(rng.choice(_WORDS, count))) for count in _WORD_COUNTS]
     else:
         inputs = [_features(cast(OutlierDetector, cbm.outliers), rng) for _ in _SIZES]
     vocabulary = model.vocabulary

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from typing import Any, cast
 
 from cbmlab.encoders.encoder import ImageEncoder
+from cbmlab.encoders.sentences import SentenceEncoder
 from cbmlab.errors import InputError
 from cbmlab.exporting.graph.deciding import OUTPUTS, decide
 from cbmlab.exporting.graph.featurising import ImageFeatures
 from cbmlab.exporting.graph.resizing import OPSET, translations
+from cbmlab.exporting.graph.texts import TextFeatures
 from cbmlab.models.concept_model import ConceptModel
 from cbmlab.models.featurisers.images import ImageFeaturiser
+from cbmlab.models.featurisers.texts import TextFeaturiser
 from cbmlab.models.internals import backbone_of, parts_of
 
 _MOST_BYTES = 2_000_000_000  # protobuf holds 2 GiB
@@ -23,9 +26,11 @@ def as_module(model: ConceptModel) -> Any:
     import torch
 
     featuriser = parts_of(model).featuriser
-    read = None
+    read: ImageFeatures | TextFeatures | None = None
     if isinstance(featuriser, ImageFeaturiser):
         read = ImageFeatures(featuriser, cast(ImageEncoder, backbone_of(model)))
+    elif isinstance(featuriser, TextFeaturiser):
+        read = TextFeatures(featuriser, cast(SentenceEncoder, backbone_of(model)))
 
     class Exported(torch.nn.Module):
         def __init__(self) -> None:
@@ -47,6 +52,10 @@ def as_onnx(model: ConceptModel, metadata: Mapping[str, str]) -> bytes:
         name = "image"
         given = torch.zeros((48, 64, 3), dtype=torch.uint8)
         any_size = {0: "height", 1: "width"}
+    elif isinstance(parts_of(model).featuriser, TextFeaturiser):
+        name = "tokens"
+        given = torch.zeros((2, 5), dtype=torch.int64)
+        any_size = {0: "pieces", 1: "length"}
     else:
         name = "features"
         given = torch.zeros(model.backbone["width"])
