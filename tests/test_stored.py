@@ -15,6 +15,7 @@ from cbmlab.auditing.locality.stored import locality_from_json
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.auditing.stored import audit_from_json
 from cbmlab.cache import VectorCache
+from cbmlab.encoders.hardware import as_compute
 from cbmlab.folders import locked, new_result
 from cbmlab.models.concept_model import learned_from
 from cbmlab.pipeline.split_record import LastingSplitRecord
@@ -166,6 +167,13 @@ def test_a_graded_model_of_format_9_reads_and_predicts_as_it_did():
     model, given = cbmlab.load_model(home / "model"), (np.load(home / "features.npy"), {"size": 22})
     found = model.concepts(*given).assign(prediction=model.predict(*given))
     np.testing.assert_allclose(found, pd.read_csv(home / "predictions.csv"), atol=1e-9)
+
+
+def test_a_model_of_texts_of_format_9_reads_and_takes_corrections_as_it_did():
+    saved = pd.read_csv(STORED / "models-9/texts/predictions.csv", index_col=0)
+    model = cbmlab.load_model(STORED / "models-9/texts/model", device=as_compute("cpu", "float32"))
+    found = model.predict_table(saved.index, {"loud": 1}).set_axis(saved.index)
+    pd.testing.assert_frame_equal(found, saved, atol=1e-4, check_dtype=False)
 
 
 def test_a_folders_bookkeeping_of_format_1(tmp_path):

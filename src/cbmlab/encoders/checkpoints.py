@@ -196,8 +196,10 @@ def identity(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, str]:
 
 
 def hash_network_files(folder: Path) -> dict[str, str]:
-    """By name, of the files that decide the network and its preprocessor."""
-    files = [path for path in files_in(folder) if _NETWORK_FILES.fullmatch(path.name)]
+    """By name, of the files that decide the network, and how its input is prepared."""
+    reads_images = any(folder.glob("*processor_config.json"))
+    wanted = re.compile(_NETWORK_FILES if reads_images else f"{_NETWORK_FILES}|{_TOKENIZER_FILES}")
+    files = [path for path in files_in(folder) if wanted.fullmatch(path.name)]
     return {path.name: _hash_file(path).hex() for path in files}
 
 

@@ -28,7 +28,7 @@ DEFAULT_CHAT_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # The concept comes last, so that in process all questions share the work on the other words.
 _TEMPLATE = "Reply only with Yes or No. Does the image contain {concept}?"
 DEFAULT_TEXT_CHAT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-_TEXT_TEMPLATE = "Reply only with Yes or No. Does the text above describe {concept}?"
+_TEXT_TEMPLATE = "Reply only with Yes or No. Does this hold for the text above: {concept}?"
 _DRIFT, _ANSWERS_BETWEEN_DRIFT_CHECKS = 0.25, 2000
 _READING = 2  # raise it when the same reply would give another answer
 _SEES = "passed the sight check"  # its key in the cache
