@@ -21,9 +21,8 @@ from cbmlab.inputs import note_input
 
 _LEAST_TOKENS = 10
 _LARGE_BYTES = 10**7
-_NETWORK_FILES = re.compile(
-    r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)"
-)
+_NETWORK_FILES = r"((pre)?processor_)?config\.json|(pytorch_)?model.*\.(safetensors|bin)"
+_TOKENIZER_FILES = r"tokenizer\.json|vocab\..*|merges\.txt|.*\.model"
 _open: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 Loaded = TypeVar("Loaded")
 
