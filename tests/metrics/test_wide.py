@@ -12,7 +12,7 @@ from cbmlab.metrics import dci, leak
 from cbmlab.metrics.published import leak_score
 from cbmlab.solvers import boosting
 from cbmlab.solvers.runtime import at_most_threads, in_threads, interrupt_flag
-from cbmlab.solvers.svm_grid import predict_at_widths
+from cbmlab.solvers.svm.grid import predict_at_widths
 from tests.simulated import simulate
 
 

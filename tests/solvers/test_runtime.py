@@ -45,6 +45,13 @@ def numba_cache(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_change_to_another_modules_parts_is_compiled_anew(numba_cache, monkeypatch):
+    runtime.kernel(triple)(1)
+    monkeypatch.setattr(runtime, "_digest_of_parts", lambda: "edited")
+    again = runtime.kernel(triple)
+    assert (again(2), len(again.stats.cache_hits)) == (6, 0)
+
+
 @pytest.mark.parametrize("share", [0, 0.5])
 @pytest.mark.parametrize("kind", ["nbi", "nbc"])
 def test_a_cut_file_in_the_cache_is_compiled_anew(numba_cache, kind, share):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from cbmlab.solvers.svm_path import predict_along_path
+from cbmlab.solvers.svm.path import predict_along_path
 from tests.simulated import simulate
 
 
-@pytest.mark.parametrize("classes", [2, 3, 40])
+@pytest.mark.parametrize(("classes", "k"), [(2, 7), (3, 7), (40, 7), (6, 18)])
 @pytest.mark.parametrize("table", ["scores", "truth"])
-def test_predicts_as_liblinear_does_on_every_prefix(classes, table):
-    data = simulate(n=1500, k=7, classes=classes, leak=0.5)
+def test_predicts_as_liblinear_does_on_every_prefix(classes, k, table):
+    data = simulate(n=1500, k=k, classes=classes, leak=0.5)
     features = getattr(data, table)
     fit = data.train & ((data.labels > 0) | (np.arange(1500) % 4 == 0))  # unbalanced
     ours = predict_along_path(features[fit], data.labels[fit], features[~data.train])

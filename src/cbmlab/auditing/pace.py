@@ -13,7 +13,7 @@ from cbmlab.metrics.base import Metric, Result
 from cbmlab.metrics.registry import DEFAULT
 from cbmlab.solvers.runtime import thread_count
 
-_SECONDS_A_UNIT = 1e-7  # of one core; a unit is a row, a score, and a class or a concept
+_SECONDS_A_UNIT = 4e-8  # of one core; a unit is a row, a score, and a class or a concept
 _LONG_SECONDS = 60
 
 

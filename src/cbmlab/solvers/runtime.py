@@ -5,18 +5,22 @@ own parallel loops, that is safe after a fork and under concurrent callers. Work
 by the number of threads, so results don't depend on it.
 """
 
+import hashlib
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 import scipy.linalg  # noqa: F401  (loads the BLAS that kernels call, so that it can be capped)
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
 from cbmlab.futures import core_count
@@ -25,19 +29,39 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 _most_threads: ContextVar[int | None] = ContextVar("most_threads", default=None)
 _interrupted: ContextVar[np.ndarray] = ContextVar("interrupted")
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},  # lets sums vectorise; NaN still works
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, keeping the machine code wherever a folder can be written.
 
-    numba's cache watches one file, so a kernel calls only kernels of its own module.
+    It may call the `kernel_part`s of any module in this folder, but no other module's kernels.
     """
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-    options["fastmath"] = {"reassoc", "contract", "nsz"}  # lets sums vectorise; NaN still works
-    compiled = numba.njit(**options)(function)
+    compiled = numba.njit(**_OPTIONS, nogil=True)(function)
     with suppress(RuntimeError):  # a read-only install and no writable home
         vars(compiled)["_cache"] = _OptionalCache(function)  # as `cache=True` sets numba's own
     return compiled
+
+
+def kernel_part(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For kernels to call, never Python. It cannot allocate or return an array.
+
+    In return it compiles sooner, and does not count references to the arrays that it slices.
+    """
+    options = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    return register_jitable(**options)(function)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """Beginning on a cache line, so that a kernel's vectors don't straddle two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    start = -room.ctypes.data % 64
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
 class _OptionalCache(FunctionCache):
@@ -45,7 +69,7 @@ class _OptionalCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            return super().load_overload((signature, _digest_of_parts()), context)
         except Exception:  # unpickling a damaged file can raise anything
             with suppress(OSError):
                 self.flush()
@@ -53,7 +77,15 @@ class _OptionalCache(FunctionCache):
 
     def save_overload(self, signature: Any, code: Any) -> None:
         with suppress(Exception):  # it reads the index too, which a full disk leaves damaged
-            super().save_overload(signature, code)
+            super().save_overload((signature, _digest_of_parts()), code)
+
+
+@cache
+def _digest_of_parts() -> str:
+    """For the cache's keys, since numba watches only the kernel's own file."""
+    sources = (file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py")))
+    with_parts = (own for own in sources if b"@kernel_part" in own or b"@intrinsic" in own)
+    return hashlib.sha256(b"".join(with_parts)).hexdigest()
 
 
 @contextmanager

@@ -28,8 +28,8 @@ from cbmlab.metrics.published.probes import fitted
 from cbmlab.metrics.reuse import reused
 from cbmlab.names import name_key
 from cbmlab.readers.scores.class_columns import sorted_classes
-from cbmlab.solvers.svm_grid import predict_at_widths
-from cbmlab.solvers.svm_path import predict_along_path
+from cbmlab.solvers.svm.grid import predict_at_widths
+from cbmlab.solvers.svm.path import predict_along_path
 
 MOST_EXACT_COLUMNS, GRID_POINTS = 160, 40
 
@@ -161,13 +161,15 @@ def whole_rows(unknown: np.ndarray) -> np.ndarray:
 def _relation_to_label(truth: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each concept's correlation ratio and mutual information with the class, rounded for ties."""
     members = sparse.csr_array((np.ones(len(classes)), classes, np.arange(len(classes) + 1)))
-    counts = np.array([(members.T @ (sides_of(truth) == value)).T for value in (0, 1)])
+    amounts = np.flatnonzero(~is_yes_no(truth))
+    sides = sides_of(truth) if len(amounts) else truth
+    counts = np.array([(members.T @ (sides == value)).T for value in (0, 1)])
     joint = np.nan_to_num(share(counts, counts.sum(axis=(0, 2), keepdims=True)))
     expected = joint.sum(axis=0, keepdims=True) * joint.sum(axis=2, keepdims=True)
     lift = np.nan_to_num(share(joint, expected))
     # For a yes/no variable, the squared correlation ratio is the mean square contingency.
     ratio = np.sqrt((expected * (lift - 1) ** 2).sum(axis=(0, 2)))
-    if len(amounts := np.flatnonzero(~is_yes_no(truth))):
+    if len(amounts):
         own = pd.DataFrame(truth[:, amounts])
         means = own.groupby(classes).transform("mean").where(own.notna())
         ratio[amounts] = (means.std() / own.std()).fillna(0)
@@ -178,13 +180,13 @@ def _pearson(truth: np.ndarray, labels: np.ndarray) -> np.ndarray:
     number = {name: index for index, name in enumerate(sorted_classes(labels))}
     every = np.ones(len(labels), dtype=bool)
     target = np.array([number[name] for name in labels], dtype=float)
-    concepts = _standardised(truth, np.isnan(truth), every)[:, :, 0]
+    concepts = _standardised(truth.copy(), np.isnan(truth), every)[:, :, 0]
     return np.abs((target - target.mean()) @ concepts / (len(target) * target.std())).round(9)
 
 
 def _standardised(table: np.ndarray, unknown: np.ndarray, train: np.ndarray) -> np.ndarray:
-    """(n, k, d), with mean 0 and variance 1 on the train rows, and the mean in each gap."""
-    table = table.reshape(*unknown.shape, -1).copy()
+    """(n, k, d), in place: mean 0 and variance 1 on the train rows, and the mean in each gap."""
+    table = table.reshape(*unknown.shape, -1)
     share_of_fit = train / train.sum()
     table[unknown] = 0
     mean = np.einsum("n,nkd->kd", share_of_fit, table)

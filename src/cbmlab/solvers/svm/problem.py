@@ -12,6 +12,7 @@ import numpy as np
 
 from cbmlab.solvers.rows import merge_equal_rows
 from cbmlab.solvers.runtime import in_threads
+from cbmlab.solvers.tiles import TALL
 
 TIE = 1e-7  # classes that the columns cannot tell apart go to the first, not to rounding
 _BLOCK = 16  # classes that share each pass over the table
@@ -52,13 +53,19 @@ class SvmProblem:
         if count == 2:
             ((top, _),) = in_threads(solve, [np.array([1])])
             return self.classes[(top > TIE).astype(int)][:, self.held_merged]
-        blocks = np.array_split(np.arange(count, dtype=np.int32), 2 * (1 + count // (2 * _BLOCK)))
+        blocks = _blocks(count)
         best, winners = np.array(-np.inf), np.array(0, np.int32)
         for block, (top, place) in zip(blocks, in_threads(solve, blocks), strict=True):
             is_better = top > best + TIE
             best = np.where(is_better, top, best)
             winners = np.where(is_better, block[place], winners)
         return self.classes[winners][:, self.held_merged]
+
+
+def _blocks(count: int) -> list[np.ndarray]:
+    """Of the classes' numbers, in whole tiles. An even number of blocks suits more processors."""
+    tiles = np.array_split(np.arange(0, count, TALL), 2 * (1 + count // (2 * _BLOCK)))
+    return np.split(np.arange(count, dtype=np.int32), [own[0] for own in tiles[1:] if len(own)])
 
 
 def _with_intercept(table: np.ndarray) -> np.ndarray:
