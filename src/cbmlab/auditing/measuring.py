@@ -64,7 +64,8 @@ def run_metric(metric: Metric, score_set: ScoreSet) -> Result:
                 return undefined(reason)
             del wanted[name]
     if is_built_in(metric):
-        return metric.compute(scores[rows], truth[rows], **wanted)
+        own = slice(None) if rows.all() else rows  # they write to no argument, so need no copy
+        return metric.compute(scores[own], truth[own], **wanted)
     try:
         return _as_result(metric.compute(scores[rows], truth[rows], **wanted), int(rows.sum()))
     except (Exception, SystemExit) as error:  # a user's bug must not cost the trained models

@@ -139,4 +139,4 @@ def _means_over(rows: np.ndarray, truth: np.ndarray, classes: np.ndarray) -> np.
     """(classes, k). A class with no truth among the rows gets the concept's overall mean."""
     known = pd.DataFrame(truth[rows])
     means = known.groupby(classes[rows]).mean().reindex(range(classes.max() + 1))
-    return means.fillna(known.mean()).to_numpy()
+    return np.where(means.isna(), known.mean(), means)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbmlab.metrics.base import share
+from cbmlab.solvers.ordered_pairs import yes_no_pairs
 from cbmlab.solvers.resampling import resampled_auc
+from cbmlab.solvers.rows import dense_ranks
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,25 +34,24 @@ def rank_concept(
 
     `classes` are numbers from 0; `draws` counts each row in each resample, (n, resamples).
     """
-    rows = np.flatnonzero(~(np.isnan(score) | np.isnan(truth)))
-    rows = rows[np.argsort(score[rows])]
-    rising, positive = score[rows], truth[rows] == 1
-    n_yes = int(positive.sum())
-    n_no = int((~positive).sum())
+    rows = np.argsort(score)
+    if (is_unknown := np.isnan(score) | np.isnan(truth)).any():
+        rows = rows[~is_unknown[rows]]
+    rising = np.asarray(score[rows], dtype=float)
+    positive = (truth == 1)[rows]
+    n_yes = int(np.count_nonzero(positive))
+    n_no = len(rows) - n_yes
     if not (n_yes and n_no):
         return Ranking(n_yes, n_no)
-    level = np.append(0, np.cumsum(rising[1:] != rising[:-1]))
-    size = np.bincount(level)
-    yes = np.bincount(level, positive)
-    no = size - yes
-    wins, pairs = (0, 0) if classes is None else _pairs_within(classes[rows], level, positive)
+    strata = np.zeros(len(rows), np.intp) if classes is None else classes[rows].astype(np.intp)
+    wins, precisions, class_wins, class_pairs = yes_no_pairs(rising, positive, strata)
     return Ranking(
         n_yes,
         n_no,
-        auc=float(yes @ (np.cumsum(no) - no / 2)) / (n_yes * n_no),
-        average_precision=float(yes[::-1] @ (np.cumsum(yes[::-1]) / np.cumsum(size[::-1]))) / n_yes,
-        class_wins=wins,
-        class_pairs=pairs,
+        auc=wins / (n_yes * n_no),
+        average_precision=precisions / n_yes,
+        class_wins=0 if classes is None else class_wins,
+        class_pairs=0 if classes is None else class_pairs,
         resampled=None if draws is None else resampled_auc(rows, rising, positive, draws),
     )
 
@@ -99,18 +100,6 @@ def mean_auc(rankings: Collection[Ranking]) -> tuple[float, np.ndarray]:
 
 def relative_ranks(values: np.ndarray) -> np.ndarray:
     """Mid-ranks, scaled into (0, 1)."""
-    _, level, size = np.unique(values, return_inverse=True, return_counts=True)
+    level = dense_ranks(values)
+    size = np.bincount(level)
     return ((np.cumsum(size) - size / 2) / len(values))[level]
-
-
-def _pairs_within(
-    classes: np.ndarray, level: np.ndarray, positive: np.ndarray
-) -> tuple[float, float]:
-    span = len(level)
-    keys = classes * span + level
-    yes = np.sort(keys[positive])
-    no = np.sort(keys[~positive])
-    bounds = np.searchsorted(no, np.arange(classes.max() + 2) * span)
-    first, last = bounds[yes // span], bounds[yes // span + 1]
-    beaten = (np.searchsorted(no, yes) + np.searchsorted(no, yes, side="right")) / 2 - first
-    return float(beaten.sum()), float((last - first).sum())

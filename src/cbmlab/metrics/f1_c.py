@@ -7,7 +7,7 @@ import pandas as pd
 
 from cbmlab.data.vocabulary import is_exhaustive
 from cbmlab.metrics.base import Result, undefined, varies
-from cbmlab.metrics.f1_y import class_counts
+from cbmlab.metrics.f1_y import ClassCounts, class_counts
 
 THRESHOLDS = {"logits": 0.0, "probabilities": 0.5, "hard": 0.5}
 
@@ -32,10 +32,13 @@ def concept_f1(
                 answers = scores[np.ix_(rows, members)].argmax(axis=1)
                 figures.append(class_counts(true.argmax(axis=1), answers).macro_f1)
             lone[members] = False
-    for column in np.flatnonzero(lone) if scale in THRESHOLDS else ():
-        rows = known[:, column]
-        answers = (scores[rows, column] > THRESHOLDS[scale]).astype(int)
-        figures.append(class_counts(truth[rows, column].astype(int), answers).macro_f1)
+    if scale in THRESHOLDS:
+        answers = known & (scores > THRESHOLDS[scale])
+        present = known & (truth == 1)
+        sums = np.array([own.sum(axis=0) for own in (known, present, answers, present & answers)])
+        for rows, yes, said, both in sums.T[lone]:
+            counts = [[rows - yes - said + both, both], [rows - yes, yes], [rows - said, said]]
+            figures.append(ClassCounts(*np.array(counts)).macro_f1)
     left_out = 0 if scale in THRESHOLDS else int(lone.sum())
     if not figures:
         no_threshold = f"needs groups or a threshold between yes and no, and {scale} have none"

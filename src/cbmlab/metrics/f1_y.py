@@ -35,9 +35,11 @@ def f1_influences(labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     counts = class_counts(labels, predictions)
     seen = counts.actual + counts.predicted
     f1 = 2 * counts.correct / seen.clip(min=1)
+    weights = 1 / (seen.clip(min=1) * np.count_nonzero(seen))
+    if_wrong = -f1 * weights
+    if_right = 2 * (1 - f1) * weights
     is_right = labels == predictions
-    of_labels = (2 * is_right - f1[labels]) / seen[labels]
-    return np.asarray((of_labels - f1[predictions] / seen[predictions]) / np.count_nonzero(seen))
+    return np.where(is_right, if_right[labels], if_wrong[labels] + if_wrong[predictions])
 
 
 def class_counts(
@@ -45,6 +47,10 @@ def class_counts(
 ) -> ClassCounts:
     """`labels` and `predictions` are class numbers from 0."""
     size = int(max(labels.max(), predictions.max())) + 1
+    if size**2 < len(labels):  # one count, where there would be three
+        pairs = labels.astype(np.intp, copy=False) * size + predictions
+        confusion = np.bincount(pairs, weights, size**2).reshape(size, size)
+        return ClassCounts(1.0 * confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0))
     hits = labels == predictions
     return ClassCounts(
         np.bincount(labels, hits if weights is None else hits * weights, size),

@@ -6,8 +6,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from cbmlab.data.dataset import content_hash
+import numpy as np
 
+from cbmlab.data.dataset import content_hash
+from cbmlab.solvers.fingerprints import row_fingerprints
+
+_WORTH_CONDENSING = 10**5  # numbers. Hashing fewer is quicker than loading the kernel
 Value = TypeVar("Value")
 _results: ContextVar[dict[tuple[object, str], Any] | None] = ContextVar("results", default=None)
 
@@ -31,9 +35,15 @@ def reused(function: Callable[..., Value]) -> Callable[..., Value]:
         results = _results.get()
         if results is None:
             return function(*arrays, probe=probe)
-        key = ((function, probe), content_hash(*arrays))
+        key = ((function, probe), content_hash(*map(_condensed, arrays)))
         if key not in results:
             results[key] = function(*arrays, probe=probe)
         return results[key]
 
     return remembering
+
+
+def _condensed(array: Any) -> Any:
+    if getattr(array, "dtype", None) != np.float64 or array.size < _WORTH_CONDENSING:
+        return array
+    return np.append(np.array(array.shape, np.uint64), row_fingerprints(array))

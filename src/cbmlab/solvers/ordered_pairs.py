@@ -1,4 +1,4 @@
-"""For each row, the pairs that a score puts in the order of their true values, in n log n time."""
+"""The pairs of rows that a score puts in the order of their true values, in n log n time."""
 
 import numpy as np
 
@@ -32,6 +32,44 @@ def ordered_pairs(
     tied = alike(of_score) - alike(dense_ranks(of_score * n + of_truth))
     wins = beaten(of_score, of_truth) + beaten(n - 1 - of_score, n - 1 - of_truth) + tied / 2
     return wins, alike(np.zeros(n, dtype=int)) - alike(of_truth)
+
+
+def yes_no_pairs(
+    rising: np.ndarray, positive: np.ndarray, strata: np.ndarray
+) -> tuple[float, float, float, float]:
+    """From sorted scores: the pairs in the right order, with a half for a tie; the sum of the
+    precisions at the positives; the right pairs within strata; and all pairs within strata.
+    """
+    no, yes = np.zeros((2, strata.max() + 1), np.int64)
+    twice_wins, precisions, twice_within = _count_pairs(rising, positive, strata, no, yes)
+    return twice_wins / 2, precisions, twice_within / 2, float(yes @ no)
+
+
+@kernel
+def _count_pairs(
+    rising: np.ndarray, positive: np.ndarray, strata: np.ndarray, no: np.ndarray, yes: np.ndarray
+) -> tuple[int, float, int]:
+    """From the top down, a run of ties at a time. `no` and `yes` count each stratum's rows."""
+    twice_wins, precisions, twice_within, all_yes = 0, 0.0, 0, 0
+    end = len(rising)
+    while end:
+        start = end - 1
+        while start and rising[start - 1] == rising[start]:
+            start -= 1
+        tied_yes = 0
+        for row in range(start, end):
+            twice_within += (1 - positive[row]) * yes[strata[row]]
+        for row in range(start, end):
+            yes[strata[row]] += positive[row]
+            no[strata[row]] += 1 - positive[row]
+            tied_yes += positive[row]
+        for row in range(start, end):
+            twice_within += (1 - positive[row]) * yes[strata[row]]
+        twice_wins += (end - start - tied_yes) * (2 * all_yes + tied_yes)
+        all_yes += tied_yes
+        precisions += tied_yes * all_yes / (len(rising) - start)
+        end = start
+    return twice_wins, precisions, twice_within
 
 
 @kernel

@@ -5,8 +5,17 @@ import pandas as pd
 
 
 def dense_ranks(column: np.ndarray) -> np.ndarray:
-    """0 for the smallest value, 1 for the next, and so on. Ties share a rank."""
-    return np.unique(column, return_inverse=True)[1]
+    """0 for the smallest value, 1 for the next, and so on. Ties share a rank. It has no NaN."""
+    if column.dtype.kind == "i" and len(column) and 0 <= column.min() <= column.max() < len(column):
+        return (np.cumsum(np.bincount(column) > 0) - 1)[column]
+    sample = column[:: len(column) // 32 + 1].tolist()
+    if 2 * len(set(sample)) < len(sample):  # with few values, hashing beats sorting
+        return np.asarray(pd.factorize(column, sort=True, use_na_sentinel=False)[0])
+    order = np.argsort(column)
+    rising = column[order]
+    ranks = np.zeros(len(column), dtype=np.intp)
+    ranks[order[1:]] = np.cumsum(rising[1:] != rising[:-1])
+    return ranks
 
 
 def merge_equal_rows(

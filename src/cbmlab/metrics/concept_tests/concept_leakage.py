@@ -26,7 +26,7 @@ def residual_ranks(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """(n, k) centred ranks among the rows with the same true value; NaN where either is unknown."""
 
     def column(concept: int) -> np.ndarray:
-        score = scores[:, concept]
+        score = scores[:, concept].copy()
         ranks = np.full(len(scores), np.nan)
         for rows in _by_true_value(score, truth[:, concept]):
             ranks[rows] = relative_ranks(score[rows]) - 0.5

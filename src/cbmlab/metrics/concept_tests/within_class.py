@@ -39,7 +39,8 @@ class WithinClass:
 def centred_within(table: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """(n, k), less each column's mean in the row's class; 0 where a value is unknown."""
     frame = pd.DataFrame(table)
-    return (frame - frame.groupby(classes).transform("mean")).fillna(0).to_numpy()
+    centred = table - frame.groupby(classes).transform("mean").to_numpy()
+    return np.where(np.isnan(centred), 0, centred)
 
 
 def within_class(
@@ -53,25 +54,30 @@ def within_class(
     """For one concept. All are (n,), and the last three numbers from 0. Pairs stay in a fold."""
     strata = classes if folds is None else classes * (folds.max(initial=0) + 1) + folds
     rows = np.flatnonzero(~np.isnan(score + truth))
-    rows = rows[np.lexsort((score[rows], strata[rows]))]
+    rows = rows[np.argsort(score[rows])]
+    # Small integers sort in linear time.
+    small = strata[rows].astype(np.min_scalar_type(strata.max(initial=0)))
+    rows = rows[np.argsort(small, kind="stable")]
+    score = score[rows]
+    truth = truth[rows]
     subjects = rows if subjects is None else subjects[rows]
-    exceptions = len(np.unique(subjects[kind.exceptions(truth[rows], classes[rows])]))
+    exceptions = _count_distinct(subjects[kind.exceptions(truth, classes[rows])])
     if not exceptions:
         return WithinClass(0)
 
     classes = strata[rows]
     if kind.is_ordered:
-        wins, pairs = ordered_pairs(score[rows], truth[rows], classes)
+        wins, pairs = ordered_pairs(score, truth, classes)
     else:
-        wins, pairs = _comparisons(score[rows], truth[rows] == 1, classes)
+        wins, pairs = _comparisons(score, truth == 1, classes)
     if not pairs.any():
         return WithinClass(exceptions)
     auc = float(wins.sum() / pairs.sum())
     pair_count = pairs.sum() / 2
-    null_variance = _null_variance(truth[rows], classes, subjects) / pair_count**2
+    null_variance = _null_variance(truth, classes, subjects) / pair_count**2
     # DeLong's variance, with a subject's rows summed as Obuchowski does.
     own_variance = np.sum(np.bincount(subjects, wins - auc * pairs) ** 2) / pair_count**2
-    subject_pairs = pair_count * (len(np.unique(subjects)) / len(rows)) ** 2
+    subject_pairs = pair_count * (_count_distinct(subjects) / len(rows)) ** 2
 
     def modelled(true: float) -> float:
         return _newcombe_variance(true, null_variance, subject_pairs)
@@ -85,6 +91,10 @@ def within_class(
     interval = newcombe_interval(auc, lambda true: scale * modelled(true))
     null_error = np.sqrt(null_variance * (1 if folds is None else NULL_FOLD_INFLATION))
     return WithinClass(exceptions, auc, interval, float(null_error))
+
+
+def _count_distinct(numbers: np.ndarray) -> int:
+    return int(np.count_nonzero(np.bincount(numbers)))
 
 
 def _comparisons(
@@ -116,12 +126,14 @@ def _null_variance(truth: np.ndarray, classes: np.ndarray, subjects: np.ndarray)
     """
     size = np.bincount(classes)
     # Twice the centred relative rank of the truth, which for yes and no is the value less its rate.
-    cells = dense_ranks(classes * len(truth) + dense_ranks(truth))
+    levels = dense_ranks(truth)
+    cells = dense_ranks(classes * (levels.max() + 1) + levels)
     counts = np.bincount(cells)
     below = (np.cumsum(counts) - counts / 2)[cells] - (np.cumsum(size) - size)[classes]
     leans = 2 * below / size[classes] - 1
     units = 2 * subjects + (truth == 1 if is_yes_no(truth) else leans > 0)
-    unit_count = np.bincount(np.unique(units * len(size) + classes) % len(size))
+    keys = np.sort(classes * (units.max() + 1) + units)
+    unit_count = np.bincount(classes, np.diff(keys, prepend=-1) > 0)  # `classes` is sorted too
     rank_spread = size * np.sqrt((1 + 1 / unit_count.clip(min=1)) / 12)
     return float(np.sum(np.bincount(units, leans * rank_spread[classes]) ** 2))
 

@@ -91,8 +91,7 @@ def ois(
     purity, oracle = np.full((2, k, k), np.nan)
     usable = base.varies(truth)
     if not reason and usable.any():
-        scores = scores[np.ix_(rows, usable)]
-        truth = truth[np.ix_(rows, usable)]
+        scores, truth = (own[rows].compress(usable, axis=1) for own in (scores, truth))
         # Both probes of a cell see the same rows, so that their noise cancels.
         unknown = np.isnan(truth) | base.unknown_scores(scores)
         scores[unknown] = np.nan
@@ -112,7 +111,7 @@ def ois(
 @reused
 def _auc_matrix(inputs: np.ndarray, truth: np.ndarray, folds: np.ndarray, probe: Any) -> np.ndarray:
     """Pairs are compared within a fold only: each fold's probe has a scale of its own."""
-    columns = np.moveaxis(inputs, 1, 0)
+    columns = np.moveaxis(inputs, 1, 0).copy()
     if probe is None and inputs.ndim == 2:
         outcomes = np.hstack([truth == 1, truth == 0]).astype(np.float32)
         return np.array(list(in_threads(lambda x: _binned_aucs(x, outcomes, folds), columns)))
@@ -122,18 +121,26 @@ def _auc_matrix(inputs: np.ndarray, truth: np.ndarray, folds: np.ndarray, probe:
 def _binned_aucs(score: np.ndarray, outcomes: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Every concept's AUC from one score, all from one table of counts."""
     known = ~np.isnan(score)
-    cells = (folds + 1) * _BINS
-    cells[known] += (relative_ranks(score[known]) * _BINS).astype(int)
+    bins = np.zeros(len(score), dtype=int)
+    bins[known] = relative_ranks(score[known]) * _BINS
+    cells = (folds + 1) * _BINS + bins
     shape = ((folds.max() + 2) * _BINS, len(score))
     members = sparse.csc_array((known.astype(np.float32), cells, np.arange(len(score) + 1)), shape)
-    counts = (members @ outcomes).astype(float).reshape(-1, _BINS, 2, outcomes.shape[1] // 2)
-    scored, fit = counts[1:], counts.sum(axis=0) - counts[1:]  # (fold, bin, yes or no, concept)
-    prior = fit[:, :, 0].sum(axis=1) / fit.sum(axis=(1, 2)).clip(min=1)
-    rate = ((fit[:, :, 0] + prior[:, None]) / (fit.sum(axis=2) + 1)).round(12)
-    beats = (np.sign(rate[:, :, None] - rate[:, None]) + 1) / 2
-    yes, no = scored[:, :, 0], scored[:, :, 1]
-    wins = np.einsum("fak,fbk,fabk->k", yes, no, beats)
-    return base.share(wins, (yes.sum(axis=1) * no.sum(axis=1)).sum(axis=0))
+    counts = (members @ outcomes).reshape(-1, _BINS, 2, outcomes.shape[1] // 2)
+    counts = counts[:, np.flatnonzero(np.bincount(bins))]  # a yes/no score fills two
+    yes, no = np.moveaxis(counts, 2, 0).astype(float, order="C")  # each (fold, bin, concept)
+    fit_yes = yes.sum(axis=0) - yes[1:]
+    fit = fit_yes + (no.sum(axis=0) - no[1:])
+    prior = fit_yes.sum(axis=1) / fit.sum(axis=1).clip(min=1)
+    rate = ((fit_yes + prior[:, None]) / (fit + 1)).round(12)
+    yes, no = yes[1:], no[1:]
+    pairs = (yes.sum(axis=1) * no.sum(axis=1)).sum(axis=0)
+    lead = np.zeros(len(pairs))  # of the pairs in the right order over those in the wrong one
+    for gap in range(1, rate.shape[1]):
+        signs = np.sign(rate[:, gap:] - rate[:, :-gap])
+        lead += np.einsum("fak,fak,fak->k", signs, yes[:, gap:], no[:, :-gap])
+        lead -= np.einsum("fak,fak,fak->k", signs, yes[:, :-gap], no[:, gap:])
+    return base.share((pairs + lead) / 2, pairs)
 
 
 def _probed_aucs(
