@@ -1,21 +1,20 @@
 """LEAK + DIS + OIS against scikit-learn, and a whole audit against those three, in one run.
 
-    python -m benchmarks.audit_speed [shapes3d celeba cub] [--no-baseline] [--growth]
+    python -m benchmarks.audit_speed [shapes3d celeba cub] [--no-baseline] [--growth] [--seed N]
+    python -m benchmarks.audit_speed --no-baseline --earlier OLD/src
 
-scikit-learn would take hours, so its fits are sampled and scaled; cbmlab's are not.
+Times are processor time; OMP_NUM_THREADS=1 keeps them to one thread. scikit-learn would take hours,
+so its fits are sampled and scaled; cbmlab's are not. With --earlier, the same is timed under that
+release too, and the largest gaps between the two audits' figures are printed.
 """
 
 import argparse
-import multiprocessing
-import resource
 import statistics
-import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import GradientBoostingClassifier
@@ -24,19 +23,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-import cbmlab
+from benchmarks.releases import Timed, compare, in_a_process, whole_audit
 from benchmarks.synthetic import SIZES, Problem, make_problem
-from cbmlab.metrics import dci, leak, ois
-from cbmlab.metrics.published.probes import fitted
-from cbmlab.solvers.runtime import thread_count
 
+# cbmlab is imported in functions only, so that a process can choose its release.
 PREFIXES, TARGETS, CELLS = 4, 3, 40  # the sample of scikit-learn's fits
 
 
 def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     work()
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def test_rows(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -46,6 +43,8 @@ def test_rows(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def time_cbmlab(problem: Problem) -> dict[str, float]:
+    from cbmlab.metrics import dci, leak, ois
+
     return {
         "leak": seconds(
             partial(leak, problem.scores, problem.truth, problem.labels, problem.train)
@@ -56,6 +55,9 @@ def time_cbmlab(problem: Problem) -> dict[str, float]:
 
 
 def time_scikit_learn(problem: Problem) -> dict[str, float]:
+    from cbmlab.metrics import leak
+    from cbmlab.metrics.published.probes import fitted
+
     k, rng = problem.truth.shape[1], np.random.default_rng(0)
     order = leak(problem.truth, problem.truth, problem.labels, problem.train).order
     scores, truth, fit = test_rows(problem)
@@ -89,35 +91,8 @@ def time_scikit_learn(problem: Problem) -> dict[str, float]:
     }
 
 
-def time_audit(problem: Problem) -> float:
-    """A default audit: reference rows, intervals, verdicts and the saved report."""
-    predictions = np.where(problem.scores[:, 0] > -1, problem.labels, 0)
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        arrays = problem.scores, problem.truth, problem.labels
-        return seconds(
-            lambda: cbmlab.audit(*arrays, predictions=predictions, split=problem.split).save(folder)
-        )
-
-
-def measure(name: str, scale: float, repeats: int) -> tuple[dict[str, float], float, float]:
-    """Median seconds for each metric and for the audit, and the process's peak memory in GB."""
-    time_audit(make_problem("celeba", 0.01))  # imports, and loads the compiled kernels
-    problem = make_problem(name, scale)
-    runs = [
-        (time_cbmlab(problem) if scale == 1 else {}, time_audit(problem)) for _ in range(repeats)
-    ]
-    metrics = {key: statistics.median(run[0][key] for run in runs) for key in runs[0][0]}
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
-    return metrics, statistics.median(run[1] for run in runs), peak / 1e9
-
-
-def in_fresh_process(
-    name: str, scale: float, repeats: int
-) -> tuple[dict[str, float], float, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, name, scale, repeats).result()
+def measure(problem: Problem) -> tuple[Timed, dict[str, float]]:
+    return whole_audit(problem), time_cbmlab(problem)
 
 
 def described(times: dict[str, float]) -> str:
@@ -129,32 +104,29 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(SIZES))
     parser.add_argument("--no-baseline", action="store_true")
     parser.add_argument("--growth", action="store_true", help="also audit ten times the rows")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--earlier", type=Path, help="the src/ of a checkout to compare with")
+    parser.add_argument("--seed", type=int, default=0, help="of the synthetic scores")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # scikit-learn's, about merged rows and its iteration limit
-    print(f"{thread_count()} threads. scikit-learn is sampled and scaled: {PREFIXES} prefixes of")
-    print(f"scores and of truth, {TARGETS} boosted targets, and {CELLS} cells of each OIS matrix.")
     for name in arguments.names:
-        ours, audit, peak = in_fresh_process(name, 1, arguments.repeats)
+        problem = make_problem(name, seed=arguments.seed)
+        audit, ours = in_a_process(None, measure, problem)
         total = sum(ours.values())
         print(f"\n{name}\n  cbmlab        {described(ours)}")
-        print(
-            f"  whole audit   {audit:.1f} s, {audit / total:.1f}x those three; {peak:.2f} GB",
-            flush=True,
-        )
+        times = audit.seconds / total
+        print(f"  whole audit   {audit}, {times:.1f}x those three", flush=True)
+        if arguments.earlier:
+            old_audit, old = in_a_process(arguments.earlier, measure, problem)
+            print(f"  earlier       {described(old)}: {sum(old.values()) / total:.2f}x now")
+            print(compare(old_audit, audit), flush=True)
         if not arguments.no_baseline:
-            theirs = time_scikit_learn(make_problem(name))
-            ratio = sum(theirs.values()) / total
-            print(f"  scikit-learn  {described(theirs)}")
-            print(
-                f"  speed-up      {ratio:.0f}x; "
-                f"{ratio / thread_count():.0f}x if its fits shared all cores perfectly"
-            )
+            theirs = time_scikit_learn(problem)
+            print(f"  scikit-learn  {described(theirs)}: {sum(theirs.values()) / total:.0f}x now")
         if arguments.growth:
-            _, larger, larger_peak = in_fresh_process(name, 10, 1)
+            larger = in_a_process(None, whole_audit, make_problem(name, 10, arguments.seed))
             print(
-                f"  10x the rows  {larger / audit:.1f}x the time, "
-                f"{larger_peak / peak:.1f}x the memory",
+                f"  10x the rows  {larger.seconds / audit.seconds:.1f}x the time, "
+                f"{larger.peak_gb / audit.peak_gb:.1f}x the memory",
                 flush=True,
             )
 

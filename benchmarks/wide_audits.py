@@ -1,121 +1,80 @@
 """Audits of hundreds to thousands of concepts: their time, memory and error, and Ctrl-C.
 
-    python -m benchmarks.wide_audits [leak] [cub] [audits] [dis] [interrupt] [--earlier FOLDER]
+    python -m benchmarks.wide_audits [audits] [matched] [leak] [dis] [interrupt] [--seed N]
+    python -m benchmarks.wide_audits audits --earlier OLD/src
 
-The first two need FOLDER, the src/ of a checkout of the release to compare with.
+Times are processor time; OMP_NUM_THREADS=1 keeps them to one thread. With --earlier, `audits` and
+`matched` are also run under that release.
 """
 
 import argparse
-import multiprocessing
 import os
-import resource
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.synthetic import Problem, make_problem, make_wide_problem
-
-
-def in_a_process(source: Path | None, function: Callable[..., Any], *arguments: Any) -> Any:
-    """With the cbmlab in `source`, if that is given."""
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn, _start, (source,)) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def _start(source: Path | None) -> None:
-    if source is not None:
-        sys.path.insert(0, str(source))
-    warnings.simplefilter("ignore")
-    for small in (make_problem("celeba", 0.01), make_problem("cub", 0.02)):
-        three_metrics(small)  # compiles the kernels
-    wide = make_wide_problem(170)
-    timed_leak(Problem(*(values[::30] for values in vars(wide).values())))
+from benchmarks.audit_speed import test_rows
+from benchmarks.releases import compare, in_a_process, whole_audit
+from benchmarks.synthetic import Problem, make_wide_problem
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, float]:
     """Seconds, and the value."""
-    start = time.perf_counter()
+    start = time.process_time()
     value = function(*arguments).value
-    return round(time.perf_counter() - start, 2), round(value, 4)
+    return round(time.process_time() - start, 2), round(value, 4)
 
 
-def timed_leak(problem: Problem) -> tuple[float, float]:
-    from cbmlab.metrics import leak
-
-    return timed(leak, problem.scores, problem.truth, problem.labels, problem.train)
-
-
-def three_metrics(problem: Problem) -> dict[str, tuple[float, float]]:
-    from benchmarks.audit_speed import test_rows
-    from cbmlab.metrics import dci, ois
-
-    rows = test_rows(problem)
-    return {"leak": timed_leak(problem), "dis": timed(dci, *rows), "ois": timed(ois, *rows)}
+def audit(title: str, problem: Problem, earlier: Path | None) -> None:
+    now = in_a_process(None, whole_audit, problem)
+    print(f"{title}\n  whole audit   {now}", flush=True)
+    if earlier:
+        print(compare(in_a_process(earlier, whole_audit, problem), now), flush=True)
 
 
-def whole_audit(problem: Problem) -> tuple[float, float]:
-    """Seconds and peak GB, with the report."""
-    import cbmlab
-
-    start = time.perf_counter()
-    is_paired = problem.scores.shape == problem.truth.shape
-    with tempfile.TemporaryDirectory() as folder:
-        cbmlab.audit(
-            problem.scores,
-            problem.truth,
-            problem.labels,
-            predictions=problem.labels,
-            split=problem.split,
-            metrics=None if is_paired else ["default", "matching"],
-        ).save(folder)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return round(time.perf_counter() - start, 1), round(peak, 2)
+def audits(given: argparse.Namespace) -> None:
+    audit("1,000 concepts", make_wide_problem(1000, seed=given.seed), given.earlier)
 
 
-def wide_problems() -> dict[str, Problem]:
-    return {"1,000 concepts": make_wide_problem(1000), "5,000 scores": make_wide_problem(100, 4900)}
+def matched(given: argparse.Namespace) -> None:
+    audit("5,000 scores", make_wide_problem(100, 4900, given.seed), given.earlier)
 
 
-def leak(earlier: Path) -> None:
-    print("400 earlier:", in_a_process(earlier, timed_leak, make_wide_problem(400)))
-    for k in (400, 200, 800):
-        print(f"{k} now:", in_a_process(None, timed_leak, make_wide_problem(k)), flush=True)
+def leak(given: argparse.Namespace) -> None:
+    print("400 concepts", in_a_process(None, leak_both_ways, make_wide_problem(400, 0, given.seed)))
 
 
-def cub(earlier: Path) -> None:
-    for title, source in (("earlier", earlier), ("now", None)):
-        print(title, in_a_process(source, three_metrics, make_problem("cub")), flush=True)
+def leak_both_ways(problem: Problem) -> dict[str, tuple[float, float]]:
+    from cbmlab.metrics.published import leak_score
+
+    arguments = problem.scores, problem.truth, problem.labels, problem.train
+    grid = timed(leak_score.leak, *arguments)
+    leak_score.MOST_EXACT_COLUMNS = problem.scores.shape[1]
+    return {"grid": grid, "exact": timed(leak_score.leak, *arguments)}
 
 
-def audits(_: Path) -> None:
-    for title, problem in {"CUB": make_problem("cub"), **wide_problems()}.items():
-        print(title, in_a_process(None, whole_audit, problem), flush=True)
+def dis(given: argparse.Namespace) -> None:
+    for title, shape in {"1,000 concepts": (1000, 0), "5,000 scores": (100, 4900)}.items():
+        problem = make_wide_problem(*shape, given.seed)
+        print(title, in_a_process(None, dis_both_ways, problem), flush=True)
 
 
-def dis(_: Path) -> None:
-    from benchmarks.audit_speed import test_rows
+def dis_both_ways(problem: Problem) -> dict[str, tuple[float, float]]:
     from cbmlab.metrics import dci
     from cbmlab.solvers import boosting
 
-    usual = boosting.MOST_EXACT_FEATURES
-    for title, problem in wide_problems().items():
-        scores, truth, fit = test_rows(problem)
-        for route, most in (("shortlists", usual), ("exact", scores.shape[1])):
-            boosting.MOST_EXACT_FEATURES = most
-            print(title, route, timed(dci, scores, truth, fit), flush=True)
+    shortlists = timed(dci, *test_rows(problem))
+    boosting.MOST_EXACT_FEATURES = problem.scores.shape[1]
+    return {"shortlists": shortlists, "exact": timed(dci, *test_rows(problem))}
 
 
-def interrupt(_: Path) -> None:
+def interrupt(_: argparse.Namespace) -> None:
     """Seconds from the signal to the process's end."""
-    opening = "from benchmarks.wide_audits import *; import cbmlab; cbmlab.audit; p = "
+    opening = "from benchmarks.releases import *; import cbmlab; cbmlab.audit; p = "
     for problem in (
         "make_wide_problem(1000)",
         "make_problem('cub')",
@@ -136,12 +95,11 @@ def interrupt(_: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (leak, cub, audits, dis, interrupt)}
+    parts = {part.__name__: part for part in (audits, matched, leak, dis, interrupt)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--earlier", type=Path)
+    parser.add_argument("--earlier", type=Path, help="the src/ of a checkout to compare with")
+    parser.add_argument("--seed", type=int, default=0, help="of the synthetic scores")
     arguments = parser.parse_args()
-    if {"leak", "cub"} & set(arguments.parts) and arguments.earlier is None:
-        parser.error("leak and cub need --earlier")
     for name in arguments.parts:
-        parts[name](arguments.earlier)
+        parts[name](arguments)
