@@ -84,11 +84,15 @@ def boost(features: np.ndarray, targets: np.ndarray, train: np.ndarray) -> Boost
         shares = batch.gains / np.where(totals > 0, totals, 1)
         return shares, (batch.odds >= 1)[:, len(firsts) + held_merged]
 
-    count = targets.shape[1]
-    # Full batches are the least work, but smaller ones are better than idle cores.
-    batches = np.array_split(targets[train].T, max(-(-count // LANES), min(count, thread_count())))
+    batches = np.array_split(targets[train].T, _batch_count(targets.shape[1]))
     importance, predictions = zip(*in_threads(fit, batches), strict=True)
     return Boosted(np.vstack(importance).T.copy(), np.vstack(predictions).T)
+
+
+def _batch_count(targets: int) -> int:
+    """Full batches are the least work, but smaller ones are better than idle cores."""
+    threads = thread_count()
+    return min(targets, threads * -(-targets // (LANES * threads)))
 
 
 def _new_batch(table: Table, positives: np.ndarray, counts: np.ndarray) -> _Batch:
