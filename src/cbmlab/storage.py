@@ -30,7 +30,7 @@ _JOURNAL_FORMAT = 1
 _RESULT_FILES = (
     *("report.html", "summary.json", "concepts.csv", "classes.csv", "split.csv", "results.csv"),
     *("interventions.csv", "sparsity.csv", "curve.csv", "bottlenecks.csv", "standing.csv"),
-    *("subgroups.csv", "folds.csv", "report.private.js"),
+    *("subgroups.csv", "folds.csv", "edit_matrix.csv", "report.private.js"),
 )
 _SPLIT_HEADERS = (b"image,label,split\n", b"image,label,split,fold\n")
 

@@ -27,6 +27,7 @@ _WHICH_ROWS_JUDGE = (
     "split",
     "folds",
     "subjects",
+    "edit_of",
     "by",
     "grades",
     "numbers",
@@ -62,6 +63,7 @@ def audit(
     measured: Any = None,
     target: str | None = None,
     ratings: Any = None,
+    edit_of: Any = None,
     metrics: Any = None,
     references: bool = True,
     seed: int = 0,
@@ -101,6 +103,8 @@ def audit(
     target : "grade" or "number", if `labels` and `predictions` are such
     ratings : several readers' labels: a frame with `row` (a position), `rater` and a column for
         each concept. Their consensus stands in for a `truth` of None
+    edit_of : (n,) the position of the row that each was edited from, or -1. The pairs then test
+        each concept, which gains `follows` and `spills`
     metrics : names, `Metric`s or callables, in place of LEAK, DIS and OIS; "default" keeps those
     references : whether to add the rows perfect, leak-free, class-only and random
     seed : for every split, shuffle and resample

@@ -93,7 +93,7 @@ def run_checks(given: CheckInput, checks: Iterable[Check]) -> ModelAudit:
 def with_locality(audit: ModelAudit, test: LocalityResult | None, with_images: bool) -> ModelAudit:
     if test is None:
         return audit
-    joined = _with_verdicts(audit.including(as_check_result(test)))
+    joined = _with_verdicts(audit.including(as_check_result(test, "edit_matrix" in audit.tables)))
     return replace(joined, locality=test if with_images else replace(test, images={}))
 
 
@@ -164,6 +164,12 @@ def _in_given_order(audit: ModelAudit, given: ScoreTable) -> ModelAudit:
         scores = dict.fromkeys([*concepts.get("matched_score", ()), *given.names])
         truths = dict.fromkeys([*concepts.index, *given.truth_names])
         tables["importance"] = tables["importance"].loc[list(scores), list(truths)]
+    if "edit_matrix" in tables:
+        places = {name: place for place, name in enumerate(concepts.index)}
+        in_order = tables["edit_matrix"].sort_values(
+            ["edited", "moved"], key=lambda c: c.map(places)
+        )
+        tables["edit_matrix"] = in_order
     return replace(audit, tables=tables)
 
 

@@ -38,7 +38,15 @@ from cbmlab.storage import (
 from cbmlab.tables.table import write_table
 from cbmlab.version import __version__
 
-_SAVED_TABLES = ("classes", "interventions", "sparsity", "subgroups", "folds", "ambiguous")
+_SAVED_TABLES = (
+    "classes",
+    "interventions",
+    "sparsity",
+    "subgroups",
+    "folds",
+    "ambiguous",
+    "edit_matrix",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,6 +181,11 @@ class Audit:
     def folds(self) -> pd.DataFrame:
         """Given folds: a row for each, with the figures that it has when judged alone."""
         return self._result.stacked("folds")
+
+    @property
+    def edit_matrix(self) -> pd.DataFrame:
+        """Given `edit_of`: by edited concept, the mean `move` of each score that is `moved`."""
+        return self._result.stacked("edit_matrix")
 
     @property
     def figures(self) -> dict[str, Figure]:

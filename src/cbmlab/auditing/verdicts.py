@@ -31,6 +31,7 @@ RULES = {
     "auc_too_low": "unreliable",
     "follows_rival": "unseen",
     "follows_class": "unseen",
+    "fails_edits": "unseen",
     "fails_in_subgroup": "unreliable",
     "follows_class_in_subgroup": "unseen",
     "reads_elsewhere": "not local",
@@ -39,6 +40,7 @@ RULES = {
     "vector_score": None,
     "auc_inconclusive": "unproven",
     "may_match_reader": "unproven",
+    "edits_unclear": "unproven",
     "rival_never_differs": "unproven",
     "follows_rival_more": "unproven",
     "may_follow_rival": "unproven",
@@ -51,6 +53,7 @@ RULES = {
     "score_encodes_class": "leaky",
     "head_uses_leak": "leaky",
     "seen_as_by_a_reader": "keep",
+    "follows_edits": "keep",
     "seen": "keep",
 }
 

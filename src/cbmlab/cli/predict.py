@@ -18,7 +18,8 @@ from cbmlab.storage import check_output_file
 if TYPE_CHECKING:
     from cbmlab.models.concept_model import ConceptModel
     from cbmlab.models.explanations import Explanation
-    from cbmlab.readers.unlabelled import Unlabelled
+    from cbmlab.readers.datasets import BUILT_IN
+from cbmlab.readers.unlabelled import Unlabelled
 
 
 @flags.reads_data
@@ -187,7 +188,7 @@ def _as_texts(model: "ConceptModel", given: list[str], out: Path | None) -> "Unl
 
 def _check_kind_of_input(given: list[str], out: Path | None) -> None:
     first = Path(given[0])
-    is_data = given[0] == "shapes" or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5")
+    is_data = given[0] in BUILT_IN or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5")
     if is_data and out is None:
         raise InputError(f"{first} is not an image. Add --out FILE for a table of predictions.")
 

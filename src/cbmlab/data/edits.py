@@ -10,6 +10,7 @@ from cbmlab.data.cases import linked
 from cbmlab.data.splits import codes_of
 
 EDIT_OF = "edit_of"
+FEWEST_ORIGINALS = 10  # with an edit of a concept, for the pairs to judge it
 
 
 @dataclass(frozen=True, eq=False)

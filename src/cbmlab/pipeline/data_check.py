@@ -13,8 +13,9 @@ import pandas as pd
 from cbmlab.auditing.checks.ceiling import LOW_CEILING
 from cbmlab.console import wrapped
 from cbmlab.copies.datasets import with_copies
-from cbmlab.data.cases import one_of_each
+from cbmlab.data.cases import count_cases, one_of_each
 from cbmlab.data.dataset import Dataset
+from cbmlab.data.edits import FEWEST_ORIGINALS
 from cbmlab.data.images.loader import fault_lines, find_faults
 from cbmlab.data.kinds import ConceptKind
 from cbmlab.data.levels import sides_of
@@ -91,12 +92,28 @@ class DataCheck:
         classes = self.data.target.strata(self.data.labels)[once]
         test = self.data.judged[once]
         rows = []
-        for kind, values in zip(vocabulary.kinds, truth.T, strict=True):
+        for kind, values, edited in zip(vocabulary.kinds, truth.T, self._edited, strict=True):
             counts = _counts(kind, values, classes)
             is_ample = not _lack(_counts(kind, values[test], classes[test]), _AMPLE_EXCEPTIONS)
             need = _lack(counts, _LEAST_EXCEPTIONS) or ("test rows" if is_ample else "folds")
+            if edited >= FEWEST_ORIGINALS and not _lack(
+                _counts(kind, values[test], classes[test]), 0
+            ):
+                need = "test rows"
             rows.append([*counts, need])
         return pd.DataFrame(rows, names, columns)
+
+    @property
+    def _edited(self) -> list[int]:
+        """For each concept, how many of the judged cases have an edit that changes it."""
+        assert self.data is not None
+        data = self.data.without_measured()
+        if data.edits is None:
+            return [0] * len(data.vocabulary)
+        truth = data.truth_for(data.vocabulary.names)
+        originals = data.edits.originals
+        differs = (np.abs(truth - truth[originals]) > 0) & (originals >= 0)[:, None]
+        return [count_cases(own, data.cases) for own in differs.T & data.judged]
 
     @cached_property
     def ceiling(self) -> float:

@@ -1,10 +1,12 @@
 """A table's column `edit_of`: the id of the row that each was edited from."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cbmlab.data import arrays
 from cbmlab.data.edits import EDIT_OF, Edits
 from cbmlab.errors import InputError, counted, listing
 from cbmlab.names import path_key
@@ -47,6 +49,26 @@ def read_edits(table: TextTable, ids: Sequence[str] | None = None) -> Edits | No
     problem = "leads round in a circle of edits. Leave the original's cell blank"
     table.refuse(header, edits.circular, problem)
     return edits
+
+
+def edits_of_argument(given: Any, n: int) -> Edits | None:
+    """From (n,) positions. -1, a missing value or its own position marks an original."""
+    if given is None:
+        return None
+    meaning = f"the position, from 0 to {n - 1:,}, of the row that each was edited from, or -1"
+    column = pd.Series(arrays.as_column(given, n, EDIT_OF), dtype=object)
+    places = pd.to_numeric(column.where(column.notna(), -1), errors="coerce").to_numpy(float)
+    is_flag = column.map(lambda value: isinstance(value, bool | np.bool_)).to_numpy(bool)
+    if (is_wrong := is_flag | ~np.isin(places, np.arange(-1, n))).any():
+        row = is_wrong.argmax()
+        raise InputError(f"{EDIT_OF} is {meaning}. At row {row} it is '{column[row]}'.")
+    edits = Edits.of(places.astype(int))
+    if edits.circular.any():
+        raise InputError(
+            f"{EDIT_OF} leads round in a circle from row {edits.circular.argmax()}. Give -1 for "
+            "the original."
+        )
+    return edits if (edits.originals >= 0).any() else None
 
 
 def describe_edits(table: TextTable, edits: Edits | None) -> str:

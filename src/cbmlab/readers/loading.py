@@ -51,9 +51,9 @@ def load_dataset(
 
     Parameters
     ----------
-    path : "shapes" (built in); a table, or several by a pattern with `*`; a folder of class
-        folders; a download of CUB, CelebA, 3dshapes or AwA2; a pandas or polars frame; a Hugging
-        Face or torch data set; or a dict of these by "train", "val" and "test"
+    path : "shapes" or "shapes-pairs" (built in); a table, or several by a pattern with `*`; a
+        folder of class folders; a download of CUB, CelebA, 3dshapes or AwA2; a pandas or polars
+        frame; a Hugging Face or torch data set; or a dict of these by "train", "val" and "test"
     concepts : a concept list's path, or names; only these concepts are used
     regions : a table of points, boxes or masks, or COCO JSON, for any of the images; it replaces
         those that come with "shapes" and CUB

@@ -25,7 +25,9 @@ from cbmlab.tables.table import TextTable, is_index_header, read_table
 CANNOT_TELL = "?"
 _FEWEST_BLANKS_AMONG_TICKS = 3  # fewer are taken for questions that were skipped
 _KEYS = (*IMAGE_COLUMNS, "id")
-_TAKEN = re.compile("|".join((*_KEYS, "label", "split", "subject", "rater", "(meta|true):.*")))
+_TAKEN = re.compile(
+    "|".join((*_KEYS, "label", "split", "subject", "rater", "edit_of", "(meta|true):.*"))
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ from scipy import ndimage
 from cbmlab.data.images.refs import ImageRef, Size
 from cbmlab.errors import counted
 from cbmlab.report.canvas import COLOURS, Drawing, house_style, new_figure, room_for, short
+from cbmlab.report.heat_maps import MOST_CELLS_WRITTEN, draw_cells
 from cbmlab.report.tables import Table
 
 _MOST_CONCEPTS_DRAWN = 50
-_MOST_CELLS_WRITTEN = 150
 _PICTURE_SIDE = 320
 _OUTLINE = "#F0E442"
 
@@ -79,8 +79,7 @@ def _draw_matrix(part: LocalityPart, name: str) -> Drawing:
     hidden = list(part.matrix.columns)
     values, titles, own = _columns(part.matrix, part.concepts)
     rows = [*map(short, hidden), "its control"]
-    is_written = values.size <= _MOST_CELLS_WRITTEN
-    step = 0.32 if is_written else 0.17
+    step = 0.32 if values.size <= MOST_CELLS_WRITTEN else 0.17
     below = 0.3 + 0.72 * room_for(titles)
     with house_style():
         figure, axes = new_figure(
@@ -91,27 +90,14 @@ def _draw_matrix(part: LocalityPart, name: str) -> Drawing:
             right=1.0,
         )
         top = max(np.nanmax(values), 1e-9)
-        image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
-        axes.set_yticks(range(len(rows)), rows)
-        axes.set_xticks(range(len(titles)), map(short, titles), size=7.5)
-        for title in axes.get_xticklabels():
-            title.set(rotation=45, ha="right", va="center", rotation_mode="anchor")
+        draw_cells(axes, values, rows, list(map(short, titles)), "Change (SD)", "Blues", (0, top))
         axes.set_ylabel("Hidden")
         axes.axhline(len(hidden) - 0.5, color="white", linewidth=3)
-        axes.spines[:].set_visible(False)
         for column, region in enumerate(own):
             if region in hidden:
                 corner = column - 0.5, hidden.index(region) - 0.5
                 frame = Rectangle(corner, 1, 1, fill=False, color=COLOURS[1], lw=1.4, zorder=3)
                 axes.add_patch(frame).set_clip_on(False)
-        for (row, column), value in np.ndenumerate(values):
-            if is_written and not np.isnan(value):
-                ink = "white" if value > 0.6 * top else "black"
-                axes.text(column, row, f"{value:.2f}", size=6.5, ha="center", va="center", c=ink)
-        place = axes.get_position()
-        inch = 1 / figure.get_figwidth()
-        scale = figure.add_axes((place.x1 + 0.12 * inch, place.y0, 0.12 * inch, place.height))
-        figure.colorbar(image, cax=scale, label="Change (SD)")
     return Drawing(name, figure)
 
 

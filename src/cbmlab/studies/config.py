@@ -33,6 +33,7 @@ from cbmlab.pipeline.spec import (
     route_options,
 )
 from cbmlab.plugins import NO_PLUGINS, Plugins
+from cbmlab.readers.datasets import BUILT_IN
 from cbmlab.readers.recipes.recipe import parse_recipe
 from cbmlab.tables.text_files import read_text
 
@@ -219,7 +220,7 @@ def _read_data(
 ) -> DataEntry:
     home = scope.home
     data = _Data.parse(given, "data set")
-    path = data.path if data.path == "shapes" else _beside(home, data.path)
+    path = data.path if data.path in BUILT_IN else _beside(home, data.path)
     judging = data.model_dump(
         include={"folds", "positive", "sensitivity", "by", "locality", "locality_budget"}
     )

@@ -4,7 +4,7 @@ from PIL import Image
 
 from cbmlab.auditing.locality import controls
 from cbmlab.auditing.locality.edits import Hidden, Stencil, Swapped
-from cbmlab.auditing.locality.ratios import Bootstrap, capped_ratio
+from cbmlab.auditing.ratios import Bootstrap, capped_ratio
 from cbmlab.data.images.refs import ImageInMemory
 from cbmlab.data.marks import Box
 

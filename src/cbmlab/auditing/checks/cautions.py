@@ -55,11 +55,11 @@ def _about_rows(sample: AuditRows) -> Iterator[Finding]:
     rows = len(sample.units)
     if table.copies is not None:
         yield caution("copies", count=rows - len(set(table.copies.tolist())), rows=rows)
-    elif table.subjects is None:
+    elif table.cases is None:
         yield caution("repeated_scores", count=rows - sample.units.max() - 1, rows=rows)
     count = sample.count(sample.test)
     if 0 < count < min(_FEW_SUBJECTS, sample.test.sum()):
-        noun = "subject" if table.copies is None else "distinct case"
+        noun = "subject" if table.cases is table.subjects else "distinct case"
         yield caution("few_subjects", count=count, noun=noun)
 
 

@@ -36,10 +36,12 @@ _DETAILS = {
 }
 
 
-def as_check_result(test: LocalityResult) -> CheckResult:
+def as_check_result(test: LocalityResult, has_pairs: bool = False) -> CheckResult:
+    """Edited pairs have a `follows` of their own, to which the swaps' yields its name."""
+    yielded = {key: f"locality_{key}" for key in ("follows", "follows_control") if has_pairs}
     result = CheckResult(figures={"locality": _as_result(test)}, findings=test.findings)
     if test.concepts is not None:
-        result.columns = test.concepts[list(_COLUMNS)].rename(columns=_COLUMNS)
+        result.columns = test.concepts[list(_COLUMNS)].rename(columns=_COLUMNS | yielded)
         result.findings += [problem("reads_elsewhere", [name]) for name in test.having(NOT_LOCAL)]
     if not np.isnan(test.figure("low")):
         result.intervals["locality"] = test.figure("low"), test.figure("high")

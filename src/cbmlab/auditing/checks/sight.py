@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbmlab.auditing.checks import accuracy, leakage
+from cbmlab.auditing.checks import accuracy, leakage, pairs
 from cbmlab.auditing.checks.base import Check, CheckInput
 from cbmlab.auditing.findings import Finding, caution, note, problem
 from cbmlab.auditing.records import CheckResult, ModelAudit
@@ -35,6 +35,10 @@ def run(given: CheckInput) -> CheckResult:
     model = given.model
     sight = _judged(model, given.columns_of(leakage.run)["leak_q"].to_numpy())
     rivals = [sight.rivals.get(column) for column in range(len(model.names))]
+    of_pairs = given.result_of(pairs.run).columns
+    outcomes = (
+        np.full(len(model.names), "") if of_pairs is None else of_pairs["edit_test"].to_numpy()
+    )
     columns = given.by_concept(
         within_class_auc=[found.auc for found in sight.within],
         within_class_low=[found.interval[0] for found in sight.within],
@@ -43,16 +47,35 @@ def run(given: CheckInput) -> CheckResult:
         within_class_p=holm(np.array([found.p_value for found in sight.within])).clip(max=1),
         failed_retest=[_RETESTS[rival.kind] if rival else "" for rival in rivals],
         retest_high=[rival.found.interval[1] if rival else np.nan for rival in rivals],
-        seen=sight.seen,
+        seen=_with_edits(sight.seen, outcomes),
     )
     concepts = given.columns_of(accuracy.run).join(columns)
     may_be_accurate = accuracy.may_be_accurate(given)
     findings = [
-        _finding(concept, column, model, sight)
+        _by_edits(concept, outcomes[column]) or _finding(concept, column, model, sight)
         for column, concept in enumerate(concepts.itertuples())
         if may_be_accurate.iloc[column]
     ]
     return CheckResult(columns, findings=findings)
+
+
+def _with_edits(seen: pd.arrays.BooleanArray, outcomes: np.ndarray) -> pd.arrays.BooleanArray:
+    """Either test can show that a concept is seen, unless the other speaks against it."""
+    is_refuted = ~seen.to_numpy(bool, na_value=True) | (outcomes == "refuted")
+    passes = seen.to_numpy(bool, na_value=False) | (outcomes == "passed")
+    is_seen = passes & ~is_refuted & (outcomes != "doubted")
+    return pd.arrays.BooleanArray(is_seen, ~(is_seen | is_refuted))
+
+
+def _by_edits(concept: Any, outcome: str) -> Finding | None:
+    """None where the pairs add nothing to what the rows show."""
+    if outcome == "refuted":
+        return pairs.ground_of(concept.Index, outcome)
+    if not outcome or concept.auc_low <= 0.5 or (concept.seen is not pd.NA and not concept.seen):
+        return None
+    if concept.seen is not pd.NA and (outcome != "passed" or concept.auc < RELIABLE_FROM):
+        return None
+    return pairs.ground_of(concept.Index, outcome)
 
 
 def _judged(model: ScoreSet, leak_q: np.ndarray) -> Sight:
@@ -80,7 +103,8 @@ def _finding(concept: Any, column: int, model: ScoreSet, sight: Sight) -> Findin
     table = model.sample.table
     name = [concept.Index]
     rival = sight.rivals.get(column)
-    if rival is not None and rival.kind != "doubt":
+    is_seen = concept.seen is not pd.NA and concept.seen  # by its edits, in spite of a rival
+    if rival is not None and rival.kind != "doubt" and not is_seen:
         values = {
             "rivals": [model.names[other] for other in rival.concepts] or list(table.by),
             "rival_auc": rival.found.auc,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.auditing.locality.plan import Plan
-from cbmlab.auditing.locality.ratios import Bootstrap, capped_ratio, divided
+from cbmlab.auditing.ratios import Bootstrap, capped_ratio, divided
 
 _FEWEST_FOR_A_RIVAL = 5  # images
 

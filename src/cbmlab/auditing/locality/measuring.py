@@ -9,7 +9,6 @@ import pandas as pd
 from cbmlab.auditing.locality import hiding
 from cbmlab.auditing.locality.examples import choose_examples
 from cbmlab.auditing.locality.plan import Plan
-from cbmlab.auditing.locality.ratios import HIGHEST, Bootstrap
 from cbmlab.auditing.locality.records import (
     ABOUT_AS_MUCH,
     CLEARLY,
@@ -21,6 +20,7 @@ from cbmlab.auditing.locality.records import (
     LocalityResult,
 )
 from cbmlab.auditing.locality.swapping import following
+from cbmlab.auditing.ratios import HIGHEST, Bootstrap
 from cbmlab.errors import counted
 
 _ROUNDING = 1e-6  # of a score's size

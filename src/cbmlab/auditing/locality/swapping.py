@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbmlab.auditing.following import Levels
 from cbmlab.auditing.locality.plan import Case, Plan, Swap
-from cbmlab.auditing.locality.ratios import Bootstrap, divided
-
-_FEWEST_IMAGES = 4  # with a concept, without it, and swapped in it
+from cbmlab.auditing.ratios import Bootstrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,27 +23,11 @@ def following(plan: Plan, scores: Sequence[np.ndarray], bootstrap: Bootstrap) ->
     """`scores` has each case's (edits, k), in units of each concept's spread."""
     unedited = np.array([found[0] for found in scores])
     truth = plan.targets.truth[[case.row for case in plan.cases]]
-    present = bootstrap.means(np.where(truth == 1, unedited, np.nan))
-    absent = bootstrap.means(np.where(truth == 0, unedited, np.nan))
-    gaps = np.nan_to_num(present - absent)
-
-    def shares(moves: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        moved = bootstrap.sums(moves)
-        distance = bootstrap.sums(counts) * gaps
-        moved = np.column_stack([moved, moved.sum(axis=1)])
-        distance = np.column_stack([distance, distance.sum(axis=1)])
-        distance[distance == 0] = np.nan
-        # A share of a distance that may be none would be any number at all.
-        is_told_apart = bootstrap.interval(distance)[0] > 0
-        # The bootstrap cannot see the doubt in a mean of one or two images.
-        fewest = np.minimum.reduce([(truth == 1).sum(0), (truth == 0).sum(0), (counts > 0).sum(0)])
-        is_enough = np.append(fewest, counts.any(axis=1).sum()) >= _FEWEST_IMAGES
-        return np.where(is_told_apart & is_enough, divided(moved, distance), np.nan)
-
+    levels = Levels.of(unedited, truth, bootstrap)
     own_moves, own_counts = _moves(plan, scores, _own_swaps)
     return Following(
-        own=shares(own_moves, own_counts),
-        control=shares(*_moves(plan, scores, _control_swaps)),
+        own=levels.shares(own_moves, own_counts),
+        control=levels.shares(*_moves(plan, scores, _control_swaps)),
         swaps=own_counts.sum(axis=0).astype(int),
     )
 

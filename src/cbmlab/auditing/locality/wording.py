@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cbmlab.auditing.locality.ratios import HIGHEST
 from cbmlab.auditing.locality.records import (
     LOCAL,
     NOT_LOCAL,
@@ -12,6 +11,7 @@ from cbmlab.auditing.locality.records import (
     UNCLEAR,
     LocalityResult,
 )
+from cbmlab.auditing.ratios import HIGHEST
 from cbmlab.auditing.wording.phrases import Sentence, Values, phrase, verb
 from cbmlab.errors import counted, listing
 

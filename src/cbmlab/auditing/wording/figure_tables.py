@@ -29,6 +29,8 @@ _SHOWN_FIRST = (
     "within_class_auc",
     "spearman",
     "f1_c",
+    "follows",
+    "spills",
     "locality",
 )
 

@@ -20,7 +20,12 @@ _WORTH_USING = 0.35  # with no fault that is larger, the next step is to use the
 _LAST = 0
 _MAY_BE_HARMLESS = 0.5  # how much an open verdict, or a leak that the head can do without, counts
 # Grounds for an open verdict that more labelled images would not remove.
-_BEYOND_LABELS = ("readers_cannot_agree", "follows_rival_more", "mixture_untestable")
+_BEYOND_LABELS = (
+    "readers_cannot_agree",
+    "follows_rival_more",
+    "mixture_untestable",
+    "edits_unclear",
+)
 
 
 @dataclass(frozen=True)

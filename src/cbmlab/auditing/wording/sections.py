@@ -9,6 +9,7 @@ from cbmlab.auditing.checks.labels import AGAINST_BLACK_BOX, DIAGNOSTIC
 from cbmlab.auditing.checks.registry import worded
 from cbmlab.auditing.checks.subgroups import subgroup_figure
 from cbmlab.auditing.means import against_black_box, difference
+from cbmlab.auditing.pairs.matrix import edit_sections
 from cbmlab.auditing.records import Column, ModelAudit, Row
 from cbmlab.auditing.references import BLACK_BOX
 from cbmlab.auditing.summary import Models
@@ -42,6 +43,7 @@ def sections(
     yield from _cost(
         models, [column for column in columns if column.key in (*AGAINST_BLACK_BOX, "mae_y")]
     )
+    yield from edit_sections(tables["edit_matrix"], tables["concepts"])
     yield from _subgroups(tables["subgroups"])
     yield from _folds(compared, columns)
 

@@ -8,6 +8,7 @@ from cbmlab.data.dataset import Dataset
 from cbmlab.readers.datasets import awa2, celeba, cub, shapes, shapes3d
 from cbmlab.readers.datasets.layouts import ReadOptions
 
+BUILT_IN = {"shapes": shapes.read, "shapes-pairs": shapes.read_pairs}
 _SETS = (cub, celeba, shapes3d)
 
 
@@ -15,8 +16,8 @@ def reader_for(data: object) -> Callable[[Path, ReadOptions], Dataset] | None:
     """The reader of the data set that DATA names, or whose files it holds, if any."""
     if not isinstance(data, str | os.PathLike):
         return None
-    if data == "shapes":
-        return shapes.read
+    if isinstance(data, str) and data in BUILT_IN:
+        return BUILT_IN[data]
     return next((known.read for known in _SETS if known.is_at(Path(data))), None)
 
 

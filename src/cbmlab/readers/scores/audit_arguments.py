@@ -20,6 +20,7 @@ from cbmlab.data.target import Target, TargetKind, levels_of_label
 from cbmlab.errors import InputError, listing, unknown_name, warn
 from cbmlab.limits import check_size
 from cbmlab.names import absent, check_not_alike, check_unique, name_key, positions
+from cbmlab.readers.edits import edits_of_argument
 from cbmlab.readers.scores import heads
 from cbmlab.readers.scores.amounts import KEYWORDS, listed_kinds, read_ratings, without_amounts
 from cbmlab.readers.scores.categories import expand_categories, groups_in_names
@@ -36,7 +37,7 @@ from cbmlab.readers.split_names import splits_of
 _ABOUT_LABELS = ("predictions", "probabilities", "head", "bias", "classes", "positive")
 _FOR_EACH_ROW = (
     *("scores", "truth", "labels", "predictions", "split", "subjects", "probabilities", "images"),
-    *("folds", "by", "embeddings"),
+    *("folds", "by", "embeddings", "edit_of"),
 )
 
 
@@ -91,6 +92,7 @@ def make_score_table(scores: Any, truth: Any, labels: Any = None, **others: Any)
         split=_split(named("split")),
         subjects=named("subjects"),
         copies=copies_by_scores(values, true, actual),
+        edits=edits_of_argument(given["edit_of"], n),
         groups=_groups(given["groups"], truth_names, true),
         embeddings=None if embeddings is None else _embeddings(embeddings, values, score_names),
         images=references,

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cbmlab.data.cases import linked
+from cbmlab.data.edits import EDIT_OF, Edits
 from cbmlab.data.images.refs import ImageFile
 from cbmlab.data.score_tables import DISCOVERED, TARGET, ScoreTable
 from cbmlab.data.vocabulary import Concept
@@ -22,6 +23,7 @@ from cbmlab.readers import cells
 from cbmlab.readers.concepts.concept_lists import ListedConcept, read_concept_list
 from cbmlab.readers.concepts.truth import read_truth
 from cbmlab.readers.data_tables import column_roles
+from cbmlab.readers.edits import read_edits
 from cbmlab.readers.ids import IMAGE_COLUMNS, read_ids
 from cbmlab.readers.scores.amounts import KEYWORDS
 from cbmlab.readers.scores.audit_arguments import make_score_table
@@ -34,13 +36,13 @@ from cbmlab.tables.text_files import read_file
 
 COPY_OF = "copy_of"
 _KEYS = ("id", *IMAGE_COLUMNS)
-_PLAIN = (*_KEYS, "label", "split", "subject", "prediction", "fold", COPY_OF)
+_PLAIN = (*_KEYS, "label", "split", "subject", "prediction", "fold", COPY_OF, EDIT_OF)
 _PREFIXES = ("score", "true", "prob", "meta", "grade", "number", "measured", "rating")
 _EXPECTED = (*_PLAIN, *(f"{prefix}:" for prefix in _PREFIXES))
 _NPZ_REQUIRED = ("scores", "truth")
 _NPZ_OPTIONAL = (
     *("labels", "predictions", "probabilities", "classes", "split", "subjects", "names"),
-    *("weights", "bias", "embeddings", "folds"),
+    *("weights", "bias", "embeddings", "folds", EDIT_OF),
 )
 
 
@@ -138,6 +140,7 @@ def read_score_table(
         result,
         ids=None if key is None else read_ids(table, key).tolist(),
         copies=_copies(table, key) if key and table.find(COPY_OF) else result.copies,
+        edits=_edits(joined),
         images=_find_images(sources, image_root),
         meta=meta,
         by=subgroups_of_tables(joined, by),
@@ -152,6 +155,8 @@ def write_score_table(path: Path, table: ScoreTable) -> None:
         plain[f"meta:{TARGET}"] = np.full(len(table.labels), table.target.kind)
     if table.copies is not None and table.ids is not None:
         plain[COPY_OF] = originals(table.ids, table.copies)
+    if table.edits is not None:
+        plain[EDIT_OF] = table.edits.column(table.ids or list(map(str, range(len(table.labels)))))
     columns: dict[str, Any] = {name: v for name, v in plain.items() if v is not None}
     columns |= {f"meta:{name}": values for name, values in table.meta.items()}
     if table.probabilities is not None:
@@ -187,6 +192,11 @@ def _copies(table: TextTable, key: str) -> np.ndarray:
     codes = pd.factorize(pd.concat([ids, named.where(named != "", ids)]).map(path_key))[0]
     own, original = np.split(codes, 2)
     return linked(len(codes), own, original)[own]
+
+
+def _edits(tables: Sequence[TextTable]) -> Edits | None:
+    """The tables are row for row. The first that has the column gives it."""
+    return next((read_edits(table) for table in tables if table.find(EDIT_OF)), None)
 
 
 def _made(path: Path, **arguments: Any) -> ScoreTable:

@@ -18,8 +18,10 @@ class Bootstrap:
     tail: float
 
     @classmethod
-    def over(cls, count: int, subjects: np.ndarray | None, seed: int) -> "Bootstrap":
-        draws = bootstrap_draws(count, subjects, seed).T
+    def over(
+        cls, count: int, subjects: np.ndarray | None, seed: int, inflation: float = 1.0
+    ) -> "Bootstrap":
+        draws = bootstrap_draws(count, subjects, seed, inflation).T
         units = count if subjects is None else len(set(subjects))
         # Plain percentiles are too narrow for a few dozen images. Hesterberg (2015) widens them.
         tail = np.nan

@@ -1,0 +1,1 @@
+"""Edited pairs as the test of a concept."""
