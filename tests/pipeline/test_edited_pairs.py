@@ -9,15 +9,15 @@ from cbmlab.readers.scores.audit_files import read_score_table
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::cbmlab.errors.CbmlabWarning")
-QUICK = {"methods": ["cbm"], "metrics": [], "references": False}
+QUICK = {"methods": ["cbm"], "metrics": []}
 
 
 @pytest.mark.parametrize("folds", [None, 2])
 def test_a_run_tests_the_pairs_and_its_scores_give_the_same_again(tmp_path, folds):
     rng = np.random.default_rng(0)
-    pairs = made.weighted_sum(80, rng, (1, 1, 1), classes=2)
+    pairs = made.weighted_sum(160, rng, (1, 1, 1), classes=2)
     table = pairs.truth.assign(label=pairs.labels, edit_of=pairs.edit_of)
-    features = np.hstack([made.honest(pairs, rng, 0.1), rng.normal(size=(len(table), 12))])
+    features = np.hstack([made.honest(pairs, rng, 0.1), rng.normal(size=(len(table), 3))])
     cbmlab.run(table, features=features, folds=folds, out=tmp_path, **QUICK)
     found = pd.read_csv(tmp_path / "concepts.csv")
     assert set(found["edit_test"]) == {"passed"}

@@ -18,8 +18,7 @@ from cbmlab.storage import check_output_file
 if TYPE_CHECKING:
     from cbmlab.models.concept_model import ConceptModel
     from cbmlab.models.explanations import Explanation
-    from cbmlab.readers.datasets import BUILT_IN
-from cbmlab.readers.unlabelled import Unlabelled
+    from cbmlab.readers.unlabelled import Unlabelled
 
 
 @flags.reads_data
@@ -187,6 +186,8 @@ def _as_texts(model: "ConceptModel", given: list[str], out: Path | None) -> "Unl
 
 
 def _check_kind_of_input(given: list[str], out: Path | None) -> None:
+    from cbmlab.readers.datasets import BUILT_IN
+
     first = Path(given[0])
     is_data = given[0] in BUILT_IN or first.is_dir() or first.suffix.lower() in (*TABLES, ".h5")
     if is_data and out is None:

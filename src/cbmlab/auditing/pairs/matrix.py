@@ -8,7 +8,7 @@ import pandas as pd
 from cbmlab.auditing.pairs.changes import Changes
 from cbmlab.auditing.ratios import divided
 from cbmlab.report.content import Section
-from cbmlab.report.edit_matrix import MOST_DRAWN, draw_edit_matrix
+from cbmlab.report.heat_maps import MOST_DRAWN, draw_edit_matrix
 from cbmlab.report.tables import Cell, Table, figure, ranged
 
 _CAPTION = (
