@@ -84,8 +84,9 @@ def _changes(model: ScoreSet) -> Changes:
     assert table.edits is not None and cases is not None
     groups = dict(zip(table.truth_names, table.groups or (), strict=False))
     own_groups = [groups.get(name) or place for place, name in enumerate(model.names)]
+    folds = np.zeros_like(cases) if sample.folds is None else sample.folds
     return Changes(
-        standardised_within(model.test_scores, sample.folds),
+        standardised_within(model.test_scores, folds),
         model.truth[sample.test],
         table.edits.take(sample.test).originals,
         cases,
