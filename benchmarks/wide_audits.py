@@ -81,7 +81,7 @@ def interrupt(_: argparse.Namespace) -> None:
         "make_problem('shapes3d', 5)",
     ):
         waits = []
-        for delay in (2, 6, 12):
+        for delay in (1, 3, 6):
             program = f"{opening}{problem}; print(flush=True); whole_audit(p)"
             quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
             with subprocess.Popen([sys.executable, "-c", program], **quiet) as process:
