@@ -42,7 +42,7 @@ class Trial:
     def __init__(self, data: Dataset, **options: Any) -> None:
         (spec,) = make_specs({REPAIR.name: REPAIR}, options)
         self.state = RepairState(set_up_repair(spec, data, None, as_compute()), 0, data)
-        self.retrainer: Retrainer = self.state.retrainer()
+        self.retrainer: Retrainer = self.state.retrainer(data.truth[self.state.rows])
         self.test = data.take(data.split == "test")
         self.features = self.state.features_of(self.test)
         self.truth = data.truth[self.state.rows]
@@ -93,7 +93,7 @@ def repaired_model(data: Dataset, budget: int, **options: Any) -> cbmlab.Concept
     (spec,) = make_specs({REPAIR.name: REPAIR}, options)
     state = RepairState(set_up_repair(spec, data, None, as_compute()), 0, data)
     labels = state.simulated_answers(budget).spread_over(len(data))[state.rows]
-    retrainer = state.retrainer()
+    retrainer = state.retrainer(labels)
     return retrainer.trained(retrainer.corrected(labels), labels).model(spec.bottleneck)
 
 
