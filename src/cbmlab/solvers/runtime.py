@@ -1,8 +1,8 @@
 """How kernels are compiled and run.
 
 Kernels are serial and release the GIL, and plain threads run them side by side. Unlike numba's
-own parallel loops, that is safe after a fork and under concurrent callers. Work is never divided
-by the number of threads, so results don't depend on it.
+own parallel loops, that is safe after a fork and under concurrent callers. No result depends on
+the number of threads: work is divided by the problem, unless its sums are of integers.
 """
 
 import hashlib
