@@ -186,6 +186,25 @@ def test_a_column_of_another_name_is_drafted_and_a_blank_text_is_refused(reviews
         cbmlab.load_dataset(table, recipe={"text": "Review"})
 
 
+def test_without_an_id_a_text_keeps_its_name_when_the_table_is_sorted(reviews):
+    table = pd.read_csv(reviews).drop(columns="id")
+    table = pd.concat([table, table[:1]], ignore_index=True)
+    first, second = (cbmlab.load_dataset(own) for own in (table, table.sort_values("text")))
+    assert len(set(first.ids)) == len(table)
+    assert dict(zip(first.ids, first.inputs, strict=True)) == dict(
+        zip(second.ids, second.inputs, strict=True)
+    )
+    edited = cbmlab.load_dataset(table[:9].assign(edit_of=[None] * 8 + [2]))
+    assert edited.edits.originals.tolist() == [-1] * 8 + [2]
+
+
+def test_the_recorded_options_train_the_same_model(reviews, tiny_bert):
+    data = cbmlab.load_dataset(reviews, limit=60)
+    model = cbmlab.train(data, backbone=tiny_bert, steps=2)
+    again = cbmlab.train(data, backbone=tiny_bert, **model.provenance["options"])
+    pd.testing.assert_frame_equal(again.concepts(SENTENCES), model.concepts(SENTENCES))
+
+
 def test_beside_images_or_features_a_yes_or_no_called_text_is_a_concept(squares):
     table = pd.read_csv(squares).assign(text=lambda own: own.index % 2)
     assert "text" in cbmlab.load_dataset(table, image_root=squares.parent).vocabulary.names
@@ -263,7 +282,9 @@ def test_an_export_reads_texts_without_torch(result, tmp_path):
     said = subprocess.check_output([*script, *texts, "--set", "loud=1"], text=True)
     found = [float(row["prob:poor"]) for row in csv.DictReader(io.StringIO(said))]
     np.testing.assert_allclose(found, model.predict_proba(texts, {"loud": 1})[:, 1], atol=1e-3)
-    assert not re.search(r"\bimages?\b", (folder / "model-card.md").read_text())
+    card = (folder / "model-card.md").read_text()
+    assert "numpy pillow tokenizers\n" in card
+    assert not re.search(r"\bimages?\b", card)
 
 
 def test_retelling_leaves_names_flags_and_paths():

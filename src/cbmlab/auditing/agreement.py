@@ -71,6 +71,7 @@ class Agreement:
             best={name: self._cases(name, right=True) for name in ranked[:shown]},
             worst={name: self._cases(name, right=False) for name in ranked[shown:][::-1][:shown]},
             provenance=self._annotations.provenance,
+            noun=self._data.inputs.noun_in_reports,
         )
         write_agreement_report(report, beside(path, "report.html"))
         return beside(path, "report.html")
@@ -100,7 +101,7 @@ class Agreement:
         ]
         if unknown := int(table["unknown"].sum()):
             said.append(f"Left out as unknown: {counted(unknown, 'answer')}.")
-        for flag in ("near chance", "nearly always on"):
+        for flag in ("near chance", "inverted", "nearly always on"):
             if len(flagged := table.index[table["flags"].str.contains(flag)]):
                 said.append(f"{flag.capitalize()}: {listing(flagged)}.")
         if len(constant := table.index[table["auc"].isna()]):
@@ -203,7 +204,8 @@ def _table(
     undefined = np.isnan(auc + recall)
     flags = [
         " | ".join(
-            ["near chance"] * bool(value < _NEAR_CHANCE)
+            ["near chance"] * bool(1 - _NEAR_CHANCE < value < _NEAR_CHANCE)
+            + ["inverted"] * bool(value <= 1 - _NEAR_CHANCE)
             + ["nearly always on"] * (name in everywhere)
         )
         for name, value in zip(names, auc, strict=True)

@@ -66,6 +66,7 @@ def annotate(
 ) -> None:
     """Score each image and concept with a vision-language model, and compare with any truth."""
     import cbmlab
+    from cbmlab.auditing.wording.retelling import retelling
 
     _check_outputs(
         out, "provenance.json", "boxes.csv", "agreement.csv", "report.html", "report.private.js"
@@ -87,7 +88,7 @@ def annotate(
     if dataset.truth is not None:
         agreement = cbmlab.agreement(annotations, dataset)
         print(f"{agreement}\n\nReport: {agreement.save(out, images=not no_images)}")
-    print(f"{annotations}: {out}")
+    print(f"{retelling(dataset.inputs.noun_in_reports)(repr(annotations))}: {out}")
 
 
 @flags.reads_data

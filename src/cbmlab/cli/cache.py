@@ -10,7 +10,7 @@ from cbmlab.errors import InputError, unknown_name
 
 _MEANINGS = {
     Kind.PATCHES: "of images, for local models and marks",
-    Kind.FEATURES: "of images and prompts",
+    Kind.FEATURES: "of images, texts and prompts",
     Kind.NETWORKS: "that were tuned",
     Kind.ANSWERS: "of annotators, which may have been paid for",
     Kind.UNKNOWN: "from an earlier release, or damaged",
@@ -33,9 +33,11 @@ def cache(
     if kinds and not clear:
         raise InputError("To delete those, add --clear.")
     most = cache_folder.most_bytes()
+    sizes = cache_folder.sizes_by_kind()
     if clear:
         cache_folder.clear([_KINDS[name] for name in kinds] if kinds else _COMPUTED_HERE)
-    sizes = cache_folder.sizes_by_kind()
+        before, sizes = sizes, cache_folder.sizes_by_kind()
+        print(f"Deleted {(before - sizes).total() / 1e6:,.1f} MB.")
     print(f"{cache_folder.cache_folder()} holds {sizes.total() / 1e6:,.1f} MB.")
     for name, kind in _KINDS.items():
         if kind in sizes:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbmlab.errors import InputError, refusing
+from cbmlab.errors import InputError, collecting_warnings, refusing
 from cbmlab.exporting import predict
 from cbmlab.exporting.vectors import make_vectors
 from cbmlab.models.concept_model import ConceptModel
@@ -17,7 +17,8 @@ def checked_vectors(model: ConceptModel, onnx: bytes) -> tuple[dict[str, np.ndar
     with refusing(Exception, problem="ONNX Runtime cannot load its graph"):
         exported = predict.Model(onnx)
     for seed in _SEEDS:
-        vectors = make_vectors(model, seed)
+        with collecting_warnings():  # they would be about the made-up inputs
+            vectors = make_vectors(model, seed)
         with refusing(Exception, problem="ONNX Runtime cannot run its graph"):
             gaps = exported.gaps(vectors)
         output, gap = max(gaps.items(), key=lambda found: found[1])

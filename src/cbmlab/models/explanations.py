@@ -140,7 +140,8 @@ class Explanation:
         bypass = self.log_odds - self.baseline - self.concepts["evidence"].sum()
         if round(bypass, 2):
             lines.append(Line("the residual, which bypasses the concepts", bypass))
-        lines.append(Line("a typical image", self.baseline))
+        noun = "text" if isinstance(self._preview, str) else "image"
+        lines.append(Line(f"a typical {noun}", self.baseline))
         sides = self.label, self.rival
         if self.value is not None:
             sides = "higher", "lower"
@@ -158,7 +159,7 @@ class Explanation:
             self._notes,
             shown,
             self.value,
-            "text" if isinstance(self._preview, str) else "image",
+            noun,
         )
 
     def _findings(self) -> Iterator[Line]:

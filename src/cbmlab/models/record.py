@@ -28,6 +28,7 @@ class AuditRecord(TypedDict):
     folds: int  # 0 if one split judged it
     positive: str | None
     figures: list[AuditFigure]
+    faults: list[str]  # the worst findings, as the first screen has them
 
 
 class ModelProvenance(TypedDict):

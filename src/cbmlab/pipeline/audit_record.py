@@ -1,13 +1,19 @@
 """The figures that a saved model keeps of its audit."""
 
 import math
+from collections.abc import Iterator
 
+from cbmlab.auditing.checks.registry import briefly, findings_of
 from cbmlab.auditing.records import ModelAudit
 from cbmlab.auditing.references import BLACK_BOX, MEASURED_ONLY
 from cbmlab.auditing.summary import summary_columns
+from cbmlab.auditing.wording.presentation import public_names
+from cbmlab.auditing.wording.retelling import retelling
+from cbmlab.auditing.wording.worst import worst_of
 from cbmlab.models.record import AuditFigure, AuditRecord
+from cbmlab.report.privacy import PrivateParts
 
-_BASELINES = (BLACK_BOX, "class-only", MEASURED_ONLY)
+_BASELINES = (BLACK_BOX, "perfect", "leak-free", "class-only", MEASURED_ONLY)
 
 
 def audit_record(audit: ModelAudit) -> AuditRecord:
@@ -32,4 +38,13 @@ def audit_record(audit: ModelAudit) -> AuditRecord:
         folds=len(design.folds),
         positive=design.positive,
         figures=figures,
+        faults=list(_faults(audit)),
     )
+
+
+def _faults(audit: ModelAudit) -> Iterator[str]:
+    """A model is handed on, so they name no subject and no row."""
+    names = public_names(audit)
+    retell = retelling(audit.design.noun, names)
+    for found in worst_of(findings_of([audit])):
+        yield PrivateParts(names).without_names(retell(briefly(found)))

@@ -117,5 +117,5 @@ def _with_sides(data: Dataset, images: SidesByPath, folder: Path) -> Dataset:
         return replace(data, split=np.where(is_new, data.split, known))
     split = extend_split(known, data.labels, data.cases)
     joining = f", which {counted(int(is_new.sum()), 'new image')} joined" if is_new.any() else ""
-    say(f"Each image keeps its side of the split in {folder}{joining}.")
+    say(f"Each {data.inputs.noun_in_reports} keeps its side of the split in {folder}{joining}.")
     return replace(data, split=split, drawn_split=split)

@@ -73,7 +73,7 @@ def read_data_table(
         headers = _without_faults(table, headers, of_each_row)
     truth = read_truth(table, headers, of_each_row, options.listed, shaped=shaped)
     items = read_rows(source, shaped, image_root, features)
-    edits = read_edits(shaped.table, items.ids)
+    edits = read_edits(shaped.table, items.numbers or items.ids)
     if edit_of := table.find(EDIT_OF):
         roles[edit_of] = describe_edits(shaped.table, edits)
     readings = [*shaped.readings, items.reading, *(f"{h}: {role}" for h, role in roles.items())]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cbmlab.data.features import FeatureRows
 from cbmlab.data.images.refs import ImageFile
@@ -30,6 +31,7 @@ class TableRows:
     inputs: Inputs[Any]
     reading: str
     missing: str | None = None  # the error to give, if some files aren't there
+    numbers: Sequence[str] | None = None  # by which `edit_of` names rows whose ids are made up
 
 
 def input_column(shaped: ReshapedTable) -> str | None:
@@ -44,7 +46,6 @@ def read_rows(
     table = shaped.table
     header = shaped.image
     rows = source.table.cells.index.get_indexer(table.cells.index)
-    named = "are numbered from 0" if header is None else f"are named by {header}"
     if features is not None:
         ids = rows.astype(str) if header is None else read_ids(table, header)
         names = [] if header is None else [ids.tolist()]
@@ -55,19 +56,30 @@ def read_rows(
             rows = np.arange(len(table))  # one for each image, and not for each rating
             count = len(table)
         given = features_of_rows(features, rows, count, names, source.is_ordered)
+        named = "are numbered from 0" if header is None else f"are named by {header}"
         kind = Texts.kind if shaped.text else Images.kind
         reading = f"{len(given[0].vector):,} features stand for {kind}, and rows {named}"
         return TableRows(ids.tolist(), FeatureRows(given), reading)
     if shaped.text is not None:
-        ids = rows.astype(str) if header is None else read_ids(table, header)
         texts = Texts(tuple(table.filled(shaped.text)))
-        return TableRows(ids.tolist(), texts, f"{shaped.text}: the texts, which {named}")
+        if header is None:
+            reading = f"{shaped.text}: the texts, which are named by a hash, for want of an id"
+            return TableRows(_hashed_ids(texts), texts, reading, numbers=rows.astype(str).tolist())
+        own_ids = read_ids(table, header).tolist()
+        return TableRows(own_ids, texts, f"{shaped.text}: the texts, which are named by {header}")
     if header is not None:
         return _images(source, table, header, root)
-    advice = "Name the images' column with --image-column."
+    advice = "Name the images' column with --image-column, or the texts' with --recipe text=COLUMN."
     header = input_column(shaped) or table.require(*IMAGE_COLUMNS, advice=advice)
     read = next(read for names, read in INPUT_COLUMNS.items() if table.find(*names) == header)
     return read(source, table, header, root)
+
+
+def _hashed_ids(texts: Texts) -> list[str]:
+    """Answers and splits are kept by id, so an id must survive sorting the table."""
+    names = pd.Series([f"text-{digest[:12]}" for digest in texts.digests()])
+    repeats = names.groupby(names).cumcount()
+    return list(names.where(repeats == 0, names + "-" + (repeats + 1).astype(str)))
 
 
 def _images(source: RawData, table: TextTable, header: str, root: Path | None) -> TableRows:

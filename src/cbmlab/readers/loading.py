@@ -114,7 +114,8 @@ def load_dataset(
         kept = _sample(data, limit, split_seed)
     marks = None if regions is None else read_regions(Path(regions), data, kept, root)
     if len(kept) < len(data):
-        data = data.take(kept)
+        sampled = f"limit: a sample of {len(kept):,}. The counts above are of all {n_given:,} rows"
+        data = replace(data.take(kept), readings=(*data.readings, sampled))
     if marks is not None:
         data = replace(data, regions=marks)
     if features is not None and data.has_images:

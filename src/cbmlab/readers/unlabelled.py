@@ -68,7 +68,7 @@ def _from_table(
     table = shaped.table
     if shaped.label is not None and (table.cells[shaped.label] != "").all():
         return None
-    plain = {"label": shaped.label, "subject": table.find("subject")}
+    plain = {"text": shaped.text, "label": shaped.label, "subject": table.find("subject")}
     carried = {name: table.cells[header].to_numpy() for name, header in plain.items() if header}
     carried |= {f"meta:{name}": values for name, values in cells.read_meta(table).items()}
     items = read_rows(source, shaped, reading["image_root"], reading["features"])

@@ -81,8 +81,10 @@ class Repair:
     def __repr__(self) -> str:
         parts = [repr(self.audit)] if self.audit else []
         if self.sheet and not self.audit:
+            has_texts = self.sheet.with_name("texts.csv").exists()
+            what, source = ("texts", "texts.csv") if has_texts else ("images", "the images")
             next_round = (
-                f"Label the images on {self.page}, or fill in {self.sheet} from the images beside "
+                f"Label the {what} on {self.page}, or fill in {self.sheet} from {source} beside "
                 "it.\nThen run this again, with --labels and the answers' file."
             )
             parts.append(wrapped(next_round))

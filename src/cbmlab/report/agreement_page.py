@@ -33,6 +33,7 @@ class AgreementReport:
     best: Mapping[str, Sequence[AnnotatedImage]]  # by concept
     worst: Mapping[str, Sequence[AnnotatedImage]]
     provenance: Mapping[str, Any]
+    noun: str = "image"
 
 
 def write_agreement_report(report: AgreementReport, path: Path) -> None:

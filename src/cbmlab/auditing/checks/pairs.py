@@ -144,7 +144,8 @@ def _against(v: Values) -> str:
 
 def _unclear(v: Values) -> str:
     if TIMES_THE_CONTROL * v.follows_control >= v.follows > 0:
-        return _follows(v) + _against(v)
+        needed = f" It must follow {TIMES_THE_CONTROL} times as far as that."
+        return _follows(v) + _against(v) + needed
     if v.follows < FOLLOWS_FROM:
         return f"{_follows(v)}, where {FOLLOWS_FROM} is needed."
     return (

@@ -60,10 +60,11 @@ def edit_sections(
                 ranged(own.follows, own.follows_low, own.follows_high),
                 Cell(figure(own.follows_control)),
                 ranged(own.spills, own.spills_low, own.spills_high),
+                Cell(own.edit_test, note=f"Against: {own.follows_against}" * bool(own.edit_test)),
             ]
             for own in table.itertuples()
         ]
-        headings = ["Concept", "Edits", "Originals", "Follows", "Control", "Spills"]
+        headings = ["Concept", "Edits", "Originals", "Follows", "Control", "Spills", "Outcome"]
         drawn = table.index[table.index.isin(table["edits"].nlargest(MOST_DRAWN).index)]
         square = matrix.pivot(columns="moved", values="move").reindex(index=drawn, columns=drawn)
         which = f" It shows the {MOST_DRAWN} with most edits." * (len(drawn) < len(table))
@@ -72,7 +73,8 @@ def edit_sections(
             "Does each score follow its edits?" + f" ({model})" * (len(matrices) > 1),
             "Moves are shares of the gap between a score's absent and present levels. The matrix "
             "shows each score's mean move when a concept is added or raised: ideally 1 on the "
-            f"diagonal, and 0 elsewhere.{which} See edit_matrix.csv.",
+            f"diagonal, and 0 elsewhere. A cell is blank where no edit changes the one without the "
+            f"other, as within a group.{which} See edit_matrix.csv.",
             Table(_CAPTION, headings, rows, names=1),
             draw_edit_matrix(square, f"edits-{number}"),
         )

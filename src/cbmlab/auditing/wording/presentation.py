@@ -85,7 +85,7 @@ def report_content(
         locality=locality_section({n: a.locality for n, a in first.items() if a.locality}),
         sections=list(sections(models, rows, shown, tables)),
         paragraphs=paragraphs(models, provenance),
-        public_names=[name for audit in first.values() for name in _public_names(audit)],
+        public_names=[name for audit in first.values() for name in public_names(audit)],
     )
 
 
@@ -101,7 +101,7 @@ def _worst_of_rivals(leader: content.Assessment, rivals: Sequence[content.Assess
     return [f"{name}'s worst fault: {text}" for name, text in own if text not in leader.worst]
 
 
-def _public_names(audit: ModelAudit) -> list[str]:
+def public_names(audit: ModelAudit) -> list[str]:
     classes = audit.tables["classes"].index if "classes" in audit.tables else ()
     return [*audit.concepts.index, *audit.design.dropped, *classes]
 

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 VERSION = 2  # raise it when the same data and options would tune another network
+_RATE, _BATCH = 1e-5, 8
 _MOST_VIEWS = 4
 _CUT_OUT_BYTES = 2**30  # held at once
 _SAMPLED_IMAGES = 48  # whose features centre and scale the layer's inputs
@@ -58,7 +59,8 @@ def tune(
     probe = Probe(data, encoder, locator, reader)
     sites = plan_sites(data, probe, options)
     labels = np.where(data.train[:, None], data.concepts, np.nan)
-    schedule = draw_schedule(sites, labels, options.steps, options.batch_size, data.seed)
+    schedule = draw_schedule(sites, labels, options.steps, options.batch_size or _BATCH, data.seed)
+    rate = options.lr or _RATE
     objectives = []
     choices = np.empty(len(data.vocabulary), dtype=np.int64)
     may_be_none: list[bool] = []
@@ -75,7 +77,7 @@ def tune(
 
     store = encoder.cache(Kind.NETWORKS, input="tuning", version=VERSION, decoding=DECODING_VERSION)
     plan = replace(network, most_views=1).digest  # scoring changes no weight
-    about = [plan, options.lr, data.inputs.digests(), labels, data.classes, choices]
+    about = [plan, rate, data.inputs.digests(), labels, data.classes, choices]
     key = content_hash(*about, *astuple(schedule))
 
     def tuned(unfinished: str) -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
@@ -88,10 +90,10 @@ def tune(
         )
         pictures_of = _feeder(network, schedule, data, encoder)
         tower = dict(reader().tower.named_parameters())
-        groups = [{"params": list(tower.values()), "lr": options.lr}]
+        groups = [{"params": list(tower.values()), "lr": rate}]
         groups += [
-            {"params": [reader().layer[name].requires_grad_()], "lr": rate}
-            for name, rate in _LAYER_RATES.items()
+            {"params": [reader().layer[name].requires_grad_()], "lr": peak}
+            for name, peak in _LAYER_RATES.items()
         ]
 
         def losses(steps: range) -> Iterator["Tensor"]:

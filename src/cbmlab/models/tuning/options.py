@@ -32,7 +32,11 @@ class TuningOptions(Options):
         le=1,
         description="Of the square read around a point, as a share of the image's shorter side.",
     )
-    lr: float = Field(
-        default=1e-5, gt=0, description="The backbone's highest learning rate; for texts, 2e-4."
+    lr: float | None = Field(
+        default=None,
+        gt=0,
+        description="The backbone's highest learning rate; else 1e-5, or 2e-4 for texts.",
     )
-    batch_size: int = Field(default=8, ge=1, description="Pictures in each step; for texts, 32.")
+    batch_size: int | None = Field(
+        default=None, ge=1, description="Of each step; else 8 pictures, or 32 texts."
+    )

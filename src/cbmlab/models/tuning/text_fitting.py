@@ -34,7 +34,7 @@ def tune_on_texts(data: TrainingData, options: TuningOptions) -> TunedTextNetwor
     """On the train rows' labels. The result is cached, so a run that is started again skips it."""
     encoder = data.encoder
     assert isinstance(encoder, SentenceEncoder)
-    stated = options.model_fields_set
+    stated = options.model_dump(exclude_defaults=True)
     if unused := [name for name in _OF_IMAGES if name in stated]:
         raise InputError(f"Only images have {listing(unused)}. Leave that out for texts.")
     labels = np.where(data.train[:, None], data.concepts, np.nan)
@@ -43,12 +43,11 @@ def tune_on_texts(data: TrainingData, options: TuningOptions) -> TunedTextNetwor
     choices = np.empty(len(data.vocabulary), dtype=np.int64)
     for number, members in enumerate(data.vocabulary.choices):
         choices[members] = number
-    size = options.batch_size if "batch_size" in stated else _BATCH
-    rate = options.lr if "lr" in stated else None
+    size = options.batch_size or _BATCH
     schedule = _schedule(data, labels, options.steps, size)
 
     store = encoder.cache(Kind.NETWORKS, input="tuning", version=VERSION)
-    key = content_hash(rate, data.inputs.digests(), labels, data.classes, choices, schedule)
+    key = content_hash(options.lr, data.inputs.digests(), labels, data.classes, choices, schedule)
 
     def tuned(unfinished: str) -> tuple[dict[str, "Tensor"], dict[str, "Tensor"]]:
         network = encoder.load("float32")
@@ -67,7 +66,7 @@ def tune_on_texts(data: TrainingData, options: TuningOptions) -> TunedTextNetwor
         data.workload.forecast(lambda: _seconds(losses, schedule, pieces, data))
         usual = _RATE * min(1, _WIDTH_OF_THE_RATE / network.config.hidden_size) ** 2
         groups: list[dict[str, Any]] = [
-            {"params": list(learning.values()), "lr": rate or usual},
+            {"params": list(learning.values()), "lr": options.lr or usual},
             {"params": [layer["weight"], layer["bias"]], "lr": _LAYER_RATE},
         ]
         descend(groups, losses, len(schedule), store, unfinished)

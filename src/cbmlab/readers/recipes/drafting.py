@@ -26,7 +26,17 @@ from cbmlab.readers.sources.raw_data import RawData
 from cbmlab.readers.split_names import is_split_column
 from cbmlab.readers.subjects import repeating_identifiers
 
-_LABEL_WORDS = ("label", "class", "dx", "diagnos", "target", "categor", "species", "patholog")
+_LABEL_WORDS = (
+    "label",
+    "class",
+    "dx",
+    "diagnos",
+    "target",
+    "categor",
+    "species",
+    "patholog",
+    "stars",
+)
 _ENDS_AS_LABEL = re.compile(rf"({'|'.join(_LABEL_WORDS)})[a-z]*[^a-z]*$")
 _NAMES_A_READER = re.compile(r"(rater|reader|radiologist|annotator|observer|grader)[ _]?(id)?")
 _LEAST_CLASS = 5
