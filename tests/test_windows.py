@@ -56,9 +56,7 @@ def test_typer_is_given_the_arguments_so_that_it_expands_none(monkeypatch, tmp_p
 def test_a_list_of_images_may_be_a_pattern_and_a_pattern_of_tables_stays_whole(tmp_path):
     for name in ("b.png", "a.png", "[a].png", "x_1.csv", "x_2.csv"):
         (tmp_path / name).touch()
-    got = []
-    command = patterns.expanding("images", lambda images: got.extend(images), but=patterns.TABLES)
-    command(images=["?.png", "[a].png", "x_*.csv", "*.jpg"])
+    got = patterns.expanded(["?.png", "[a].png", "x_*.csv", "*.jpg"], but=patterns.TABLES)
     assert got == ["a.png", "b.png", "[a].png", "x_*.csv", "*.jpg"]
 
 

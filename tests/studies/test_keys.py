@@ -43,15 +43,15 @@ def test_they_have_not_changed(tmp_path):
     context = StudyContext(tmp_path, as_compute(), [], "f1_y", [])
     schedule = make_schedule(read_study_file(tmp_path / "study.toml"), loaded, context, False)
     assert {job.method: job.key for job in schedule.jobs} == {
-        "cbm": "48ddf7c467e9f85e",
-        "cbm-joint": "dfdb89f478c3edbd",
-        "naive": "ed11dd86868a12f8",
-        "labo": "cb75e228da174c6d",
-        "lf-cbm": "e94c336f013218fa",
-        "vlg-cbm": "c61311652477f5c4",
-        "ph-cbm": "81db711482c65f85",
-        "dn-cbm": "bf691ed76ede6aab",
-        "given": "88b39a4a3467071d",
+        "cbm": "f07056da7bb5fefa",
+        "cbm-joint": "923984ce1750ed43",
+        "naive": "d4454adf9cf2cfed",
+        "labo": "ff4a30ff3a9a0a05",
+        "lf-cbm": "959d9dbf2d79c7c1",
+        "vlg-cbm": "7ddb0f5e26492278",
+        "ph-cbm": "214b9453822aa0a6",
+        "dn-cbm": "bf3a78fd1eda80ba",
+        "given": "d04115958ccd486e",
     }
 
 

@@ -10,7 +10,7 @@ from cbmlab import cache
 from cbmlab.annotators.chat.client import Server
 from cbmlab.encoders.encoder import DEFAULT_MODEL, open_encoder
 from cbmlab.encoders.hardware import as_compute
-from cbmlab.encoders.sentences import SentenceEncoder
+from cbmlab.encoders.sentences import open_sentence_encoder
 from cbmlab.errors import CbmlabWarning
 from cbmlab.vocab.api import ProposalOptions
 from cbmlab.vocab.filter import cannot_be_seen, reasons_to_drop, text_likeness
@@ -58,7 +58,9 @@ def test_of_replies_cached_with_no_record_of_cuts_only_whole_lists_are_kept(serv
     with monkeypatch.context() as earlier:
         earlier.setattr(
             "cbmlab.vocab.generate.VectorCache",
-            lambda recipe: cache.VectorCache({k: v for k, v in recipe.items() if k != "reading"}),
+            lambda recipe, _: cache.VectorCache(
+                {k: v for k, v in recipe.items() if k != "reading"}
+            ),
         )
         assert "analyze the request" in proposed(server)
     assert proposed(server) == ["round face", "new", "new"]
@@ -124,7 +126,7 @@ def test_the_list_is_filtered_flagged_saved_and_usable(command, server, tmp_path
 
 
 def test_the_papers_invalid_concepts_are_flagged_and_its_bird_attributes_are_not():
-    sentences = SentenceEncoder("sentence-transformers/all-mpnet-base-v2", as_compute())
+    sentences = open_sentence_encoder("sentence-transformers/all-mpnet-base-v2", as_compute())
     unseen = ["a Mohs hardness of 10", "loud, rasping voice", "song is a trill", "a loud caw"]
     seen = ["dagger beak", "brown wing", "striped breast", "notched tail", "black eye", "grey leg"]
     assert cannot_be_seen(unseen + seen, sentences).tolist() == [True] * 4 + [False] * 6

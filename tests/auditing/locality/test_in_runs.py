@@ -28,13 +28,13 @@ def spots(tmp_path, monkeypatch):
 def encoded(monkeypatch):
     """The edits that reach a backbone."""
     edits = []
-    encode = ImageEncoder._encode_images
+    feed = ImageEncoder.feed
 
-    def counting(self, batch):
-        edits.extend(image for image in batch.images if isinstance(image, Hidden | Swapped))
-        return encode(self, batch)
+    def counting(self, images):
+        edits.extend(image for image in images if isinstance(image, Hidden | Swapped))
+        return feed(self, images)
 
-    monkeypatch.setattr(ImageEncoder, "_encode_images", counting)
+    monkeypatch.setattr(ImageEncoder, "feed", counting)
     return edits
 
 
