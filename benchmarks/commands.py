@@ -1,6 +1,6 @@
 """Every command's time and peak memory, beside an earlier release's.
 
-    python -m benchmarks.commands FOLDER --earlier OLD/src [--only NAME ...] [--photos 20000]
+    python -m benchmarks.commands FOLDER --earlier OLD/src [--only NAME ...] [--photos N]
 
 FOLDER holds wbcatt/. Each release has a cache of its own, filled beforehand: from
 siglip.npz for the cells, and with noise for the photos, where only time counts. Each command runs
@@ -19,7 +19,7 @@ from pathlib import Path
 import pandas as pd
 
 import cbmlab
-from benchmarks.feeding import SMALL, write_photos
+from benchmarks.photos import SMALL, write_photos
 
 FILL = """
 import sys, numpy as np, pandas as pd, pathlib
@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--earlier", type=Path, required=True)
     parser.add_argument("--only", nargs="+", default=[""])
-    parser.add_argument("--photos", type=int, default=20_000)
+    parser.add_argument("--photos", type=int, default=10_000)
     arguments = parser.parse_args()
     sources = {"earlier": arguments.earlier.resolve(), "now": Path(cbmlab.__file__).parents[1]}
     with tempfile.TemporaryDirectory() as folder:

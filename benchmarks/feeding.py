@@ -8,24 +8,23 @@ On a CPU a real network would hide the feeding, so `loader` uses one that costs 
 import argparse
 import gc
 import importlib.util
-import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader
 
 import cbmlab
 from benchmarks.device import afresh
+from benchmarks.photos import MEGAPIXEL, SMALL, photos
 from cbmlab.data.images.refs import as_image_refs
 from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder
 from cbmlab.encoders.hardware import Hardware, as_compute
@@ -34,31 +33,7 @@ from cbmlab.encoders.preparation import batch_on
 from cbmlab.futures import core_count
 from cbmlab.models.tuning import fitting
 
-SMALL, MEGAPIXEL = (178, 218), (1200, 900)
 BATCH = 256
-
-
-def write_photos(folder: Path, count: int, size: tuple[int, int]) -> list[Path]:
-    """JPEGs of smooth noise, and `data.csv` with two classes and eight concepts for them."""
-    rng = np.random.default_rng(0)
-    paths = [folder / f"{number}.jpg" for number in range(count)]
-    truth = np.empty((count, 8), dtype=int)
-    for row, path in enumerate(paths):
-        pixels = rng.integers(256, size=(30, 30, 3), dtype=np.uint8)
-        truth[row] = pixels[4:28:3, 15, 0] > 127
-        Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR).save(path, quality=90)
-    table = pd.DataFrame(truth).add_prefix("spot ")
-    labels = np.where(truth[:, :3].sum(axis=1) > 1, "a", "b")
-    table.assign(image=[path.name for path in paths], label=labels).to_csv(
-        folder / "data.csv", index=False
-    )
-    return paths
-
-
-@contextmanager
-def photos(count: int, size: tuple[int, int]) -> Iterator[list[Path]]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield write_photos(Path(folder), count, size)
 
 
 class Plain:
