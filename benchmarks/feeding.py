@@ -193,6 +193,7 @@ def step(device: str) -> None:
     with photos(160 if device == "cpu" else 8000, SMALL) as paths, afresh():
         data = cbmlab.load_dataset(paths[0].with_name("data.csv"))
         settings = {"steps": steps, "image_size": size, "flips": "none", "frozen_share": 0}
+        settings["batch_size"] = len(pixels)
         with patch.object(fitting, "descend", timed):
             cbmlab.train(data, "tuned-cbm", device=device, **settings)
     print(f"A step at {size} pixels takes {spent[0] / seconds(lambda: bare(steps)):.2f} bare ones")
