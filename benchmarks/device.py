@@ -9,7 +9,7 @@ import argparse
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -90,9 +90,10 @@ def training(device: str) -> None:
         assert correlation > 0.99
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (agreement, memory, training)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_parts(description: str | None, *functions: Callable[[str], None]) -> None:
+    """Those that the command line names, or all, on its device."""
+    parts = {part.__name__: part for part in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--device")
     arguments = parser.parse_args()
@@ -100,3 +101,7 @@ if __name__ == "__main__":
     print(hardware := as_compute(arguments.device).hardware())
     for name in arguments.parts:
         parts[name](hardware.device)
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, agreement, memory, training)

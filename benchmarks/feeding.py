@@ -5,11 +5,9 @@
 On a CPU a real network would hide the feeding, so `loader` uses one that costs nothing there.
 """
 
-import argparse
 import gc
 import importlib.util
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -23,7 +21,7 @@ from PIL import Image
 from torch.utils.data import DataLoader
 
 import cbmlab
-from benchmarks.device import afresh
+from benchmarks.device import afresh, run_parts
 from benchmarks.photos import MEGAPIXEL, SMALL, photos
 from cbmlab.data.images.refs import as_image_refs
 from cbmlab.encoders.encoder import DEFAULT_MODEL, ImageEncoder, open_encoder
@@ -200,12 +198,4 @@ def step(device: str) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (loader, local, step, main_process)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--device")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    print(hardware := as_compute(arguments.device).hardware())
-    for name in arguments.parts:
-        parts[name](hardware.device)
+    run_parts(__doc__, loader, local, step, main_process)

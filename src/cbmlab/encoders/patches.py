@@ -108,7 +108,7 @@ class PatchEncoder(ImageEncoder):
     ) -> "Tensor":
         import torch
 
-        halves = torch.stack([found[f"{digest} {layer}"] for digest in digests])
+        halves = torch.stack([found[_key(digest, layer)] for digest in digests])
         return halves.float().view(len(digests), -1, self.width)
 
     @property
@@ -175,4 +175,8 @@ def open_patch_encoder(
 
 
 def _keys(digest: str, layers: Sequence[int]) -> list[str]:
-    return [f"{digest} {layer}" for layer in layers]
+    return [_key(digest, layer) for layer in layers]
+
+
+def _key(digest: str, layer: int) -> str:
+    return f"{digest} {layer}"

@@ -12,7 +12,7 @@ from cbmlab.annotators.api import check_has_concepts
 from cbmlab.auditing.result import Audit, AuditResult
 from cbmlab.console import wrapped
 from cbmlab.data.annotations import Annotations
-from cbmlab.data.dataset import Dataset, check_can_be_shown, check_has_images
+from cbmlab.data.dataset import Dataset, check_can_be_shown
 from cbmlab.data.images.loader import check_images
 from cbmlab.data.splits import check_seed
 from cbmlab.encoders.hardware import as_compute
@@ -167,8 +167,6 @@ def repair(
         data = sides.kept(steps.load(data, data_options))
         whole, given = _prepared(data, spec.annotations or annotations, simulate)
         data = whole.without_measured()
-        if marks:
-            check_has_images(data, "Marking")
         regions = regions_to_mark(data) if marks else {}
         listed = read_concept_list(source) if (source := data_options.get("concepts")) else ()
         note_own_record(folder / "labels.csv")

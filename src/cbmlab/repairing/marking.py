@@ -81,7 +81,6 @@ def mark(
     with new_result(folder, replaces=lambda _: False):
         sides = SplitRecord(folder)
         data = sides.kept(steps.load(data, data_options))
-        check_has_images(data, "Marking")
         regions = regions_to_mark(data, [region] if isinstance(region, str) else region or ())
         encoder = open_patch_encoder(backbone or DEFAULT_PATCH_MODEL, compute)
         page = write_marking_page(folder, "marked", data, regions, budget, encoder, seed)
@@ -91,6 +90,7 @@ def mark(
 
 def regions_to_mark(data: Dataset, wanted: Sequence[str] = ()) -> dict[str, list[Question]]:
     """Each region, with the groups and the lone concepts that are read there."""
+    check_has_images(data, "Marking")
     regions = {name_key(name): name for name in data.regions.names} if data.regions else {}
     named = {name_key(c.region): c.region for c in data.vocabulary if c.region}
     regions = named or regions
